@@ -1,0 +1,41 @@
+"""client-go's controller machinery for Python. These are the names of everyday use; each subpackage has more."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kit.client import Client
+    from kit.controller import ControllerHandler, ControllerKit, Result, Watch
+    from kit.informers import InformerFactory
+    from kit.objects import Kind, Object
+    from kit.runtime import PermanentError, TransientError, is_transient
+
+__all__ = [
+    "Client",
+    "ControllerHandler",
+    "ControllerKit",
+    "InformerFactory",
+    "Kind",
+    "Object",
+    "PermanentError",
+    "Result",
+    "TransientError",
+    "Watch",
+    "is_transient",
+]
+
+# Lowest layer first, so that asking for `Kind` imports no client.
+_PACKAGES = ("runtime", "objects", "client", "informers", "controller")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for package in _PACKAGES:
+            module = import_module(f"kit.{package}")
+            if name in module.__all__:
+                return getattr(module, name)
+    raise AttributeError(f"module 'kit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,20 @@
+"""The API server as functions on `Object`s, for any kind."""
+
+from kit.client.apply import ApplyResult
+from kit.client.client import Client, ObjectList
+from kit.client.discovery import ApiResource
+from kit.client.transport import Request, Response, Stream, Transport
+from kit.client.watch import WatchEvent, WatchStream
+
+__all__ = [
+    "ApiResource",
+    "ApplyResult",
+    "Client",
+    "ObjectList",
+    "Request",
+    "Response",
+    "Stream",
+    "Transport",
+    "WatchEvent",
+    "WatchStream",
+]

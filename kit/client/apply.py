@@ -1,0 +1,180 @@
+"""Server-side apply that sends only what differs, and never takes over another owner's object."""
+
+import base64
+import hashlib
+import re
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from kit.client.caches import Caches
+from kit.client.discovery import ApiResource
+from kit.objects import Object, deep_copy, is_owned_by
+from kit.objects.codec import Json, encode
+from kit.objects.managed_fields import applied_entries, applied_fields, is_applied, owned_part
+from kit.objects.object import IDENTITY, SECRET
+from kit.objects.owners import set_controller
+from kit.runtime import ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
+
+ATTEMPTS = 5
+REMEMBERED = 100_000
+# With this version an absent object is created, and a present one is a conflict.
+CREATE_ONLY = "1"
+
+_SETTABLE = ("labels", "annotations", "finalizers", "ownerReferences")
+# The body is parsed as YAML, which refuses or rewrites these characters unless they are escaped: U+007F to U+009F,
+# U+2028, U+2029, U+FEFF, U+FFFE and U+FFFF. It also refuses surrogate pairs, so all other text goes as raw UTF-8.
+_UNSAFE_IN_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
+
+
+class ApplyResult(NamedTuple):
+    """What `apply` did, and the object as it now stands."""
+
+    operation: Literal["created", "updated", "unchanged"]
+    object: Object
+
+    @property
+    def changed(self) -> bool:
+        return self.operation != "unchanged"
+
+
+class Intent(NamedTuple):
+    """One call of `Client.apply`. `obj` is a private copy."""
+
+    obj: Object
+    resource: ApiResource
+    manager: str
+    subresource: str
+    owner: Object | None
+    create_only: bool
+
+
+class Applier:
+    def __init__(
+        self,
+        caches: Caches,
+        get: Callable[[Object], Object],
+        send: Callable[[Intent, bytes], tuple[bool, Object]],
+    ) -> None:
+        """`send` makes the request, and returns whether it created the object, and the reply."""
+        self._caches = caches
+        self._get = get
+        self._send = send
+        # Digests of "this was sent, and the server made that of it", where the two differ (`0.5` became `500m`).
+        self._normalised: OrderedDict[tuple[str, str, str], bytes] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def apply(self, intent: Intent) -> ApplyResult:
+        obj = intent.obj
+        content = _content(intent)
+        cache = next((cache for cache in self._caches.of(obj.kind) if cache.answers_for(obj)), None)
+        live = cache.read(obj.key) if cache else None
+        if live is None and (cache is None or _must_exist(intent)):
+            live = self._fetch(intent)
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return self._attempt(intent, content, live)
+            except (ConflictError, InvalidError) as error:
+                # A precondition that we added has failed, so `live` was stale. The caller's own is the caller's to see.
+                if obj.resource_version or not (isinstance(error, ConflictError) or _is_other_uid(error)):
+                    raise
+            live = self._fetch(intent)
+        return self._attempt(intent, content, live)
+
+    def _fetch(self, intent: Intent) -> Object | None:
+        try:
+            return self._get(intent.obj)
+        except NotFoundError:
+            if _must_exist(intent):
+                raise
+            return None
+
+    def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyResult:
+        obj, owner = intent.obj, intent.owner
+        preconditions = {"resourceVersion": CREATE_ONLY}
+        if live is not None:
+            if obj.uid not in ("", live.uid):
+                raise NotFoundError(404, "NotFound", f"{obj} with uid {obj.uid} has been replaced by another")
+            if owner is not None and not is_owned_by(live, owner):
+                raise NotOwnedError(f"{live} exists and is not owned by {owner}, so it is left alone")
+            if intent.create_only or self._is_current(intent, content, live):
+                return ApplyResult("unchanged", live)
+            # Without the uid, an object that was deleted meanwhile would be created, whatever the version.
+            preconditions = {"uid": live.uid} if owner is not None or _must_exist(intent) else {}
+            if owner is not None or obj.resource_version:
+                # The version keeps us off an object that has left its owner since we looked.
+                preconditions["resourceVersion"] = obj.resource_version or live.resource_version
+
+        identity = obj.kind.new(obj.name, namespace=obj.namespace, metadata=preconditions)
+        body = identity | content | {"metadata": identity.metadata | content.get("metadata", {})}
+        created, reply = self._send(intent, _UNSAFE_IN_YAML.sub(_escaped, encode(body)))
+        self._remember(intent, content, reply)
+        if created:
+            return ApplyResult("created", reply)
+        unchanged = live is not None and live.resource_version == reply.resource_version
+        return ApplyResult("unchanged" if unchanged else "updated", reply)
+
+    def _is_current(self, intent: Intent, content: Json, live: Object) -> bool:
+        fields = applied_fields(live, intent.manager, intent.subresource)
+        if is_applied(content, live, fields):
+            return True
+        known = self._normalised.get((live.uid, intent.manager, intent.subresource))
+        return known is not None and known == _digest(content, live, fields)
+
+    def _remember(self, intent: Intent, content: Json, reply: Object) -> None:
+        fields = applied_fields(reply, intent.manager, intent.subresource)
+        key = (reply.uid, intent.manager, intent.subresource)
+        digest = None if is_applied(content, reply, fields) else _digest(content, reply, fields)
+        with self._lock:
+            self._normalised.pop(key, None)
+            if digest is not None:
+                self._normalised[key] = digest
+                if len(self._normalised) > REMEMBERED:
+                    self._normalised.popitem(last=False)
+
+
+def extract(live: Object, manager: str, subresource: str) -> Object:
+    if applied_entries(live) is None:
+        # Taking that for "nothing is ours" would make the apply that follows remove everything.
+        raise PermanentError(f"cannot extract from {live}: it must come whole from the client or from an informer")
+    owned = deep_copy(owned_part(live, applied_fields(live, manager, subresource)))
+    owned.setdefault("metadata", {}).update({name: live.metadata[name] for name in IDENTITY if name in live.metadata})
+    return Object({"apiVersion": live["apiVersion"], "kind": live["kind"]} | owned)
+
+
+def _must_exist(intent: Intent) -> bool:
+    return bool(intent.subresource or intent.obj.uid or intent.obj.resource_version)
+
+
+def _content(intent: Intent) -> Json:
+    """The part of the object that its manager will own."""
+    obj = intent.obj
+    if intent.subresource:
+        return {"status": obj["status"]} if "status" in obj else {}
+    if intent.owner is not None:
+        set_controller(obj, intent.owner)
+    content = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "metadata")}
+    if "status" in intent.resource.subresources:
+        content.pop("status", None)
+    if metadata := {name: obj.metadata[name] for name in _SETTABLE if obj.metadata.get(name)}:
+        content["metadata"] = metadata
+    if obj.kind == SECRET and (texts := content.pop("stringData", None)):
+        # `stringData` is never stored, so a change of its keys could be neither seen nor undone.
+        if wrong := [key for key, text in texts.items() if not isinstance(text, str)]:
+            raise PermanentError(f"{obj}: stringData.{wrong[0]} must be a string")
+        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
+        content["data"] = (content.get("data") or {}) | encoded
+    return content
+
+
+def _is_other_uid(error: ConflictError | InvalidError) -> bool:
+    return any(cause.get("field") == "metadata.uid" for cause in error.causes)
+
+
+def _escaped(character: re.Match[bytes]) -> bytes:
+    return b"\\u%04x" % ord(character[0].decode())
+
+
+def _digest(content: Json, live: Object, fields: Json) -> bytes:
+    return hashlib.blake2b(encode([content, fields, owned_part(live, fields)], sort=True), digest_size=16).digest()

@@ -1,0 +1,49 @@
+"""What the client needs of the informers built on it: to read from them, and to tell them of its writes."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from kit.objects import Kind, Object
+
+
+class Cache(Protocol):
+    def answers_for(self, obj: Object) -> bool:
+        """Whether it is filled, keeps objects whole, and would hold `obj` if it existed."""
+
+    def read(self, key: str) -> Object | None: ...
+
+    def uid_of(self, key: str) -> str | None: ...
+
+    def note_object(self, obj: Object) -> None:
+        """The server has answered with this state. The cache must not keep or change `obj`."""
+
+    def note_deletion(self, key: str, uid: str) -> None:
+        """The server has answered that this object is gone."""
+
+
+class Caches:
+    def __init__(self) -> None:
+        self._by_kind: dict[Kind, list[Cache]] = {}
+
+    def add(self, kind: Kind, cache: Cache) -> None:
+        self._by_kind.setdefault(kind, []).append(cache)
+
+    def of(self, kind: Kind) -> list[Cache]:
+        return self._by_kind.get(kind, [])
+
+    def uids(self, kind: Kind, key: str) -> list[str]:
+        return [uid for cache in self.of(kind) if (uid := cache.uid_of(key))]
+
+    def note_reply(self, kind: Kind, obj: Object) -> None:
+        # The write that takes away the last finalizer is answered with the object that it has just removed.
+        metadata = obj.metadata
+        if obj.deleting and metadata.get("deletionGracePeriodSeconds") == 0 and not metadata.get("finalizers"):
+            self.note_deletion(kind, obj.key, [obj.uid])
+        else:
+            for cache in self.of(kind):
+                cache.note_object(obj)
+
+    def note_deletion(self, kind: Kind, key: str, uids: Iterable[str]) -> None:
+        for uid in dict.fromkeys(filter(None, uids)):
+            for cache in self.of(kind):
+                cache.note_deletion(key, uid)

@@ -1,0 +1,50 @@
+"""The one seam between the kit and a cluster, real or fake."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+JSON = "application/json"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """`path` is already percent-encoded; `query` is not. `timeout` limits each wait for the server, in seconds."""
+
+    method: str
+    path: str
+    query: Mapping[str, str] = field(default_factory=dict)
+    body: bytes | None = field(default=None, repr=False)
+    content_type: str = JSON
+    accept: str = JSON
+    timeout: float = 30.0
+
+
+class Stream(Protocol):
+    """A response body that is still arriving."""
+
+    def read(self) -> bytes | None:
+        """The next bytes, cut anywhere, or `b""` at the end. One that cannot wait returns `None` for "nothing yet"."""
+
+    def close(self) -> None:
+        """Callable from any thread, and more than once. Wakes a waiting `read`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    """Header names are in lower case. A successful `Transport.stream` has `stream` in place of `body`."""
+
+    status: int
+    body: bytes = field(default=b"", repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict)
+    stream: Stream | None = None
+
+
+class Transport(Protocol):
+    """Makes exactly one attempt for each call, and raises `TransportError` when no complete answer comes."""
+
+    def request(self, request: Request) -> Response: ...
+
+    def stream(self, request: Request) -> Response: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,79 @@
+"""One watch request, as a sequence of events."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Literal, NamedTuple, Self
+
+from kit.client.failures import error_from_status
+from kit.client.sender import parse_reply
+from kit.client.transport import Stream
+from kit.objects import Kind, Object
+from kit.objects.codec import Json
+from kit.runtime import TransportError
+
+
+class WatchEvent(NamedTuple):
+    """A `BOOKMARK`'s object has only a `resourceVersion`."""
+
+    type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
+    object: Object
+
+
+def received(data: Json, kind: Kind | None = None) -> Object:
+    """An object from the server. `kind` is filled in, since list items lack it and metadata-only replies hide it."""
+    obj = Object(data)
+    if kind is not None:
+        obj["apiVersion"], obj["kind"] = kind.api_version, kind.name
+    if "managedFields" not in obj.metadata:
+        obj._applied = ()
+    return obj
+
+
+class WatchStream:
+    """Iterate over it, or `poll` it. An error that the server sends inside the stream is raised as an `ApiError`."""
+
+    def __init__(self, stream: Stream, kind: Kind) -> None:
+        self.ended = False
+        self._stream = stream
+        self._kind = kind
+        self._lines: deque[bytes] = deque()
+        self._partial: list[bytes] = []
+
+    def poll(self) -> WatchEvent | None:
+        """The next event. `None` once it has `ended`, or if the transport cannot wait and has nothing yet."""
+        while not self._lines:
+            chunk = None if self.ended else self._stream.read()
+            if chunk is None:
+                return None
+            self._take(chunk)
+        event = parse_reply(self._lines.popleft())
+        if event["type"] == "ERROR":
+            raise error_from_status(event["object"])
+        return WatchEvent(event["type"], received(event["object"], self._kind))
+
+    def _take(self, chunk: bytes) -> None:
+        if not chunk:
+            self.ended = True
+            if any(self._partial):
+                raise TransportError("the watch ended in the middle of an event", dropped=True)
+            return
+        # Lines are split as bytes: a chunk may end inside a character, and text has other line breaks than this one.
+        *complete, rest = chunk.split(b"\n")
+        if complete:
+            complete[0] = b"".join([*self._partial, complete[0]])
+            self._partial = []
+            self._lines.extend(filter(None, complete))
+        self._partial.append(rest)
+
+    def close(self) -> None:
+        """From any thread."""
+        self._stream.close()
+
+    def __iter__(self) -> Iterator[WatchEvent]:
+        return iter(self.poll, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,40 @@
+"""Kubernetes objects as plain data, and pure functions on them. Nothing here does I/O."""
+
+from kit.objects.codec import deep_copy
+from kit.objects.conditions import find_condition, set_condition, timestamp
+from kit.objects.crd import Column, Scale, custom_resource_definition
+from kit.objects.durations import parse_duration
+from kit.objects.names import label_problem, name_problem
+from kit.objects.object import Kind, Object
+from kit.objects.owners import is_owned_by, owner_reference
+from kit.objects.patches import merge_patch_between
+from kit.objects.schema import ATOMIC, Condition, Int32, IntOrString, Quantity, Schemaless, Time, list_by
+from kit.objects.selectors import FieldSelector, LabelSelector
+
+__all__ = [
+    "ATOMIC",
+    "Column",
+    "Condition",
+    "FieldSelector",
+    "Int32",
+    "IntOrString",
+    "Kind",
+    "LabelSelector",
+    "Object",
+    "Quantity",
+    "Scale",
+    "Schemaless",
+    "Time",
+    "custom_resource_definition",
+    "deep_copy",
+    "find_condition",
+    "is_owned_by",
+    "label_problem",
+    "list_by",
+    "merge_patch_between",
+    "name_problem",
+    "owner_reference",
+    "parse_duration",
+    "set_condition",
+    "timestamp",
+]

@@ -1,0 +1,90 @@
+"""JSON in and out, and copies and comparisons by JSON's rules."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from kit.runtime import PermanentError
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_DEEPEST = 200
+_CUT_MARK = "1e999999"  # no float64, so no server sends it
+_STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
+
+
+class TooDeepError(PermanentError):
+    pass
+
+
+class _Cut:
+    """What `decode` leaves in place of a value that is nested too deeply. It cannot be stored or sent back."""
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, _Cut):
+        raise TooDeepError("the object's fields are nested too deeply to be read")
+    if isinstance(value, Mapping):
+        return dict(value)
+    if type(value).__module__.startswith("kubernetes.client"):
+        from kubernetes.client import ApiClient, Configuration
+
+        return ApiClient(Configuration()).sanitize_for_serialization(value)
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+_encoder = msgspec.json.Encoder(enc_hook=_plain)
+_sorting_encoder = msgspec.json.Encoder(enc_hook=_plain, order="sorted")
+
+
+def encode(value: Any, *, sort: bool = False) -> bytes:
+    """Compact UTF-8 JSON."""
+    try:
+        return (_sorting_encoder if sort else _encoder).encode(value)
+    except UnicodeEncodeError as error:
+        surrogate = ord(error.object[error.start])
+        raise PermanentError(f"text with the lone surrogate U+{surrogate:04X} cannot be sent") from None
+
+
+def decode(data: bytes) -> Any:
+    """Parse JSON. The server stores deeper nesting than Python can parse, and one such object must not spoil a list."""
+    try:
+        return msgspec.json.decode(data)
+    except RecursionError:
+        decoder = msgspec.json.Decoder(float_hook=lambda text: _Cut() if text == _CUT_MARK else float(text))
+        return decoder.decode(_without_depths(data))
+
+
+def _without_depths(data: bytes) -> bytes:
+    kept, start, depth = [], 0, 0
+    for token in _STRINGS_AND_BRACKETS.finditer(data):
+        if token[0] in b"[{":
+            depth += 1
+            if depth == _DEEPEST:
+                kept += [data[start : token.start()], _CUT_MARK.encode()]
+        elif token[0] in b"]}":
+            if depth == _DEEPEST:
+                start = token.end()
+            depth -= 1
+    return b"".join([*kept, data[start:]])
+
+
+def deep_copy(value: T) -> T:
+    """A copy by way of JSON: tuples become lists, and Structs and the official client's models become dicts."""
+    return cast(T, msgspec.json.decode(encode(value)))
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equal as JSON. Python alone would take `true` for `1`."""
+    return bool(a == b) and (encode(a, sort=True) == encode(b, sort=True) or _bools_agree(a, b))
+
+
+def _bools_agree(a: Any, b: Any) -> bool:
+    if isinstance(a, dict):
+        return all(_bools_agree(value, b[key]) for key, value in a.items())
+    if isinstance(a, list):
+        return all(map(_bools_agree, a, b))
+    return isinstance(a, bool) == isinstance(b, bool)

@@ -1,0 +1,108 @@
+"""Reads `managedFields`: what a manager has applied, and whether applying something would change that.
+
+A `fieldsV1` tree mirrors the object. `f:name` is a field; `k:{...}` is the list item with those keys; `v:...` is that
+member of a set; `.` marks the parent itself. A node with no children is owned whole. The tree thus tells how each list
+merges, and no schema is needed.
+"""
+
+from typing import Any
+
+from kit.objects.codec import Json, decode, encode, same
+from kit.objects.object import Applied, Object
+
+
+def applied_entries(obj: Object) -> tuple[Applied, ...] | None:
+    """`None` for an object that does not say who manages what."""
+    entries = obj.metadata.get("managedFields")
+    if entries is None:
+        return obj._applied
+    return tuple(
+        Applied(each.get("manager", ""), each.get("subresource", ""), each["apiVersion"], encode(each["fieldsV1"]))
+        for each in entries
+        if each.get("operation") == "Apply" and "fieldsV1" in each
+    )
+
+
+def applied_fields(obj: Object, manager: str, subresource: str) -> Json:
+    for entry in applied_entries(obj) or ():
+        if (entry.manager, entry.subresource) == (manager, subresource):
+            fields: Json = decode(entry.fields)
+            return fields
+    return {}
+
+
+def owned_part(live: Json, fields: Json) -> Json:
+    """The values of `live` that `fields` covers. They are shared, not copied."""
+    return {name: _owned(live[name], inner) for name, inner in _named(fields).items() if name in live}
+
+
+def _owned(live: Any, fields: Json) -> Any:
+    if _is_whole(fields):
+        return live
+    if isinstance(live, list):
+        return [_owned(item, inner) for item, inner in _owned_items(live, fields)]
+    return owned_part(live, fields) if isinstance(live, dict) else live
+
+
+def is_applied(wanted: Json, live: Json, fields: Json) -> bool:
+    """Whether `fields` covers just what `wanted` sets, and `live` has those values."""
+    owned = _named(fields)
+    if not owned.keys() <= wanted.keys():
+        return False
+    for name, value in wanted.items():
+        if name not in owned:
+            holds = _claims_nothing(value, live.get(name))
+        elif name not in live:
+            # It is ours, so nobody removed it: the server leaves out zero values.
+            holds = not value and _is_whole(owned[name])
+        else:
+            holds = _agrees(value, live[name], owned[name])
+        if not holds:
+            return False
+    return True
+
+
+def _agrees(wanted: Any, live: Any, fields: Json) -> bool:
+    if _is_whole(fields):
+        return same(wanted, live)
+    if isinstance(wanted, list) and isinstance(live, list):
+        items = _owned_items(live, fields)
+        return len(wanted) == len(items) == len(fields.keys() - {"."}) and all(
+            _agrees(each, item, inner) for each, (item, inner) in zip(wanted, items, strict=True)
+        )
+    return isinstance(wanted, dict) and isinstance(live, dict) and is_applied(wanted, live, fields)
+
+
+def _claims_nothing(wanted: Any, live: Any) -> bool:
+    """An empty list that merges by key leaves no trace in `fieldsV1`, and nor does a map of only such lists."""
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        return bool(wanted) and all(_claims_nothing(value, live.get(name)) for name, value in wanted.items())
+    return bool(wanted == live == [])
+
+
+def _is_whole(fields: Json) -> bool:
+    return not fields or fields.keys() == {"."}
+
+
+def _named(fields: Json) -> dict[str, Json]:
+    return {key[2:]: inner for key, inner in fields.items() if key.startswith("f:")}
+
+
+def _owned_items(live: list[Any], fields: Json) -> list[tuple[Any, Json]]:
+    """The items that `fields` names, each with its own node, in the list's order."""
+    nodes: dict[tuple[str, bytes], Json] = {}
+    key_names: set[tuple[str, ...]] = set()
+    for key, inner in fields.items():
+        if key.startswith(("k:", "v:")):
+            identity = decode(key[2:].encode())
+            nodes[key[0], encode(identity, sort=True)] = inner
+            if key[0] == "k":
+                key_names.add(tuple(identity))
+
+    def node_of(item: Any) -> Json | None:
+        if not key_names or not isinstance(item, dict):
+            return nodes.get(("v", encode(item, sort=True)))
+        identities = (encode({name: item.get(name) for name in names}, sort=True) for names in sorted(key_names))
+        return next((nodes["k", identity] for identity in identities if ("k", identity) in nodes), None)
+
+    return [(item, node) for item in live if (node := node_of(item)) is not None]

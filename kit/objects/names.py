@@ -1,0 +1,24 @@
+"""What Kubernetes accepts as a name or a label. Each function says what is wrong, or returns `None`."""
+
+import re
+
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
+_LABEL_PART = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_LABEL_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+
+
+def name_problem(name: str) -> str | None:
+    """By the rule of custom resources and most built-in kinds: a DNS subdomain."""
+    if len(name) <= 253 and _SUBDOMAIN.fullmatch(name):
+        return None
+    return f"{name!r} must be at most 253 lower-case letters, digits, '-' or '.', with a letter or digit at each end"
+
+
+def label_problem(key: str, value: str = "") -> str | None:
+    prefix, slash, name = key.rpartition("/")
+    if not _LABEL_PART.fullmatch(name) or (slash and name_problem(prefix)):
+        return f"the label key {key!r} must be an optional DNS name and '/', then {_LABEL_RULE}"
+    if not isinstance(value, str) or (value and not _LABEL_PART.fullmatch(value)):
+        return f"the value {value!r} of label {key} must be a string of {_LABEL_RULE}"
+    return None

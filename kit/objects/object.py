@@ -1,0 +1,165 @@
+"""The one object type, the kind that it belongs to, and the key that names it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from events import Event, EventfulError
+from kit.objects.codec import Json, deep_copy
+from kit.runtime import PermanentError
+
+T = TypeVar("T")
+
+# The fields of `metadata` that say which object this is, and which state of it.
+IDENTITY = ("name", "namespace", "uid", "resourceVersion")
+
+_API_VERSION = re.compile(r"(?:[a-z0-9][a-z0-9.-]*/)?[a-z][a-z0-9-]*")
+
+
+@dataclass(frozen=True)
+class Kind:
+    """`Kind("apps/v1", "Deployment")`. Its plural and scope come from discovery."""
+
+    api_version: str
+    name: str
+
+    def __post_init__(self) -> None:
+        if not _API_VERSION.fullmatch(self.api_version) or not self.name:
+            raise ValueError(
+                f"a Kind takes an apiVersion and a name, as in Kind('apps/v1', 'Deployment'), "
+                f"not {self.api_version!r} and {self.name!r}"
+            )
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    def new(self, name: str, *, namespace: str | None = None, **fields: Any) -> "Object":
+        """An object of this kind, with `fields` such as `spec` at its top level."""
+        identity = {"name": name, "namespace": namespace} if namespace else {"name": name}
+        metadata = identity | fields.pop("metadata", {})
+        return Object(apiVersion=self.api_version, kind=self.name, metadata=metadata, **fields)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.api_version})"
+
+
+SECRET = Kind("v1", "Secret")
+
+
+class Applied(NamedTuple):
+    """One `Apply` entry of `managedFields`, with its `fieldsV1` as JSON."""
+
+    manager: str
+    subresource: str
+    api_version: str
+    fields: bytes
+
+
+class Object(dict[str, Any]):
+    """A dict as the API server sent it. A property reads as empty where its field is absent."""
+
+    # The `Apply` entries, where `managedFields` is not in the dict. `None` means that they are not known.
+    _applied: tuple[Applied, ...] | None = None
+
+    @property
+    def kind(self) -> Kind:
+        try:
+            return Kind(self["apiVersion"], self["kind"])
+        except (KeyError, TypeError, ValueError):
+            found = f"{self.get('apiVersion')!r} and {self.get('kind')!r}"
+            raise PermanentError(f"object {self.key!r} needs an apiVersion and a kind, but has {found}") from None
+
+    @property
+    def metadata(self) -> Json:
+        return self.get("metadata") or {}
+
+    @property
+    def name(self) -> str:
+        return self.metadata.get("name") or ""
+
+    @property
+    def namespace(self) -> str:
+        """Empty for a cluster-scoped object."""
+        return self.metadata.get("namespace") or ""
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, or `name`."""
+        return join_key(self.namespace, self.name)
+
+    @property
+    def uid(self) -> str:
+        return self.metadata.get("uid") or ""
+
+    @property
+    def resource_version(self) -> str:
+        return self.metadata.get("resourceVersion") or ""
+
+    @property
+    def generation(self) -> int:
+        return self.metadata.get("generation") or 0
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return self.metadata.get("labels") or {}
+
+    @property
+    def annotations(self) -> Mapping[str, str]:
+        return self.metadata.get("annotations") or {}
+
+    @property
+    def owner_references(self) -> list[Json]:
+        return self.metadata.get("ownerReferences") or []
+
+    @property
+    def deleting(self) -> bool:
+        """Whether it has a `deletionTimestamp`."""
+        return bool(self.metadata.get("deletionTimestamp"))
+
+    def spec_as(self, spec_type: type[T]) -> T:
+        """The spec as a msgspec Struct. If it does not fit, the error is permanent and has an `InvalidSpec` Event."""
+        try:
+            return msgspec.convert(self.get("spec", {}), spec_type)
+        except msgspec.ValidationError as error:
+            cause, _, path = str(error).partition(" - at `$")
+            message = f"spec{path.rstrip('`')}: {cause}"
+            raise EventfulError(f"{self}: {message}", Event("Warning", "InvalidSpec", message)) from None
+
+    def copy(self) -> "Object":
+        """A deep copy."""
+        copy = Object(deep_copy(self))
+        copy._applied = self._applied
+        return copy
+
+    def __str__(self) -> str:
+        return f"{self.get('kind', 'object')} {self.key}"
+
+    def __repr__(self) -> str:
+        if (self.get("apiVersion"), self.get("kind")) == (SECRET.api_version, SECRET.name):
+            return f"<{self}, content withheld>"
+        return super().__repr__()
+
+
+def as_object(value: Any) -> Object:
+    """A private copy of a mapping, a Struct or a model of the official client."""
+    plain = deep_copy(value)
+    if not isinstance(plain, dict):
+        raise TypeError(f"expected a Kubernetes object, not a {type(value).__name__}")
+    return Object(plain)
+
+
+def join_key(namespace: str | None, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
+def split_key(key: str) -> tuple[str, str]:
+    namespace, slash, name = key.partition("/")
+    return (namespace, name) if slash else ("", key)

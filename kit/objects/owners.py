@@ -1,0 +1,39 @@
+"""Owner references."""
+
+from kit.objects.codec import Json
+from kit.objects.object import Object
+from kit.runtime import PermanentError
+
+
+def owner_reference(owner: Object) -> Json:
+    """The reference that makes `owner` an object's controller."""
+    return {
+        "apiVersion": owner["apiVersion"],
+        "kind": owner["kind"],
+        "name": owner.name,
+        "uid": owner.uid,
+        "controller": True,
+        "blockOwnerDeletion": True,
+    }
+
+
+def is_owned_by(obj: Object, owner: Object) -> bool:
+    """Whether `obj` refers to this very owner, and not to an earlier one of its name."""
+    identity = (owner["kind"], owner.name, owner.uid)
+    return owner.namespace in ("", obj.namespace) and any(
+        (ref.get("kind"), ref.get("name"), ref.get("uid")) == identity for ref in obj.owner_references
+    )
+
+
+def controller_of(obj: Object) -> Json | None:
+    return next((ref for ref in obj.owner_references if ref.get("controller")), None)
+
+
+def set_controller(obj: Object, owner: Object) -> None:
+    if not owner.uid:
+        raise PermanentError(f"{owner} cannot own {obj}: it has no uid, so it was not read from the cluster")
+    if owner.namespace not in ("", obj.namespace):
+        # The garbage collector looks for an owner in the dependent's own namespace only.
+        raise PermanentError(f"{owner} cannot own {obj}, which is not in its namespace")
+    others = [ref for ref in obj.owner_references if ref.get("uid") != owner.uid]
+    obj["metadata"]["ownerReferences"] = [*others, owner_reference(owner)]

@@ -1,0 +1,48 @@
+"""What every layer shares: the clock, the errors and the sync that is running."""
+
+from kit.runtime.api_errors import (
+    AlreadyExistsError,
+    ApiError,
+    ConflictError,
+    ForbiddenError,
+    GoneError,
+    InvalidError,
+    NotFoundError,
+    UnauthorizedError,
+)
+from kit.runtime.clock import Clock
+from kit.runtime.current import Sync, current_sync
+from kit.runtime.errors import (
+    CacheSyncError,
+    ConfigError,
+    KindNotServedError,
+    NotOwnedError,
+    PermanentError,
+    TransientError,
+    TransportError,
+    is_transient,
+)
+from kit.runtime.version import VERSION
+
+__all__ = [
+    "VERSION",
+    "AlreadyExistsError",
+    "ApiError",
+    "CacheSyncError",
+    "Clock",
+    "ConfigError",
+    "ConflictError",
+    "ForbiddenError",
+    "GoneError",
+    "InvalidError",
+    "KindNotServedError",
+    "NotFoundError",
+    "NotOwnedError",
+    "PermanentError",
+    "Sync",
+    "TransientError",
+    "TransportError",
+    "UnauthorizedError",
+    "current_sync",
+    "is_transient",
+]

@@ -1,0 +1,92 @@
+"""The API server's refusals.
+
+ApiError                any other status, such as 400, 429 or 500
+  UnauthorizedError     401
+  ForbiddenError        403
+  NotFoundError         404
+  ConflictError         409: a precondition failed
+    AlreadyExistsError  409: the name is taken
+  GoneError             410: a version or a continue token is too old
+  InvalidError          422
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+# A server-side apply of a field that the schema lacks, or of a wrong type, is answered with 500 and this text.
+UNTYPEABLE = "failed to create typed patch object"
+
+
+class ApiError(Exception):
+    """`status` is the HTTP code; `reason`, `message` and `causes` come from the server's Status."""
+
+    def __init__(
+        self,
+        status: int,
+        reason: str = "",
+        message: str = "",
+        *,
+        causes: Sequence[Mapping[str, Any]] = (),
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(f"{message or reason} (HTTP {status}){_remedy(status, message)}")
+        self.status = status
+        self.reason = reason
+        self.message = message
+        self.causes = list(causes)
+        self.retry_after = retry_after
+
+    @property
+    def permanent(self) -> bool:
+        """Whether the request itself is wrong. A 403 or 404 is not permanent, since its cure sends no event."""
+        return self.status in (400, 413, 422) or (self.status == 500 and UNTYPEABLE in self.message)
+
+
+class UnauthorizedError(ApiError):
+    """The server does not accept the credentials."""
+
+
+class ForbiddenError(ApiError):
+    """RBAC, a quota or an admission rule says no."""
+
+
+class NotFoundError(ApiError):
+    """The object, or its namespace, does not exist."""
+
+
+class ConflictError(ApiError):
+    """The object is not at the version, or does not have the UID, that the request demanded."""
+
+
+class AlreadyExistsError(ConflictError):
+    """An object of that name exists."""
+
+
+class GoneError(ApiError):
+    """The server no longer has the history that was asked for."""
+
+
+class InvalidError(ApiError):
+    """The object failed validation."""
+
+
+_BY_STATUS = {
+    401: UnauthorizedError,
+    403: ForbiddenError,
+    404: NotFoundError,
+    409: ConflictError,
+    410: GoneError,
+    422: InvalidError,
+}
+
+
+def error_class(status: int, reason: str) -> type[ApiError]:
+    return AlreadyExistsError if reason == "AlreadyExists" else _BY_STATUS.get(status, ApiError)
+
+
+def _remedy(status: int, message: str) -> str:
+    if status == 401:
+        return "; the server does not accept these credentials: renew them in the kubeconfig"
+    if status == 403 and " cannot " in message and " in API group " in message:
+        return "; grant that permission with a Role or ClusterRole and a binding"
+    return ""

@@ -1,0 +1,62 @@
+"""The kit's own errors, and the rule for whether a failed sync is tried again."""
+
+from events import Event, EventfulError
+from events.event import WrappingError, causes
+from kit.runtime.api_errors import ApiError
+
+
+class TransientError(WrappingError):
+    """The sync is retried with backoff, whatever else is on the chain of causes."""
+
+
+class PermanentError(WrappingError):
+    """Trying again cannot help: the sync waits for the next change."""
+
+
+class TransportError(ConnectionError):
+    """No complete answer came. A write may or may not have taken effect.
+
+    `dropped` says that a connection was there and broke, as opposed to being refused or timing out.
+    """
+
+    def __init__(self, message: str, *, dropped: bool = False) -> None:
+        super().__init__(message)
+        self.dropped = dropped
+
+
+class ConfigError(Exception):
+    """The kubeconfig or the service account cannot be used. The message is one line and holds no credentials."""
+
+
+class KindNotServedError(Exception):
+    """Discovery does not list the kind."""
+
+
+class CacheSyncError(Exception):
+    """An informer has not got its first full list."""
+
+
+class NotOwnedError(EventfulError):
+    """`apply` found an object of that name which is not the owner's.
+
+    It is retried, since the owner is not told when that object goes away.
+    """
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, Event("Warning", "NotOwned", message))
+        self.permanent = False
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether a sync that raised `error` is retried. It is, unless a cause is permanent and none is transient."""
+    chain = list(causes(error))
+    return any(isinstance(cause, TransientError) for cause in chain) or not any(map(_is_permanent, chain))
+
+
+def _is_permanent(error: BaseException) -> bool:
+    return isinstance(error, PermanentError) or (isinstance(error, ApiError | EventfulError) and error.permanent)
+
+
+def is_expected(error: BaseException) -> bool:
+    """Whether the error's message says it all. Any other error may be a bug, and is logged with its traceback."""
+    return isinstance(error, WrappingError | ApiError | TransportError | ConfigError | KindNotServedError)
