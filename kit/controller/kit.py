@@ -1,0 +1,140 @@
+"""Informers, a work queue, workers and an Event recorder around one handler."""
+
+import logging
+import threading
+from collections.abc import Iterable
+from contextlib import ExitStack
+
+from events import EventRecorder
+from kit.client import Client
+from kit.client.sink import ClientSink
+from kit.controller.handler import ControllerHandler
+from kit.controller.keys import Keys, as_keys
+from kit.controller.stopping import Stopping
+from kit.controller.triggers import Triggers
+from kit.controller.worker import Worker
+from kit.informers import Informer
+from kit.informers.factory import SYNC_TIMEOUT
+from kit.objects import Kind
+from kit.workqueue import RateLimiter, WorkQueue
+
+log = logging.getLogger(__name__)
+
+FIELD_MANAGER_LENGTH = 128
+
+
+class ControllerKit:
+    """Syncs an object when it changes, when something that it controls changes, and when a retry or period is due.
+
+    `informer` holds the handler's kind. A change in one of `controlled_informers` syncs the object's controller.
+    """
+
+    def __init__(
+        self,
+        handler: ControllerHandler,
+        client: Client,
+        informer: Informer,
+        controlled_informers: Iterable[Informer] = (),
+        *,
+        rate_limiter: RateLimiter | None = None,
+    ) -> None:
+        _check(handler, informer)
+        self.handler = handler
+        self.event_recorder = EventRecorder(handler.agent_name, ClientSink(client, handler.agent_name), client.clock)
+        handler.recorder, handler.informer = self.event_recorder, informer
+        self._queue = WorkQueue(rate_limiter=rate_limiter, clock=client.clock)
+        self._triggers = Triggers(handler, self._queue, informer, controlled_informers)
+        self._worker = Worker(handler, self._queue, self.event_recorder)
+        self._factories = list(dict.fromkeys(each.factory for each in self._triggers.informers))
+        self._stopping = Stopping()
+        self._has_run = False
+        self._fatal: BaseException | None = None
+
+    def enqueue(self, key: Keys) -> None:
+        """Ask for a sync, from any thread: of `"namespace/name"`, `(namespace, name)`, an object, or several."""
+        for each in as_keys(key):
+            self._queue.add(each)
+
+    def step(self, *, raise_errors: bool = False) -> bool:
+        """Sync one key in the calling thread. `False` if none is ready, or a cache has not synced.
+
+        A failure is handled as a worker would handle it, and with `raise_errors` it is then raised.
+        """
+        if not self._triggers.connected:
+            if not all(factory.has_synced for factory in self._factories):
+                return False
+            self._triggers.connect()
+        key = self._queue.get(block=False)
+        error = None if key is None else self._worker.process(key)
+        if error is not None and raise_errors:
+            raise error
+        return key is not None
+
+    def run(self, workers: int = 1, *, cache_sync_timeout: float = SYNC_TIMEOUT) -> None:
+        """Start the informers, wait for their caches, and work until SIGTERM, SIGINT or `stop`.
+
+        Running syncs finish before it returns. Raises `CacheSyncError` if the caches do not fill in time.
+        """
+        if workers < 1:
+            raise ValueError(f"workers must be at least 1, not {workers}")
+        if self._has_run:
+            raise RuntimeError(f"the kit of {self.handler.agent_name} has already run; build a new one")
+        self._has_run = True
+        with self._stopping.on_signals(), ExitStack() as stack:
+            self.event_recorder.start()
+            stack.callback(self.event_recorder.stop)
+            for factory in self._factories:
+                factory.start()
+                stack.callback(factory.stop)
+            for factory in self._factories:
+                if not factory.wait_for_sync(cache_sync_timeout, give_up=lambda: self._stopping.requested):
+                    return
+            if not self._triggers.connected:
+                self._triggers.connect()
+            stack.callback(self._triggers.disconnect)
+            self._work(workers)
+        if self._fatal is not None:
+            raise self._fatal
+
+    def stop(self) -> None:
+        """Make `run` return, from any thread. It does not wait for that."""
+        self._stopping.request()
+
+    def _work(self, workers: int) -> None:
+        name = self.handler.agent_name
+        threads = [threading.Thread(target=self._take_keys, name=f"{name}-{n}", daemon=True) for n in range(workers)]
+        try:
+            for thread in threads:
+                thread.start()
+            log.info("%s is running with %d worker%s", name, workers, "s" * (workers > 1))
+            self._stopping.wait()
+            log.info("%s is stopping", name)
+        finally:
+            self._queue.drain()
+        for thread in threads:
+            thread.join()
+
+    def _take_keys(self) -> None:
+        try:
+            while not self._stopping.requested and (key := self._queue.get()) is not None:
+                self._worker.process(key)
+        except BaseException as error:
+            # Such as `sys.exit` in a sync. Going on with one worker fewer would hide it.
+            self._fatal = error
+            self.stop()
+
+
+def _check(handler: ControllerHandler, informer: Informer) -> None:
+    if not isinstance(handler, ControllerHandler):
+        raise TypeError(f"the handler must be an instance of a ControllerHandler subclass, not {handler!r}")
+    title, name = type(handler).__name__, getattr(handler, "agent_name", None)
+    if not (isinstance(name, str) and name.isprintable() and 0 < len(name.encode()) <= FIELD_MANAGER_LENGTH):
+        raise ValueError(f"{title}.agent_name must be 1 to {FIELD_MANAGER_LENGTH} printable characters")
+    if not isinstance(getattr(handler, "kind", None), Kind):
+        raise ValueError(f"{title}.kind must be a Kind, such as Kind('example.com/v1', 'Widget')")
+    if informer.kind != handler.kind:
+        raise ValueError(f"{title} syncs {handler.kind}, but its informer holds {informer.kind}")
+    if handler.need_periodic_sync and not informer.resync_period:
+        raise ValueError(
+            f"{title}.need_periodic_sync is set, but neither its informer nor the factory has a resync_period"
+        )

@@ -1,0 +1,24 @@
+"""A predicate is a function of the old and the new object that says whether an update matters."""
+
+from collections.abc import Callable
+
+from kit.objects import Object
+
+Predicate = Callable[[Object, Object], bool]
+
+
+def generation_changed(old: Object, new: Object) -> bool:
+    """The spec changed, or deletion began. Never true for a kind without generations, such as ConfigMap."""
+    return old.generation != new.generation
+
+
+def labels_changed(old: Object, new: Object) -> bool:
+    return old.labels != new.labels
+
+
+def annotations_changed(old: Object, new: Object) -> bool:
+    return old.annotations != new.annotations
+
+
+def any_of(*predicates: Predicate) -> Predicate:
+    return lambda old, new: any(predicate(old, new) for predicate in predicates)

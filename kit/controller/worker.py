@@ -1,0 +1,84 @@
+"""One sync, and what follows from its outcome."""
+
+import logging
+
+from events import Event, EventRecorder, has_event
+from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, ControllerHandler, Result
+from kit.objects import Object
+from kit.objects.object import IDENTITY, split_key
+from kit.runtime import ConflictError, PermanentError, is_transient
+from kit.runtime.current import syncing
+from kit.runtime.errors import is_expected
+from kit.workqueue import WorkQueue
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """Holds no state of its own, so any number of threads can share one."""
+
+    def __init__(self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder) -> None:
+        self._handler = handler
+        self._queue = queue
+        self._recorder = recorder
+        self._synced = Event("Normal", SUCCESS_SYNCED, MESSAGE_RESOURCE_SYNCED % handler.kind.name)
+
+    def process(self, key: str) -> Exception | None:
+        """Sync a key that was taken from the queue, and hand it back. Returns the error, if the sync failed."""
+        subject = None
+        try:
+            with syncing(self._handler.agent_name, key):
+                try:
+                    obj = self._handler.custom_resource_instance(*split_key(key))
+                    if obj is None:
+                        self._handler.on_gone(*split_key(key))
+                        self._queue.forget(key)
+                    else:
+                        subject = _identity(obj)  # taken now, since the handler may change its copy
+                        self._succeeded(key, subject, self._sync(obj))
+                except Exception as error:
+                    self._failed(key, subject, error)
+                    return error
+            return None
+        finally:
+            self._queue.done(key)
+
+    def _sync(self, obj: Object) -> Result:
+        outcome = self._handler.sync(obj)
+        if outcome is None or isinstance(outcome, bool):
+            return Result(bool(outcome))
+        if not isinstance(outcome, Result):
+            raise PermanentError(f"sync must return True, False, None or a Result, not a {type(outcome).__name__}")
+        return outcome
+
+    def _succeeded(self, key: str, subject: Object, result: Result) -> None:
+        log.debug("%s %s: %s", self._handler.kind.name, key, "synced" if result.changed else "nothing to change")
+        self._queue.forget(key)
+        if result.requeue_after is not None:
+            self._queue.add_after(key, result.requeue_after)
+        if isinstance(result.event, Event):
+            self._recorder.record(subject, result.event)
+        elif result.event and result.changed:
+            self._recorder.record(subject, self._synced)
+
+    def _failed(self, key: str, subject: Object | None, error: Exception) -> None:
+        if is_transient(error):
+            next_step = f"Trying again in {self._queue.add_rate_limited(key):.3g}s"
+        else:
+            self._queue.forget(key)
+            next_step = "Waiting for the next change"
+        # A conflict only means that the cache was a moment behind.
+        level = logging.INFO if isinstance(error, ConflictError) else logging.ERROR
+        traceback = None if is_expected(error) else error
+        text = error if traceback is None else repr(error)
+        log.log(level, "%s %s: %s. %s", self._handler.kind.name, key, text, next_step, exc_info=traceback)
+        if event := has_event(error):
+            namespace, name = split_key(key)
+            subject = subject or self._handler.informer.get(name, namespace=namespace)
+            self._recorder.record(subject or self._handler.kind.new(name, namespace=namespace), event)
+
+
+def _identity(obj: Object) -> Object:
+    metadata = obj.get("metadata") or {}
+    identity = {name: metadata.get(name) for name in IDENTITY}
+    return Object(apiVersion=obj.get("apiVersion"), kind=obj.get("kind"), metadata=identity)

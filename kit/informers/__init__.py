@@ -1,0 +1,8 @@
+"""Caches that a list and a watch keep true, shared by everything that reads a kind."""
+
+from kit.informers.change import Change
+from kit.informers.factory import InformerFactory
+from kit.informers.informer import Informer
+from kit.informers.lister import Lister
+
+__all__ = ["Change", "Informer", "InformerFactory", "Lister"]

@@ -1,0 +1,128 @@
+"""Hands out shared informers, and starts and stops them together."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Hashable
+from typing import Self
+
+from kit.client import Client
+from kit.informers.informer import Informer
+from kit.informers.selection import Selection, Transform
+from kit.objects import Kind
+from kit.objects.selectors import Selector
+from kit.runtime import CacheSyncError
+
+log = logging.getLogger(__name__)
+
+SYNC_TIMEOUT = 120.0
+REPORT_PERIOD = 10.0
+
+
+class InformerFactory:
+    """`namespace` and `resync_period` (in seconds) are the defaults of its informers.
+
+    As a context manager, it starts them, waits until they have synced, and stops them.
+    """
+
+    def __init__(self, client: Client, *, namespace: str | None = None, resync_period: float | None = None) -> None:
+        self.client = client
+        self._namespace = namespace
+        self._resync_period = resync_period
+        self._lock = threading.Lock()
+        self._informers: dict[Hashable, Informer] = {}
+        self._users = 0
+        self._stopping = threading.Event()
+        self._threads: list[threading.Thread] = []
+
+    def informer(
+        self,
+        kind: Kind,
+        *,
+        namespace: str | None = None,
+        label_selector: Selector = None,
+        field_selector: Selector = None,
+        metadata_only: bool = False,
+        transform: Transform | None = None,
+        resync_period: float | None = None,
+    ) -> Informer:
+        """The same arguments give the same informer, which resyncs at the shortest period asked of it.
+
+        `namespace=""` means all, whatever the factory's is; a cluster-scoped kind ignores it. `transform` takes a copy
+        of each object and returns what to cache.
+        """
+        period = self._resync_period if resync_period is None else resync_period
+        if period is not None and not period >= 0:
+            raise ValueError(f"resync_period must be 0 or more seconds, not {period!r}")
+        namespace = self._namespace if namespace is None else namespace
+        selection = Selection(kind, namespace, label_selector, field_selector, metadata_only, transform)
+        with self._lock:
+            informer = self._informers.get(selection.identity)
+            if informer is None:
+                informer = self._informers[selection.identity] = Informer(self, selection)
+                if self._users:
+                    self._threads.append(informer._start(self._stopping))
+            informer.resync_period = min(filter(None, (informer.resync_period, period)), default=None)
+            return informer
+
+    def start(self) -> None:
+        """Run each informer in a thread, later ones too, until every `start` has had its `stop`."""
+        with self._lock:
+            self._users += 1
+            if self._users == 1:
+                self._stopping = threading.Event()
+                self._threads = [informer._start(self._stopping) for informer in self._informers.values()]
+
+    def stop(self) -> None:
+        with self._lock:
+            self._users = max(self._users - 1, 0)
+            if self._users:
+                return
+            self._stopping.set()
+            threads, self._threads, informers = self._threads, [], list(self._informers.values())
+        for informer in informers:
+            informer._stop()
+        # A thread that is in the middle of a request cannot be woken. It changes nothing more, and ends by itself.
+        deadline = time.monotonic() + 1
+        for thread in threads:
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    @property
+    def has_synced(self) -> bool:
+        return not self._unsynced()
+
+    def wait_for_sync(self, timeout: float = SYNC_TIMEOUT, *, give_up: Callable[[], bool] = lambda: False) -> bool:
+        """Raises `CacheSyncError`, with each cause, after `timeout` seconds. `False` if `give_up()` came true first."""
+        clock = self.client.clock
+        began = reported = clock.monotonic()
+        while waiting := self._unsynced():
+            if give_up():
+                return False
+            now = clock.monotonic()
+            if now - began >= timeout:
+                causes = "; ".join(f"{informer.kind.name}: {informer._problem}" for informer in waiting)
+                raise CacheSyncError(f"the caches did not fill in {timeout:g}s. {causes}")
+            if now - reported >= REPORT_PERIOD:
+                reported = now
+                log.info("still waiting for the first list of %s", ", ".join(each.kind.name for each in waiting))
+            clock.sleep(0.01)
+        return True
+
+    def __enter__(self) -> Self:
+        self.start()
+        try:
+            self.wait_for_sync()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _all(self) -> list[Informer]:
+        with self._lock:
+            return list(self._informers.values())
+
+    def _unsynced(self) -> list[Informer]:
+        return [informer for informer in self._all() if not informer.has_synced]

@@ -1,0 +1,50 @@
+"""Reading from a cache."""
+
+import builtins
+
+from kit.informers.store import Store
+from kit.objects import Kind, LabelSelector, Object, is_owned_by
+from kit.objects.object import join_key
+from kit.objects.selectors import Selector
+from kit.runtime import CacheSyncError
+
+
+class Lister:
+    """Makes no request. Each read returns fresh copies, in key order, and none is older than our own writes."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    @property
+    def kind(self) -> Kind:
+        return self._store.selection.kind
+
+    @property
+    def has_synced(self) -> bool:
+        """Whether it holds a full list. Until then, reads raise `CacheSyncError` rather than find nothing."""
+        return self._store.filled
+
+    def get(self, name: str, *, namespace: str | None = None) -> Object | None:
+        return self._filled().read(join_key(namespace, name))
+
+    def list(self, *, namespace: str | None = None, label_selector: Selector = None) -> builtins.list[Object]:
+        selector = LabelSelector(label_selector)
+        records = self._filled().records("namespace", namespace) if namespace else self._filled().records()
+        objects = (record.decode() for record in records)
+        return [obj for obj in objects if selector.matches(obj.labels)]
+
+    def by_index(self, index: str, value: str) -> builtins.list[Object]:
+        """`namespace` and `owner` (by UID) are built in; `Informer.add_index` adds others."""
+        return [record.decode() for record in self._filled().records(index, value)]
+
+    def keys_by_index(self, index: str, value: str) -> builtins.list[str]:
+        """As `by_index`, without the cost of decoding."""
+        return [record.key for record in self._filled().records(index, value)]
+
+    def owned_by(self, owner: Object) -> builtins.list[Object]:
+        return [obj for obj in self.by_index("owner", owner.uid) if is_owned_by(obj, owner)]
+
+    def _filled(self) -> Store:
+        if not self._store.filled:
+            raise CacheSyncError(f"the {self.kind.name} informer is not running, or has not synced yet")
+        return self._store

@@ -1,0 +1,77 @@
+"""Which objects an informer holds, and in what form."""
+
+import functools
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from kit.informers.record import Record
+from kit.objects import FieldSelector, Kind, LabelSelector, Object
+from kit.objects.codec import TooDeepError, encode
+from kit.objects.managed_fields import applied_entries
+from kit.objects.object import IDENTITY, Applied
+from kit.objects.selectors import Selector
+
+log = logging.getLogger(__name__)
+
+Transform = Callable[[Object], Mapping[str, Any]]
+
+
+class Selection:
+    def __init__(
+        self,
+        kind: Kind,
+        namespace: str | None,
+        label_selector: Selector,
+        field_selector: Selector,
+        metadata_only: bool,
+        transform: Transform | None,
+    ) -> None:
+        self.kind = kind
+        self._namespace = namespace or ""
+        self._labels = LabelSelector(label_selector)
+        self._fields = FieldSelector(field_selector)
+        self._metadata_only = metadata_only
+        self._transform = transform
+        self.whole = not metadata_only and transform is None
+        self.identity = (kind, self._namespace, str(self._labels), str(self._fields), metadata_only, transform)
+        # Objects that one controller wrote tend to have the same entries: keep one copy.
+        self._shared: Callable[[tuple[Applied, ...]], tuple[Applied, ...]] = functools.lru_cache(256)(lambda each: each)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As `Client.list` and `Client.watch` take them."""
+        return {
+            "namespace": self._namespace,
+            "label_selector": self._labels,
+            "field_selector": self._fields,
+            "metadata_only": self._metadata_only,
+        }
+
+    def covers_namespace(self, namespace: str) -> bool:
+        return not self._namespace or namespace in ("", self._namespace)
+
+    def matches(self, obj: Object) -> bool:
+        return self.covers_namespace(obj.namespace) and self._labels.matches(obj.labels) and self._fields.matches(obj)
+
+    def record(self, obj: Object) -> Record | None:
+        """`obj` is left as it is. `None`, with a log line, if it cannot be cached."""
+        try:
+            applied = self._shared(applied_entries(obj) or ()) if self.whole else None
+            return Record(obj.key, obj.uid, obj.resource_version, encode(self._trimmed(obj)), applied)
+        except (RecursionError, TooDeepError):
+            log.error("%s is ignored, since its fields are nested too deeply to be read", obj)
+        except Exception:
+            log.exception("%s is ignored, since the informer's transform failed on it", obj)
+        return None
+
+    def _trimmed(self, obj: Object) -> Mapping[str, Any]:
+        metadata = {name: value for name, value in obj.metadata.items() if name != "managedFields"}
+        rest = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} if self._metadata_only else obj
+        trimmed = Object(rest, metadata=metadata)
+        if self._transform is None:
+            return trimmed
+        # Whatever the transform drops, the object can still be named, owned and written to.
+        result = Object(self._transform(trimmed.copy()), apiVersion=obj["apiVersion"], kind=obj["kind"])
+        result["metadata"] = result.metadata | {name: metadata[name] for name in IDENTITY if name in metadata}
+        return result

@@ -1,0 +1,177 @@
+"""One informer's objects: the watch's truth, with our own newer writes laid over it."""
+
+import threading
+from collections.abc import Iterable
+
+from kit.informers.change import Change
+from kit.informers.indexes import Index, IndexFunction, owner_uids
+from kit.informers.overlay import Overlay, ordinal
+from kit.informers.record import Record
+from kit.informers.selection import Selection
+from kit.objects import Object
+from kit.objects.object import split_key
+
+
+class Store:
+    """The watch's side calls `replace`, `take` and `advance`, and passes on the changes that they return.
+
+    The client's side is the `Cache` protocol, which changes what reads see and tells nobody.
+    """
+
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self.filled = False
+        self._lock = threading.RLock()  # an index function may read the cache
+        self._watched: dict[str, Record] = {}
+        self._overlay = Overlay()
+        # What reads see: `_watched` through `_overlay`. The indexes follow this one.
+        self._visible: dict[str, Record] = {}
+        self._namespaces: dict[str, set[str]] = {}
+        self._indexes: dict[str, Index] = {}
+        self._lists_at: int | None = None
+
+    def begin_list(self) -> None:
+        with self._lock:
+            self._lists_at = self._overlay.count
+
+    def replace(self, listed: Iterable[tuple[str, Record | None]], version: str) -> list[Change]:
+        """Store a whole list. An object that could not be recorded keeps its last good state."""
+        with self._lock:
+            before = self._watched
+            self._watched = {key: kept for key, record in listed if (kept := _newest(before.get(key), record))}
+            passed = self._overlay.relisted(version, self._lists_at or 0)
+            # An object that we wrote and that vanished before the watch saw it must be reported too, or it stays lost.
+            known = {key: record for key, record in passed.items() if record and key not in self._watched} | before
+            changes = [Change(record, None) for key, record in known.items() if key not in self._watched]
+            for key, record in self._watched.items():
+                changes += _changes(before.get(key), record, initial=not self.filled)
+            for key in self._visible.keys() | self._watched.keys():
+                self._refresh(key)
+            self.filled = True
+            return changes
+
+    def take(self, obj: Object, *, deleted: bool) -> list[Change]:
+        """Store one watch event."""
+        record, key = self.selection.record(obj), obj.key
+        with self._lock:
+            old = self._watched.get(key)
+            changes = []
+            if deleted:
+                self._watched.pop(key, None)
+                self._overlay.saw_deletion(obj.uid)
+                changes = [Change(record or old, None)] if old else []
+            elif record is not None:
+                self._watched[key] = record
+                changes = _changes(old, record)
+            self.advance(obj.resource_version)
+            self._refresh(key)
+            return changes
+
+    def advance(self, version: str) -> None:
+        with self._lock:
+            for key in self._overlay.advance(version):
+                self._refresh(key)
+
+    def close(self) -> None:
+        """Nothing keeps it true any more."""
+        with self._lock:
+            self.filled, self._lists_at = False, None
+
+    def watched(self) -> list[Record]:
+        with self._lock:
+            return list(self._watched.values())
+
+    def add_index(self, name: str, function: IndexFunction) -> None:
+        with self._lock:
+            if name == "namespace" or (name in self._indexes and self._indexes[name].function != function):
+                raise ValueError(f"the {self.selection.kind.name} informer already has another index named {name!r}")
+            if name not in self._indexes:
+                self._indexes[name] = index = Index(name, function)
+                for key, record in self._visible.items():
+                    index.put(key, record)
+
+    def records(self, index: str | None = None, value: str = "") -> list[Record]:
+        """In the order of their keys."""
+        with self._lock:
+            if index == "owner":
+                self.add_index(index, owner_uids)  # built when first asked for, since few informers need it
+            if index is None:
+                keys = sorted(self._visible)
+            elif index == "namespace":
+                keys = sorted(self._namespaces.get(value, ()))
+            elif index in self._indexes:
+                keys = self._indexes[index].keys(value)
+            else:
+                raise ValueError(f"the {self.selection.kind.name} informer has no index named {index!r}")
+            return [self._visible[key] for key in keys]
+
+    def __len__(self) -> int:
+        return len(self._visible)
+
+    def answers_for(self, obj: Object) -> bool:
+        return self.filled and self.selection.whole and (obj.key in self._visible or self.selection.matches(obj))
+
+    def read(self, key: str) -> Object | None:
+        record = self._record(key)
+        return record.decode() if record else None
+
+    def uid_of(self, key: str) -> str | None:
+        record = self._record(key)
+        return record.uid if record else None
+
+    def note_object(self, obj: Object) -> None:
+        key, version = obj.key, ordinal(obj.resource_version)
+        if version is None or not self._is_listening(key) or not self._is_news(key, version):
+            return
+        record = None
+        if self.selection.matches(obj) and (record := self.selection.record(obj)) is None:
+            return
+        with self._lock:
+            if self._is_news(key, version):
+                self._overlay.note_reply(key, version, record)
+                self._refresh(key)
+
+    def note_deletion(self, key: str, uid: str) -> None:
+        with self._lock:
+            if self._is_listening(key):
+                self._overlay.note_deletion(uid, known=uid == self.uid_of(key))
+                self._refresh(key)
+
+    def _is_listening(self, key: str) -> bool:
+        # Until a list has begun, that list will include whatever is written.
+        return self._lists_at is not None and self.selection.covers_namespace(split_key(key)[0])
+
+    def _is_news(self, key: str, version: int) -> bool:
+        with self._lock:
+            return self._overlay.is_news(key, version)
+
+    def _record(self, key: str) -> Record | None:
+        with self._lock:
+            return self._visible.get(key)
+
+    def _refresh(self, key: str) -> None:
+        before, now = self._visible.get(key), self._overlay.visible(key, self._watched.get(key))
+        namespace = split_key(key)[0]
+        if now is not None:
+            self._visible[key] = now
+            self._namespaces.setdefault(namespace, set()).add(key)
+        elif before is not None:
+            del self._visible[key]
+            self._namespaces[namespace].discard(key)
+            if not self._namespaces[namespace]:
+                del self._namespaces[namespace]
+        if before != now:
+            for index in self._indexes.values():
+                index.put(key, now)
+
+
+def _newest(old: Record | None, new: Record | None) -> Record | None:
+    return old if new is None or new == old else new
+
+
+def _changes(old: Record | None, new: Record, *, initial: bool = False) -> list[Change]:
+    if old is None:
+        return [Change(None, new, initial=initial)]
+    if old.uid != new.uid:
+        return [Change(old, None), Change(None, new)]
+    return [] if old.version == new.version else [Change(old, new)]
