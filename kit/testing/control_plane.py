@@ -1,0 +1,261 @@
+"""A real etcd and kube-apiserver on loopback, which leave nothing behind."""
+
+import atexit
+import contextlib
+import json
+import os
+import random
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from kit.client import Client
+from kit.objects import Kind, find_condition
+from kit.objects.object import as_object
+from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
+from kit.testing.binaries import BinariesUnavailableError, find_binaries
+from kit.testing.calls import Call
+from kit.testing.waiting import wait_for
+
+ADMIN = "admin"
+API_SERVER = "kube-apiserver"
+CONTROLLER_MANAGER = "kube-controller-manager"
+_AUDIT_POLICY = {
+    "apiVersion": "audit.k8s.io/v1",
+    "kind": "Policy",
+    # A request is logged on arrival, so by the time that its effect shows, it is in the log.
+    "omitStages": ["ResponseStarted", "ResponseComplete", "Panic"],
+    "rules": [{"level": "Metadata", "userGroups": ["system:serviceaccounts"]}, {"level": "None"}],
+}
+
+
+class ControlPlane:
+    """Use it as a context manager. There is no kubelet, so Pods never run."""
+
+    def __init__(self) -> None:
+        self._binaries = find_binaries()
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._clients: list[Client] = []
+        self._port, self._etcd_port, self._peer_port = _free_ports(3)
+        self._folder = Path()
+
+    @property
+    def kubeconfig(self) -> Path:
+        """An administrator's."""
+        return self._folder / f"{ADMIN}.kubeconfig"
+
+    @property
+    def kubectl_path(self) -> Path:
+        return self._binaries / "kubectl"
+
+    def start(self) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="control-plane-"))
+        atexit.register(self.stop)
+        try:
+            token = secrets.token_hex(16)
+            (self._folder / "tokens.csv").write_text(f"{token},{ADMIN},{ADMIN},system:masters\n")
+            (self._folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
+            (self._folder / "accounts.key").write_bytes(_new_key())
+            self._write_kubeconfig(ADMIN, token)
+            clients, peers = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"
+            self._spawn(
+                "etcd",
+                "--data-dir=etcd",
+                "--unsafe-no-fsync",
+                f"--listen-client-urls={clients}",
+                f"--advertise-client-urls={clients}",
+                f"--listen-peer-urls={peers}",
+                f"--initial-advertise-peer-urls={peers}",
+                f"--initial-cluster=default={peers}",
+            )
+            wait_for(lambda: self._check_alive() and _listens(self._etcd_port), "etcd to listen")
+            self.start_api_server()
+        except BaseException:
+            self.stop()
+            raise
+
+    def stop(self) -> None:
+        atexit.unregister(self.stop)
+        for program in reversed(list(self._processes)):
+            self._kill(program)
+        while self._clients:
+            self._clients.pop().close()
+        if self._folder != Path():
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def start_api_server(self) -> None:
+        """After `stop_api_server`: the same address and the same data."""
+        self._spawn(
+            API_SERVER,
+            f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
+            f"--secure-port={self._port}",
+            "--permit-address-sharing",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--cert-dir=.",
+            "--token-auth-file=tokens.csv",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=https://kubernetes.default.svc",
+            "--service-account-key-file=accounts.key",
+            "--service-account-signing-key-file=accounts.key",
+            "--disable-admission-plugins=ServiceAccount",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+            "--audit-policy-file=audit.json",
+            "--audit-log-path=audit.log",
+            "--audit-log-maxsize=100000",
+        )
+        wait_for(lambda: self._check_alive() and self._is_ready(), "the API server to be ready", timeout=120)
+
+    def stop_api_server(self) -> None:
+        """Kill it, as a crash would."""
+        self._kill(API_SERVER)
+
+    def start_controllers(self, *controllers: str) -> None:
+        """Run kube-controller-manager: by default, the garbage collector and the namespace controller.
+
+        Install CRDs first: the garbage collector looks for new kinds only twice a minute.
+        """
+        if not os.access(self._binaries / CONTROLLER_MANAGER, os.X_OK):
+            raise BinariesUnavailableError(f"{self._binaries} has no {CONTROLLER_MANAGER}")
+        names = ",".join(controllers or ("garbage-collector-controller", "namespace-controller"))
+        self._kill(CONTROLLER_MANAGER)
+        arguments = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
+        self._spawn(CONTROLLER_MANAGER, *arguments, f"--controllers={names}")
+
+    def client(self) -> Client:
+        """A new one, with an administrator's rights."""
+        self._clients.append(client := Client.from_kubeconfig(self.kubeconfig))
+        return client
+
+    def install(self, *crds: Mapping[str, Any]) -> None:
+        """Apply CustomResourceDefinitions, and wait until their kinds are served."""
+        client = self.client()
+        for crd in [client.apply(as_object(each)).object for each in crds]:
+            wait_for(lambda crd=crd: _is_served(client, crd), f"{crd} to be served")  # type: ignore[misc]
+
+    def service_account(self, name: str, *, namespace: str = "default") -> Path:
+        """Create one, with no rights, and return a kubeconfig for it."""
+        client = self.client()
+        account = client.apply(Kind("v1", "ServiceAccount").new(name, namespace=namespace)).object
+        request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}
+        reply = client.create(request | {"spec": {"expirationSeconds": 30 * 86400}}, subresource="token", of=account)
+        return self._write_kubeconfig(f"{namespace}.{name}", reply["status"]["token"])
+
+    def calls(self, service_account: str) -> list[Call]:
+        """Each request that the service account of this name has made, from the server's audit log."""
+        found = []
+        lines = (self._folder / "audit.log").read_bytes().split(b"\n")[:-1]  # the last may be half written
+        for entry in (json.loads(line) for line in lines if service_account.encode() in line):
+            if entry["user"]["username"].endswith(f":{service_account}"):
+                target = entry.get("objectRef", {})
+                resource = "/".join(target[part] for part in ("resource", "subresource") if part in target)
+                found.append(Call(entry["verb"], resource, target.get("namespace", ""), target.get("name", "")))
+        return found
+
+    def kubectl(self, *arguments: str, input: str | None = None) -> str:
+        """Run kubectl as an administrator, and return what it prints. Raises `RuntimeError` if it fails."""
+        command = [str(self.kubectl_path), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self._folder / 'kubectl'}"]
+        done = subprocess.run([*command, *arguments], input=input, capture_output=True, encoding="utf-8", timeout=120)
+        if done.returncode:
+            raise RuntimeError(f"kubectl {' '.join(arguments)}: {done.stderr.strip()}")
+        return done.stdout
+
+    def pid(self, program: str = API_SERVER) -> int:
+        return self._processes[program].pid
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _write_kubeconfig(self, user: str, token: str) -> Path:
+        cluster = {"server": f"https://127.0.0.1:{self._port}"}
+        cluster["certificate-authority"] = str(self._folder / "apiserver.crt")
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": user, "user": {"token": token}}],
+        }
+        path = self._folder / f"{user}.kubeconfig"
+        path.write_text(json.dumps(config, ensure_ascii=False), encoding="utf-8")
+        return path
+
+    def _spawn(self, program: str, *arguments: str) -> None:
+        with (self._folder / f"{program}.log").open("ab") as log:
+            self._processes[program] = subprocess.Popen(
+                [self._binaries / program, *arguments],
+                cwd=self._folder,
+                env={"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine in ("arm64", "aarch64") else {},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def _kill(self, program: str) -> None:
+        if process := self._processes.pop(program, None):
+            process.kill()
+            process.wait()
+
+    def _check_alive(self) -> bool:
+        for program, process in self._processes.items():
+            if process.poll() is not None:
+                log = (self._folder / f"{program}.log").read_text(errors="replace")
+                raise RuntimeError(f"{program} exited with status {process.returncode}:\n{log[-2000:]}")
+        return True
+
+    def _is_ready(self) -> bool:
+        if not _listens(self._port):
+            return False
+        try:
+            with contextlib.closing(Client.from_kubeconfig(self.kubeconfig, timeout=2)) as client:
+                client.request("GET", "/readyz")
+                client.get(Kind("v1", "Namespace"), "default")
+        except (ApiError, ConfigError, TransportError):  # the server writes its certificate as it starts
+            return False
+        return True
+
+
+def _is_served(client: Client, crd: Mapping[str, Any]) -> bool:
+    spec, established = crd["spec"], None
+    with contextlib.suppress(KindNotServedError, ApiError):
+        live = client.get(Kind(crd["apiVersion"], crd["kind"]), crd["metadata"]["name"])
+        for version in spec["versions"]:
+            if version["served"]:
+                client.list(Kind(f"{spec['group']}/{version['name']}", spec["names"]["kind"]), metadata_only=True)
+        established = find_condition(live.get("status"), "Established")
+    return established is not None and established["status"] == "True"
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def _free_ports(count: int) -> list[int]:
+    # Below the range of outgoing connections, one of which could otherwise take a port while its server is down.
+    ports: set[int] = set()
+    while len(ports) < count:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", random.SystemRandom().randrange(15000, 32000)))
+            ports.add(probe.getsockname()[1])
+    return list(ports)
+
+
+def _new_key() -> bytes:
+    from cryptography.hazmat.primitives.asymmetric import ec
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+    key = ec.generate_private_key(ec.SECP256R1())
+    return key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, NoEncryption())

@@ -1,0 +1,1 @@
+"""An API server in memory, behind the transport seam."""
