@@ -1,0 +1,1 @@
+"""Controllers that are built on the kit."""

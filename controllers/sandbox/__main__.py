@@ -1,0 +1,3 @@
+from controllers.sandbox.cli import main
+
+main()

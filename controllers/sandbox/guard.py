@@ -1,0 +1,25 @@
+"""Keeps a controller with the wrong cluster id from deleting every pool."""
+
+from controllers.sandbox.fields import dig, segments
+from controllers.sandbox.status import Problem
+from kit import Object
+
+
+def cluster_problem(env: Object, cluster_id: str, owns_pools: bool) -> Problem | None:
+    known = segments(env)
+    if cluster_id not in known and (known or owns_pools):
+        listed = ", ".join(f'"{each}"' for each in known) or "none"
+        return Problem(
+            "LocalClusterNotFound",
+            f'spec.clusters has no segment for the local cluster "{cluster_id}" (it has {listed}), '
+            "so no pool is changed; check --local-cluster-id",
+        )
+    for entry in dig(env, "status", "clusters") or ():
+        earlier = entry["clusterID"]
+        if owns_pools and entry.get("isLocal") and earlier != cluster_id and earlier in known:
+            return Problem(
+                "ClusterIDChanged",
+                f'the pools were made for the cluster "{earlier}" and the local cluster is now "{cluster_id}", '
+                "so no pool is changed; check --local-cluster-id",
+            )
+    return None

@@ -1,0 +1,132 @@
+"""The controller: when an env is synced, and the order of a sync's steps."""
+
+import logging
+
+from controllers.sandbox.fields import dig, segments, template_name
+from controllers.sandbox.guard import cluster_problem
+from controllers.sandbox.kinds import ENV, POOL, SECRET, TEMPLATE, Json
+from controllers.sandbox.pools import PoolSync
+from controllers.sandbox.pull_secret import PREFIX, image_pull_secret_exists, pull_secret_name
+from controllers.sandbox.status import READY, Problem, full_status, guarded_status
+from events import Event
+from kit import ControllerHandler, ControllerKit, InformerFactory, Object, Result, Watch
+from kit.controller import generation_changed, labels_changed
+from kit.objects import find_condition, merge_patch_between
+from kit.runtime import ConflictError
+
+__all__ = ["SandboxHandler", "sandbox_kit"]
+
+log = logging.getLogger(__name__)
+
+DEFAULT_CLUSTER_ID = "local"
+
+
+def sandbox_kit(
+    informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
+) -> ControllerKit:
+    """The whole controller, ready to `run`."""
+    handler = SandboxHandler(informers, local_cluster_id=local_cluster_id, pull_secret=pull_secret)
+    return ControllerKit(handler, informers.client, informers.informer(ENV), [informers.informer(POOL)])
+
+
+class SandboxHandler(ControllerHandler):
+    """Without `pull_secret`, Secrets are not watched, and each env is treated as having none."""
+
+    agent_name = "sandbox-controller"
+    kind = ENV
+
+    def __init__(
+        self, informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
+    ) -> None:
+        self._client = informers.client
+        self._cluster_id = local_cluster_id
+        self._envs = informers.informer(ENV)
+        self._pools = informers.informer(POOL)
+        self._templates = informers.informer(TEMPLATE)
+        self._secrets = informers.informer(SECRET, metadata_only=True, transform=_name_only) if pull_secret else None
+        self._envs.add_index("template", template_name)
+        self._envs.add_index("member", _member_keys)
+        self.need_periodic_sync = bool(self._envs.resync_period)
+
+    def predicate(self, old: Object, new: Object) -> bool:
+        return generation_changed(old, new) or labels_changed(old, new)
+
+    def watches(self) -> list[Watch]:
+        watches = [Watch(self._templates, lambda template: self._envs.keys_by_index("template", template.name))]
+        if self._secrets is not None:
+            watches.append(Watch(self._secrets, _env_of_secret, predicate=lambda old, new: False))
+        return watches
+
+    def on_controlled_object_update(self, pool: Object) -> list[str]:
+        # An env that wants this name waits for it to be free, and an owner need not be marked as the controller.
+        owners = [f"{pool.namespace}/{each['name']}" for each in pool.owner_references if each["kind"] == ENV.name]
+        return self._envs.keys_by_index("member", pool.key) + owners
+
+    def sync(self, env: Object) -> Result:
+        if env.deleting:
+            return Result()
+        owned = self._pools.owned_by(env)
+        if problem := cluster_problem(env, self._cluster_id, owns_pools=bool(owned)):
+            self._warn(env, [problem])
+            return Result(self._write_status(env, guarded_status(env, problem, self._client.clock.time())), event=None)
+
+        work = PoolSync(self._client, self._pools, env, self._templates.get(template_name(env)), self._has_secret(env))
+        outcomes = [work.sync_member(member) for member in segments(env).get(self._cluster_id, [])]
+        names = {outcome.name for outcome in outcomes}
+        for pool in owned:
+            if pool.name not in names:
+                work.delete(pool)
+
+        # Recorded here and not by the kit, which would drop it if the sync went on to fail.
+        if event := work.event:
+            log.info("%s: %s", env, event.message)
+            self.recorder.record(env, event)
+        self._warn(env, [outcome.problem for outcome in outcomes if outcome.problem])
+        try:
+            wrote = self._write_status(env, full_status(env, self._cluster_id, outcomes, self._client.clock.time()))
+        except Exception as error:
+            if not work.errors:
+                raise
+            work.errors.append(error)
+        if work.errors:
+            raise _worst(work.errors)
+        return Result(wrote or event is not None, event=None)
+
+    def _has_secret(self, env: Object) -> bool:
+        name = pull_secret_name(env.name)
+        return self._secrets is not None and image_pull_secret_exists(self._secrets, env.namespace, name)
+
+    def _warn(self, env: Object, problems: list[Problem]) -> None:
+        """Only of what the status does not tell yet, so that a restart or a resync writes nothing."""
+        told = dig(find_condition(env.get("status"), READY), "message") or ""
+        for problem in problems:
+            if problem.message not in told:
+                log.warning("%s: %s: %s", env, *problem)
+                self.recorder.record(env, Event("Warning", *problem))
+
+    def _write_status(self, env: Object, status: Json) -> bool:
+        patch = merge_patch_between(env.get("status") or {}, status)
+        if not patch:
+            return False
+        # Lists are replaced whole, and others have entries in them: hence the precondition.
+        precondition = {"resourceVersion": env.resource_version}
+        self._client.patch(env, {"metadata": precondition, "status": patch}, subresource="status")
+        return True
+
+
+def _worst(errors: list[Exception]) -> Exception:
+    """The one to report. A conflict is routine, and must not hide another."""
+    return next((error for error in errors if not isinstance(error, ConflictError)), errors[0])
+
+
+def _member_keys(env: Object) -> list[str]:
+    return [f"{env.namespace}/{member['name']}" for members in segments(env).values() for member in members]
+
+
+def _env_of_secret(secret: Object) -> tuple[str, str] | None:
+    return (secret.namespace, secret.name.removeprefix(PREFIX)) if secret.name.startswith(PREFIX) else None
+
+
+def _name_only(secret: Object) -> Json:
+    """Not even annotations are kept: `kubectl apply` copies a Secret's data into one."""
+    return {}

@@ -1,0 +1,71 @@
+"""The three kinds, their CRDs, and the labels and annotations that we put on them."""
+
+from typing import Any
+
+from controllers.sandbox import types
+from kit import Kind, Object
+from kit.objects import Column, Scale, custom_resource_definition
+
+Json = dict[str, Any]
+
+API_VERSION = "agents.navix.sh/v1alpha1"
+TEMPLATE = Kind(API_VERSION, "SandboxTemplate")
+ENV = Kind(API_VERSION, "SandboxEnv")
+POOL = Kind(API_VERSION, "SandboxPool")
+SECRET = Kind("v1", "Secret")
+
+TEAM_LABEL = "scheduling.navix.sh/team"
+USER_LABEL = "scheduling.navix.sh/user"
+ENV_LABEL = "agentbox.navix.sh/env"
+SCALING_GROUP_LABEL = "agentbox.navix.sh/scaling-group"
+HASH_LABEL = "agentbox.navix.sh/template-hash"
+TEMPLATE_NAME_ANNOTATION = "agentbox.navix.sh/template-name"
+TEMPLATE_VERSION_ANNOTATION = "agentbox.navix.sh/template-version"
+
+
+def crds() -> list[Object]:
+    """The CustomResourceDefinitions of SandboxTemplate, SandboxEnv and SandboxPool."""
+    return [
+        custom_resource_definition(
+            TEMPLATE,
+            plural="sandboxtemplates",
+            short_names=["sbt"],
+            namespaced=False,
+            spec=types.TemplateSpec,
+            status=types.TemplateStatus,
+            columns=[Column("Version", ".spec.version")],
+        ),
+        custom_resource_definition(
+            ENV,
+            plural="sandboxenvs",
+            short_names=["sbe"],
+            spec=types.EnvSpec,
+            status=types.EnvStatus,
+            columns=[
+                Column("Mode", ".spec.mode"),
+                Column("Template", ".spec.templateRef.name"),
+                Column("Members", ".status.memberCount", "integer"),
+                Column("Running", ".status.runningReplicas", "integer"),
+                Column("Idle", ".status.idleReplicas", "integer"),
+                Column("Ready", '.status.conditions[?(@.type=="Ready")].status'),
+            ],
+        ),
+        custom_resource_definition(
+            POOL,
+            plural="sandboxpools",
+            short_names=["sbp"],
+            spec=types.PoolSpec,
+            status=types.PoolStatus,
+            scale=Scale(".spec.replicas", ".status.runningReplicas", ".status.selector"),
+            columns=[
+                Column("Phase", ".status.phase"),
+                Column("Replicas", ".spec.replicas", "integer"),
+                Column("Idle", ".status.idleReplicas", "integer"),
+                Column("Unavail", ".status.unavailableIdleReplicas", "integer"),
+                Column("Running", ".status.runningReplicas", "integer"),
+                Column("Starting", ".status.startingReplicas", "integer"),
+                Column("Stopping", ".status.stoppingReplicas", "integer"),
+                Column("Failed", ".status.failedReplicas", "integer"),
+            ],
+        ),
+    ]

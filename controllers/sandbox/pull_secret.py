@@ -1,0 +1,50 @@
+"""An env's image pull Secret. Only its existence counts: its data is never fetched."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from controllers.sandbox.fields import dig, map_at
+from controllers.sandbox.kinds import SECRET, Json
+
+if TYPE_CHECKING:
+    from kit import Client
+    from kit.informers import Lister
+
+log = logging.getLogger(__name__)
+
+PREFIX = "ips-"
+
+
+def pull_secret_name(env_name: str) -> str:
+    return PREFIX + env_name
+
+
+def stamp(spec: Json, env_name: str, exists: bool) -> None:
+    """List the Secret in the Pod template's `imagePullSecrets` if it exists, and take it out if it does not."""
+    name = pull_secret_name(env_name)
+    listed = dig(spec, "template", "spec", "imagePullSecrets") or []
+    if spec.get("template") is None or not isinstance(listed, list):
+        return
+    others = [entry for entry in listed if dig(entry, "name") != name]
+    if exists == (others != listed) or (pod := map_at(spec, "template", "spec")) is None:
+        return
+    pod["imagePullSecrets"] = [*others, {"name": name}] if exists else others
+    if not pod["imagePullSecrets"]:
+        del pod["imagePullSecrets"]
+
+
+def image_pull_secret_exists(reader: "Client | Lister", namespace: str, name: str) -> bool:
+    """`False` in doubt, so that a doubtful reference is never stamped."""
+    from kit.informers import Lister  # not at the top: rendering needs no client
+
+    if not name:
+        return False
+    try:
+        if isinstance(reader, Lister):
+            return reader.get(name, namespace=namespace) is not None
+        # A list of metadata, so that the data never reaches this process and the rights are the informer's.
+        selector = {"metadata.name": name}
+        return bool(reader.list(SECRET, namespace=namespace, field_selector=selector, metadata_only=True))
+    except Exception as error:
+        log.warning("cannot tell whether Secret %s/%s exists, so it is not used: %s", namespace, name, error)
+        return False

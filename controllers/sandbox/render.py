@@ -1,0 +1,127 @@
+"""From an env, a member and a template to a pool. No I/O; a result shares nothing with its inputs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from controllers.sandbox import kinds
+from controllers.sandbox.fields import BODY, TIMEOUTS, dig, main_container, map_at, update_strategy
+from controllers.sandbox.images import is_image_reference
+from controllers.sandbox.kinds import ENV, POOL, Json
+from controllers.sandbox.pull_secret import stamp
+from controllers.sandbox.revision import revision_hash
+from controllers.sandbox.validation import RenderError
+from kit import Object
+from kit.objects import deep_copy, owner_reference, parse_duration
+
+DEFAULT_MAX_UNAVAILABLE = "20%"
+_COPIED_OVERRIDES = ("podCreationImagePolicy", *TIMEOUTS, "networkPolicy", "gateway")
+_UNSYNCED_LABELS = ("agentbox.io/sync-source",)
+_UNSYNCED_ANNOTATIONS = (
+    "agentbox.navix.sh/docs",
+    "agentbox.navix.sh/pool-docs",
+    "kubectl.kubernetes.io/last-applied-configuration",
+)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`member` is an item of one of the env's `spec.clusters[].members`."""
+
+    env: Json | None
+    template: Json | None
+    member: Json
+    image_pull_secret_exists: bool = False
+
+
+def render_sandbox_pool(inputs: Inputs) -> Object:
+    """The whole pool of a member that follows its template. Raises `RenderError`."""
+    if inputs.env is None:
+        raise RenderError("env is missing")
+    if inputs.template is None:
+        raise RenderError("template is missing")
+    if not inputs.member.get("name"):
+        raise RenderError("the member's name is empty")
+    env, template, member = Object(inputs.env), Object(inputs.template), inputs.member
+    spec = _spec(env, template, member)
+    stamp(spec, env.name, inputs.image_pull_secret_exists)
+
+    revision = revision_hash(spec)
+    if "template" in spec and (pod_labels := map_at(spec, "template", "metadata", "labels")) is not None:
+        pod_labels[kinds.HASH_LABEL] = revision
+    labels = {key: env.labels[key] for key in (kinds.TEAM_LABEL, kinds.USER_LABEL) if env.labels.get(key)}
+    labels |= _inherited(template, member, "labels", _UNSYNCED_LABELS) | {kinds.HASH_LABEL: revision}
+
+    annotations = _inherited(template, member, "annotations", _UNSYNCED_ANNOTATIONS)
+    annotations[kinds.TEMPLATE_NAME_ANNOTATION] = template.name
+    annotations.pop(kinds.TEMPLATE_VERSION_ANNOTATION, None)
+    if version := dig(template, "spec", "version"):
+        annotations[kinds.TEMPLATE_VERSION_ANNOTATION] = version
+    return _pool(env, member, spec, labels, annotations)
+
+
+def materialize_from_member(env: Json, member: Json, ips_exists: bool) -> Object:
+    """The pool of a member that is a frozen snapshot. No override applies, and no hash is added."""
+    env = Object(env)
+    spec = deep_copy(member.get("spec") or {})
+    stamp(spec, env.name, ips_exists)
+    labels, annotations = (dict(dig(member, "metadata", name) or {}) for name in ("labels", "annotations"))
+    return _pool(env, member, spec, labels, annotations)
+
+
+def owner_reference_for_env(env: Json) -> Json:
+    return owner_reference(Object(env, apiVersion=ENV.api_version, kind=ENV.name))
+
+
+def merge_owned_map_keys(dst: dict[str, str] | None, desired: Mapping[str, str] | None) -> dict[str, str]:
+    """Set each desired key in `dst`, remove nothing, and return `dst`, or a new map if it was `None`."""
+    dst = {} if dst is None else dst
+    dst.update(desired or {})
+    return dst
+
+
+def _spec(env: Object, template: Object, member: Json) -> Json:
+    overrides = dig(env, "spec", "overrides") or {}
+    spec = {name: value for name in BODY if (value := dig(template, "spec", name)) is not None}
+    spec |= {name: overrides[name] for name in _COPIED_OVERRIDES if overrides.get(name) not in (None, "")}
+    spec["replicas"] = dig(member, "spec", "replicas")
+    spec["templateName"] = template.name
+    spec["maxUnavailable"] = update_strategy(env, member, "maxUnavailable", DEFAULT_MAX_UNAVAILABLE)
+    spec = deep_copy(spec)
+
+    def container_for(field: str) -> Json:
+        if (container := main_container(spec)) is None:
+            raise RenderError(f"{field} is set, but SandboxTemplate {template.name} has no container")
+        return container
+
+    if image := overrides.get("image"):
+        if not is_image_reference(image):
+            raise RenderError(f'overrides.image "{image}" is not an image reference, such as host/path:tag')
+        container_for("overrides.image")["image"] = image
+    if (resources := dig(member, "config", "inlineResources")) is not None:
+        container_for("config.inlineResources")["resources"] = deep_copy(resources)
+    for name in TIMEOUTS:
+        try:
+            parse_duration(spec.get(name, "0"))
+        except ValueError as error:
+            raise RenderError(f"overrides.{name}: {error}") from None
+    if overrides.get("volumes"):
+        raise RenderError("overrides.volumes is not supported, and a pool without its mounts would be worse than none")
+    return spec
+
+
+def _inherited(template: Object, member: Json, name: str, unsynced: tuple[str, ...]) -> dict[str, str]:
+    """The labels or the annotations: the template's, then the member's own, then those of its config."""
+    merged = {key: value for key, value in (template.metadata.get(name) or {}).items() if key not in unsynced}
+    for part in ("metadata", "config"):
+        merge_owned_map_keys(merged, dig(member, part, name))
+    return merged
+
+
+def _pool(env: Object, member: Json, spec: Json, labels: dict[str, str], annotations: dict[str, str]) -> Object:
+    labels[kinds.ENV_LABEL] = env.name
+    if group := dig(member, "config", "scalingGroup"):
+        labels[kinds.SCALING_GROUP_LABEL] = group
+    spec["replicas"] = spec.get("replicas") or 0
+    metadata: Json = {"labels": labels} | ({"annotations": annotations} if annotations else {})
+    metadata["ownerReferences"] = [owner_reference_for_env(env)]
+    return POOL.new(member.get("name", ""), namespace=env.namespace, metadata=metadata, spec=spec)

@@ -1,0 +1,34 @@
+"""The revision hash, which changes when an idle Pod would differ."""
+
+import functools
+
+import msgspec
+
+from controllers.sandbox.fields import TIMEOUTS, dig, main_container
+from controllers.sandbox.kinds import HASH_LABEL, Json
+from kit.objects import deep_copy
+
+_IGNORED = ("replicas", "templateName", "maxUnavailable", *TIMEOUTS)
+
+
+def revision_hash(spec: Json) -> str:
+    spec = deep_copy({name: value for name, value in spec.items() if name not in _IGNORED})
+    if isinstance(metadata := dig(spec, "template", "metadata"), dict):
+        if isinstance(metadata.get("labels"), dict):
+            metadata["labels"].pop(HASH_LABEL, None)
+        if not metadata.get("labels"):
+            metadata.pop("labels", None)
+    if isinstance(spec.get("template"), dict) and not metadata:
+        spec["template"].pop("metadata", None)
+    policy = spec.setdefault("podCreationImagePolicy", "IdleImage")
+    if policy == "IdleImage" and spec.get("idleImage") and (container := main_container(spec)) is not None:
+        container["image"] = spec["idleImage"]
+    return _fnv1a(msgspec.json.encode(spec, order="sorted"))
+
+
+@functools.lru_cache(maxsize=128)  # a loop over bytes is slow, and the pools of one template tend to be alike
+def _fnv1a(data: bytes) -> str:
+    value = 0x811C9DC5
+    for byte in data:
+        value = ((value ^ byte) * 0x01000193) & 0xFFFFFFFF
+    return f"{value:08x}"

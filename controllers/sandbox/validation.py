@@ -1,0 +1,49 @@
+"""What a pool must be like before it goes out."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from controllers.sandbox.fields import dig, main_container
+from kit import Object, PermanentError
+from kit.objects import label_problem, name_problem
+
+# The parts of the schemaless Pod template that the render edits.
+_SHAPES = {
+    "template": dict,
+    "template.metadata": dict,
+    "template.metadata.labels": dict,
+    "template.spec": dict,
+    "template.spec.containers": list,
+    "template.spec.imagePullSecrets": list,
+}
+
+
+class RenderError(PermanentError):
+    """A member cannot become a pool. The message names the field."""
+
+
+def validate(spec: Mapping[str, Any] | None) -> None:
+    """Check a pool's spec: it needs an idle image, and one that differs from the main container's."""
+    if spec is None:
+        raise RenderError("spec is missing")
+    idle_image = spec.get("idleImage")
+    if not idle_image:
+        raise RenderError("idleImage is empty")
+    if idle_image == (image := dig(main_container(spec), "image")):
+        raise RenderError(f'idleImage "{idle_image}" must differ from the image of the main container, "{image}"')
+
+
+def validate_pool(pool: Object) -> None:
+    """`validate`, and what else would make the pool useless or the API server refuse it."""
+    spec = pool.get("spec")
+    validate(spec)
+    for path, shape in _SHAPES.items():
+        if not isinstance(dig(spec, *path.split(".")), shape | None):
+            raise RenderError(f"{path} must be a {'map' if shape is dict else 'list'}")
+    if main_container(spec) is None:
+        raise RenderError("template.spec.containers has no container")
+    if problem := name_problem(pool.name):
+        raise RenderError(f"the member's name {problem}")
+    for key, value in pool.labels.items():
+        if problem := label_problem(key, value):
+            raise RenderError(problem)
