@@ -1,0 +1,50 @@
+apiVersion: agents.navix.sh/v1alpha1
+kind: SandboxTemplate
+metadata:
+  name: notebook
+spec:
+  version: 1.0.0
+  description: A Python workspace that serves its files over HTTP.
+  idleImage: registry.k8s.io/pause:3.10
+  runtimes:
+    - name: files
+      port: 8000
+      readinessProbe:
+        httpGet: {path: /, port: 8000}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: notebook
+    spec:
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: prepare
+          image: busybox:1.37
+          command: [sh, -c, "mkdir -p /workspace/notes && echo 'Welcome to your sandbox.' > /workspace/README"]
+          volumeMounts:
+            - {name: workspace, mountPath: /workspace}
+      containers:
+        - name: python
+          image: python:3.13-slim
+          command: [python, -m, http.server, "8000"]
+          workingDir: /workspace
+          env:
+            - {name: HOME, value: /workspace}
+            - {name: PYTHONUNBUFFERED, value: "1"}
+          ports:
+            - {name: files, containerPort: 8000}
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: workspace, mountPath: /workspace}
+      volumes:
+        - name: workspace
+          emptyDir: {sizeLimit: 1Gi}
