@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
+import urllib3
 import yaml
 
 from controllers.sandbox import ENV, POOL, crds
@@ -59,19 +60,35 @@ def wait_until_ready(client: Client, version: str, envs: int) -> None:
     raise click.ClickException(f"only {len(ready)} of {envs} envs became ready")
 
 
+def bare_request_milliseconds(kubeconfig: Path, requests: int = 1000) -> float:
+    """The CPU that urllib3 alone spends on one small write, with as many threads as the default workers."""
+    config = yaml.safe_load(kubeconfig.read_bytes())
+    cluster, token = config["clusters"][0]["cluster"], config["users"][0]["user"]["token"]
+    pool = urllib3.connection_from_url(cluster["server"], ca_certs=cluster["certificate-authority"], maxsize=4)
+    headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+
+    def write(count: int) -> None:
+        body = b'{"metadata": {"generateName": "bare-request-"}}'
+        for _ in range(count):
+            if pool.urlopen("POST", "/api/v1/namespaces/default/configmaps", body, headers).status != 201:
+                raise click.ClickException("a bare request failed")
+
+    began = time.process_time()
+    with ThreadPoolExecutor(4) as executor:
+        list(executor.map(write, [requests // 4] * 4))
+    return (time.process_time() - began) / requests * 1000
+
+
 def measure(envs: int, members: int, workers: int) -> dict[str, float]:
     with ControlPlane() as plane:
         plane.install(*crds())
         client, pools = plane.client(), envs * members
-        for name in ("role.yaml", "samples/template.yaml"):
-            client.apply(yaml.safe_load((MANIFESTS / name).read_bytes()))
-        plane.kubectl(
-            "create", "clusterrolebinding", ACCOUNT, f"--clusterrole={ACCOUNT}", f"--serviceaccount=default:{ACCOUNT}"
-        )
+        client.apply(yaml.safe_load((MANIFESTS / "samples/template.yaml").read_bytes()))
+        kubeconfig = plane.service_account(ACCOUNT, role=yaml.safe_load((MANIFESTS / "role.yaml").read_bytes()))
         with ThreadPoolExecutor(4) as executor:
             list(executor.map(lambda number: client.create(new_env(number, members)), range(envs)))
         version = client.list(ENV, metadata_only=True).resource_version
-        command = [sys.executable, "-m", "controllers.sandbox", f"--kubeconfig={plane.service_account(ACCOUNT)}"]
+        command = [sys.executable, "-m", "controllers.sandbox", f"--kubeconfig={kubeconfig}"]
         command += [f"--workers={workers}", "--local-cluster-id=local", "--log-level=warning"]
 
         server_before, began = cpu_seconds(plane.pid()), time.monotonic()
@@ -100,6 +117,7 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
             finally:
                 controller.terminate()
         figures["restart: writes"] = sum(call.is_write for call in plane.calls(ACCOUNT)[len(calls) :])
+        figures["CPU per bare urllib3 request (ms)"] = bare_request_milliseconds(plane.kubeconfig)
         return figures
 
 
@@ -118,10 +136,10 @@ def main(envs: int, members: int, workers: int, runs: int) -> None:
         raise click.ClickException(str(error)) from None
     print(f"{envs} envs of {members} members, {workers} workers, {runs} runs")
     print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
-    print(f"{'':32}{'median':>10}{'least':>10}{'most':>10}")
+    print(f"{'':36}{'median':>10}{'least':>10}{'most':>10}")
     for name in results[0]:
         values = [result[name] for result in results]
-        print(f"{name:32}{statistics.median(values):10.2f}{min(values):10.2f}{max(values):10.2f}")
+        print(f"{name:36}{statistics.median(values):10.2f}{min(values):10.2f}{max(values):10.2f}")
 
 
 if __name__ == "__main__":

@@ -116,11 +116,7 @@ def on_real_cluster(plane: ControlPlane) -> Iterator[Story]:
     plane.install(*crds())
     plane.start_controllers()
     client = plane.client()
-    client.apply(load("role.yaml"))
-    plane.kubectl(
-        "create", "clusterrolebinding", ACCOUNT, f"--clusterrole={ACCOUNT}", f"--serviceaccount={NAMESPACE}:{ACCOUNT}"
-    )
-    kubeconfig = plane.service_account(ACCOUNT)
+    kubeconfig = plane.service_account(ACCOUNT, role=load("role.yaml"))
     log = kubeconfig.with_name("sandbox-controller.log")
     say(f"Starting sandbox-controller --kubeconfig {kubeconfig}")
     command = [sys.executable, "-m", "controllers.sandbox", f"--kubeconfig={kubeconfig}", "--local-cluster-id=local"]

@@ -69,7 +69,7 @@ class Client:
         return cls(HttpTransport(load_configuration(path, context)), timeout=timeout)
 
     def close(self) -> None:
-        """Close the idle connections."""
+        """Close its connections. It cannot be used afterwards."""
         self.transport.close()
 
     def resource(self, kind: Kind) -> ApiResource:

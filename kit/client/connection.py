@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
@@ -16,6 +17,8 @@ CONNECT_TIMEOUT = 10.0
 # Only connections that were once needed at the same time are kept, so a high limit costs nothing.
 KEPT_CONNECTIONS = 256
 CHUNK = 1 << 16
+# Asking the official client for the token is what refreshes it. That is slow, and may run an exec plugin each time.
+CREDENTIALS_REUSE = 5.0
 
 
 class HttpTransport:
@@ -24,12 +27,19 @@ class HttpTransport:
         configuration.connection_pool_maxsize = KEPT_CONNECTIONS
         self._configuration = configuration
         self._credentials_lock = threading.Lock()
+        self._credentials: dict[str, str] = {}
+        self._credentials_until = 0.0
         try:
-            self._pool: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
+            self._pools: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
         except (HTTPError, ImportError) as error:
             raise ConfigError(f"the proxy cannot be used ({type(error).__name__}); SOCKS needs PySocks") from None
         url = urlsplit(configuration.host)
         self._server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        # With no proxy, going straight to the host's pool saves parsing the whole URL for every request.
+        direct = type(self._pools) is urllib3.PoolManager
+        self._host_pool = self._pools.connection_from_url(self._server)
+        self._urlopen = self._host_pool.urlopen if direct else self._pools.urlopen
+        self._prefix = url.path if direct else self._server + url.path
 
     def request(self, request: Request) -> Response:
         return self._send(request, streaming=False)
@@ -38,16 +48,17 @@ class HttpTransport:
         return self._send(request, streaming=True)
 
     def close(self) -> None:
-        self._pool.clear()
+        self._host_pool.close()
+        self._pools.clear()
 
     def _send(self, request: Request, *, streaming: bool) -> Response:
         headers = {"Accept": request.accept, "User-Agent": f"controller-kit/{VERSION}", **self._authorization()}
         if request.body is not None:
             headers["Content-Type"] = request.content_type
         try:
-            reply = self._pool.urlopen(
+            reply = self._urlopen(
                 request.method,
-                self._configuration.host + request.path + (f"?{urlencode(request.query)}" if request.query else ""),
+                self._prefix + request.path + (f"?{urlencode(request.query)}" if request.query else ""),
                 body=request.body,
                 headers=headers,
                 retries=False,  # urllib3 would repeat a PUT or DELETE whose first attempt may have landed
@@ -63,10 +74,15 @@ class HttpTransport:
             raise _translate(error, self._server) from error
 
     def _authorization(self) -> dict[str, str]:
-        # Asking for the token is what refreshes it.
+        with self._credentials_lock:
+            if time.monotonic() >= self._credentials_until:
+                self._credentials = self._refreshed_credentials()
+                self._credentials_until = time.monotonic() + CREDENTIALS_REUSE
+            return self._credentials
+
+    def _refreshed_credentials(self) -> dict[str, str]:
         try:
-            with self._credentials_lock:
-                setting = self._configuration.auth_settings().get("BearerToken")
+            setting = self._configuration.auth_settings().get("BearerToken")
         except Exception as error:
             raise TransportError(f"the credentials could not be refreshed ({type(error).__name__})") from None
         value = setting["value"].strip() if setting else ""

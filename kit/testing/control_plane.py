@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import json
 import os
 import random
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from kit.client import Client
-from kit.objects import Kind, find_condition
+from kit.objects import Kind, Object, find_condition
 from kit.objects.object import as_object
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
 from kit.testing.binaries import BinariesUnavailableError, find_binaries
@@ -138,12 +139,14 @@ class ControlPlane:
         """Apply CustomResourceDefinitions, and wait until their kinds are served."""
         client = self.client()
         for crd in [client.apply(as_object(each)).object for each in crds]:
-            wait_for(lambda crd=crd: _is_served(client, crd), f"{crd} to be served")  # type: ignore[misc]
+            wait_for(functools.partial(_is_served, client, crd), f"{crd} to be served")
 
-    def service_account(self, name: str, *, namespace: str = "default") -> Path:
-        """Create one, with no rights, and return a kubeconfig for it."""
+    def service_account(self, name: str, *, role: Mapping[str, Any] | None = None, namespace: str = "default") -> Path:
+        """Create one, with the rights of the ClusterRole `role` or with none, and return a kubeconfig for it."""
         client = self.client()
         account = client.apply(Kind("v1", "ServiceAccount").new(name, namespace=namespace)).object
+        if role is not None:
+            _grant(client, account, client.apply(role).object)
         request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}
         reply = client.create(request | {"spec": {"expirationSeconds": 30 * 86400}}, subresource="token", of=account)
         return self._write_kubeconfig(f"{namespace}.{name}", reply["status"]["token"])
@@ -225,6 +228,33 @@ class ControlPlane:
         except (ApiError, ConfigError, TransportError):  # the server writes its certificate as it starts
             return False
         return True
+
+
+def _grant(client: Client, account: Object, role: Object) -> None:
+    binding = Kind(role["apiVersion"], "ClusterRoleBinding").new(
+        f"{account.namespace}.{account.name}",
+        roleRef={"apiGroup": role.kind.group, "kind": role.kind.name, "name": role.name},
+        subjects=[{"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}],
+    )
+    client.apply(binding)
+    # The authorizer learns of roles by a watch, a moment later.
+    for rule in (rule for rule in role.get("rules") or () if "resources" in rule and "resourceNames" not in rule):
+        resource, _, subresource = rule["resources"][0].partition("/")
+        asked = {
+            "group": rule["apiGroups"][0],
+            "resource": resource,
+            "subresource": subresource,
+            "verb": rule["verbs"][0],
+        }
+        user = f"system:serviceaccount:{account.namespace}:{account.name}"
+        review = Kind("authorization.k8s.io/v1", "SubjectAccessReview").new(
+            "", spec={"user": user, "resourceAttributes": asked}
+        )
+        wait_for(functools.partial(_is_allowed, client, review), f"{role} to take effect")
+
+
+def _is_allowed(client: Client, review: Object) -> bool:
+    return bool(client.create(review)["status"]["allowed"])
 
 
 def _is_served(client: Client, crd: Mapping[str, Any]) -> bool:
