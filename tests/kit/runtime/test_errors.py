@@ -1,0 +1,49 @@
+import pytest
+
+from events import Event, EventfulError
+from kit import PermanentError, TransientError, is_transient
+from kit.runtime import ApiError, NotOwnedError, TransportError
+
+EVENT = Event("Warning", "Broken", "")
+
+
+def raised_from(cause):
+    error = RuntimeError("wrapper")
+    error.__cause__ = cause
+    return error
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        KeyError("a bug"),
+        TransportError("no answer"),
+        NotOwnedError("taken"),
+        *[ApiError(status) for status in (401, 403, 404, 409, 429, 500, 503)],
+        EventfulError(OSError(), EVENT),
+        EventfulError(TransientError("x"), EVENT),
+        TransientError(EventfulError("x", EVENT)),
+        PermanentError(TransientError("x")),
+        TransientError(ApiError(422)),
+    ],
+    ids=repr,
+)
+def test_these_are_retried(error):
+    assert is_transient(error)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        PermanentError("x"),
+        PermanentError(OSError()),
+        *[ApiError(status) for status in (400, 413, 422)],
+        ApiError(500, "", "failed to create typed patch object: .spec.x: field not declared in schema"),
+        EventfulError("from a message", EVENT),
+        EventfulError(ApiError(422), EVENT),
+        raised_from(raised_from(PermanentError("x"))),
+    ],
+    ids=repr,
+)
+def test_these_wait_for_a_change(error):
+    assert not is_transient(error)

@@ -1,0 +1,55 @@
+"""The kinds that the tests use."""
+
+import functools
+from pathlib import Path
+from typing import Annotated
+
+import yaml
+from msgspec import Struct
+
+from controllers.sandbox import crds
+from examples.typed_gadget import GADGET_CRD
+from kit import Kind, Object
+from kit.objects import ATOMIC, Schemaless, custom_resource_definition, list_by
+
+ROOT = Path(__file__).parent.parent.parent
+CONFIG_MAP = Kind("v1", "ConfigMap")
+SECRET = Kind("v1", "Secret")
+EVENT = Kind("v1", "Event")
+THING = Kind("test.example/v1", "Thing")
+GLOBAL_THING = Kind("test.example/v1", "GlobalThing")
+
+
+class Part(Struct):
+    name: str
+    size: int | None = None
+    protocol: str = "TCP"
+
+
+class ThingSpec(Struct):
+    text: str | None = None
+    number: int | None = None
+    parts: Annotated[list[Part], list_by("name")] | None = None
+    order: list[str] | None = None
+    free: Schemaless | None = None
+    whole: Annotated[Schemaless, ATOMIC] | None = None
+
+
+class ThingStatus(Struct):
+    phase: str | None = None
+    note: str | None = None
+
+
+def load(path):
+    return Object(yaml.safe_load((ROOT / path).read_bytes()))
+
+
+@functools.cache
+def all_crds():
+    return [
+        custom_resource_definition(THING, plural="things", spec=ThingSpec, status=ThingStatus),
+        custom_resource_definition(GLOBAL_THING, plural="globalthings", spec=ThingSpec, namespaced=False),
+        load("examples/widget-crd.yaml"),
+        GADGET_CRD,
+        *crds(),
+    ]
