@@ -78,8 +78,9 @@ class _Recent(Generic[T]):
 class Correlator:
     """For one source component and one thread."""
 
-    def __init__(self, component: str) -> None:
+    def __init__(self, component: str, random: Callable[[], float]) -> None:
         self._component = component
+        self._random = random
         self._similar: _Recent[_Similar] = _Recent()
         self._series: _Recent[_Series] = _Recent()
         self._allowances: _Recent[_Allowance] = _Recent()
@@ -135,8 +136,9 @@ class Correlator:
         return False
 
     def _new_name(self, occurrence: Occurrence) -> str:
-        # Counting up keeps names distinct when the clock stands still.
-        self._last_suffix = max(self._last_suffix + 1, int(occurrence.time * 1e9))
+        # Counting up, and chance below the millisecond, keep names distinct when the clock stands still.
+        nanoseconds = int(occurrence.time * 1000) * 10**6 + int(self._random() * 10**6)
+        self._last_suffix = max(self._last_suffix + 1, nanoseconds)
         suffix = f".{self._last_suffix:x}"
         # An Event's name is a DNS subdomain, which `system:admin`, say, is not.
         stem = re.sub(r"[^a-z0-9.]", "-", occurrence.subject.name.lower())[: NAME_LENGTH - len(suffix)]

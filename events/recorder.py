@@ -44,7 +44,7 @@ class EventRecorder:
         self._stopping = False
         self._thread: threading.Thread | None = None
         # The sender's own state. Later Events wait behind the one being retried, so counts arrive in order.
-        self._correlator = Correlator(component)
+        self._correlator = Correlator(component, clock.random)
         self._unsent: dict[str, Any] | None = None
         self._attempts = 0
         self._retry_at = 0.0

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from controllers.sandbox.fields import dig, main_container, template_name
 from controllers.sandbox.kinds import TEMPLATE_VERSION_ANNOTATION, Json
 from kit import Object
-from kit.objects import deep_copy, is_owned_by, set_condition, timestamp
+from kit.objects import deep_copy, is_owned_by, set_condition, timestamp, without_nulls
 
 READY = "Ready"
 TEMPLATE_CONSISTENT = "TemplateConsistent"
@@ -80,16 +80,9 @@ def _observe(env: Object, outcome: Outcome, owned: Object | None) -> Json:
             "updatedReplicas": status.get("updatedReplicas", 0),
             "updateRevision": status.get("updateRevision"),
             "templateVersion": owned.annotations.get(TEMPLATE_VERSION_ANNOTATION),
-            "effectiveResources": _without_nulls(resources) if isinstance(resources, dict) else None,
+            "effectiveResources": without_nulls(resources) if isinstance(resources, dict) else None,
         }
     return {name: value for name, value in observed.items() if name == "name" or value not in (None, "")}
-
-
-def _without_nulls(value: Any) -> Any:
-    """A merge patch cannot store a null, so a status with one would differ for ever."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return value
 
 
 def _totals(observed: list[Json]) -> list[int]:

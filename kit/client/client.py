@@ -146,18 +146,20 @@ class Client:
         self,
         kind: Kind,
         *,
+        resource_version: str,
         namespace: str | None = None,
         label_selector: Selector = None,
         field_selector: Selector = None,
         metadata_only: bool = False,
-        resource_version: str = "",
         seconds: int = 60,
     ) -> WatchStream:
-        """One watch, which the server ends after `seconds`. With no version, it opens with an add for each object."""
+        """One watch, which the server ends after `seconds`. It reports what happens after a list's version."""
+        if resource_version in ("", "0"):
+            # That would ask for a streaming list, which a server on an older etcd refuses.
+            raise ValueError("a watch needs the resource_version of a list")
         query = _selectors(label_selector, field_selector)
         query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
-        if resource_version:
-            query["resourceVersion"] = resource_version
+        query["resourceVersion"] = resource_version
         path = self.resource(kind).collection_path(namespace)
         accept = _accept("PartialObjectMetadata", metadata_only)
         request = Request("GET", path, query, accept=accept, timeout=seconds + WATCH_GRACE)

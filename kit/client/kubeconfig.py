@@ -4,8 +4,11 @@ Files are merged and checked here, and the official loader gets just the chosen 
 `current-context` where kubectl takes the first, and its errors quote whole entries, tokens included.
 """
 
+import logging
 import os
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -133,16 +136,37 @@ def _configure(cluster: _Entry, user: _Entry) -> Any:
     }
     configuration = Configuration()
     try:
-        KubeConfigLoader(chosen, config_base_path=str(user.file.absolute().parent)).load_and_set(configuration)
+        with _loader_complaints() as complaints:
+            KubeConfigLoader(chosen, config_base_path=str(user.file.absolute().parent)).load_and_set(configuration)
     except Exception as error:
         raise user.error(f"its credentials or its cluster's cannot be loaded ({type(error).__name__})") from None
     token = configuration.api_key.get("BearerToken", "").strip()
     if "exec" in user.content and not token and not configuration.cert_file:
-        raise user.error("the exec plugin gave neither a token nor a certificate")
+        raise user.error(f"the exec plugin gave neither a token nor a certificate: {'; '.join(complaints)}")
     if not (token.isascii() and token.isprintable()):
         raise user.error("the token has a line break or another character that a header cannot carry")
     _check_certificates(configuration, cluster, user)
     return configuration
+
+
+@contextmanager
+def _loader_complaints() -> Iterator[list[str]]:
+    """The loader does not raise when a plugin fails. It logs on the root logger, and configures that if nobody has."""
+    complaints: list[str] = []
+
+    def take(record: logging.LogRecord) -> bool:
+        if record.module == "kube_config":
+            complaints.append(" ".join(record.getMessage().split()))
+        return record.module != "kube_config"
+
+    placeholder = logging.NullHandler()
+    logging.root.addHandler(placeholder)
+    logging.root.addFilter(take)
+    try:
+        yield complaints
+    finally:
+        logging.root.removeFilter(take)
+        logging.root.removeHandler(placeholder)
 
 
 def _server(cluster: _Entry) -> str:

@@ -7,7 +7,7 @@ from kit.objects.durations import parse_duration
 from kit.objects.names import label_problem, name_problem
 from kit.objects.object import Kind, Object
 from kit.objects.owners import is_owned_by, owner_reference
-from kit.objects.patches import merge_patch_between
+from kit.objects.patches import merge_patch_between, without_nulls
 from kit.objects.schema import ATOMIC, Condition, Int32, IntOrString, Quantity, Schemaless, Time, list_by
 from kit.objects.selectors import FieldSelector, LabelSelector
 
@@ -37,4 +37,5 @@ __all__ = [
     "parse_duration",
     "set_condition",
     "timestamp",
+    "without_nulls",
 ]

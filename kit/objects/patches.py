@@ -18,10 +18,17 @@ def merge_patch_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Json:
     return patch
 
 
+def without_nulls(value: Any) -> Any:
+    """What a merge patch can store of `value`: the server drops null fields at any depth, inside lists too."""
+    if isinstance(value, dict):
+        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return [without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
 def merge_patched(target: Any, patch: Any) -> Any:
     """`target` with the patch applied. Neither is changed; the result may share parts of both."""
     if not isinstance(patch, dict):
-        return patch
+        return without_nulls(patch)
     result = dict(target) if isinstance(target, dict) else {}
     for key, value in patch.items():
         if value is None:

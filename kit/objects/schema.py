@@ -9,6 +9,7 @@ from msgspec import inspect as types
 
 from kit.objects.codec import Json, deep_copy
 from kit.objects.conditions import MESSAGE_LENGTH
+from kit.objects.patches import without_nulls
 
 _KEEP_UNKNOWN = {"x-kubernetes-preserve-unknown-fields": True}
 _NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
@@ -116,18 +117,12 @@ def _struct(info: types.StructType | types.DataclassType, path: str, within: tup
         schema = _schema(field.type, f"{path}.{field.encode_name}", (*within, info.cls))
         default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
         if default not in (msgspec.NODEFAULT, msgspec.UNSET, None, [], {}, ()):
-            schema = schema | {"default": _without_nulls(deep_copy(default))}
+            schema = schema | {"default": without_nulls(deep_copy(default))}
         properties[field.encode_name] = schema
     schema = {"type": "object", "properties": properties}
     if required := [field.encode_name for field in info.fields if field.required]:
         schema["required"] = required
     return description_of(info.cls) | schema
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def description_of(cls: type) -> Json:

@@ -54,8 +54,10 @@ def numbered(count):
     return [Event("Warning", "Failed", f"cause {number}") for number in range(count)]
 
 
-def test_an_event_names_its_object_and_its_source(recorder, sink):
-    send(recorder, FAILED)
+def test_an_event_names_its_object_and_its_source(sink, clock, mocker):
+    mocker.patch.object(clock, "random", return_value=0)
+
+    send(EventRecorder("tester", sink, clock), FAILED)
 
     [event] = sink.stored.values()
     assert event == {
@@ -98,6 +100,13 @@ def test_a_repeat_raises_the_count_and_the_last_time(recorder, sink, clock):
 def test_a_new_object_of_the_same_name_gets_its_own_event(recorder, sink):
     send(recorder, FAILED)
     send(recorder, FAILED, about=THING.new("web", namespace="shop", metadata={"uid": "2"}))
+
+    assert sink.counts == [("it failed", 1), ("it failed", 1)]
+
+
+def test_a_restart_under_a_frozen_clock_reuses_no_name(sink, clock):
+    for _ in range(2):
+        send(EventRecorder("tester", sink, clock), FAILED)
 
     assert sink.counts == [("it failed", 1), ("it failed", 1)]
 

@@ -58,11 +58,7 @@ class FakeStream:
         self._ends_at = clock.monotonic() + int(request.query.get("timeoutSeconds", 3600))
         self._ended = False
         self._events: deque[tuple[str, Json]] = deque()
-        self._version = int(request.query.get("resourceVersion", 0))
-        if not self._version:
-            self._version = storage.version
-            existing = filter(view.has, storage.snapshot(view.kind, storage.version))
-            self._events.extend(("ADDED", view.show(stored)) for stored in existing)
+        self._version = int(request.query["resourceVersion"])
 
     def read(self) -> bytes | None:
         with self._lock:

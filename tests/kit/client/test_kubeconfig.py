@@ -52,7 +52,7 @@ FAILING_PLUGIN = {"apiVersion": "client.authentication.k8s.io/v1", "command": sy
         (config(user={"token": [TOKEN]}), "token must be a string"),
         (config(user={"token": f"{TOKEN}\nmore"}), "the token has a line break"),
         (config(user={"token": TOKEN, "as": "root"}), r"impersonation \(as\) is not supported"),
-        (config(user={"exec": FAILING_PLUGIN}), "the exec plugin gave neither"),
+        (config(user={"exec": FAILING_PLUGIN}), "the exec plugin gave neither .* returned 1"),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isprintable() else "",
 )

@@ -1,6 +1,7 @@
 import pytest
 
 from kit import Kind, PermanentError
+from kit.objects import without_nulls
 from kit.runtime import AlreadyExistsError, ConflictError, InvalidError, KindNotServedError, NotFoundError
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, THING
 
@@ -36,6 +37,14 @@ def test_a_write_that_changes_nothing_keeps_the_version(world):
     created = world.create(THING, "a", spec={"text": "x"})
 
     assert world.client.patch(created, {"spec": {"text": "x"}}).resource_version == created.resource_version
+
+
+def test_a_merge_patch_stores_no_null_field_even_inside_a_list(world):
+    free = {"a": None, "list": [None, {"b": None, "c": [{"d": None}]}]}
+
+    patched = world.client.patch(world.create(THING, "a", spec={}), {"spec": {"free": free}})
+
+    assert patched["spec"]["free"] == without_nulls(free) == {"list": [None, {"c": [{}]}]}
 
 
 def test_each_refusal_has_its_type(world):

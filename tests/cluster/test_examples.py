@@ -1,0 +1,58 @@
+"""The examples and the demo, run as a user runs them."""
+
+import os
+import re
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+from events import Event
+from examples.typed_gadget import GADGET
+from examples.widget import WIDGET
+from tests.support.kinds import CONFIG_MAP, ROOT
+
+
+def test_the_widget_controller(real, spawn):
+    process = spawn(ROOT / "examples/widget.py", env=os.environ | {"KUBECONFIG": str(real.kubeconfig)})
+    red, plain = real.create(WIDGET, "red", spec={"colour": "red"}), real.create(WIDGET, "plain", spec={})
+
+    made = real.until(lambda: real.find(CONFIG_MAP, "red"))
+    assert made["data"] == {"colour": "red"}
+    assert real.until(lambda: real.events(red)) == [Event("Normal", "Synced", "Widget synced successfully")]
+    assert real.until(lambda: real.events(plain)) == [Event("Warning", "InvalidSpec", "spec.colour is required")]
+
+    real.user.delete(made)
+    real.until(lambda: real.find(CONFIG_MAP, "red"))
+    assert process.terminate() == 0
+
+
+def test_its_twin_with_a_typed_spec(real, spawn):
+    spawn(ROOT / "examples/typed_gadget.py", env=os.environ | {"KUBECONFIG": str(real.kubeconfig)})
+
+    real.create(GADGET, "g", spec={"colour": "blue"})
+
+    assert real.until(lambda: real.find(CONFIG_MAP, "g"))["data"] == {"colour": "blue", "parts": "1"}
+
+
+def test_the_demo_tells_its_story_and_cleans_up(control_plane, spawn):
+    demo = spawn(ROOT / "examples/sandbox_demo.py")
+
+    demo.until_logged("Done, and cleaned up")
+
+    assert demo.popen.wait(60) == 0
+    assert [
+        text for text in ("--kubeconfig", "are repaired", "TemplateRollout", "collected") if text not in demo.log
+    ] == []
+    assert not Path(re.search(r"--kubeconfig (.*)", demo.log)[1]).parent.exists()
+
+
+def test_a_kept_demo_prints_a_kubectl_command_that_works_until_it_is_stopped(control_plane, spawn):
+    demo = spawn(ROOT / "examples/sandbox_demo.py", "--keep")
+    demo.until_logged("Ctrl-C here")
+    command = shlex.split(re.search(r"try:\n(.*)", demo.log)[1])
+
+    assert "research-large" in subprocess.check_output(command, text=True)
+
+    demo.popen.send_signal(signal.SIGTERM)
+    assert (demo.popen.wait(60), Path(command[2]).exists()) == (0, False)

@@ -1,0 +1,68 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from controllers.sandbox.logs import one_line
+from kit.runtime import VERSION
+from tests.support.kinds import ROOT
+
+
+def run(*arguments, cwd=None):
+    command = [sys.executable, "-m", "controllers.sandbox", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=60)
+
+
+def test_the_manifests_are_what_the_types_generate():
+    assert run("crds").stdout == (ROOT / "manifests/crds.yaml").read_text(), (
+        "run: sandbox-controller crds > manifests/crds.yaml"
+    )
+
+
+def test_version():
+    assert run("--version").stdout == f"sandbox-controller {VERSION}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "cause"),
+    [
+        (["--kubeconfig", "missing"], 1, "kubeconfig missing: No such file or directory"),
+        (["--kubeconfig", "."], 1, "kubeconfig .: Is a directory"),
+        (["--kubeconfig", "broken"], 1, "kubeconfig broken, line 2: not valid YAML"),
+        (["--kubeconfig", "good", "--context", "nope"], 1, "there is no context 'nope' (it has 'a', 'plugin')"),
+        (["--kubeconfig", "good", "--context", "plugin"], 1, "the exec plugin"),
+        (["--workers", "0"], 2, "--workers"),
+        (["--resync-period", "10"], 2, "'10' is not a duration"),
+        (["--resync-period", "-1m"], 2, "must be 0, or at least 1s"),
+        (["--log-level", "loud"], 2, "--log-level"),
+        (["--namespace", "a.b"], 2, "'a.b' is not a namespace's name"),
+        (["--namespace", ""], 2, "'' is not a namespace's name"),
+        (["--local-cluster-id", ""], 2, "--local-cluster-id"),
+        (["--nope"], 2, "--nope"),
+    ],
+    ids=lambda value: " ".join(value) if isinstance(value, list) else "",
+)
+def test_a_wrong_start_is_one_line_with_the_cause(tmp_path, arguments, status, cause):
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "/nowhere/plugin"}
+    config = {
+        "contexts": [
+            {"name": "a", "context": {"cluster": "c"}},
+            {"name": "plugin", "context": {"cluster": "c", "user": "u"}},
+        ],
+        "clusters": [{"name": "c", "cluster": {"server": "https://cluster.invalid"}}],
+        "users": [{"name": "u", "user": {"exec": plugin}}],
+    }
+    (tmp_path / "good").write_text(json.dumps(config))
+    (tmp_path / "broken").write_text("clusters: [\n")
+
+    done = run(*arguments, cwd=tmp_path)
+
+    [line] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (status, "")
+    assert line.startswith("sandbox-controller: ")
+    assert cause in line
+
+
+def test_users_text_cannot_forge_a_log_line():
+    assert one_line("é\nERROR \x1b[2J\u2028") == "é\\nERROR \\x1b[2J\\u2028"

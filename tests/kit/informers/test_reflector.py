@@ -1,0 +1,121 @@
+import logging
+
+import pytest
+
+from kit import Kind
+from kit.client import Response
+from kit.objects import custom_resource_definition
+from kit.runtime import CacheSyncError, TransportError
+from tests.support.kinds import CONFIG_MAP, THING, ThingSpec
+from tests.support.transports import Chunks, about, intercept, status
+
+
+def verbs(fake):
+    return [call.verb for call in fake.calls() if call.resource]
+
+
+def wait_out_backoff(fake):
+    fake.informers.deliver()
+    fake.cluster.clock.advance(2)
+    fake.informers.deliver()
+
+
+def test_after_410_a_relist_tells_what_was_missed_and_nothing_else(fake, caplog):
+    informer, heard = fake.informers.informer(THING), []
+    made = {name: fake.create(THING, name, spec={"text": name}) for name in ("changed", "deleted", "replaced", "same")}
+    fake.start()
+    informer.subscribe(lambda change: change.initial or heard.append((change.type, change.object["spec"].get("text"))))
+
+    fake.user.patch(made["changed"], {"spec": {"text": "changed again"}})
+    fake.user.delete(made["deleted"])
+    fake.user.delete(made["replaced"])
+    fake.create(THING, "replaced", spec={"text": "successor"})
+    fake.cluster.compact()
+    wait_out_backoff(fake)
+
+    assert heard == [
+        ("deleted", "deleted"),
+        ("updated", "changed again"),
+        ("deleted", "replaced"),
+        ("added", "successor"),
+    ]
+    assert verbs(fake) == ["list", "watch", "list", "watch"]
+    assert not [record for record in caplog.records if record.levelno > logging.DEBUG]
+
+
+def test_a_bookmark_moves_the_watch_on_so_that_a_quiet_kind_needs_no_relist(fake, clock):
+    fake.informers.informer(THING).subscribe(pytest.fail)
+    fake.start()
+    fake.create(CONFIG_MAP, "unrelated")
+
+    clock.advance(75)
+    fake.informers.informer(THING).step()  # the bookmark
+    fake.cluster.compact()
+    wait_out_backoff(fake)
+
+    assert verbs(fake) == ["list", "watch", "watch"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "lists"),
+    [
+        (TransportError("refused"), 1),
+        (status(429), 1),
+        (Response(200, stream=Chunks(TransportError("reset", dropped=True))), 1),
+        (Response(200, stream=Chunks(b'{"type": "ERROR", "object": {"code": 429}}\n')), 1),
+        (status(410), 2),
+        (status(500), 2),
+        (Response(200, stream=Chunks()), 2),
+    ],
+    ids=["refused", "429", "reset", "429 in the stream", "410", "500", "ended at once"],
+)
+def test_a_failed_watch_is_resumed_or_relisted(fake, mocker, answer, lists):
+    informer = fake.informers.informer(THING)
+    intercept(mocker, fake.client, about("things"), answer, method="stream")
+    fake.informers.deliver()
+    fake.create(THING, "meanwhile", spec={})
+
+    wait_out_backoff(fake)
+
+    assert (verbs(fake).count("list"), len(informer.list())) == (lists, 1)
+
+
+def test_backoff_doubles_to_thirty_seconds_with_jitter_and_resets_after_calm(fake, mocker, clock, caplog):
+    mocker.patch.object(clock, "random", return_value=0.5)
+    informer = fake.informers.informer(THING)
+    intercept(mocker, fake.client, about("things"), *[status(503)] * 9)
+
+    for pause in [60] * 7 + [120, 0]:
+        informer.step()
+        clock.advance(pause)
+
+    waits = [message.rpartition(" ")[2] for message in caplog.messages]
+    assert waits == ["1.2s", "2.4s", "4.8s", "9.6s", "19.2s", "38.4s", "45.0s", "45.0s", "1.2s"]
+
+
+def test_a_list_that_fails_half_way_changes_nothing(fake, mocker):
+    mocker.patch("kit.client.client.PAGE", 1)
+    informer = fake.informers.informer(THING)
+    fake.create(THING, "old", spec={})
+    fake.start()
+    fake.create(THING, "new", spec={})
+    fake.cluster.compact()
+    intercept(mocker, fake.client, lambda request: "continue" in request.query, status(500))
+
+    wait_out_backoff(fake)
+
+    assert [each.name for each in informer.list()] == ["old"]
+
+
+def test_a_kind_that_is_not_served_is_named_and_picked_up_once_it_is(fake, caplog):
+    late = Kind("test.example/v1", "Late")
+    informer = fake.informers.informer(late)
+    fake.informers.deliver()
+    assert "install its CustomResourceDefinition" in caplog.text
+    with pytest.raises(CacheSyncError, match=r"did not fill in 0\.5s\. Late: the API server does not serve Late"):
+        fake.informers.wait_for_sync(0.5)
+
+    fake.cluster.install(custom_resource_definition(late, plural="lates", spec=ThingSpec))
+    wait_out_backoff(fake)
+
+    assert informer.has_synced

@@ -1,0 +1,61 @@
+import subprocess
+import sys
+
+import pytest
+
+from kit import ControllerHandler, ControllerKit
+from kit.testing import BinariesUnavailableError, NotModelledError, find_binaries, wait_for
+from tests.support.kinds import THING
+
+
+def kit_that(fake, sync):
+    handler = type("Handler", (ControllerHandler,), {"agent_name": "test", "kind": THING, "sync": staticmethod(sync)})
+    fake.create(THING, "a", spec={"number": 0})
+    return ControllerKit(handler(), fake.client, fake.informers.informer(THING))
+
+
+def test_a_handler_that_never_rests_fails_the_test(fake):
+    kit = kit_that(fake, lambda obj: bool(fake.client.patch(obj, {"spec": {"number": obj["spec"]["number"] + 1}})))
+
+    with pytest.raises(AssertionError, match="still busy after 20 syncs"):
+        fake.informers.settle(kit, most_syncs=20)
+
+
+def test_a_bug_in_a_handler_fails_the_test(fake):
+    with pytest.raises(KeyError, match="typo"):
+        fake.informers.settle(kit_that(fake, lambda obj: obj["typo"]))
+
+
+def test_what_the_fake_cannot_do_is_said_and_not_faked(fake):
+    thing = fake.create(THING, "a", spec={})
+
+    with pytest.raises(NotModelledError, match="json-patch"):
+        fake.client.patch(thing, [], type="json")
+    with pytest.raises(NotModelledError, match="things/scale"):
+        fake.client.get(THING, "a", namespace="default", subresource="scale")
+    with pytest.raises(NotModelledError, match="Orphan"):
+        fake.client.delete(thing, propagation="Orphan")
+
+
+def test_assets_that_lack_a_program_are_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBEBUILDER_ASSETS", str(tmp_path))
+
+    with pytest.raises(BinariesUnavailableError, match="has no etcd, kube-apiserver, kubectl"):
+        find_binaries()
+
+
+def test_waiting_in_vain_says_for_what():
+    with pytest.raises(TimeoutError, match=r"for a pool; the last answer was \[\]"):
+        wait_for(list, "a pool", timeout=0)
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [("kit.testing, controllers.sandbox.handler", "kubernetes"), ("controllers.sandbox.cli", "kit.client")],
+)
+def test_importing_starts_nothing_and_loads_no_more_than_it_needs(modules, unwanted):
+    report = f"print({unwanted!r} in sys.modules, threading.active_count(), logging.root.handlers)"
+
+    printed = subprocess.check_output([sys.executable, "-c", f"import logging, sys, threading, {modules}; {report}"])
+
+    assert printed == b"False 1 []\n"
