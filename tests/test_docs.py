@@ -63,7 +63,9 @@ def test_the_reference_has_every_public_name(package):
     module = importlib.import_module(package)
     section = (ROOT / "docs/reference.md").read_text().split(f"## `{package}`\n")[1].split("\n## ")[0]
 
-    assert [name for name in module.__all__ if not (hasattr(module, name) and re.search(rf"`{name}[`(]", section))] == []
+    assert [
+        name for name in module.__all__ if not (hasattr(module, name) and re.search(rf"`{name}[`(]", section))
+    ] == []
 
 
 def test_the_sandbox_page_has_every_flag():

@@ -55,6 +55,17 @@ class Sender:
                 raise error_from_response(request, response)
             return response
 
+        # Setting tenacity up costs a tenth of a request, so that waits for a first failure.
+        try:
+            return checked_attempt()
+        except (ApiError, TransportError) as error:
+            first_failure = [error]
+
+        def next_attempt() -> Response:
+            if first_failure:
+                raise first_failure.pop()
+            return checked_attempt()
+
         def wait(state: RetryCallState) -> float:
             return _safe_wait(request, state.outcome.exception() if state.outcome else None) or 0.0
 
@@ -62,7 +73,7 @@ class Sender:
             return state.attempt_number > RETRIES or self._clock.monotonic() + wait(state) >= deadline
 
         retry = retry_if_exception(lambda error: _safe_wait(request, error) is not None)
-        return Retrying(retry=retry, wait=wait, stop=stop, sleep=self._clock.sleep, reraise=True)(checked_attempt)
+        return Retrying(retry=retry, wait=wait, stop=stop, sleep=self._clock.sleep, reraise=True)(next_attempt)
 
 
 def _safe_wait(request: Request, error: BaseException | None) -> float | None:

@@ -79,7 +79,7 @@ def deep_copy(value: T) -> T:
 
 def same(a: Any, b: Any) -> bool:
     """Equal as JSON. Python alone would take `true` for `1`."""
-    return bool(a == b) and (encode(a, sort=True) == encode(b, sort=True) or _bools_agree(a, b))
+    return bool(a == b) and (isinstance(a, str) or encode(a, sort=True) == encode(b, sort=True) or _bools_agree(a, b))
 
 
 def _bools_agree(a: Any, b: Any) -> bool:

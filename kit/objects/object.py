@@ -1,5 +1,6 @@
 """The one object type, the kind that it belongs to, and the key that names it."""
 
+import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -53,6 +54,8 @@ class Kind:
 
 SECRET = Kind("v1", "Secret")
 
+_checked_kind = functools.lru_cache(maxsize=256)(Kind)
+
 
 class Applied(NamedTuple):
     """One `Apply` entry of `managedFields`, with its `fieldsV1` as JSON."""
@@ -72,7 +75,7 @@ class Object(dict[str, Any]):
     @property
     def kind(self) -> Kind:
         try:
-            return Kind(self["apiVersion"], self["kind"])
+            return _checked_kind(self["apiVersion"], self["kind"])
         except (KeyError, TypeError, ValueError):
             found = f"{self.get('apiVersion')!r} and {self.get('kind')!r}"
             raise PermanentError(f"object {self.key!r} needs an apiVersion and a kind, but has {found}") from None
