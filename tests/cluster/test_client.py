@@ -2,6 +2,7 @@
 
 import base64
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import example, given
@@ -242,3 +243,21 @@ def test_closing_a_watch_wakes_its_reader(real):
     reader.join(60)
 
     assert not reader.is_alive()
+
+
+def test_reads_follow_writes_while_the_watch_races_them(real):
+    informer = real.informers.informer(CONFIG_MAP)
+    real.start()
+
+    def stale_reads(name):
+        stale = 0
+        for number in range(40):
+            wanted = None if number % 4 == 3 else {"n": str(number)}
+            obj = real.new(CONFIG_MAP, name, data=wanted)
+            real.client.apply(obj) if wanted else real.client.delete(obj)
+            stale += (informer.get(name, namespace=real.namespace) or {}).get("data") != wanted
+        return stale
+
+    with ThreadPoolExecutor(4) as executor:
+        assert list(executor.map(stale_reads, "abcd")) == [0] * 4
+    assert "get configmaps" not in real.requests()

@@ -1,0 +1,91 @@
+"""The HTTP transport, against a loopback server that misbehaves."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from kit import Client
+from kit.client import Request
+from kit.runtime import TransportError
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def answer(self):
+        self.server.seen.append((self.command, self.path, self.headers["Authorization"]))
+        self.close_connection = True
+        if "/hang-up" in self.path:
+            return
+        if "/silent" not in self.path:
+            self.send_response(200)
+            self.send_header("Transfer-Encoding", "chunked")
+            self.end_headers()
+            self.wfile.write(b"2\r\nok\r\n" + (b"" if "/stall" in self.path else b"0\r\n\r\n"))
+        if "/silent" in self.path or "/stall" in self.path:
+            self.server.finished.wait(60)
+
+    do_GET = do_PUT = do_DELETE = answer  # noqa: N815
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.seen, server.finished, server.url = [], threading.Event(), f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.finished.set()
+        server.shutdown()
+
+
+@pytest.fixture
+def connect(server, tmp_path, monkeypatch):
+    for name in ("http_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+
+    def connect(**cluster):
+        config = {
+            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+            "clusters": [{"name": "a", "cluster": {"server": server.url} | cluster}],
+            "users": [{"name": "a", "user": {"token": "t0ken"}}],
+        }
+        (tmp_path / "config").write_text(json.dumps(config))
+        return Client.from_kubeconfig(tmp_path / "config", context="a").transport
+
+    return connect
+
+
+def test_a_request_has_the_servers_prefix_the_token_and_an_escaped_query(server, connect):
+    response = connect(server=f"{server.url}/k8s/").request(Request("GET", "/api", {"q": "a&b=é"}))
+
+    assert (response.body, server.seen) == (b"ok", [("GET", "/k8s/api?q=a%26b%3D%C3%A9", "Bearer t0ken")])
+
+
+def test_a_proxy_is_asked_for_the_whole_url(server, connect):
+    connect(**{"server": f"{server.url}/k8s", "proxy-url": server.url}).request(Request("GET", "/api"))
+
+    assert [path for _, path, _ in server.seen] == [f"{server.url}/k8s/api"]
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT", "DELETE"])
+def test_a_broken_connection_is_one_attempt(server, connect, method):
+    with pytest.raises(TransportError, match="lost the connection") as caught:
+        connect().request(Request(method, "/hang-up"))
+
+    assert (caught.value.dropped, len(server.seen)) == (True, 1)
+
+
+def test_a_server_that_never_answers_is_a_timeout(connect):
+    with pytest.raises(TransportError, match="no answer in time; check the network"):
+        connect().request(Request("GET", "/silent", timeout=0.05))
+
+
+def test_so_is_a_stream_that_goes_silent(connect):
+    with pytest.raises(TransportError, match="no answer in time"):
+        b"".join(iter(connect().stream(Request("GET", "/stall", timeout=0.5)).stream.read, b""))
