@@ -39,6 +39,8 @@ class EventfulError(WrappingError):
     """
 
     def __init__(self, message_or_error: str | BaseException, event: Event) -> None:
+        if not isinstance(event, Event):
+            raise TypeError(f"an EventfulError takes an Event(type, reason, message), not {event!r}")
         super().__init__(message_or_error)
         self.event = event
         self.permanent = not isinstance(message_or_error, BaseException)

@@ -51,6 +51,9 @@ class EventRecorder:
 
     def record(self, obj: Mapping[str, Any], event: Event) -> None:
         """Queue an Event about `obj`, from any thread."""
+        if not (isinstance(obj, Mapping) and isinstance(event, Event)):
+            log.error("record takes an object and an Event, not %s and %s", type(obj).__name__, type(event).__name__)
+            return
         metadata = obj.get("metadata") or {}
         identity = (obj.get("apiVersion"), obj.get("kind"), *map(metadata.get, ("namespace", "name", "uid")))
         occurrence = Occurrence(Subject(*(str(part or "") for part in identity)), event, self._clock.time())

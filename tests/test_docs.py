@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from controllers.sandbox import TEMPLATE
 from controllers.sandbox.cli import command
 from events import Event
 from kit import Client, InformerFactory
@@ -48,6 +49,17 @@ def test_the_handler_of_the_controllers_page(fake):
     fake.settle()
 
     assert fake.find(CONFIG_MAP, "w")["data"] == {"colour": "red"}
+
+
+def test_the_status_function_of_the_controllers_page(fake):
+    report = run("docs/controllers.md")["report"]
+    fake.create(TEMPLATE, "t", spec={})
+
+    assert [report(fake.client, fake.find(TEMPLATE, "t"), ready) for ready in (True, True, False)] == [
+        True,
+        False,
+        True,
+    ]
 
 
 def test_the_testing_page_without_a_cluster():

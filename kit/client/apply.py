@@ -8,9 +8,9 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from kit.client.caches import Caches
+from kit.client.caches import Caches, is_gone
 from kit.client.discovery import ApiResource
-from kit.objects import Object, deep_copy, is_owned_by
+from kit.objects import Object, deep_copy, is_owned_by, without_nulls
 from kit.objects.codec import Json, encode
 from kit.objects.managed_fields import applied_entries, applied_fields, is_applied, owned_part
 from kit.objects.object import IDENTITY, SECRET
@@ -112,7 +112,8 @@ class Applier:
         self._remember(intent, content, reply)
         if created:
             return ApplyResult("created", reply)
-        unchanged = live is not None and live.resource_version == reply.resource_version
+        # Taking away the last finalizer deletes the object, and is answered with its old version.
+        unchanged = live is not None and live.resource_version == reply.resource_version and not is_gone(reply)
         return ApplyResult("unchanged" if unchanged else "updated", reply)
 
     def _is_current(self, intent: Intent, content: Json, live: Object) -> bool:
@@ -135,7 +136,7 @@ class Applier:
 
 
 def extract(live: Object, manager: str, subresource: str) -> Object:
-    if applied_entries(live) is None:
+    if live._partial or applied_entries(live) is None:
         # Taking that for "nothing is ours" would make the apply that follows remove everything.
         raise PermanentError(f"cannot extract from {live}: it must come whole from the client or from an informer")
     owned = deep_copy(owned_part(live, applied_fields(live, manager, subresource)))
@@ -149,7 +150,8 @@ def _must_exist(intent: Intent) -> bool:
 
 def _content(intent: Intent) -> Json:
     """The part of the object that its manager will own."""
-    obj = intent.obj
+    # `None` means "not set". Sent as it is, it would be refused, or be owned without a value.
+    obj = Object(without_nulls(intent.obj)) if b"null" in encode(intent.obj) else intent.obj
     if intent.subresource:
         return {"status": obj["status"]} if "status" in obj else {}
     if intent.owner is not None:

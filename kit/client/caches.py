@@ -21,6 +21,12 @@ class Cache(Protocol):
         """The server has answered that this object is gone."""
 
 
+def is_gone(reply: Object) -> bool:
+    """The write that takes away the last finalizer is answered with the object that it has just removed."""
+    metadata = reply.metadata
+    return reply.deleting and metadata.get("deletionGracePeriodSeconds") == 0 and not metadata.get("finalizers")
+
+
 class Caches:
     def __init__(self) -> None:
         self._by_kind: dict[Kind, list[Cache]] = {}
@@ -35,9 +41,7 @@ class Caches:
         return [uid for cache in self.of(kind) if (uid := cache.uid_of(key))]
 
     def note_reply(self, kind: Kind, obj: Object) -> None:
-        # The write that takes away the last finalizer is answered with the object that it has just removed.
-        metadata = obj.metadata
-        if obj.deleting and metadata.get("deletionGracePeriodSeconds") == 0 and not metadata.get("finalizers"):
+        if is_gone(obj):
             self.note_deletion(kind, obj.key, [obj.uid])
         else:
             for cache in self.of(kind):

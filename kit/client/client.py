@@ -13,9 +13,9 @@ from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
 from kit.objects.codec import encode
-from kit.objects.object import as_object, join_key
+from kit.objects.object import as_object
 from kit.objects.selectors import Selector
-from kit.runtime import ApiError, Clock, GoneError, NotFoundError, TransportError, current_sync
+from kit.runtime import ApiError, Clock, GoneError, NotFoundError, PermanentError, TransportError, current_sync
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +136,7 @@ class Client:
                 paging = {}
                 found.clear()
                 continue
-            found.extend(convert(received(item, kind)) for item in page.get("items") or ())
+            found.extend(convert(received(item, kind, partial=metadata_only)) for item in page.get("items") or ())
             if not page["metadata"].get("continue"):
                 found.resource_version = page["metadata"].get("resourceVersion", "")
                 return found
@@ -163,7 +163,7 @@ class Client:
         path = self.resource(kind).collection_path(namespace)
         accept = _accept("PartialObjectMetadata", metadata_only)
         request = Request("GET", path, query, accept=accept, timeout=seconds + WATCH_GRACE)
-        return WatchStream(self._sender.open(request), kind)
+        return WatchStream(self._sender.open(request), kind, metadata_only=metadata_only)
 
     def create(
         self, obj: Any, *, subresource: str | None = None, of: Any = None, field_manager: str | None = None
@@ -175,6 +175,10 @@ class Client:
         self, obj: Any, *, subresource: str | None = None, of: Any = None, field_manager: str | None = None
     ) -> Object:
         """PUT it, with its `resourceVersion` as a precondition. For `scale`, `of` is the object that has it."""
+        if isinstance(obj, Object) and obj._partial:
+            raise PermanentError(
+                f"{obj} was read as metadata or through a transform, so update would erase the rest; use patch"
+            )
         return self._write("PUT", obj if of is None else of, subresource, encode(obj), JSON, field_manager)[1]
 
     def update_status(self, obj: Any, *, field_manager: str | None = None) -> Object:
@@ -210,7 +214,7 @@ class Client:
         options = {"preconditions": preconditions, "propagationPolicy": propagation, "gracePeriodSeconds": grace_period}
         request = Request("DELETE", resource.path(target.namespace, target.name), body=encode(options))
         # Whatever bore this name before the request is gone if the name is free after it.
-        key = join_key(target.namespace if resource.namespaced else "", target.name)
+        key = resource.key(target.namespace, target.name)
         earlier = self._caches.uids(kind, key)
         try:
             reply = received(parse_reply(self._sender.send(request).body))
@@ -274,7 +278,13 @@ class Client:
         else:
             path = resource.path(target.namespace, target.name, subresource)
         query = {"fieldManager": _manager(field_manager)} | ({"force": "true"} if content_type == APPLY_PATCH else {})
-        response = self._sender.send(Request(method, path, query, body, content_type))
+        try:
+            response = self._sender.send(Request(method, path, query, body, content_type))
+        except NotFoundError as error:
+            if subresource and subresource not in resource.subresources:
+                self._discovery.forget(kind)  # its CRD may gain one
+                raise NotFoundError(404, error.reason, f"{kind} has no {subresource} subresource") from None
+            raise
         reply = received(parse_reply(response.body))
         if reply.get("kind") == kind.name:
             self._caches.note_reply(kind, reply)
@@ -284,7 +294,7 @@ class Client:
 
     def _catch_up(self, target: Object, resource: ApiResource) -> None:
         """A write to `scale` or the like changes the object but answers with something else, so read it."""
-        key = join_key(target.namespace if resource.namespaced else "", target.name)
+        key = resource.key(target.namespace, target.name)
         earlier = self._caches.uids(target.kind, key)
         try:
             self.get(target.kind, target.name, namespace=target.namespace)

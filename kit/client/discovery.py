@@ -6,6 +6,7 @@ from urllib.parse import quote
 from kit.client.sender import Sender, parse_reply
 from kit.client.transport import Request
 from kit.objects import Kind
+from kit.objects.object import join_key
 from kit.runtime import KindNotServedError, NotFoundError, PermanentError
 
 EVENT = Kind("v1", "Event")
@@ -29,6 +30,10 @@ class ApiResource:
         self.require_namespace(namespace, name)
         path = f"{self.collection_path(namespace)}/{self._segment(name, 'name')}"
         return f"{path}/{self._segment(subresource, 'subresource')}" if subresource else path
+
+    def key(self, namespace: str | None, name: str) -> str:
+        self.require_namespace(namespace, name)
+        return join_key(namespace if self.namespaced else None, name)
 
     def require_namespace(self, namespace: str | None, name: str) -> None:
         if self.namespaced and not namespace:

@@ -5,9 +5,12 @@ import re
 from kit.client.transport import Request, Response
 from kit.objects.codec import Json, decode
 from kit.runtime import ApiError
-from kit.runtime.api_errors import UNTYPEABLE, error_class
+from kit.runtime.api_errors import UNCONVERTIBLE, UNTYPEABLE, error_class
 
 _SECRET_PATH = re.compile(r"/api/v1/namespaces/[^/]+/secrets(/|$)")
+_HARMLESS = re.compile(
+    rf"{UNTYPEABLE}|{UNCONVERTIBLE}|illegal base64 data|\.[\w.-]+: (?:expected (?:string|map|list)|field not declared)"
+)
 _MESSAGE_LENGTH = 4096
 
 
@@ -41,7 +44,6 @@ def _without_values(status: Json) -> Json:
     details = status.get("details") or {}
     causes = [{key: cause.get(key, "") for key in ("field", "reason")} for cause in details.get("causes") or ()]
     problems = [f"{cause['field']}: {cause['reason']}" for cause in causes]
-    if UNTYPEABLE in status.get("message", ""):
-        problems += [UNTYPEABLE, *re.findall(r"\.[\w.-]+: (?:expected \w+|field not declared)", status["message"])]
-    message = f"the Secret was refused ({'; '.join(problems) or status.get('reason')}); the details may quote its data"
+    problems += _HARMLESS.findall(status.get("message", ""))
+    message = f"the Secret was refused ({'; '.join(problems) or 'no field is named'}); the details may quote its data"
     return status | {"message": f"{message} and are withheld", "details": {"causes": causes}}

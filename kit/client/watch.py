@@ -19,9 +19,10 @@ class WatchEvent(NamedTuple):
     object: Object
 
 
-def received(data: Json, kind: Kind | None = None) -> Object:
+def received(data: Json, kind: Kind | None = None, *, partial: bool = False) -> Object:
     """An object from the server. `kind` is filled in, since list items lack it and metadata-only replies hide it."""
     obj = Object(data)
+    obj._partial = partial
     if kind is not None:
         obj["apiVersion"], obj["kind"] = kind.api_version, kind.name
     if "managedFields" not in obj.metadata:
@@ -32,8 +33,9 @@ def received(data: Json, kind: Kind | None = None) -> Object:
 class WatchStream:
     """Iterate over it, or `poll` it. An error that the server sends inside the stream is raised as an `ApiError`."""
 
-    def __init__(self, stream: Stream, kind: Kind) -> None:
+    def __init__(self, stream: Stream, kind: Kind, *, metadata_only: bool = False) -> None:
         self.ended = False
+        self._metadata_only = metadata_only
         self._stream = stream
         self._kind = kind
         self._lines: deque[bytes] = deque()
@@ -49,7 +51,7 @@ class WatchStream:
         event = parse_reply(self._lines.popleft())
         if event["type"] == "ERROR":
             raise error_from_status(event["object"])
-        return WatchEvent(event["type"], received(event["object"], self._kind))
+        return WatchEvent(event["type"], received(event["object"], self._kind, partial=self._metadata_only))
 
     def _take(self, chunk: bytes) -> None:
         if not chunk:

@@ -26,7 +26,8 @@ FIELD_MANAGER_LENGTH = 128
 class ControllerKit:
     """Syncs an object when it changes, when something that it controls changes, and when a retry or period is due.
 
-    `informer` holds the handler's kind. A change in one of `controlled_informers` syncs the object's controller.
+    `informer` holds the handler's kind. A change in one of `controlled_informers` syncs the object's controller;
+    a `Kind` there stands for the factory's plain informer of it.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class ControllerKit:
         handler: ControllerHandler,
         client: Client,
         informer: Informer,
-        controlled_informers: Iterable[Informer] = (),
+        controlled_informers: Iterable[Informer | Kind] = (),
         *,
         rate_limiter: RateLimiter | None = None,
     ) -> None:

@@ -4,12 +4,11 @@ import functools
 import logging
 from collections.abc import Callable, Iterable
 
-from kit.controller.handler import ControllerHandler, Watch
+from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
 from kit.controller.predicates import Predicate
 from kit.informers import Change, Informer
 from kit.objects import Kind, Object
-from kit.objects.object import join_key
 from kit.objects.owners import controller_of
 from kit.workqueue import WorkQueue
 
@@ -20,7 +19,7 @@ _Mapper = Callable[[Object], Keys]
 
 class Triggers:
     def __init__(
-        self, handler: ControllerHandler, queue: WorkQueue, primary: Informer, controlled: Iterable[Informer]
+        self, handler: ControllerHandler, queue: WorkQueue, primary: Informer, controlled: Iterable[Informer | Kind]
     ) -> None:
         self._handler = handler
         self._queue = queue
@@ -30,8 +29,8 @@ class Triggers:
             mappers.append(handler.on_controlled_object_update)
         self._predicate = handler.predicate if _overrides(handler, "predicate") else None
         self._subscribers: list[tuple[Informer, Callable[[Change], None]]] = [(primary, self._on_primary)]
-        self._subscribers += [(each, functools.partial(self._on_other, mappers, None)) for each in controlled]
-        self._subscribers += [self._subscriber_for(watch) for watch in handler.watches()]
+        self._subscribers += [self._subscriber(each, mappers, None) for each in controlled]
+        self._subscribers += [self._subscriber(each.source, [each.keys], each.predicate) for each in handler.watches()]
         self._unsubscribe: list[Callable[[], None]] = []
 
     @property
@@ -50,9 +49,11 @@ class Triggers:
         while self._unsubscribe:
             self._unsubscribe.pop()()
 
-    def _subscriber_for(self, watch: Watch) -> tuple[Informer, Callable[[Change], None]]:
-        informer = self._primary.factory.informer(watch.source) if isinstance(watch.source, Kind) else watch.source
-        return informer, functools.partial(self._on_other, [watch.keys], watch.predicate)
+    def _subscriber(
+        self, source: Informer | Kind, mappers: list[_Mapper], predicate: Predicate | None
+    ) -> tuple[Informer, Callable[[Change], None]]:
+        informer = self._primary.factory.informer(source) if isinstance(source, Kind) else source
+        return informer, functools.partial(self._on_other, mappers, predicate)
 
     def _on_primary(self, change: Change) -> None:
         if self._handler.need_periodic_sync if change.resync else self._passes(self._predicate, change):
@@ -88,9 +89,11 @@ class Triggers:
             kind.name,
         ):
             return None
-        # The owner is in the object's namespace or, if it is cluster-scoped, in none.
-        keys = (join_key(obj.namespace, reference["name"]), reference["name"])
-        return next((key for key in keys if self._primary._store.uid_of(key) == reference["uid"]), None)
+        cache = self._primary._store
+        if cache.resource.namespaced and not obj.namespace:
+            return None
+        key = cache.resource.key(obj.namespace, reference["name"])
+        return key if cache.uid_of(key) == reference["uid"] else None
 
 
 def _overrides(handler: ControllerHandler, method: str) -> bool:

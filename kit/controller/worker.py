@@ -19,6 +19,7 @@ class Worker:
 
     def __init__(self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder) -> None:
         self._handler = handler
+        self._cache = handler.informer._store
         self._queue = queue
         self._recorder = recorder
         self._synced = Event("Normal", SUCCESS_SYNCED, MESSAGE_RESOURCE_SYNCED % handler.kind.name)
@@ -27,6 +28,10 @@ class Worker:
         """Sync a key that was taken from the queue, and hand it back. Returns the error, if the sync failed."""
         subject = None
         try:
+            if "/" in key and not self._cache.resource.namespaced:
+                # Two spellings of one key would let two workers have the same object.
+                self._queue.add(split_key(key)[1])
+                return None
             with syncing(self._handler.agent_name, key):
                 try:
                     obj = self._handler.custom_resource_instance(*split_key(key))
@@ -74,7 +79,7 @@ class Worker:
         log.log(level, "%s %s: %s. %s", self._handler.kind.name, key, text, next_step, exc_info=traceback)
         if event := has_event(error):
             namespace, name = split_key(key)
-            subject = subject or self._handler.informer.get(name, namespace=namespace)
+            subject = subject or self._cache.read(key)
             self._recorder.record(subject or self._handler.kind.new(name, namespace=namespace), event)
 
 

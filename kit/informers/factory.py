@@ -29,6 +29,7 @@ class InformerFactory:
         self.client = client
         self._namespace = namespace
         self._resync_period = resync_period
+        self._switching = threading.Lock()  # a start waits until a stop is complete
         self._lock = threading.Lock()
         self._informers: dict[Hashable, Informer] = {}
         self._users = 0
@@ -67,21 +68,22 @@ class InformerFactory:
 
     def start(self) -> None:
         """Run each informer in a thread, later ones too, until every `start` has had its `stop`."""
-        with self._lock:
+        with self._switching, self._lock:
             self._users += 1
             if self._users == 1:
                 self._stopping = threading.Event()
                 self._threads = [informer._start(self._stopping) for informer in self._informers.values()]
 
     def stop(self) -> None:
-        with self._lock:
-            self._users = max(self._users - 1, 0)
-            if self._users:
-                return
-            self._stopping.set()
-            threads, self._threads, informers = self._threads, [], list(self._informers.values())
-        for informer in informers:
-            informer._stop()
+        with self._switching:
+            with self._lock:
+                self._users = max(self._users - 1, 0)
+                if self._users:
+                    return
+                self._stopping.set()
+                threads, self._threads = self._threads, []
+            for informer in self._all():
+                informer._stop()
         # A thread that is in the middle of a request cannot be woken. It changes nothing more, and ends by itself.
         deadline = time.monotonic() + 1
         for thread in threads:

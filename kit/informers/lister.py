@@ -4,7 +4,6 @@ import builtins
 
 from kit.informers.store import Store
 from kit.objects import Kind, LabelSelector, Object, is_owned_by
-from kit.objects.object import join_key
 from kit.objects.selectors import Selector
 from kit.runtime import CacheSyncError
 
@@ -25,7 +24,9 @@ class Lister:
         return self._store.filled
 
     def get(self, name: str, *, namespace: str | None = None) -> Object | None:
-        return self._filled().read(join_key(namespace, name))
+        """As with the client, a namespaced kind needs a namespace, and a cluster-scoped one ignores it."""
+        store = self._filled()
+        return store.read(store.resource.key(namespace, name))
 
     def list(self, *, namespace: str | None = None, label_selector: Selector = None) -> builtins.list[Object]:
         selector = LabelSelector(label_selector)

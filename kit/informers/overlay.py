@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kit.informers.record import Record
 
-# Tombstones of objects that the cache has never seen: the watch may never mention them, so only so many are kept.
+# Tombstones of objects that the cache does not hold: the watch may never mention them, so only so many are kept.
 STRANGERS = 4096
 
 
@@ -54,8 +54,10 @@ class Overlay:
             self._strangers.popitem(last=False)
 
     def saw_deletion(self, uid: str) -> None:
-        self._tombstones.pop(uid, None)
-        self._strangers.pop(uid, None)
+        # The object may only have left the selector, and the lagging watch may show it once more.
+        if uid in self._tombstones:
+            del self._tombstones[uid]
+            self.note_deletion(uid, known=False)
 
     def advance(self, version: str) -> dict[str, Record | None]:
         """The watch has reached `version`. Returns the replies that it has passed."""
@@ -72,10 +74,7 @@ class Overlay:
         older = [key for key, reply in self._replies.items() if reply.noted <= began_at]
         passed = {key: self._replies.pop(key).record for key in older}
         self._by_version = sorted((reply.version, key) for key, reply in self._replies.items())
-        for uid, noted in (self._tombstones | self._strangers).items():
-            if noted <= began_at:
-                self.saw_deletion(uid)
+        for tombstones in (self._tombstones, self._strangers):
+            for uid in [uid for uid, noted in tombstones.items() if noted <= began_at]:
+                del tombstones[uid]
         return passed | self.advance(version)
-
-    def __len__(self) -> int:
-        return len(self._replies) + len(self._tombstones) + len(self._strangers)

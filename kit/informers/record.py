@@ -12,9 +12,9 @@ class Record(NamedTuple):
     uid: str
     version: str
     data: bytes
-    applied: tuple[Applied, ...] | None
+    applied: tuple[Applied, ...] | None  # `None` unless the object is whole
 
     def decode(self) -> Object:
         obj = Object(decode(self.data))
-        obj._applied = self.applied
+        obj._applied, obj._partial = self.applied, self.applied is None
         return obj

@@ -72,7 +72,7 @@ class Reflector:
 
     def _list(self) -> None:
         selection = self._selection
-        self._store.begin_list()
+        self._store.begin_list(self._client.resource(selection.kind))
         # No resourceVersion is sent: a stale list could be older than writes made before a restart.
         listed = self._client.list(
             selection.kind, **selection.options, convert=lambda obj: (obj.key, selection.record(obj))

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterable
 
+from kit.client import ApiResource
 from kit.informers.change import Change
 from kit.informers.indexes import Index, IndexFunction, owner_uids
 from kit.informers.overlay import Overlay, ordinal
@@ -21,6 +22,7 @@ class Store:
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         self.filled = False
+        self.resource: ApiResource  # known once a list has begun
         self._lock = threading.RLock()  # an index function may read the cache
         self._watched: dict[str, Record] = {}
         self._overlay = Overlay()
@@ -30,8 +32,9 @@ class Store:
         self._indexes: dict[str, Index] = {}
         self._lists_at: int | None = None
 
-    def begin_list(self) -> None:
+    def begin_list(self, resource: ApiResource) -> None:
         with self._lock:
+            self.resource = resource
             self._lists_at = self._overlay.count
 
     def replace(self, listed: Iterable[tuple[str, Record | None]], version: str) -> list[Change]:
@@ -104,9 +107,6 @@ class Store:
             else:
                 raise ValueError(f"the {self.selection.kind.name} informer has no index named {index!r}")
             return [self._visible[key] for key in keys]
-
-    def __len__(self) -> int:
-        return len(self._visible)
 
     def answers_for(self, obj: Object) -> bool:
         return self.filled and self.selection.whole and (obj.key in self._visible or self.selection.matches(obj))

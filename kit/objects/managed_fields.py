@@ -16,11 +16,22 @@ def applied_entries(obj: Object) -> tuple[Applied, ...] | None:
     entries = obj.metadata.get("managedFields")
     if entries is None:
         return obj._applied
-    return tuple(
-        Applied(each.get("manager", ""), each.get("subresource", ""), each["apiVersion"], encode(each["fieldsV1"]))
-        for each in entries
-        if each.get("operation") == "Apply" and "fieldsV1" in each
-    )
+    found = []
+    for entry in entries:
+        if entry.get("operation") == "Apply" and "fieldsV1" in entry:
+            others = [each.get("fieldsV1") or {} for each in entries if each is not entry]
+            fields = encode(_with_shared_maps_marked(entry["fieldsV1"], others))
+            found.append(Applied(entry.get("manager", ""), entry.get("subresource", ""), entry["apiVersion"], fields))
+    return tuple(found)
+
+
+def _with_shared_maps_marked(fields: Json, others: list[Json]) -> Json:
+    """A map that we own with nothing in it looks like one that we own whole, unless others own parts of it."""
+    marked = dict(fields)
+    for key, inner in fields.items():
+        if theirs := [each[key] for each in others if each.get(key)]:
+            marked[key] = _with_shared_maps_marked(inner, theirs) if inner else {".": {}}
+    return marked
 
 
 def applied_fields(obj: Object, manager: str, subresource: str) -> Json:
@@ -37,7 +48,7 @@ def owned_part(live: Json, fields: Json) -> Json:
 
 
 def _owned(live: Any, fields: Json) -> Any:
-    if _is_whole(fields):
+    if not fields:
         return live
     if isinstance(live, list):
         return [_owned(item, inner) for item, inner in _owned_items(live, fields)]
@@ -54,7 +65,7 @@ def is_applied(wanted: Json, live: Json, fields: Json) -> bool:
             holds = _claims_nothing(value, live.get(name))
         elif name not in live:
             # It is ours, so nobody removed it: the server leaves out zero values.
-            holds = not value and _is_whole(owned[name])
+            holds = not value and not owned[name]
         else:
             holds = _agrees(value, live[name], owned[name])
         if not holds:
@@ -63,7 +74,7 @@ def is_applied(wanted: Json, live: Json, fields: Json) -> bool:
 
 
 def _agrees(wanted: Any, live: Any, fields: Json) -> bool:
-    if _is_whole(fields):
+    if not fields:
         return same(wanted, live)
     if isinstance(wanted, list) and isinstance(live, list):
         items = _owned_items(live, fields)
@@ -78,10 +89,6 @@ def _claims_nothing(wanted: Any, live: Any) -> bool:
     if isinstance(wanted, dict) and isinstance(live, dict):
         return bool(wanted) and all(_claims_nothing(value, live.get(name)) for name, value in wanted.items())
     return bool(wanted == live == [])
-
-
-def _is_whole(fields: Json) -> bool:
-    return not fields or fields.keys() == {"."}
 
 
 def _named(fields: Json) -> dict[str, Json]:

@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -17,6 +18,7 @@ T = TypeVar("T")
 # The fields of `metadata` that say which object this is, and which state of it.
 IDENTITY = ("name", "namespace", "uid", "resourceVersion")
 
+_NONE: Mapping[str, str] = MappingProxyType({})  # read-only, since a write to it would be lost
 _API_VERSION = re.compile(r"(?:[a-z0-9][a-z0-9.-]*/)?[a-z][a-z0-9-]*")
 
 
@@ -71,6 +73,8 @@ class Object(dict[str, Any]):
 
     # The `Apply` entries, where `managedFields` is not in the dict. `None` means that they are not known.
     _applied: tuple[Applied, ...] | None = None
+    # Whether it is only metadata, or what a transform kept. Written back whole, it would erase the rest.
+    _partial = False
 
     @property
     def kind(self) -> Kind:
@@ -112,11 +116,11 @@ class Object(dict[str, Any]):
 
     @property
     def labels(self) -> Mapping[str, str]:
-        return self.metadata.get("labels") or {}
+        return self.metadata.get("labels") or _NONE
 
     @property
     def annotations(self) -> Mapping[str, str]:
-        return self.metadata.get("annotations") or {}
+        return self.metadata.get("annotations") or _NONE
 
     @property
     def owner_references(self) -> list[Json]:
@@ -138,9 +142,15 @@ class Object(dict[str, Any]):
 
     def copy(self) -> "Object":
         """A deep copy."""
-        copy = Object(deep_copy(self))
-        copy._applied = self._applied
-        return copy
+        return self._like(deep_copy(self))
+
+    def __or__(self, other: Any) -> "Object":  # type: ignore[override]
+        return self._like({**self, **other})
+
+    def _like(self, content: Json) -> "Object":
+        obj = Object(content)
+        obj._applied, obj._partial = self._applied, self._partial
+        return obj
 
     def __str__(self) -> str:
         return f"{self.get('kind', 'object')} {self.key}"

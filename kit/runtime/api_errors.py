@@ -13,8 +13,10 @@ ApiError                any other status, such as 400, 429 or 500
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-# A server-side apply of a field that the schema lacks, or of a wrong type, is answered with 500 and this text.
+# A server-side apply is answered with 500 and one of these texts: the first for a field that the schema lacks or of a
+# wrong type, the second for a value that cannot be parsed, such as a quantity.
 UNTYPEABLE = "failed to create typed patch object"
+UNCONVERTIBLE = "failed to convert new object"
 
 
 class ApiError(Exception):
@@ -39,7 +41,9 @@ class ApiError(Exception):
     @property
     def permanent(self) -> bool:
         """Whether the request itself is wrong. A 403 or 404 is not permanent, since its cure sends no event."""
-        return self.status in (400, 413, 422) or (self.status == 500 and UNTYPEABLE in self.message)
+        if self.status == 500:
+            return UNTYPEABLE in self.message or UNCONVERTIBLE in self.message
+        return self.status in (400, 413, 422)
 
 
 class UnauthorizedError(ApiError):
@@ -87,6 +91,8 @@ def error_class(status: int, reason: str) -> type[ApiError]:
 def _remedy(status: int, message: str) -> str:
     if status == 401:
         return "; the server does not accept these credentials: renew them in the kubeconfig"
+    if status == 403 and "cannot set blockOwnerDeletion" in message:
+        return "; grant update on the finalizers subresource of the owner's kind"
     if status == 403 and " cannot " in message and " in API group " in message:
         return "; grant that permission with a Role or ClusterRole and a binding"
     return ""

@@ -261,3 +261,39 @@ def test_reads_follow_writes_while_the_watch_races_them(real):
     with ThreadPoolExecutor(4) as executor:
         assert list(executor.map(stale_reads, "abcd")) == [0] * 4
     assert "get configmaps" not in real.requests()
+
+
+def test_false_after_none_is_sent(real):
+    for value in (None, False):
+        result = real.client.apply(
+            deployment(real, securityContext={"allowPrivilegeEscalation": value, "runAsUser": 5})
+        )
+
+    [container] = result.object["spec"]["template"]["spec"]["containers"]
+    assert container["securityContext"] == {"allowPrivilegeEscalation": False, "runAsUser": 5}
+
+
+def test_a_value_that_the_server_cannot_parse_is_permanent_and_named(real):
+    wrong = {
+        "quantities": deployment(real, resources={"limits": {"cpu": "lots"}}),
+        "base64": real.new(SECRET, "s", data={"k": "!"}),
+    }
+
+    for cause, obj in wrong.items():
+        with pytest.raises(ApiError, match=cause) as caught:
+            real.client.apply(obj)
+        assert not is_transient(caught.value)
+
+
+def test_a_subresource_that_the_kind_lacks_is_named(real):
+    with pytest.raises(ApiError, match=r"ConfigMap \(v1\) has no status subresource"):
+        real.client.update_status(real.create(CONFIG_MAP, "a"))
+
+
+def test_an_owner_needs_a_right_that_the_error_names(real):
+    rules = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "create", "patch"]}]
+    role = Kind(ROLE.api_version, "ClusterRole").new(real.namespace, rules=rules)
+    client = Client.from_kubeconfig(real.plane.service_account("limited", role=role, namespace=real.namespace))
+
+    with pytest.raises(ForbiddenError, match="grant update on the finalizers subresource"):
+        client.apply(CONFIG_MAP.new("child"), owner=real.create(THING, "owner", spec={}))

@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from controllers.sandbox import ENV, POOL, crds
+from kit.objects import without_nulls
 from kit.testing import wait_for
 from tests.support.kinds import EVENT, ROOT, SECRET, load
 from tests.support.sandbox import Sandboxes, member, pod, template
@@ -149,7 +150,7 @@ def test_any_text_in_a_template_reaches_the_pool_and_then_rests(controller, boxe
     process = controller.running()
     boxes.until()
     process.terminate()
-    assert boxes.spec()["template"]["spec"] == stored["spec"]["template"]["spec"]
+    assert boxes.spec()["template"]["spec"] == without_nulls(stored["spec"]["template"]["spec"])
     before = controller.requests()
 
     process = controller.running()

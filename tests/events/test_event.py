@@ -47,3 +47,8 @@ def test_a_cyclic_chain_without_an_event_ends():
     first.__cause__ = caused(RuntimeError(), first)
 
     assert has_event(first) is None
+
+
+def test_an_eventful_error_needs_an_event():
+    with pytest.raises(TypeError, match="takes an Event"):
+        EventfulError("no", "InvalidSpec")

@@ -209,3 +209,10 @@ def test_stopping_gives_a_waiting_retry_one_last_try(recorder, sink):
     recorder.stop(timeout=60)
 
     assert sink.counts == [("it failed", 1)]
+
+
+def test_what_is_not_an_event_is_logged_and_stops_no_other(recorder, sink, caplog):
+    send(recorder, "Failed", FAILED)
+
+    assert sink.counts == [("it failed", 1)]
+    assert caplog.messages == ["record takes an object and an Event, not Object and str"]

@@ -48,7 +48,7 @@ class FakeWorld(World):
 
     def __init__(self, cluster):
         self.cluster = cluster
-        self.user = cluster.client()
+        self.user, self.install = cluster.client(), cluster.install
         self.restart()
 
     def restart(self, **options):
@@ -78,7 +78,7 @@ class RealWorld(World, ExitStack):
         ExitStack.__init__(self)
         self.plane = plane
         self.namespace = namespace
-        self.user = plane.client()
+        self.user, self.install = plane.client(), plane.install
         self.callback(self.user.close)
         self.user.create(Kind("v1", "Namespace").new(namespace))
         self.kubeconfig = plane.service_account(namespace, role=EVERYTHING)

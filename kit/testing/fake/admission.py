@@ -26,6 +26,9 @@ def admit(obj: Json, schema: Json) -> Object:
     for key, value in admitted.labels.items():
         if problem := label_problem(key, value):
             raise invalid("metadata.labels", problem)
+    for reference in admitted.owner_references:
+        if missing := [name for name in ("apiVersion", "kind", "name", "uid") if not reference.get(name)]:
+            raise invalid(f"metadata.ownerReferences.{missing[0]}", "must not be empty")
     if sum(bool(reference.get("controller")) for reference in admitted.owner_references) > 1:
         raise invalid("metadata.ownerReferences", "Only one reference can have Controller set to true")
     admitted["metadata"] = {name: value for name, value in admitted.metadata.items() if value not in ({}, [], "")}
@@ -47,7 +50,7 @@ def check_applicable(value: Any, schema: Json, path: str = "") -> None:
 
 
 def _has_type(value: Any, schema: Json) -> bool:
-    return "type" not in schema or type(value) in _TYPES[schema["type"]]
+    return "type" not in schema or (dict if isinstance(value, dict) else type(value)) in _TYPES[schema["type"]]
 
 
 def _admit(value: Any, schema: Json, path: str) -> Any:
@@ -80,6 +83,8 @@ def _problem(value: Any, schema: Json) -> str | None:
     if value not in schema.get("enum", [value]):
         return f"Unsupported value: supported values: {schema['enum']}"
     if type(value) in (int, float) and not schema.get("minimum", value) <= value <= schema.get("maximum", value):
+        return "is out of range"
+    if any(schema.get(f"exclusive{bound.title()}") and value == schema[bound] for bound in ("minimum", "maximum")):
         return "is out of range"
     if isinstance(value, str) and not re.search(schema.get("pattern", ""), value):
         return f"should match {schema['pattern']}"

@@ -14,7 +14,7 @@ from kit.objects import Object, deep_copy
 from kit.objects.codec import Json, decode, encode
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
-from kit.testing.fake.kinds import BUILT_IN, served_by
+from kit.testing.fake.kinds import BUILT_IN, OTHER_CORE, served_by
 from kit.testing.fake.reads import FakeStream, View, list_page
 from kit.testing.fake.refusals import NotModelledError, RefusedError
 from kit.testing.fake.storage import Storage, Stored
@@ -83,6 +83,8 @@ class FakeCluster:
             try:
                 if not plural:
                     return Response(200, encode(self._discover(api_version)))
+                if api_version == "v1" and plural in OTHER_CORE:
+                    raise NotModelledError(f"the fake cluster does not serve {plural}; use a ControlPlane")
                 if (served := self._served.get((api_version, plural))) is None:
                     raise RefusedError(404, "NotFound", "the server could not find the requested resource")
                 if subresource and not (subresource == "status" and served.has_status):
@@ -98,6 +100,11 @@ class FakeCluster:
             if each.kind.api_version == api_version
             for suffix in (("", "/status") if each.has_status else ("",))
         ]
+        group = api_version.rpartition("/")[0]
+        if api_version == "v1":
+            resources += [{"name": plural, "kind": kind, "namespaced": True} for plural, kind in OTHER_CORE.items()]
+        elif not resources and ("." not in group or group.endswith(".k8s.io")):
+            raise NotModelledError(f"the fake cluster does not serve the built-in {api_version}; use a ControlPlane")
         return {"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}
 
     def _act(self, verb: str, target: Target, request: Request) -> Response:

@@ -48,6 +48,20 @@ BUILT_IN = (
     _built_in("Namespace", "namespaces", namespaced=False),
     _built_in("Secret", "secrets", data=_TEXTS),
 )
+# Discovery lists these, so that using one is "not modelled" and not "no such kind".
+OTHER_CORE = {
+    f"{name.lower()}s": name
+    for name in (
+        "LimitRange",
+        "Node",
+        "PersistentVolume",
+        "PersistentVolumeClaim",
+        "Pod",
+        "ResourceQuota",
+        "Service",
+        "ServiceAccount",
+    )
+}
 
 
 def served_by(crd: Mapping[str, Any]) -> Iterator[Served]:

@@ -130,6 +130,8 @@ class Writes:
             raise conflict("the object has been modified; please apply your changes to the latest version")
         if old and given.uid not in ("", before.uid):
             raise invalid("metadata.uid", "field is immutable")
+        if before.deleting and set(given.metadata.get("finalizers") or ()) - set(before.metadata["finalizers"]):
+            raise invalid("metadata.finalizers", "no new finalizers can be added if the object is being deleted")
         if "stringData" in body:
             raise NotModelledError("the fake does not turn stringData into data; use data, or Client.apply")
 

@@ -8,7 +8,7 @@ from kit import Object, PermanentError, is_transient
 from kit.objects import owner_reference
 from kit.objects.codec import same
 from kit.runtime import ApiError, ConflictError, NotFoundError, NotOwnedError, TransportError
-from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET, THING
+from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET, THING, ThingStatus
 from tests.support.transports import about, intercept
 
 
@@ -272,3 +272,47 @@ def test_the_callers_object_is_not_changed(fake):
     fake.client.apply(child, owner=fake.create(CONFIG_MAP, "owner"))
 
     assert child == THING.new("a", spec={})
+
+
+def test_none_means_not_set(world):
+    apply(world, {"text": "x", "number": None})
+
+    result = world.client.apply(world.new(THING, "a", status=ThingStatus(phase="Up")), subresource="status")
+
+    assert result.object["status"] == {"phase": "Up"}
+    assert apply(world, {"text": None, "number": 0}).object["spec"] == {"number": 0}
+
+
+@pytest.mark.parametrize("ours", [{}, {"host": "ours"}], ids=["applied empty", "emptied by others"])
+def test_others_keys_in_a_map_of_ours_are_neither_extracted_nor_a_difference(world, ours):
+    live = apply(world, {"free": {"db": ours}}).object
+    live = world.user.patch(live, {"spec": {"free": {"db": {"host": "theirs", "port": 1}}}})
+    informer = cached(world)
+    since = len(world.calls())
+
+    for source in (live, informer.get("a", namespace=world.namespace)):
+        assert world.client.extract(source)["spec"] == {"free": {"db": {}}}
+    assert (apply(world, {"free": {"db": {}}}).changed, world.requests(since)) == (False, [])
+
+
+def test_taking_away_the_last_finalizer_is_a_change(world):
+    world.user.delete(
+        world.client.apply(world.new(THING, "a", spec={}, metadata={"finalizers": ["test.example/a"]})).object
+    )
+
+    assert (apply(world, {}).operation, world.find(THING, "a")) == ("updated", None)
+
+
+def test_a_partial_object_cannot_erase_the_rest(world):
+    world.client.apply(world.new(SECRET, "s", data={"k": "dg=="}))
+    caches = [world.informers.informer(SECRET, metadata_only=True), world.informers.informer(SECRET, transform=dict)]
+    world.start()
+
+    for [partial] in [
+        world.client.list(SECRET, namespace=world.namespace, metadata_only=True),
+        *(each.list() for each in caches),
+    ]:
+        with pytest.raises(PermanentError, match="update would erase the rest; use patch"):
+            world.client.update(partial.copy() | {"type": "Opaque"})
+        with pytest.raises(PermanentError, match="cannot extract"):
+            world.client.extract(partial)

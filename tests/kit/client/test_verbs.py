@@ -135,3 +135,15 @@ def test_a_missing_namespace_is_not_guessed(fake, verb):
 def test_half_a_surrogate_pair_is_a_permanent_error(fake):
     with pytest.raises(PermanentError, match=r"U\+D83D"):
         fake.client.create(fake.new(CONFIG_MAP, "a", data={"k": "\ud83d"}))
+
+
+def test_a_deleting_object_takes_no_new_finalizer_and_a_reference_must_be_whole(world):
+    held = world.create(THING, "a", spec={}, metadata={"finalizers": ["test.example/a"]})
+    world.user.delete(held)
+
+    for metadata in (
+        {"finalizers": ["test.example/a", "test.example/b"]},
+        {"ownerReferences": [{"name": "a", "uid": "u"}]},
+    ):
+        with pytest.raises(InvalidError, match=next(iter(metadata))):
+            world.client.patch(held, {"metadata": metadata})

@@ -33,6 +33,6 @@ def handler():
 def build(fake, handler):
     def build(**options):
         informer = fake.informers.informer
-        return ControllerKit(handler, fake.client, informer(handler.kind), [informer(CONFIG_MAP)], **options)
+        return ControllerKit(handler, fake.client, informer(handler.kind), [CONFIG_MAP], **options)
 
     return build

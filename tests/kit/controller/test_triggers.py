@@ -176,3 +176,10 @@ def test_a_trigger_from_outside_queues_its_key(fake, start, synced_by):
 )
 def test_keys_may_be_given_in_several_ways(given, keys):
     assert as_keys(given) == keys
+
+
+def test_a_cluster_scoped_object_has_one_key_however_it_is_named(fake, handler, start, synced_by):
+    handler.kind = GLOBAL_THING
+    start()
+
+    assert synced_by(fake.kits[0].enqueue([("default", "a"), "a"])) == ["a"]

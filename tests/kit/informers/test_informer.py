@@ -1,6 +1,11 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from kit import Client, InformerFactory, PermanentError
 from kit.runtime import CacheSyncError
+from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET, THING
 
 
@@ -173,3 +178,33 @@ def test_a_resync_replays_the_cache_at_the_shortest_period_with_no_request(fake,
         fake.settle()
 
     assert (heard, fake.calls()[since:]) == ([False, True], [])
+
+
+def test_a_read_treats_a_namespace_as_the_client_does(fake):
+    things, global_things = fake.informers.informer(THING), fake.informers.informer(GLOBAL_THING)
+    fake.create(GLOBAL_THING, "a", spec={})
+    fake.start()
+
+    assert global_things.get("a", namespace="default")
+    with pytest.raises(PermanentError, match="Thing 'a' needs a namespace"):
+        things.get("a")
+
+
+def test_a_start_during_a_stop_leaves_the_informers_running(fake):
+    informers, busy, release = InformerFactory(Client(fake.client.transport)), threading.Event(), threading.Event()
+    informer = informers.informer(THING)
+    informer.subscribe(lambda change: (busy.set(), release.wait(60)))
+    fake.create(THING, "a", spec={})
+    informers.start()
+    assert busy.wait(60)
+
+    with ThreadPoolExecutor() as executor:
+        executor.submit(informers.stop)
+        wait_for(lambda: informers._stopping.is_set())
+        starting = executor.submit(informers.start)
+        wait_for(lambda: starting.running() or starting.done())
+        release.set()
+    fake.create(THING, "b", spec={})
+
+    assert wait_for(lambda: informer.has_synced and informer.get("b", namespace="default"))
+    informers.stop()

@@ -115,3 +115,15 @@ def test_no_read_is_older_than_our_last_write_and_the_overlay_empties(steps):
         fake.settle()
     assert [each["data"]["n"] for each in informer.list()] == list(filter(None, history[-1:]))
     assert not informer._store._overlay._replies
+
+
+def test_a_deleted_object_stays_gone_while_the_watch_shows_it_leave_and_enter_the_selector(fake):
+    obj = fake.create(THING, "a", spec={}, metadata={"labels": {"in": "1"}})
+    informer = fake.informers.informer(THING, label_selector="in")
+    fake.start()
+    for value in (None, "1"):
+        fake.user.patch(obj, {"metadata": {"labels": {"in": value}}})
+
+    fake.client.delete(obj)
+
+    assert [informer.step() and informer.list() for _ in range(3)] == [[], [], []]

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 from kit import Kind
 from kit.objects import Int32, IntOrString, custom_resource_definition
+from kit.runtime import InvalidError
 from tests.support.kinds import Part
 
 KIND = Kind("schemas.example/v1", "Sample")
@@ -56,10 +57,12 @@ def test_a_struct_becomes_a_structural_schema():
     }
 
 
-def test_the_server_gives_the_defaults_that_the_type_gives(real):
-    real.plane.install(custom_resource_definition(KIND, plural="samples", spec=Spec))
+def test_the_server_gives_the_defaults_that_the_type_gives_and_holds_its_bounds(world):
+    world.install(custom_resource_definition(KIND, plural="samples", spec=Spec))
+    with pytest.raises(InvalidError, match="ratio"):
+        world.create(KIND, "a", spec={"imageName": "x", "ratio": 0})
 
-    stored = real.create(KIND, "a", spec={"imageName": "x"})
+    stored = world.create(KIND, "a", spec={"imageName": "x"})
 
     assert stored["spec"] == {
         "imageName": "x",

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from kit import ControllerHandler, ControllerKit
+from kit import ControllerHandler, ControllerKit, Kind
 from kit.testing import BinariesUnavailableError, NotModelledError, find_binaries, wait_for
 from tests.support.kinds import THING
 
@@ -59,3 +59,9 @@ def test_importing_starts_nothing_and_loads_no_more_than_it_needs(modules, unwan
     printed = subprocess.check_output([sys.executable, "-c", f"import logging, sys, threading, {modules}; {report}"])
 
     assert printed == b"False 1 []\n"
+
+
+@pytest.mark.parametrize("kind", [Kind("v1", "Pod"), Kind("apps/v1", "Deployment")], ids=str)
+def test_a_handler_that_writes_a_built_in_kind_which_the_fake_lacks_fails_the_test(fake, kind):
+    with pytest.raises(NotModelledError, match="use a ControlPlane"):
+        fake.informers.settle(kit_that(fake, lambda obj: fake.client.apply(kind.new("a"), owner=obj).changed))
