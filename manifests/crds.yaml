@@ -70,9 +70,11 @@ spec:
                     readinessProbe:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-map-type: atomic
                     config:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-map-type: atomic
                   required:
                   - name
                 x-kubernetes-list-type: map
@@ -268,9 +270,11 @@ spec:
                                     readinessProbe:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-map-type: atomic
                                     config:
                                       type: object
                                       x-kubernetes-preserve-unknown-fields: true
+                                      x-kubernetes-map-type: atomic
                                   required:
                                   - name
                                 x-kubernetes-list-type: map
@@ -302,9 +306,11 @@ spec:
                               networkPolicy:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-map-type: atomic
                               gateway:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
+                                x-kubernetes-map-type: atomic
                           config:
                             type: object
                             properties:
@@ -742,9 +748,11 @@ spec:
                     readinessProbe:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-map-type: atomic
                     config:
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
+                      x-kubernetes-map-type: atomic
                   required:
                   - name
                 x-kubernetes-list-type: map
@@ -776,9 +784,11 @@ spec:
               networkPolicy:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-map-type: atomic
               gateway:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-map-type: atomic
             required:
             - replicas
           status:

@@ -1,7 +1,7 @@
 """Keeps a controller with the wrong cluster id from deleting every pool."""
 
 from controllers.sandbox.fields import dig, segments
-from controllers.sandbox.status import Problem
+from controllers.sandbox.problems import Problem
 from kit import Object
 
 

@@ -6,13 +6,14 @@ from controllers.sandbox.fields import dig, segments, template_name
 from controllers.sandbox.guard import cluster_problem
 from controllers.sandbox.kinds import ENV, POOL, SECRET, TEMPLATE, Json
 from controllers.sandbox.pools import PoolSync
+from controllers.sandbox.problems import Problem
 from controllers.sandbox.pull_secret import PREFIX, image_pull_secret_exists, pull_secret_name
-from controllers.sandbox.status import READY, Problem, full_status, guarded_status
+from controllers.sandbox.status import READY, full_status, guarded_status, problems_of
 from events import Event
-from kit import ControllerHandler, ControllerKit, InformerFactory, Object, Result, Watch
+from kit import ControllerHandler, ControllerKit, InformerFactory, Object, Result, TransientError, Watch
 from kit.controller import generation_changed, labels_changed
 from kit.objects import find_condition, merge_patch_between
-from kit.runtime import ConflictError
+from kit.runtime import ApiError, ConflictError
 
 __all__ = ["SandboxHandler", "sandbox_kit"]
 
@@ -46,6 +47,7 @@ class SandboxHandler(ControllerHandler):
         self._secrets = informers.informer(SECRET, metadata_only=True, transform=_name_only) if pull_secret else None
         self._envs.add_index("template", template_name)
         self._envs.add_index("member", _member_keys)
+        self._refusals: dict[str, str] = {}
         self.need_periodic_sync = bool(self._envs.resync_period)
 
     def predicate(self, old: Object, new: Object) -> bool:
@@ -81,16 +83,20 @@ class SandboxHandler(ControllerHandler):
         if event := work.event:
             log.info("%s: %s", env, event.message)
             self.recorder.record(env, event)
-        self._warn(env, [outcome.problem for outcome in outcomes if outcome.problem])
+        self._warn(env, problems_of(outcomes))
+        error = _worst(work.errors)
+        self._warn_of_refusal(env, error)
         try:
             wrote = self._write_status(env, full_status(env, self._cluster_id, outcomes, self._client.clock.time()))
-        except Exception as error:
-            if not work.errors:
+        except Exception:
+            if error is None:
                 raise
-            work.errors.append(error)
-        if work.errors:
-            raise _worst(work.errors)
+        if error is not None:
+            raise error
         return Result(wrote or event is not None, event=None)
+
+    def on_gone(self, namespace: str, name: str) -> None:
+        self._refusals.pop(f"{namespace}/{name}", None)
 
     def _has_secret(self, env: Object) -> bool:
         name = pull_secret_name(env.name)
@@ -104,6 +110,16 @@ class SandboxHandler(ControllerHandler):
                 log.warning("%s: %s: %s", env, *problem)
                 self.recorder.record(env, Event("Warning", *problem))
 
+    def _warn_of_refusal(self, env: Object, error: Exception | None) -> None:
+        """A write that is being retried has no place in the status. It is told once, and not at each retry."""
+        refusal = error.__cause__ if isinstance(error, TransientError) else error
+        if error is None:
+            self._refusals.pop(env.key, None)
+        elif isinstance(refusal, ApiError) and not isinstance(refusal, ConflictError):
+            if self._refusals.get(env.key) != refusal.message:
+                self.recorder.record(env, Event("Warning", "PoolWriteFailed", f"{refusal}; it is being retried"))
+            self._refusals[env.key] = refusal.message
+
     def _write_status(self, env: Object, status: Json) -> bool:
         patch = merge_patch_between(env.get("status") or {}, status)
         if not patch:
@@ -114,9 +130,9 @@ class SandboxHandler(ControllerHandler):
         return True
 
 
-def _worst(errors: list[Exception]) -> Exception:
+def _worst(errors: list[Exception]) -> Exception | None:
     """The one to report. A conflict is routine, and must not hide another."""
-    return next((error for error in errors if not isinstance(error, ConflictError)), errors[0])
+    return min(errors, key=lambda error: isinstance(error, ConflictError), default=None)
 
 
 def _member_keys(env: Object) -> list[str]:

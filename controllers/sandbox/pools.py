@@ -3,17 +3,15 @@
 from controllers.sandbox.fields import dig, is_snapshot, template_name
 from controllers.sandbox.kinds import HASH_LABEL, Json
 from controllers.sandbox.members import keeps_live_values, new_pool, with_live_values
-from controllers.sandbox.status import Outcome, Problem
+from controllers.sandbox.problems import Problem
+from controllers.sandbox.status import Outcome
 from controllers.sandbox.validation import RenderError
 from events import Event
-from kit import Client, Object, is_transient
+from kit import Client, Object, TransientError, is_transient
 from kit.controller import SUCCESS_SYNCED
 from kit.informers import Lister
 from kit.objects import is_owned_by
 from kit.runtime import ApiError, NotOwnedError
-
-# So that one member's long value cannot push the others out of the Ready condition.
-_MESSAGE_LENGTH = 600
 
 
 class PoolSync:
@@ -37,15 +35,13 @@ class PoolSync:
             self._sync(outcome)
         except NotOwnedError:
             outcome.pool = self._live(member)  # the cache has now heard of it
-            outcome.problem = _problem(
-                outcome, "PoolNotOwned", "a SandboxPool of that name exists and is not this env's"
-            )
+            outcome.problem = Problem("PoolNotOwned", "a SandboxPool of that name exists and is not this env's")
         except Exception as error:
             if is_transient(error):
                 self.errors.append(error)
             else:
-                cause = error.message if isinstance(error, ApiError) else error
-                outcome.problem = outcome.problem or _problem(outcome, "PoolRejected", f"its pool was refused: {cause}")
+                cause = _explanation(error)
+                outcome.problem = outcome.problem or Problem("PoolRejected", f"its pool was refused: {cause}")
         return outcome
 
     def delete(self, pool: Object) -> None:
@@ -54,7 +50,8 @@ class PoolSync:
             if not pool.deleting and self._client.delete(pool, resource_version=pool.resource_version):
                 self._changes.append(f"deleted pool {pool.name}")
         except Exception as error:
-            self.errors.append(error)
+            # Even a refusal is retried: no member is left whose status could tell of it.
+            self.errors.append(error if is_transient(error) else TransientError(error))
 
     @property
     def event(self) -> Event | None:
@@ -87,12 +84,12 @@ class PoolSync:
     def _build(self, outcome: Outcome) -> Object | None:
         if self._template is None and not is_snapshot(outcome.member):
             cause = f'SandboxTemplate "{template_name(self._env)}" does not exist'
-            outcome.problem = _problem(outcome, "TemplateNotFound", cause)
+            outcome.problem = Problem("TemplateNotFound", cause)
             return None
         try:
             return new_pool(self._env, self._template, outcome.member, self._has_pull_secret)
         except RenderError as error:
-            outcome.problem = _problem(outcome, "RenderFailed", str(error))
+            outcome.problem = Problem("RenderFailed", str(error))
             return None
 
     def _scale_only(self, outcome: Outcome, live: Object) -> None:
@@ -118,8 +115,11 @@ class PoolSync:
         self._changes.append(change)
 
 
-def _problem(outcome: Outcome, reason: str, cause: str) -> Problem:
-    message = f'member "{outcome.name}": {cause}'
-    if len(message) > _MESSAGE_LENGTH:
-        message = f"{message[: _MESSAGE_LENGTH // 2]} ... {message[-_MESSAGE_LENGTH // 2 :]}"
-    return Problem(reason, message)
+def _explanation(error: Exception) -> str:
+    if not isinstance(error, ApiError):
+        return str(error)
+    # The server lists causes in a random order, and a message that changes would be written and recorded each time.
+    causes = sorted(
+        f"{each['field']}: {each['message']}" for each in error.causes if each.get("field") and "message" in each
+    )
+    return "; ".join(causes) or error.message

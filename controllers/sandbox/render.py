@@ -9,9 +9,9 @@ from controllers.sandbox.images import is_image_reference
 from controllers.sandbox.kinds import ENV, POOL, Json
 from controllers.sandbox.pull_secret import stamp
 from controllers.sandbox.revision import revision_hash
-from controllers.sandbox.validation import RenderError
+from controllers.sandbox.validation import RenderError, check_timeouts
 from kit import Object
-from kit.objects import deep_copy, owner_reference, parse_duration
+from kit.objects import deep_copy, owner_reference
 
 DEFAULT_MAX_UNAVAILABLE = "20%"
 _COPIED_OVERRIDES = ("podCreationImagePolicy", *TIMEOUTS, "networkPolicy", "gateway")
@@ -81,7 +81,7 @@ def merge_owned_map_keys(dst: dict[str, str] | None, desired: Mapping[str, str] 
 
 def _spec(env: Object, template: Object, member: Json) -> Json:
     overrides = dig(env, "spec", "overrides") or {}
-    spec = {name: value for name in BODY if (value := dig(template, "spec", name)) is not None}
+    spec = {name: value for name in BODY if (value := dig(template, "spec", name)) not in (None, [])}
     spec |= {name: overrides[name] for name in _COPIED_OVERRIDES if overrides.get(name) not in (None, "")}
     spec["replicas"] = dig(member, "spec", "replicas")
     spec["templateName"] = template.name
@@ -99,11 +99,7 @@ def _spec(env: Object, template: Object, member: Json) -> Json:
         container_for("overrides.image")["image"] = image
     if (resources := dig(member, "config", "inlineResources")) is not None:
         container_for("config.inlineResources")["resources"] = deep_copy(resources)
-    for name in TIMEOUTS:
-        try:
-            parse_duration(spec.get(name, "0"))
-        except ValueError as error:
-            raise RenderError(f"overrides.{name}: {error}") from None
+    check_timeouts(spec, "overrides")
     if overrides.get("volumes"):
         raise RenderError("overrides.volumes is not supported, and a pool without its mounts would be worse than none")
     return spec

@@ -2,23 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from controllers.sandbox.fields import dig, main_container, template_name
 from controllers.sandbox.kinds import TEMPLATE_VERSION_ANNOTATION, Json
+from controllers.sandbox.problems import Problem, summarise
 from kit import Object
 from kit.objects import deep_copy, is_owned_by, set_condition, timestamp, without_nulls
 
 READY = "Ready"
 TEMPLATE_CONSISTENT = "TemplateConsistent"
 _INT32_MAX = 2**31 - 1
-
-
-class Problem(NamedTuple):
-    """Why an env is not ready. It waits for a change, and is not retried."""
-
-    reason: str
-    message: str
 
 
 @dataclass
@@ -32,6 +25,10 @@ class Outcome:
     @property
     def name(self) -> str:
         return str(self.member["name"])
+
+
+def problems_of(outcomes: list[Outcome]) -> list[Problem]:
+    return summarise((each.name, each.problem) for each in outcomes if each.problem)
 
 
 def guarded_status(env: Object, problem: Problem, now: float) -> Json:
@@ -110,7 +107,7 @@ def _clusters(entries: list[Json], cluster_id: str, observed: list[Json], now: f
 def _unready(cluster_id: str, outcomes: list[Outcome], observed: list[Json]) -> Problem | None:
     if not outcomes:
         return Problem("NoMembers", f'spec.clusters has no members for the local cluster "{cluster_id}"')
-    if problems := [each.problem for each in outcomes if each.problem]:
+    if problems := problems_of(outcomes):
         return Problem(problems[0].reason, "; ".join(problem.message for problem in problems))
     for each in observed:
         if each["state"] != "Active":

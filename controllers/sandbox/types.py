@@ -14,6 +14,8 @@ Duration = Annotated[str, Meta(description="A Go duration, such as 90s or 1h30m.
 ImagePolicy = Literal["PoolDefaultImage", "IdleImage"]
 Conditions = Annotated[list[Condition], list_by("type")]
 Texts = dict[str, str]
+# Copied into pools as one value. Merged by key, a map that is emptied would become null, and hand edits would stay.
+Whole = Annotated[Schemaless, ATOMIC]
 
 
 class _Fields(Struct, rename="camel", kw_only=True):
@@ -28,8 +30,8 @@ class Runtime(_Fields, kw_only=True):
     protocol: str = "TCP"
     description: str | None = None
     log_dir: str | None = None
-    readiness_probe: Schemaless | None = None
-    config: Schemaless | None = None
+    readiness_probe: Whole | None = None
+    config: Whole | None = None
 
 
 class _Body(_Fields, kw_only=True):
@@ -64,16 +66,15 @@ class TemplateStatus(_Fields, kw_only=True):
 class MemberPoolSpec(_Body, kw_only=True):
     """With containers in its template, a frozen snapshot of the pool. Otherwise only replicas is used."""
 
-    # Atomic, so that a field which is added there by hand is undone too.
-    template: Annotated[Schemaless, ATOMIC] | None = None
+    template: Whole | None = None
     replicas: Count | None = None
     template_name: str | None = None
     pod_creation_image_policy: ImagePolicy = "IdleImage"
     default_startup_timeout: Duration | None = None
     default_idle_timeout: Duration | None = None
     max_unavailable: IntOrString | None = None
-    network_policy: Schemaless | None = None
-    gateway: Schemaless | None = None
+    network_policy: Whole | None = None
+    gateway: Whole | None = None
 
 
 class PoolSpec(MemberPoolSpec, kw_only=True):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from controllers.sandbox.fields import dig, main_container
+from controllers.sandbox.fields import TIMEOUTS, dig, main_container
 from kit import Object, PermanentError
-from kit.objects import label_problem, name_problem
+from kit.objects import label_problem, name_problem, parse_duration
 
 # The parts of the schemaless Pod template that the render edits.
 _SHAPES = {
@@ -33,6 +33,15 @@ def validate(spec: Mapping[str, Any] | None) -> None:
         raise RenderError(f'idleImage "{idle_image}" must differ from the image of the main container, "{image}"')
 
 
+def check_timeouts(spec: Mapping[str, Any], source: str) -> None:
+    """The CRD takes any string, but whoever reads the pool needs a duration."""
+    for name in TIMEOUTS:
+        try:
+            parse_duration(spec.get(name, "0"))
+        except ValueError as error:
+            raise RenderError(f"{source}.{name}: {error}") from None
+
+
 def validate_pool(pool: Object) -> None:
     """`validate`, and what else would make the pool useless or the API server refuse it."""
     spec = pool.get("spec")
@@ -42,6 +51,7 @@ def validate_pool(pool: Object) -> None:
             raise RenderError(f"{path} must be a {'map' if shape is dict else 'list'}")
     if main_container(spec) is None:
         raise RenderError("template.spec.containers has no container")
+    check_timeouts(pool["spec"], "spec")
     if problem := name_problem(pool.name):
         raise RenderError(f"the member's name {problem}")
     for key, value in pool.labels.items():

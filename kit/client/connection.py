@@ -118,7 +118,8 @@ class _HttpStream:
 
 def _translate(error: HTTPError, server: str) -> TransportError:
     if isinstance(error, ProtocolError):
-        return TransportError(f"lost the connection to the API server at {server}", dropped=True)
+        hint = "; should the kubeconfig's server start with https?" if server.startswith("http:") else ""
+        return TransportError(f"lost the connection to the API server at {server}{hint}", dropped=True)
     if isinstance(error, SSLError):
         problem, remedy = str(error), "the kubeconfig's server and certificates"
     elif isinstance(error, NewConnectionError):

@@ -129,15 +129,15 @@ def test_a_broken_env_warns_once_rests_and_heals_while_others_go_on(real, contro
     boxes.until()
 
 
-def test_a_pool_that_the_server_refuses_is_named_with_the_field(controller, boxes):
-    controller.running()
+def test_a_pool_that_the_server_refuses_is_named_with_the_field_once(controller, boxes):
     boxes.add_template()
+    boxes.add_env(member(config={"annotations": {f"bad key {number}": "x" for number in range(6)}}), member("n"))
 
-    boxes.add_env(member(config={"annotations": {"not a key": "x"}}), member("n"))
+    controller.running("--resync-period=1s").until_logged("nothing to change", times=2)
 
     boxes.until("PoolRejected")
-    assert "not a key" in wait_for(lambda: dict(boxes.warnings()).get("PoolRejected"))
-    assert boxes.pool("n")
+    assert "metadata.annotations" in wait_for(lambda: dict(boxes.warnings()).get("PoolRejected"))
+    assert (bool(boxes.pool("n")), controller.requests()["patch sandboxenvs/status"]) == (True, 1)
 
 
 def test_any_text_in_a_template_reaches_the_pool_and_then_rests(controller, boxes):

@@ -279,3 +279,27 @@ def test_other_clusters_status_stays_but_not_their_claim_to_be_local(world, boxe
 
     boxes.until()
     assert [each["clusterID"] for each in boxes.env()["status"]["clusters"]] == ["far", "local"]
+
+
+def test_an_emptied_map_is_copied_as_it_is_and_a_key_added_by_hand_is_undone(world, boxes, ready):
+    full = {"gateway": {"a": 1}, "networkPolicy": {"egress": {"a": 1}}}
+    pool = ready(overrides=full, template={"runtimes": [{"name": "r", "config": {"a": 1}}]})
+    world.user.patch(pool, {"spec": {"networkPolicy": {"allowAll": True}}})
+
+    boxes.edit_env(overrides={"gateway": {"a": None}, "networkPolicy": {"egress": {"a": None}}})
+    boxes.edit_template(runtimes=[{"name": "r", "config": {}}])
+
+    emptied = {
+        "gateway": {},
+        "networkPolicy": {"egress": {}},
+        "runtimes": [{"name": "r", "config": {}, "protocol": "TCP"}],
+    }
+    assert world.until(lambda: {name: boxes.spec()[name] for name in emptied} == emptied)
+
+
+def test_an_envs_team_label_reaches_its_pool(world, boxes, ready):
+    ready()
+
+    world.user.patch(boxes.env(), {"metadata": {"labels": {"scheduling.navix.sh/team": "a"}}})
+
+    assert world.until(lambda: boxes.pool().labels.get("scheduling.navix.sh/team")) == "a"

@@ -227,6 +227,12 @@ def test_validate_refuses(spec, problem):
             "template.spec.imagePullSecrets must be a list",
         ),
         (env(), template(template=pod() | {"metadata": []}), member(), "template.metadata must be a map"),
+        (
+            env(),
+            None,
+            member(spec={"idleImage": "i", "template": pod(), "defaultIdleTimeout": "x"}),
+            "spec.defaultIdle",
+        ),
         (env(), template(), member("Not_A_Name"), "the member's name 'Not_A_Name'"),
         (env(name="e" * 64), template(), member(), f"of label {ENV_LABEL}"),
         (env(), template(), member(config={"labels": {"a b": ""}}), "the label key 'a b'"),

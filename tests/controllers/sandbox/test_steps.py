@@ -92,14 +92,21 @@ def test_an_env_that_is_being_deleted_gets_no_writes(fake, stepped, pool):
     assert fake.requests(since) == []
 
 
-@pytest.mark.parametrize("failure", [status(500), status(403), TransportError("down")], ids=repr)
-def test_one_pools_failure_stops_no_other_and_is_retried(fake, stepped, mocker, clock, failure):
+@pytest.mark.parametrize(
+    ("failure", "warnings"),
+    [
+        (status(403, message="over quota"), [("PoolWriteFailed", "over quota (HTTP 403); it is being retried")]),
+        (TransportError("down"), []),
+    ],
+    ids=["403", "no answer"],
+)
+def test_one_pools_failure_stops_no_other_and_is_retried(fake, stepped, mocker, clock, failure, warnings):
     intercept(mocker, fake.client, lambda request: request.path.endswith("sandboxpools/m"), failure, failure)
     stepped.add_template()
     stepped.add_env(member(), member("n"))
 
     stepped.until("Missing")
-    assert (stepped.pool(), bool(stepped.pool("n")), stepped.warnings()) == (None, True, [])
+    assert (stepped.pool(), bool(stepped.pool("n")), stepped.warnings()) == (None, True, warnings)
 
     clock.advance(1)
     stepped.until()
@@ -189,3 +196,113 @@ def test_the_snapshot_time_moves_only_with_the_rest_of_its_entry(fake, stepped, 
         times.append(stepped.env()["status"]["clusters"][0]["lastSnapshotTime"])
 
     assert times == ["2026-01-01T00:00:00Z", "2026-01-01T00:00:20Z"]
+
+
+def test_a_refused_delete_is_told_once_and_retried_until_it_works(fake, stepped, pool, mocker, clock):
+    intercept(mocker, fake.client, about("sandboxpools", "DELETE"), *[status(422, message="policy says no")] * 3)
+    since = len(fake.calls())
+    stepped.set_members()
+
+    for _ in range(4):
+        fake.settle()
+        clock.advance(1)
+
+    assert (stepped.pool(), [reason for reason, _ in stepped.warnings()]) == (None, ["PoolWriteFailed"])
+    assert "patch events" not in fake.requests(since)
+
+
+def test_a_wide_failure_is_one_warning_that_hides_no_later_one(stepped):
+    stepped.add_env(*(member(f"m{number}") for number in range(30)), overrides={"image": "Bad Image"})
+    stepped.until("TemplateNotFound")
+
+    stepped.add_template()
+    stepped.until("RenderFailed")
+
+    assert [reason for reason, _ in stepped.warnings()] == ["TemplateNotFound", "RenderFailed"]
+    assert stepped.warnings()[0][1] == 'members "m0", "m1", "m2", and 27 more: SandboxTemplate "default" does not exist'
+
+
+def test_ready_has_the_first_failing_members_reason_and_a_bounded_message(fake, stepped):
+    fake.create(POOL, "taken", spec={"replicas": 1})
+    stepped.add_template()
+    stepped.add_env(member("taken"), *(member(f"{number}_" * 500) for number in range(100)))
+
+    stepped.until("PoolNotOwned")
+
+    assert len(stepped.env()["status"]["conditions"][0]["message"]) < 4000
+
+
+def test_secrets_are_only_ever_asked_for_as_metadata(fake, mocker):
+    sent = [intercept(mocker, fake.client, about("secrets"), method=method) for method in ("request", "stream")]
+
+    fake.start(sandbox_kit(fake.informers))
+
+    assert ["as=PartialObjectMetadata" in request.accept for [request] in sent] == [True, True]
+
+
+def test_an_owned_pool_that_no_member_names_is_deleted_even_without_the_controller_mark(fake, stepped, pool):
+    fake.create(
+        POOL,
+        "stray",
+        spec={"replicas": 1},
+        metadata={"ownerReferences": [pool.owner_references[0] | {"controller": False}]},
+    )
+
+    fake.settle()
+
+    assert stepped.pool("stray") is None
+
+
+def test_status_that_another_writer_has_just_added_is_not_overwritten(fake, stepped, pool, clock):
+    stepped.set_members(member(replicas=3))
+    fake.informers.deliver()
+    conditions = stepped.env()["status"]["conditions"]
+    fake.user.patch(
+        stepped.env(),
+        {"status": {"conditions": [*conditions, conditions[0] | {"type": "Theirs"}]}},
+        subresource="status",
+    )
+
+    fake.kits[0].step()
+    clock.advance(1)
+
+    stepped.until()
+    assert stepped.env()["status"]["conditions"][-1]["type"] == "Theirs"
+
+
+def test_a_terminating_pool_is_not_written(fake, stepped, pool):
+    fake.user.patch(pool, {"metadata": {"finalizers": ["test.example/hold"]}})
+    fake.user.delete(pool)
+
+    stepped.set_members(member(replicas=3))
+
+    stepped.until("Missing")
+    assert stepped.spec()["replicas"] == 2
+
+
+def test_a_held_pool_keeps_its_template_name_and_policies_but_a_snapshot_is_never_held(fake, stepped):
+    def frozen(image):
+        return member("frozen", spec={"idleImage": "idle:0", "template": pod(image)})
+
+    stepped.add_template()
+    fake.user.create(template("other"))
+    stepped.add_env(member(), frozen("old:1"), overrides={"updateStrategy": {"autoUpdate": False}})
+    fake.settle()
+    before = stepped.spec()
+
+    stepped.edit_env(
+        templateRef={"name": "other"}, overrides={"podCreationImagePolicy": "PoolDefaultImage", "networkPolicy": {}}
+    )
+    stepped.set_members(member(), frozen("old:2"))
+    fake.settle()
+
+    assert (stepped.spec(), stepped.spec("frozen")["template"]) == (before, pod("old:2"))
+
+
+def test_a_pool_without_replicas_has_no_rollout(fake, stepped, pool):
+    fake.user.patch(pool, {"status": {"updateRevision": "b", "currentRevision": "a"}}, subresource="status")
+    stepped.set_members(member(replicas=0))
+
+    stepped.until()
+
+    assert stepped.condition("TemplateConsistent") == "TemplatesMatch"

@@ -1,0 +1,42 @@
+"""Why an env is not ready, in words of a bounded length."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_SHOWN = 3
+_CAUSE_LENGTH = 600
+
+
+class Problem(NamedTuple):
+    """It waits for a change, and is not retried."""
+
+    reason: str
+    message: str
+
+
+def summarise(failures: Iterable[tuple[str, Problem]]) -> list[Problem]:
+    """From members' names and problems to one problem for each reason, the first member's first.
+
+    A Warning for each member would use up the spam filter's allowance, and hide the next mistake.
+    """
+    names: dict[str, dict[str, list[str]]] = {}
+    for name, (reason, cause) in failures:
+        names.setdefault(reason, {}).setdefault(cause, []).append(name)
+    return [
+        Problem(reason, _some([_sentence(members, cause) for cause, members in causes.items()], "; "))
+        for reason, causes in names.items()
+    ]
+
+
+def _sentence(members: list[str], cause: str) -> str:
+    listed = _some([f'"{_shortened(name, 253)}"' for name in members], ", ")
+    return f"member{'s' * (len(members) > 1)} {listed}: {_shortened(cause, _CAUSE_LENGTH)}"
+
+
+def _some(parts: list[str], separator: str) -> str:
+    rest = [f"and {len(parts) - _SHOWN} more"] if len(parts) > _SHOWN else []
+    return separator.join(parts[:_SHOWN] + rest)
+
+
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[: length // 2]} ... {text[-length // 2 :]}"
