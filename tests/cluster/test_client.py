@@ -123,7 +123,8 @@ def test_an_object_too_deep_for_python_stops_no_other(real, caplog):
     real.create(THING, "plain", spec={"text": '[{"' * 300})
 
     assert real.until(lambda: seen.get("plain"))["spec"]["text"] == '[{"' * 300
-    assert (list(seen), caplog.text.count("nested too deeply")) == (["plain"], 2)
+    for name in ("listed", "watched"):  # newer Pythons can read it
+        assert (name in seen) != (f"/{name} is ignored, since its fields are nested too deeply" in caplog.text)
     assert all(real.user.delete(real.new(THING, name)) for name in ("listed", "watched"))
 
 

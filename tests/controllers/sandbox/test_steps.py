@@ -6,7 +6,7 @@ from controllers.sandbox import POOL
 from controllers.sandbox.handler import sandbox_kit
 from kit.runtime import TransportError
 from tests.support.kinds import SECRET
-from tests.support.sandbox import member, pod, template
+from tests.support.sandbox import member, pod, segment, template
 from tests.support.transports import about, intercept, status
 
 
@@ -306,3 +306,18 @@ def test_a_pool_without_replicas_has_no_rollout(fake, stepped, pool):
     stepped.until()
 
     assert stepped.condition("TemplateConsistent") == "TemplatesMatch"
+
+
+@pytest.mark.parametrize("why", ["its old segment is gone", "it has no pools"])
+def test_an_env_may_move_to_another_cluster_id_if(fake, stepped, pool, why):
+    emptied = [] if why == "its old segment is gone" else [segment()]
+    if emptied:
+        stepped.set_members()
+        fake.settle()
+    stepped.edit_env(clusters=[*emptied, segment(member("n"), cluster="new")])
+
+    fake.restart()
+    fake.start(sandbox_kit(fake.informers, local_cluster_id="new"))
+
+    stepped.until()
+    assert ([each["clusterID"] for each in stepped.env()["status"]["clusters"]], stepped.pool()) == (["new"], None)
