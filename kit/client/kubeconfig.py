@@ -4,6 +4,7 @@ Files are merged and checked here, and the official loader gets just the chosen 
 `current-context` where kubectl takes the first, and its errors quote whole entries, tokens included.
 """
 
+import ipaddress
 import logging
 import os
 import ssl
@@ -146,6 +147,8 @@ def _configure(cluster: _Entry, user: _Entry) -> Any:
     if not (token.isascii() and token.isprintable()):
         raise user.error("the token has a line break or another character that a header cannot carry")
     _check_certificates(configuration, cluster, user)
+    if "proxy-url" not in cluster.content and _is_loopback(urlsplit(configuration.host).hostname):
+        configuration.proxy = None  # as in Go, the environment's proxy is not for this machine
     return configuration
 
 
@@ -180,6 +183,13 @@ def _server(cluster: _Entry) -> str:
     except ValueError:
         pass
     raise cluster.error("server must be a URL such as https://host:6443")
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def _check_certificates(configuration: Any, cluster: _Entry, user: _Entry) -> None:

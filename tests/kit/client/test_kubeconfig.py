@@ -89,3 +89,14 @@ def test_with_no_kubeconfig_and_no_pod_it_says_where_it_looked(monkeypatch):
 
     with pytest.raises(ConfigError, match="/nowhere/config does not exist"):
         Client.from_kubeconfig()
+
+
+@pytest.mark.parametrize(
+    ("host", "proxied"), [("a.invalid", True), ("127.0.0.1", False), ("[::1]", False), ("localhost", False)]
+)
+def test_the_environments_proxy_is_not_used_for_loopback(write, monkeypatch, host, proxied):
+    monkeypatch.setenv("https_proxy", "http://proxy.invalid")
+
+    configuration = load_configuration(write(config(cluster={"server": f"https://{host}:6443"})), None)
+
+    assert bool(configuration.proxy) == proxied
