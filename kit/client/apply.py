@@ -13,7 +13,7 @@ from kit.client.discovery import ApiResource
 from kit.objects import Object, deep_copy, is_owned_by, without_nulls
 from kit.objects.codec import Json, encode
 from kit.objects.managed_fields import applied_entries, applied_fields, is_applied, owned_part
-from kit.objects.object import IDENTITY, SECRET
+from kit.objects.object import SECRET, identity_of
 from kit.objects.owners import set_controller
 from kit.runtime import ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
 
@@ -140,7 +140,7 @@ def extract(live: Object, manager: str, subresource: str) -> Object:
         # Taking that for "nothing is ours" would make the apply that follows remove everything.
         raise PermanentError(f"cannot extract from {live}: it must come whole from the client or from an informer")
     owned = deep_copy(owned_part(live, applied_fields(live, manager, subresource)))
-    owned.setdefault("metadata", {}).update({name: live.metadata[name] for name in IDENTITY if name in live.metadata})
+    owned.setdefault("metadata", {}).update(identity_of(live))
     return Object({"apiVersion": live["apiVersion"], "kind": live["kind"]} | owned)
 
 

@@ -83,13 +83,11 @@ class Triggers:
             return True
 
     def _owner(self, obj: Object) -> str | None:
-        reference, kind = controller_of(obj), self._primary.kind
-        if reference is None or (reference["apiVersion"].rpartition("/")[0], reference["kind"]) != (
-            kind.group,
-            kind.name,
-        ):
+        reference, kind, cache = controller_of(obj), self._primary.kind, self._primary._store
+        if reference is None:
             return None
-        cache = self._primary._store
+        if (reference["apiVersion"].rpartition("/")[0], reference["kind"]) != (kind.group, kind.name):
+            return None
         if cache.resource.namespaced and not obj.namespace:
             return None
         key = cache.resource.key(obj.namespace, reference["name"])

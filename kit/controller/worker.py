@@ -5,7 +5,7 @@ import logging
 from events import Event, EventRecorder, has_event
 from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, ControllerHandler, Result
 from kit.objects import Object
-from kit.objects.object import IDENTITY, split_key
+from kit.objects.object import identity_of, split_key
 from kit.runtime import ConflictError, PermanentError, is_transient
 from kit.runtime.current import syncing
 from kit.runtime.errors import is_expected
@@ -84,6 +84,4 @@ class Worker:
 
 
 def _identity(obj: Object) -> Object:
-    metadata = obj.get("metadata") or {}
-    identity = {name: metadata.get(name) for name in IDENTITY}
-    return Object(apiVersion=obj.get("apiVersion"), kind=obj.get("kind"), metadata=identity)
+    return Object(apiVersion=obj.get("apiVersion"), kind=obj.get("kind"), metadata=identity_of(obj))

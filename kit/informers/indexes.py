@@ -11,8 +11,11 @@ log = logging.getLogger(__name__)
 IndexFunction = Callable[[Object], Iterable[str] | str | None]
 
 
-def owner_uids(obj: Object) -> list[str]:
-    return [reference["uid"] for reference in obj.owner_references]
+# Each is built when it is first asked for, since few informers need it.
+BUILT_IN: dict[str, IndexFunction] = {
+    "namespace": lambda obj: obj.namespace,
+    "owner": lambda obj: [reference["uid"] for reference in obj.owner_references],
+}
 
 
 class Index:

@@ -9,7 +9,7 @@ from kit.informers.record import Record
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
 from kit.objects.codec import TooDeepError, encode
 from kit.objects.managed_fields import applied_entries
-from kit.objects.object import IDENTITY, Applied
+from kit.objects.object import Applied, identity_of
 from kit.objects.selectors import Selector
 
 log = logging.getLogger(__name__)
@@ -73,5 +73,5 @@ class Selection:
             return trimmed
         # Whatever the transform drops, the object can still be named, owned and written to.
         result = Object(self._transform(trimmed.copy()), apiVersion=obj["apiVersion"], kind=obj["kind"])
-        result["metadata"] = result.metadata | {name: metadata[name] for name in IDENTITY if name in metadata}
+        result["metadata"] = result.metadata | identity_of(obj)
         return result

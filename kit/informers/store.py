@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from kit.client import ApiResource
 from kit.informers.change import Change
-from kit.informers.indexes import Index, IndexFunction, owner_uids
+from kit.informers.indexes import BUILT_IN, Index, IndexFunction
 from kit.informers.overlay import Overlay, ordinal
 from kit.informers.record import Record
 from kit.informers.selection import Selection
@@ -28,7 +28,6 @@ class Store:
         self._overlay = Overlay()
         # What reads see: `_watched` through `_overlay`. The indexes follow this one.
         self._visible: dict[str, Record] = {}
-        self._namespaces: dict[str, set[str]] = {}
         self._indexes: dict[str, Index] = {}
         self._lists_at: int | None = None
 
@@ -86,7 +85,8 @@ class Store:
 
     def add_index(self, name: str, function: IndexFunction) -> None:
         with self._lock:
-            if name == "namespace" or (name in self._indexes and self._indexes[name].function != function):
+            taken = self._indexes[name].function if name in self._indexes else BUILT_IN.get(name, function)
+            if taken != function:
                 raise ValueError(f"the {self.selection.kind.name} informer already has another index named {name!r}")
             if name not in self._indexes:
                 self._indexes[name] = index = Index(name, function)
@@ -96,12 +96,10 @@ class Store:
     def records(self, index: str | None = None, value: str = "") -> list[Record]:
         """In the order of their keys."""
         with self._lock:
-            if index == "owner":
-                self.add_index(index, owner_uids)  # built when first asked for, since few informers need it
+            if index in BUILT_IN:
+                self.add_index(index, BUILT_IN[index])
             if index is None:
                 keys = sorted(self._visible)
-            elif index == "namespace":
-                keys = sorted(self._namespaces.get(value, ()))
             elif index in self._indexes:
                 keys = self._indexes[index].keys(value)
             else:
@@ -151,15 +149,10 @@ class Store:
 
     def _refresh(self, key: str) -> None:
         before, now = self._visible.get(key), self._overlay.visible(key, self._watched.get(key))
-        namespace = split_key(key)[0]
-        if now is not None:
+        if now is None:
+            self._visible.pop(key, None)
+        else:
             self._visible[key] = now
-            self._namespaces.setdefault(namespace, set()).add(key)
-        elif before is not None:
-            del self._visible[key]
-            self._namespaces[namespace].discard(key)
-            if not self._namespaces[namespace]:
-                del self._namespaces[namespace]
         if before != now:
             for index in self._indexes.values():
                 index.put(key, now)

@@ -21,7 +21,7 @@ def applied_entries(obj: Object) -> tuple[Applied, ...] | None:
         if entry.get("operation") == "Apply" and "fieldsV1" in entry:
             others = [each.get("fieldsV1") or {} for each in entries if each is not entry]
             fields = encode(_with_shared_maps_marked(entry["fieldsV1"], others))
-            found.append(Applied(entry.get("manager", ""), entry.get("subresource", ""), entry["apiVersion"], fields))
+            found.append(Applied(entry.get("manager", ""), entry.get("subresource", ""), fields))
     return tuple(found)
 
 

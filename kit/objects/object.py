@@ -15,9 +15,6 @@ from kit.runtime import PermanentError
 
 T = TypeVar("T")
 
-# The fields of `metadata` that say which object this is, and which state of it.
-IDENTITY = ("name", "namespace", "uid", "resourceVersion")
-
 _NONE: Mapping[str, str] = MappingProxyType({})  # read-only, since a write to it would be lost
 _API_VERSION = re.compile(r"(?:[a-z0-9][a-z0-9.-]*/)?[a-z][a-z0-9-]*")
 
@@ -64,7 +61,6 @@ class Applied(NamedTuple):
 
     manager: str
     subresource: str
-    api_version: str
     fields: bytes
 
 
@@ -167,6 +163,12 @@ def as_object(value: Any) -> Object:
     if not isinstance(plain, dict):
         raise TypeError(f"expected a Kubernetes object, not a {type(value).__name__}")
     return Object(plain)
+
+
+def identity_of(obj: Mapping[str, Any]) -> Json:
+    """The fields of `metadata` that say which object this is, and which state of it."""
+    metadata = obj.get("metadata") or {}
+    return {name: metadata[name] for name in ("name", "namespace", "uid", "resourceVersion") if name in metadata}
 
 
 def join_key(namespace: str | None, name: str) -> str:
