@@ -84,7 +84,7 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
         plane.install(*crds())
         client, pools = plane.client(), envs * members
         client.apply(yaml.safe_load((MANIFESTS / "samples/template.yaml").read_bytes()))
-        kubeconfig = plane.service_account(ACCOUNT, role=yaml.safe_load((MANIFESTS / "role.yaml").read_bytes()))
+        kubeconfig = plane.service_account(ACCOUNT, role=yaml.safe_load((MANIFESTS / "base/role.yaml").read_bytes()))
         with ThreadPoolExecutor(4) as executor:
             list(executor.map(lambda number: client.create(new_env(number, members)), range(envs)))
         version = client.list(ENV, metadata_only=True).resource_version

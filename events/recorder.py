@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from events.correlator import Correlator, Occurrence, Subject
@@ -81,20 +81,23 @@ class EventRecorder:
             self._unsent = None
         return True
 
-    def start(self) -> None:
-        """Send in the background."""
+    def start(self, spawn: Callable[[Callable[[], None]], threading.Thread] | None = None) -> None:
+        """Send in the background. `spawn`, if given, starts the thread."""
         self._stopping = False
         if self._thread is None or not self._thread.is_alive():
-            self._thread = threading.Thread(target=self._run, name="events", daemon=True)
-            self._thread.start()
+            self._thread = (spawn or _spawn)(self._run)
 
     def stop(self, timeout: float = 5.0) -> None:
-        """Give each waiting Event one attempt, and wait at most `timeout` seconds for that."""
+        """Give each waiting Event one attempt. Those whose turn has not come in `timeout` seconds are dropped."""
         with self._changed:
             self._stopping = True
             self._changed.notify()
         if self._thread is not None:
             self._thread.join(timeout)
+            with self._changed:
+                if self._queue:
+                    log.warning("dropped %d Events that were not sent in time", len(self._queue))
+                    self._queue.clear()
 
     def _run(self) -> None:
         while True:
@@ -124,3 +127,9 @@ class EventRecorder:
             about = event["involvedObject"]
             log.warning("dropped Event %s on %s %r: %s", event["reason"], about.get("kind"), about.get("name"), error)
         return True
+
+
+def _spawn(target: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=target, name="events", daemon=True)
+    thread.start()
+    return thread

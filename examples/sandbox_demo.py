@@ -116,13 +116,13 @@ def on_real_cluster(plane: ControlPlane) -> Iterator[Story]:
     plane.install(*crds())
     plane.start_controllers()
     client = plane.client()
-    kubeconfig = plane.service_account(ACCOUNT, role=load("role.yaml"))
+    kubeconfig = plane.service_account(ACCOUNT, role=load("base/role.yaml"))
     log = kubeconfig.with_name("sandbox-controller.log")
     say(f"Starting sandbox-controller --kubeconfig {kubeconfig}")
     command = [sys.executable, "-m", "controllers.sandbox", f"--kubeconfig={kubeconfig}", "--local-cluster-id=local"]
     with log.open("wb") as output, subprocess.Popen(command, stderr=output) as controller:
         try:
-            print(f"It has only the rights of manifests/role.yaml, and logs to {log}")
+            print(f"It has only the rights of manifests/base/role.yaml, and logs to {log}")
             yield Story(client, wait_for)
         except TimeoutError as error:
             raise click.ClickException(f"{error}. The controller's log:\n{log.read_text()}") from None

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from kit.client import Client
     from kit.controller import ControllerHandler, ControllerKit, Result, Watch
     from kit.informers import InformerFactory
+    from kit.manager import Manager, manager_options
     from kit.objects import Kind, Object
     from kit.runtime import PermanentError, TransientError, is_transient
 
@@ -16,16 +17,18 @@ __all__ = [
     "ControllerKit",
     "InformerFactory",
     "Kind",
+    "Manager",
     "Object",
     "PermanentError",
     "Result",
     "TransientError",
     "Watch",
     "is_transient",
+    "manager_options",
 ]
 
 # Lowest layer first, so that asking for `Kind` imports no client.
-_PACKAGES = ("runtime", "objects", "client", "informers", "controller")
+_PACKAGES = ("runtime", "objects", "client", "informers", "controller", "manager")
 
 
 def __getattr__(name: str) -> Any:

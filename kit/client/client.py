@@ -16,12 +16,14 @@ from kit.objects.codec import encode
 from kit.objects.object import as_object
 from kit.objects.selectors import Selector
 from kit.runtime import ApiError, Clock, GoneError, NotFoundError, PermanentError, TransportError, current_sync
+from kit.runtime.bucket import TokenBucket
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 DEFAULT_FIELD_MANAGER = "controller-kit"
+BURST = 30
 PAGE = 500
 # How much longer than the server's own limit a watch may stay silent before it is taken for dead.
 WATCH_GRACE = 10
@@ -42,16 +44,29 @@ class ObjectList(list[T]):
 class Client:
     """Safe to share among threads. An object may be a dict, an `Object` or a model of the official client.
 
-    `timeout` is in seconds, and covers a request with all its retries.
+    `timeout` is in seconds, and covers a request with all its retries. With `qps`, requests other than watches wait
+    so that at most `burst` go at once and then that many a second. `namespace` is only there to be read: no verb
+    falls back on it.
     """
 
-    def __init__(self, transport: Transport, *, clock: Clock | None = None, timeout: float = 30.0) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        *,
+        clock: Clock | None = None,
+        timeout: float = 30.0,
+        qps: float | None = None,
+        burst: int = BURST,
+        namespace: str = "default",
+    ) -> None:
         if not 0 < timeout < float("inf"):
             raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}")
         self.transport = transport
         self.clock = clock or Clock()
+        self.namespace = namespace
         self._caches = Caches()
-        self._sender = Sender(transport, self.clock, timeout)
+        limit = TokenBucket(qps, burst, clock=self.clock) if qps else None
+        self._sender = Sender(transport, self.clock, timeout, limit)
         self._discovery = Discovery(self._sender)
         self._applier = Applier(
             self._caches, lambda obj: self.get(obj.kind, obj.name, namespace=obj.namespace), self._send_apply
@@ -59,17 +74,26 @@ class Client:
 
     @classmethod
     def from_kubeconfig(
-        cls, path: str | os.PathLike[str] | None = None, *, context: str | None = None, timeout: float = 30.0
+        cls,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        context: str | None = None,
+        timeout: float = 30.0,
+        qps: float | None = None,
+        burst: int = BURST,
     ) -> Self:
         """With no path: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account. Makes no request."""
         # The official client takes a third of a second to import, which tests on the fake cluster need not pay.
         from kit.client.connection import HttpTransport
-        from kit.client.kubeconfig import load_configuration
+        from kit.client.credentials import Credentials
+        from kit.client.kubeconfig import find_profile
 
-        return cls(HttpTransport(load_configuration(path, context)), timeout=timeout)
+        profile = find_profile(path, context)
+        transport = HttpTransport(Credentials(profile, Clock()))
+        return cls(transport, timeout=timeout, qps=qps, burst=burst, namespace=profile.namespace)
 
     def close(self) -> None:
-        """Close its connections. It cannot be used afterwards."""
+        """Close its idle connections."""
         self.transport.close()
 
     def resource(self, kind: Kind) -> ApiResource:

@@ -1,15 +1,18 @@
 """The transport to a real cluster: raw bytes through the official client's connection pool."""
 
 import contextlib
+import ssl
 import threading
-import time
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import unquote, urlencode, urlsplit
 
 import urllib3
+from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
-from urllib3.exceptions import HTTPError, NewConnectionError, ProtocolError, SSLError
+from urllib3.exceptions import HTTPError, NewConnectionError, ProtocolError, ProxyError, SSLError
 
+from kit.client.access import Access, Route
+from kit.client.credentials import Credentials
 from kit.client.transport import Request, Response
 from kit.runtime import VERSION, ConfigError, TransportError
 
@@ -17,29 +20,17 @@ CONNECT_TIMEOUT = 10.0
 # Only connections that were once needed at the same time are kept, so a high limit costs nothing.
 KEPT_CONNECTIONS = 256
 CHUNK = 1 << 16
-# Asking the official client for the token is what refreshes it. That is slow, and may run an exec plugin each time.
-CREDENTIALS_REUSE = 5.0
 
 
 class HttpTransport:
-    def __init__(self, configuration: Any) -> None:
-        configuration.keep_alive = True
-        configuration.connection_pool_maxsize = KEPT_CONNECTIONS
-        self._configuration = configuration
-        self._credentials_lock = threading.Lock()
-        self._credentials: dict[str, str] = {}
-        self._credentials_until = 0.0
+    def __init__(self, credentials: Credentials) -> None:
+        self._credentials = credentials
+        self._switching = threading.Lock()
         try:
-            self._pools: urllib3.PoolManager = RESTClientObject(configuration).pool_manager
-        except (HTTPError, ImportError) as error:
-            raise ConfigError(f"the proxy cannot be used ({type(error).__name__}); SOCKS needs PySocks") from None
-        url = urlsplit(configuration.host)
-        self._server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-        # With no proxy, going straight to the host's pool saves parsing the whole URL for every request.
-        direct = type(self._pools) is urllib3.PoolManager
-        self._host_pool = self._pools.connection_from_url(self._server)
-        self._urlopen = self._host_pool.urlopen if direct else self._pools.urlopen
-        self._prefix = url.path if direct else self._server + url.path
+            self._pool = _Pool(credentials.current().route)
+        except (HTTPError, ValueError) as error:
+            raise ConfigError(f"the server's or the proxy's URL cannot be used ({type(error).__name__})") from None
+        self.host = self._pool.server.partition("://")[2]
 
     def request(self, request: Request) -> Response:
         return self._send(request, streaming=False)
@@ -48,19 +39,19 @@ class HttpTransport:
         return self._send(request, streaming=True)
 
     def close(self) -> None:
-        self._host_pool.close()
-        self._pools.clear()
+        self._pool.close_idle()
 
     def _send(self, request: Request, *, streaming: bool) -> Response:
-        headers = {"Accept": request.accept, "User-Agent": f"controller-kit/{VERSION}", **self._authorization()}
-        if request.body is not None:
-            headers["Content-Type"] = request.content_type
+        access = self._credentials.current()
+        pool = self._pool_for(access.route)
+        if request.before_sending is not None:
+            request.before_sending()
         try:
-            reply = self._urlopen(
+            reply = pool.urlopen(
                 request.method,
-                self._prefix + request.path + (f"?{urlencode(request.query)}" if request.query else ""),
+                pool.prefix + request.path + (f"?{urlencode(request.query)}" if request.query else ""),
                 body=request.body,
-                headers=headers,
+                headers=_headers(request, access),
                 retries=False,  # urllib3 would repeat a PUT or DELETE whose first attempt may have landed
                 redirect=False,
                 timeout=urllib3.Timeout(connect=min(CONNECT_TIMEOUT, request.timeout), read=request.timeout),
@@ -68,34 +59,83 @@ class HttpTransport:
             )
             wanted = {name: reply.headers[name] for name in ("retry-after", "warning") if name in reply.headers}
             if streaming and reply.status == 200:
-                return Response(reply.status, headers=wanted, stream=_HttpStream(reply, self._server))
-            return Response(reply.status, reply.data, wanted)
+                return Response(reply.status, headers=wanted, stream=_HttpStream(reply, pool))
+            body = reply.data
         except HTTPError as error:
-            raise _translate(error, self._server) from error
+            if isinstance(error, SSLError):
+                self._credentials.replace(access)  # either side's certificate may have been rotated
+            raise pool.failed(error) from error
+        reauthenticated = reply.status == 401 and self._credentials.replace(access)
+        return Response(reply.status, body, wanted, reauthenticated=reauthenticated)
 
-    def _authorization(self) -> dict[str, str]:
-        with self._credentials_lock:
-            if time.monotonic() >= self._credentials_until:
-                self._credentials = self._refreshed_credentials()
-                self._credentials_until = time.monotonic() + CREDENTIALS_REUSE
-            return self._credentials
+    def _pool_for(self, route: Route) -> "_Pool":
+        with self._switching:
+            if self._pool.route is not route and self._pool.route != route:
+                self._pool.close_idle()  # the busy ones end with the last reference to their pool
+                self._pool = _Pool(route)
+            return self._pool
 
-    def _refreshed_credentials(self) -> dict[str, str]:
-        try:
-            setting = self._configuration.auth_settings().get("BearerToken")
-        except Exception as error:
-            raise TransportError(f"the credentials could not be refreshed ({type(error).__name__})") from None
-        value = setting["value"].strip() if setting else ""
-        if not (value.isascii() and value.isprintable()):
-            # http.client's own complaint would quote the token.
-            raise TransportError("the refreshed token has a character that a header cannot carry")
-        return {"Authorization": value} if value else {}
+
+def _headers(request: Request, access: Access) -> Any:
+    headers = [("Accept", request.accept), ("User-Agent", f"controller-kit/{VERSION}"), *access.headers]
+    if request.body is not None:
+        headers.append(("Content-Type", request.content_type))
+    plain = dict(headers)
+    return plain if len(plain) == len(headers) else urllib3.HTTPHeaderDict(headers)  # slower, but a name may repeat
+
+
+class _Pool:
+    """The connections of one route."""
+
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        url = urlsplit(route.server)
+        self.server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        pools: urllib3.PoolManager = RESTClientObject(_configuration(route)).pool_manager
+        if url.scheme == "https":
+            pools.connection_pool_kw["ssl_context"] = route.tls
+        self._host_pool = pools.connection_from_url(self.server)
+        # With no proxy, going straight to the host's pool saves parsing the whole URL for every request.
+        direct = type(pools) is urllib3.PoolManager
+        self.urlopen = self._host_pool.urlopen if direct else pools.urlopen
+        self.prefix = url.path if direct else self.server + url.path
+
+    def close_idle(self) -> None:
+        if idle := self._host_pool.pool:
+            with idle.mutex:
+                for connection in filter(None, idle.queue):
+                    connection.close()
+
+    def failed(self, error: HTTPError) -> TransportError:
+        # Whatever silenced or broke this connection has likely done the same to the idle ones. Finding that out by
+        # one timeout for each would cost a leader its Lease.
+        self.close_idle()
+        return _translate(error, self.server)
+
+
+def _configuration(route: Route) -> Any:
+    configuration = Configuration(host=route.server, proxy=route.proxy or "", no_proxy=route.no_proxy)
+    configuration.keep_alive = True
+    configuration.connection_pool_maxsize = KEPT_CONNECTIONS
+    configuration.verify_ssl = not route.insecure
+    configuration.tls_server_name = route.server_name
+    proxy = urlsplit(route.proxy or "")
+    if proxy.username and proxy.scheme in ("http", "https"):
+        login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
+        configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login.encode().decode("latin-1"))
+    if proxy.scheme == "https":
+        configuration.proxy_ssl_context = tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.load_default_certs()
+        if route.authority:
+            tls.load_verify_locations(cadata=route.authority.decode("ascii", errors="ignore"))
+    return configuration
 
 
 class _HttpStream:
-    def __init__(self, reply: urllib3.BaseHTTPResponse, server: str) -> None:
+    def __init__(self, reply: urllib3.BaseHTTPResponse, pool: _Pool) -> None:
         self._reply = reply
-        self._server = server
+        self._pool = pool
+        self._closed = False
         self._chunks = reply.stream(CHUNK)
         self._reading = threading.Lock()
 
@@ -104,9 +144,10 @@ class _HttpStream:
             try:
                 return next(self._chunks, b"")
             except HTTPError as error:
-                raise _translate(error, self._server) from error
+                raise (TransportError("the stream was closed") if self._closed else self._pool.failed(error)) from error
 
     def close(self) -> None:
+        self._closed = True
         # Only `shutdown` wakes a reader in another thread. It raises if the response has ended.
         with contextlib.suppress(ValueError, RuntimeError, OSError):
             self._reply.shutdown()
@@ -127,6 +168,8 @@ def _translate(error: HTTPError, server: str) -> TransportError:
         remedy = "that it is running and that the kubeconfig's server is right"
     elif isinstance(error, urllib3.exceptions.TimeoutError):
         problem, remedy = "no answer in time", "the network and the kubeconfig's server"
+    elif isinstance(error, ProxyError):
+        problem, remedy = f"the proxy failed: {error.original_error}", "the proxy settings"
     else:
         problem, remedy = type(error).__name__, "the proxy settings and the kubeconfig's server"
     return TransportError(f"cannot reach the API server at {server}: {problem}; check {remedy}")

@@ -1,4 +1,4 @@
-"""Sends one request: its deadline, the retries that are safe, and the server's warnings."""
+"""Sends one request: its deadline, the rate limit, the write fence, the safe retries and the server's warnings."""
 
 import dataclasses
 import functools
@@ -6,7 +6,7 @@ import logging
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from tenacity import RetryCallState, Retrying, retry_if_exception
 
@@ -14,41 +14,80 @@ from kit.client.failures import error_from_response
 from kit.client.transport import Request, Response, Stream, Transport
 from kit.objects.codec import decode
 from kit.runtime import ApiError, Clock, TransportError
+from kit.runtime.bucket import TokenBucket
 
 log = logging.getLogger(__name__)
 
 RETRIES = 10
 DROPPED_WAIT = 1.0
+_READS = ("GET", "HEAD")
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)+)"')
 
 
+class RequestObserver(Protocol):
+    def attempted(self, method: str, status: int | None, seconds: float, *, retry: bool) -> None:
+        """One attempt has ended. `status` is `None` if no answer came."""
+
+
 class Sender:
-    def __init__(self, transport: Transport, clock: Clock, timeout: float) -> None:
+    def __init__(self, transport: Transport, clock: Clock, timeout: float, limit: TokenBucket | None) -> None:
+        # A manager sets these two. The fence is called before each attempt to write, and raises to forbid it.
+        self.fence: Callable[[], None] | None = None
+        self.observer: RequestObserver | None = None
         self._transport = transport
         self._clock = clock
         self._timeout = timeout
+        self._limit = limit
         self._warn_once = functools.lru_cache(maxsize=1024)(lambda text: log.warning("the API server warns: %s", text))
 
     def send(self, request: Request) -> Response:
         """The successful response. The timeout spans all attempts, and the server is told of it."""
+        self._wait_for_turn()
+        deadline = self._clock.monotonic() + self._timeout
 
-        def attempt(remaining: float) -> Response:
+        def attempt(retry: bool) -> Response:
+            if retry:
+                self._wait_for_turn()
+            fence = None if request.method in _READS else self.fence
+            if fence is not None:
+                fence()
+            remaining = max(deadline - self._clock.monotonic(), 0.001)
             query = {**request.query, "timeout": f"{math.ceil(remaining)}s"}
-            return self._transport.request(dataclasses.replace(request, query=query, timeout=remaining))
+            timed = dataclasses.replace(request, query=query, timeout=remaining, before_sending=fence)
+            return self._observed(self._transport.request, timed, retry)
 
-        return self._with_retries(request, attempt)
+        return self._with_retries(request, attempt, deadline)
 
     def open(self, request: Request) -> Stream:
-        stream = self._with_retries(request, lambda _: self._transport.stream(request)).stream
+        attempt = functools.partial(self._observed, self._transport.stream, request)
+        stream = self._with_retries(request, attempt, self._clock.monotonic() + self._timeout).stream
         if stream is None:
             raise TransportError(f"the answer to {request.path} is not a stream")
         return stream
 
-    def _with_retries(self, request: Request, attempt: Callable[[float], Response]) -> Response:
-        deadline = self._clock.monotonic() + self._timeout
+    def _wait_for_turn(self) -> None:
+        if self._limit is not None and (delay := self._limit.next_delay("")):
+            self._clock.sleep(delay)
 
-        def checked_attempt() -> Response:
-            response = attempt(max(deadline - self._clock.monotonic(), 0.001))
+    def _observed(self, send: Callable[[Request], Response], request: Request, retry: bool) -> Response:
+        if self.observer is None:
+            return send(request)
+        began = self._clock.monotonic()
+        try:
+            response = send(request)
+        except TransportError:
+            self.observer.attempted(request.method, None, self._clock.monotonic() - began, retry=retry)
+            raise
+        self.observer.attempted(request.method, response.status, self._clock.monotonic() - began, retry=retry)
+        return response
+
+    def _with_retries(self, request: Request, attempt: Callable[[bool], Response], deadline: float) -> Response:
+        """`attempt` is told whether it is a retry."""
+
+        def checked_attempt(retry: bool) -> Response:
+            response = attempt(retry)
+            if response.reauthenticated:
+                response = attempt(True)
             for text in _WARNING.findall(response.headers.get("warning", "")):
                 self._warn_once(re.sub(r"\\(.)", r"\1", text))
             if not 200 <= response.status < 300:
@@ -57,14 +96,14 @@ class Sender:
 
         # Setting tenacity up costs a tenth of a request, so that waits for a first failure.
         try:
-            return checked_attempt()
+            return checked_attempt(False)
         except (ApiError, TransportError) as error:
             first_failure = [error]
 
         def next_attempt() -> Response:
             if first_failure:
                 raise first_failure.pop()
-            return checked_attempt()
+            return checked_attempt(True)
 
         def wait(state: RetryCallState) -> float:
             return _safe_wait(request, state.outcome.exception() if state.outcome else None) or 0.0

@@ -1,6 +1,6 @@
 """The one seam between the kit and a cluster, real or fake."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -9,7 +9,10 @@ JSON = "application/json"
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """`path` is already percent-encoded; `query` is not. `timeout` limits each wait for the server, in seconds."""
+    """`path` is already percent-encoded; `query` is not. `timeout` limits each wait for the server, in seconds.
+
+    A transport that may wait before it sends, as for credentials, then calls `before_sending`, which may raise.
+    """
 
     method: str
     path: str
@@ -18,6 +21,7 @@ class Request:
     content_type: str = JSON
     accept: str = JSON
     timeout: float = 30.0
+    before_sending: Callable[[], None] | None = field(default=None, repr=False, compare=False)
 
 
 class Stream(Protocol):
@@ -32,12 +36,16 @@ class Stream(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Response:
-    """Header names are in lower case. A successful `Transport.stream` has `stream` in place of `body`."""
+    """Header names are in lower case. A successful `Transport.stream` has `stream` in place of `body`.
+
+    `reauthenticated` comes with a 401: the transport now has other credentials, so one more attempt is worth it.
+    """
 
     status: int
     body: bytes = field(default=b"", repr=False)
     headers: Mapping[str, str] = field(default_factory=dict)
     stream: Stream | None = None
+    reauthenticated: bool = False
 
 
 class Transport(Protocol):

@@ -1,24 +1,19 @@
 """Informers, a work queue, workers and an Event recorder around one handler."""
 
-import logging
-import threading
 from collections.abc import Iterable
-from contextlib import ExitStack
 
 from events import EventRecorder
 from kit.client import Client
 from kit.client.sink import ClientSink
 from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
-from kit.controller.stopping import Stopping
+from kit.controller.runner import Runner
 from kit.controller.triggers import Triggers
 from kit.controller.worker import Worker
 from kit.informers import Informer
 from kit.informers.factory import SYNC_TIMEOUT
 from kit.objects import Kind
 from kit.workqueue import RateLimiter, WorkQueue
-
-log = logging.getLogger(__name__)
 
 FIELD_MANAGER_LENGTH = 128
 
@@ -45,11 +40,11 @@ class ControllerKit:
         handler.recorder, handler.informer = self.event_recorder, informer
         self._queue = WorkQueue(rate_limiter=rate_limiter, clock=client.clock)
         self._triggers = Triggers(handler, self._queue, informer, controlled_informers)
-        self._worker = Worker(handler, self._queue, self.event_recorder)
+        self._worker = Worker(handler, self._queue, self.event_recorder, client.clock)
         self._factories = list(dict.fromkeys(each.factory for each in self._triggers.informers))
-        self._stopping = Stopping()
-        self._has_run = False
-        self._fatal: BaseException | None = None
+        self._client = client
+        self._runner: Runner | None = None
+        self._stopped = False
 
     def enqueue(self, key: Keys) -> None:
         """Ask for a sync, from any thread: of `"namespace/name"`, `(namespace, name)`, an object, or several."""
@@ -74,55 +69,25 @@ class ControllerKit:
     def run(self, workers: int = 1, *, cache_sync_timeout: float = SYNC_TIMEOUT) -> None:
         """Start the informers, wait for their caches, and work until SIGTERM, SIGINT or `stop`.
 
-        Running syncs finish before it returns. Raises `CacheSyncError` if the caches do not fill in time.
+        Running syncs finish before it returns. Raises `CacheSyncError` if the caches do not fill in time, and
+        `RunError` if a thread dies. A `Manager` does the same with leader election, probes and metrics.
         """
-        if workers < 1:
-            raise ValueError(f"workers must be at least 1, not {workers}")
-        if self._has_run:
-            raise RuntimeError(f"the kit of {self.handler.agent_name} has already run; build a new one")
-        self._has_run = True
-        with self._stopping.on_signals(), ExitStack() as stack:
-            self.event_recorder.start()
-            stack.callback(self.event_recorder.stop)
-            for factory in self._factories:
-                factory.start()
-                stack.callback(factory.stop)
-            for factory in self._factories:
-                if not factory.wait_for_sync(cache_sync_timeout, give_up=lambda: self._stopping.requested):
-                    return
-            if not self._triggers.connected:
-                self._triggers.connect()
-            stack.callback(self._triggers.disconnect)
-            self._work(workers)
-        if self._fatal is not None:
-            raise self._fatal
+        runner = Runner(self._client.clock, cache_sync_timeout=cache_sync_timeout, grace_period=None)
+        runner.add(self, workers=workers)
+        runner.run()
 
     def stop(self) -> None:
-        """Make `run` return, from any thread. It does not wait for that."""
-        self._stopping.request()
+        """Make `run`, or its manager's, return. Callable from any thread; it does not wait."""
+        self._stopped = True
+        if self._runner is not None:
+            self._runner.stop()
 
-    def _work(self, workers: int) -> None:
-        name = self.handler.agent_name
-        threads = [threading.Thread(target=self._take_keys, name=f"{name}-{n}", daemon=True) for n in range(workers)]
-        try:
-            for thread in threads:
-                thread.start()
-            log.info("%s is running with %d worker%s", name, workers, "s" * (workers > 1))
-            self._stopping.wait()
-            log.info("%s is stopping", name)
-        finally:
-            self._queue.drain()
-        for thread in threads:
-            thread.join()
-
-    def _take_keys(self) -> None:
-        try:
-            while not self._stopping.requested and (key := self._queue.get()) is not None:
-                self._worker.process(key)
-        except BaseException as error:
-            # Such as `sys.exit` in a sync. Going on with one worker fewer would hide it.
-            self._fatal = error
-            self.stop()
+    def _claim(self, runner: Runner) -> None:
+        if self._runner is not None:
+            raise RuntimeError(f"the kit of {self.handler.agent_name} has already run or has a manager; build another")
+        self._runner = runner
+        if self._stopped:
+            runner.stop()
 
 
 def _check(handler: ControllerHandler, informer: Informer) -> None:

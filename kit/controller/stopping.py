@@ -1,5 +1,6 @@
 """A request to stop that a signal handler can make."""
 
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -17,13 +18,15 @@ class Stopping:
 
     def request(self) -> None:
         self.requested = True
+        self.wake()
+
+    def wake(self) -> None:
         self._wake.put(None)
 
-    def wait(self) -> None:
-        while not self.requested:
-            # A signal that lands on another thread does not interrupt the wait; its handler runs when this one wakes.
-            with suppress(Empty):
-                self._wake.get(timeout=0.5)
+    def wait(self, timeout: float) -> None:
+        """Until a request, a `wake` or the timeout. A signal that lands on another thread is handled only then."""
+        with suppress(Empty):
+            self._wake.get(timeout=timeout)
 
     @contextmanager
     def on_signals(self) -> Iterator[None]:
@@ -32,9 +35,13 @@ class Stopping:
             yield
             return
 
-        def handle(*_: object) -> None:
-            for number in SIGNALS:
-                signal.signal(number, signal.SIG_DFL)
+        signalled = False
+
+        def handle(number: int, _: object) -> None:
+            nonlocal signalled
+            if signalled:
+                os._exit(128 + number)  # the default action would do nothing to a container's first process
+            signalled = True
             self.request()
 
         earlier = {number: signal.signal(number, handle) for number in SIGNALS}

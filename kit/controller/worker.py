@@ -1,23 +1,31 @@
 """One sync, and what follows from its outcome."""
 
 import logging
+from typing import Protocol
 
 from events import Event, EventRecorder, has_event
 from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, ControllerHandler, Result
+from kit.controller.running import RunningSyncs
 from kit.objects import Object
 from kit.objects.object import identity_of, split_key
-from kit.runtime import ConflictError, PermanentError, is_transient
-from kit.runtime.current import syncing
+from kit.runtime import Clock, ConflictError, PermanentError, is_transient
 from kit.runtime.errors import is_expected
 from kit.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
 
 
-class Worker:
-    """Holds no state of its own, so any number of threads can share one."""
+class SyncObserver(Protocol):
+    def ended(self, outcome: Result | Exception, seconds: float) -> None: ...
 
-    def __init__(self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder) -> None:
+
+class Worker:
+    """Any number of threads can share one."""
+
+    def __init__(self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
+        self.running = RunningSyncs(handler.agent_name, clock)
+        self.observer: SyncObserver | None = None
+        self._clock = clock
         self._handler = handler
         self._cache = handler.informer._store
         self._queue = queue
@@ -26,27 +34,35 @@ class Worker:
 
     def process(self, key: str) -> Exception | None:
         """Sync a key that was taken from the queue, and hand it back. Returns the error, if the sync failed."""
-        subject = None
         try:
             if "/" in key and not self._cache.resource.namespaced:
                 # Two spellings of one key would let two workers have the same object.
                 self._queue.add(split_key(key)[1])
                 return None
-            with syncing(self._handler.agent_name, key):
-                try:
-                    obj = self._handler.custom_resource_instance(*split_key(key))
-                    if obj is None:
-                        self._handler.on_gone(*split_key(key))
-                        self._queue.forget(key)
-                    else:
-                        subject = _identity(obj)  # taken now, since the handler may change its copy
-                        self._succeeded(key, subject, self._sync(obj))
-                except Exception as error:
-                    self._failed(key, subject, error)
-                    return error
-            return None
+            began = self._clock.monotonic()
+            with self.running.track(key):
+                outcome = self._handle(key)
+            if self.observer is not None:
+                self.observer.ended(outcome, self._clock.monotonic() - began)
+            return outcome if isinstance(outcome, Exception) else None
         finally:
             self._queue.done(key)
+
+    def _handle(self, key: str) -> Result | Exception:
+        subject = None
+        try:
+            obj = self._handler.custom_resource_instance(*split_key(key))
+            if obj is None:
+                self._handler.on_gone(*split_key(key))
+                self._queue.forget(key)
+                return Result()
+            subject = _identity(obj)  # taken now, since the handler may change its copy
+            result = self._sync(obj)
+            self._succeeded(key, subject, result)
+        except Exception as error:
+            self._failed(key, subject, error)
+            return error
+        return result
 
     def _sync(self, obj: Object) -> Result:
         outcome = self._handler.sync(obj)

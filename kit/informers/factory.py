@@ -3,15 +3,16 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Self
 
 from kit.client import Client
 from kit.informers.informer import Informer
 from kit.informers.selection import Selection, Transform
-from kit.objects import Kind
+from kit.objects import Kind, LabelSelector
 from kit.objects.selectors import Selector
 from kit.runtime import CacheSyncError
+from kit.runtime.threads import Threads
 
 log = logging.getLogger(__name__)
 
@@ -19,28 +20,41 @@ SYNC_TIMEOUT = 120.0
 REPORT_PERIOD = 10.0
 
 
-class InformerFactory:
-    """`namespace` and `resync_period` (in seconds) are the defaults of its informers.
+Namespaces = str | Iterable[str] | None
 
-    As a context manager, it starts them, waits until they have synced, and stops them.
+
+class InformerFactory:
+    """`namespace` (one or several) and `resync_period` (in seconds) are the defaults of its informers.
+
+    `label_selectors` narrows every informer of those kinds. As a context manager, the factory starts its informers,
+    waits until they have synced, and stops them.
     """
 
-    def __init__(self, client: Client, *, namespace: str | None = None, resync_period: float | None = None) -> None:
+    def __init__(
+        self,
+        client: Client,
+        *,
+        namespace: Namespaces = None,
+        resync_period: float | None = None,
+        label_selectors: Mapping[Kind, Selector] | None = None,
+    ) -> None:
         self.client = client
-        self._namespace = namespace
+        self._namespaces = _distinct(namespace)
+        self._label_selectors = {kind: LabelSelector(each) for kind, each in (label_selectors or {}).items()}
         self._resync_period = resync_period
         self._switching = threading.Lock()  # a start waits until a stop is complete
         self._lock = threading.Lock()
         self._informers: dict[Hashable, Informer] = {}
         self._users = 0
         self._stopping = threading.Event()
-        self._threads: list[threading.Thread] = []
+        self._threads = Threads()
+        self._running: list[threading.Thread] = []
 
     def informer(
         self,
         kind: Kind,
         *,
-        namespace: str | None = None,
+        namespace: Namespaces = None,
         label_selector: Selector = None,
         field_selector: Selector = None,
         metadata_only: bool = False,
@@ -49,20 +63,26 @@ class InformerFactory:
     ) -> Informer:
         """The same arguments give the same informer, which resyncs at the shortest period asked of it.
 
-        `namespace=""` means all, whatever the factory's is; a cluster-scoped kind ignores it. `transform` takes a copy
-        of each object and returns what to cache.
+        `namespace=""` and `label_selector=""` mean all, whatever the factory's are; a cluster-scoped kind ignores the
+        namespace. `transform` takes a copy of each object and returns what to cache.
         """
         period = self._resync_period if resync_period is None else resync_period
         if period is not None and not period >= 0:
             raise ValueError(f"resync_period must be 0 or more seconds, not {period!r}")
-        namespace = self._namespace if namespace is None else namespace
-        selection = Selection(kind, namespace, label_selector, field_selector, metadata_only, transform)
+        namespaces = self._namespaces if namespace is None else _distinct(namespace)
+        if label_selector != "" and kind in self._label_selectors:
+            both = (self._label_selectors[kind], LabelSelector(label_selector))
+            label_selector = ",".join(filter(None, map(str, both)))
+        selections = [
+            Selection(kind, each, label_selector, field_selector, metadata_only, transform) for each in namespaces
+        ]
+        identity = tuple(selection.identity for selection in selections)
         with self._lock:
-            informer = self._informers.get(selection.identity)
+            informer = self._informers.get(identity)
             if informer is None:
-                informer = self._informers[selection.identity] = Informer(self, selection)
+                informer = self._informers[identity] = Informer(self, selections)
                 if self._users:
-                    self._threads.append(informer._start(self._stopping))
+                    self._running += informer._start(self._threads, self._stopping)
             informer.resync_period = min(filter(None, (informer.resync_period, period)), default=None)
             return informer
 
@@ -71,8 +91,9 @@ class InformerFactory:
         with self._switching, self._lock:
             self._users += 1
             if self._users == 1:
-                self._stopping = threading.Event()
-                self._threads = [informer._start(self._stopping) for informer in self._informers.values()]
+                self._stopping, self._threads = threading.Event(), Threads()
+                for informer in self._informers.values():
+                    self._running += informer._start(self._threads, self._stopping)
 
     def stop(self) -> None:
         with self._switching:
@@ -81,7 +102,7 @@ class InformerFactory:
                 if self._users:
                     return
                 self._stopping.set()
-                threads, self._threads = self._threads, []
+                threads, self._running = self._running, []
             for informer in self._all():
                 informer._stop()
         # A thread that is in the middle of a request cannot be woken. It changes nothing more, and ends by itself.
@@ -91,7 +112,7 @@ class InformerFactory:
 
     @property
     def has_synced(self) -> bool:
-        return not self._unsynced()
+        return all(informer.has_synced for informer in self._all())
 
     def wait_for_sync(self, timeout: float = SYNC_TIMEOUT, *, give_up: Callable[[], bool] = lambda: False) -> bool:
         """Raises `CacheSyncError`, with each cause, after `timeout` seconds. `False` if `give_up()` came true first."""
@@ -106,7 +127,7 @@ class InformerFactory:
                 raise CacheSyncError(f"the caches did not fill in {timeout:g}s. {causes}")
             if now - reported >= REPORT_PERIOD:
                 reported = now
-                log.info("still waiting for the first list of %s", ", ".join(each.kind.name for each in waiting))
+                log.info("still waiting for a list of %s", ", ".join(each.kind.name for each in waiting))
             clock.sleep(0.01)
         return True
 
@@ -127,4 +148,16 @@ class InformerFactory:
             return list(self._informers.values())
 
     def _unsynced(self) -> list[Informer]:
-        return [informer for informer in self._all() if not informer.has_synced]
+        return [informer for informer in self._all() if not informer._is_current]
+
+    def _list_again(self) -> None:
+        """After the next `wait_for_sync`, no cache is older than this call. A watch cannot tell that it is current."""
+        for informer in self._all():
+            for reflector in informer._reflectors:
+                reflector.request_list()
+
+
+def _distinct(namespace: Namespaces) -> list[str]:
+    """`[""]` for all."""
+    names = {namespace} if isinstance(namespace, str) else set(namespace or ())
+    return sorted(names) if names and "" not in names else [""]

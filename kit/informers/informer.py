@@ -1,8 +1,9 @@
-"""A shared informer: one reflector and store, and everyone who wants to hear of changes."""
+"""A shared informer: a reflector and a store for each of its namespaces, and everyone who wants to hear of changes."""
 
+import functools
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from kit.informers.change import Change
@@ -10,7 +11,8 @@ from kit.informers.indexes import IndexFunction
 from kit.informers.lister import Lister
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
-from kit.informers.store import Store
+from kit.informers.stores import Stores
+from kit.runtime.threads import Threads
 
 if TYPE_CHECKING:
     from kit.informers.factory import InformerFactory
@@ -23,8 +25,8 @@ Subscriber = Callable[[Change], None]
 class Informer(Lister):
     """Get one from `InformerFactory.informer`, which also runs it."""
 
-    def __init__(self, factory: "InformerFactory", selection: Selection) -> None:
-        super().__init__(Store(selection))
+    def __init__(self, factory: "InformerFactory", selections: Sequence[Selection]) -> None:
+        super().__init__(Stores(selections))
         self.factory = factory
         self.resync_period: float | None = None
         self._clock = factory.client.clock
@@ -32,8 +34,9 @@ class Informer(Lister):
         self._telling = threading.RLock()
         self._subscribers: list[Subscriber] = []
         self._resynced_at = 0.0
-        self._reflector = Reflector(factory.client, self._store, self._commit)
-        factory.client._caches.add(selection.kind, self._store)
+        self._reflectors = self._new_reflectors()
+        for part in self._store.parts:
+            factory.client._caches.add(self.kind, part)
 
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
         """Tell `subscriber` of each cached object, then of each change. Returns a function that unsubscribes.
@@ -57,7 +60,13 @@ class Informer(Lister):
 
     def step(self) -> bool:
         """List, open a watch, take in one event or resync, whichever is due. `False` if none is."""
-        return self._reflector.step() or self._resync_if_due()
+        return any(reflector.step() for reflector in self._reflectors) or self._resync_if_due()
+
+    def _new_reflectors(self) -> list[Reflector]:
+        return [
+            Reflector(self.factory.client, part, self._commit, namespaced_only=number > 0)
+            for number, part in enumerate(self._store.parts)
+        ]
 
     def _commit(self, change_store: Callable[[], list[Change]]) -> None:
         with self._telling:
@@ -86,31 +95,44 @@ class Informer(Lister):
         self._resynced_at = self._clock.monotonic()
         return True
 
-    def _start(self, stopping: threading.Event) -> threading.Thread:
-        reflector = self._reflector
-
-        def follow() -> None:
-            while not stopping.is_set():
+    def _start(self, threads: Threads, stopping: threading.Event) -> list[threading.Thread]:
+        def follow(reflector: Reflector) -> None:
+            while not stopping.is_set() and not reflector.ended:
                 if not reflector.step():
-                    # The least wait is for a fake stream, which cannot block.
-                    stopping.wait(max(reflector.retry_at - self._clock.monotonic(), 0.005))
+                    # The least wait is for a fake stream, which cannot block; the longest, for `request_list`.
+                    stopping.wait(min(max(reflector.retry_at - self._clock.monotonic(), 0.005), 0.2))
 
         def resync() -> None:
             # At least once a second, since the period can be set or shortened while the informer runs.
             while not stopping.wait(min(self._until_resync() or 1.0, 1.0)):
                 self._resync_if_due()
 
-        threading.Thread(target=resync, name=f"resync-{self.kind.name}", daemon=True).start()
-        thread = threading.Thread(target=follow, name=f"informer-{self.kind.name}", daemon=True)
-        thread.start()
-        return thread
+        name = self.kind.name
+        followers = [threads.start(f"informer-{name}", functools.partial(follow, each)) for each in self._reflectors]
+        return [*followers, threads.start(f"resync-{name}", resync)]
 
     def _stop(self) -> None:
-        self._reflector.interrupt()
+        for reflector in self._reflectors:
+            reflector.interrupt()
         with self._telling:
-            self._store.close()
-            self._reflector = Reflector(self.factory.client, self._store, self._commit)
+            for part in self._store.parts:
+                part.close()
+            self._reflectors = self._new_reflectors()
+
+    @property
+    def _is_current(self) -> bool:
+        return self.has_synced and not any(reflector.is_behind for reflector in self._reflectors)
+
+    @property
+    def _object_count(self) -> int:
+        return sum(part.count() for part in self._store.parts)
+
+    @property
+    def _contact_age(self) -> float:
+        now = self._clock.monotonic()
+        return max((now - each.contact_at for each in self._reflectors if not each.ended), default=0.0)
 
     @property
     def _problem(self) -> str:
-        return str(self._reflector.last_error or "the API server has not answered yet")
+        errors = (each.last_error for each in self._reflectors if each.last_error)
+        return str(next(errors, "the API server has not answered yet"))

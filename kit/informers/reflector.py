@@ -30,10 +30,15 @@ Commit = Callable[[Callable[[], list[Change]]], None]
 
 
 class Reflector:
-    """One thread at a time may `step`; any may `interrupt`."""
+    """One thread at a time may `step`; any may `interrupt` or `request_list`.
 
-    def __init__(self, client: Client, store: Store, commit: Commit) -> None:
+    One that is `namespaced_only` serves a further namespace, and ends if its kind proves to be cluster-scoped.
+    """
+
+    def __init__(self, client: Client, store: Store, commit: Commit, *, namespaced_only: bool = False) -> None:
+        self.ended = False
         self.retry_at = 0.0
+        self.contact_at = client.clock.monotonic()  # when the server last answered a list or a watch, or sent an event
         self.last_error: Exception | None = None
         self._client = client
         self._clock = client.clock
@@ -46,11 +51,21 @@ class Reflector:
         self._had_events = False
         self._failures = 0
         self._failed_at = 0.0
-        self._interrupted = False
+        self._namespaced_only = namespaced_only
+        # Numbers of calls to `request_list`: all, those that `step` has seen, and those that a stored list followed.
+        self._requested = self._noticed = self._served = 0
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a list that was requested has yet to be stored."""
+        return self._served != self._requested and not self.ended
 
     def step(self) -> bool:
         """`False` if there was nothing to do: it is waiting for `retry_at`, or a fake stream has no event."""
-        if self._interrupted or self._clock.monotonic() < self.retry_at:
+        if self._noticed != self._requested:
+            self._noticed, self._version, self.retry_at = self._requested, None, 0.0
+            self._close()
+        if self.ended or self._clock.monotonic() < self.retry_at:
             return False
         try:
             if self._version is None:
@@ -60,25 +75,39 @@ class Reflector:
             else:
                 return self._take_event(self._stream)
         except Exception as error:
-            if not self._interrupted:
+            if not self._is_called_away():
                 self._recover(error)
         return True
 
     def interrupt(self) -> None:
         """End it for good, waking a step that waits for an event."""
-        self._interrupted = True
+        self.ended = True
+        self._wake()
+
+    def request_list(self) -> None:
+        """Have it list again at once, whatever it is waiting for."""
+        self._requested += 1
+        self._wake()
+
+    def _wake(self) -> None:
         if stream := self._stream:
             stream.close()
 
+    def _is_called_away(self) -> bool:
+        return self.ended or self._noticed != self._requested
+
     def _list(self) -> None:
-        selection = self._selection
-        self._store.begin_list(self._client.resource(selection.kind))
+        selection, resource = self._selection, self._client.resource(self._selection.kind)
+        if self._namespaced_only and not resource.namespaced:
+            self.ended = True
+            return
+        self._store.begin_list(resource)
         # No resourceVersion is sent: a stale list could be older than writes made before a restart.
         listed = self._client.list(
             selection.kind, **selection.options, convert=lambda obj: (obj.key, selection.record(obj))
         )
         self._change(lambda: self._store.replace(listed, listed.resource_version))
-        self._version = listed.resource_version
+        self._version, self._served, self.contact_at = listed.resource_version, self._noticed, self._clock.monotonic()
 
     def _open(self, version: str) -> None:
         shortest, longest = WATCH_SECONDS
@@ -87,7 +116,8 @@ class Reflector:
         self._stream = self._client.watch(
             self._selection.kind, **self._selection.options, resource_version=version, seconds=seconds
         )
-        if self._interrupted:
+        self.contact_at = self._clock.monotonic()
+        if self._is_called_away():
             self._close()
         elif self.last_error is not None:
             log.info("watching %s again", self._selection.kind)
@@ -102,7 +132,7 @@ class Reflector:
                     self._version = None
                     self._back_off()
             return stream.ended
-        self._had_events = True
+        self._had_events, self.contact_at = True, self._clock.monotonic()
         if event.type == "BOOKMARK":
             self._store.advance(event.object.resource_version)
         else:
@@ -112,7 +142,7 @@ class Reflector:
 
     def _change(self, change_store: Callable[[], list[Change]]) -> None:
         # After an interruption, the store may already belong to another reflector.
-        self._commit(lambda: [] if self._interrupted else change_store())
+        self._commit(lambda: [] if self.ended else change_store())
 
     def _recover(self, error: Exception) -> None:
         verb = "list" if self._version is None else "watch"
@@ -120,7 +150,8 @@ class Reflector:
         self._close()
         if not (isinstance(error, TransportError) or (isinstance(error, ApiError) and error.status == 429)):
             self._version = None
-        if was_open and isinstance(error, TransportError) and self._clock.monotonic() - self._opened_at >= TOO_SHORT:
+        was_cut = was_open and isinstance(error, TransportError) and error.dropped
+        if was_cut and self._clock.monotonic() - self._opened_at >= TOO_SHORT:
             # Proxies cut idle streams all the time. If the server is down, opening the next one will say so.
             log.debug("the watch of %s broke: %s", self._selection.kind, error)
             return

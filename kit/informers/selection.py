@@ -21,14 +21,14 @@ class Selection:
     def __init__(
         self,
         kind: Kind,
-        namespace: str | None,
+        namespace: str,
         label_selector: Selector,
         field_selector: Selector,
         metadata_only: bool,
         transform: Transform | None,
     ) -> None:
         self.kind = kind
-        self._namespace = namespace or ""
+        self._namespace = namespace
         self._labels = LabelSelector(label_selector)
         self._fields = FieldSelector(field_selector)
         self._metadata_only = metadata_only

@@ -1,4 +1,4 @@
-"""One informer's objects: the watch's truth, with our own newer writes laid over it."""
+"""One watch's objects: the watch's truth, with our own newer writes laid over it."""
 
 import threading
 from collections.abc import Iterable
@@ -19,11 +19,11 @@ class Store:
     The client's side is the `Cache` protocol, which changes what reads see and tells nobody.
     """
 
-    def __init__(self, selection: Selection) -> None:
+    def __init__(self, selection: Selection, lock: "threading.RLock") -> None:
         self.selection = selection
         self.filled = False
         self.resource: ApiResource  # known once a list has begun
-        self._lock = threading.RLock()  # an index function may read the cache
+        self._lock = lock
         self._watched: dict[str, Record] = {}
         self._overlay = Overlay()
         # What reads see: `_watched` through `_overlay`. The indexes follow this one.
@@ -78,6 +78,9 @@ class Store:
         """Nothing keeps it true any more."""
         with self._lock:
             self.filled, self._lists_at = False, None
+
+    def count(self) -> int:
+        return len(self._visible)
 
     def watched(self) -> list[Record]:
         with self._lock:

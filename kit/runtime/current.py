@@ -9,19 +9,20 @@ from typing import NamedTuple
 class Sync(NamedTuple):
     controller: str
     key: str
+    id: str
 
 
 _current: ContextVar[Sync | None] = ContextVar("sync", default=None)
 
 
 def current_sync() -> Sync | None:
-    """The controller and key being synced, or `None` outside a sync."""
+    """The controller, the key and a random id of this one sync, or `None` outside a sync."""
     return _current.get()
 
 
 @contextmanager
-def syncing(controller: str, key: str) -> Iterator[None]:
-    token = _current.set(Sync(controller, key))
+def syncing(sync: Sync) -> Iterator[None]:
+    token = _current.set(sync)
     try:
         yield
     finally:

@@ -36,6 +36,14 @@ class CacheSyncError(Exception):
     """An informer has not got its first full list."""
 
 
+class RunError(Exception):
+    """A run ended badly: a thread died, the Lease was lost, a port was taken, or work outlasted the grace period."""
+
+
+class NotLeaderError(TransientError):
+    """A write was not sent, since this replica does not hold the Lease."""
+
+
 class NotOwnedError(EventfulError):
     """`apply` found an object of that name which is not the owner's.
 

@@ -36,9 +36,13 @@ _AUDIT_POLICY = {
 
 
 class ControlPlane:
-    """Use it as a context manager. There is no kubelet, so Pods never run."""
+    """Use it as a context manager. There is no kubelet, so Pods never run.
 
-    def __init__(self) -> None:
+    `api_server_flags` are added to kube-apiserver's own, and win over them.
+    """
+
+    def __init__(self, *api_server_flags: str) -> None:
+        self._api_server_flags = api_server_flags
         self._binaries = find_binaries()
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
         self._clients: list[Client] = []
@@ -111,6 +115,7 @@ class ControlPlane:
             "--audit-policy-file=audit.json",
             "--audit-log-path=audit.log",
             "--audit-log-maxsize=100000",
+            *self._api_server_flags,
         )
         wait_for(lambda: self._check_alive() and self._is_ready(), "the API server to be ready", timeout=120)
 
@@ -149,7 +154,7 @@ class ControlPlane:
             _grant(client, account, client.apply(role).object)
         request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}
         reply = client.create(request | {"spec": {"expirationSeconds": 30 * 86400}}, subresource="token", of=account)
-        return self._write_kubeconfig(f"{namespace}.{name}", reply["status"]["token"])
+        return self._write_kubeconfig(f"{namespace}.{name}", reply["status"]["token"], namespace)
 
     def calls(self, service_account: str) -> list[Call]:
         """Each request that the service account of this name has made, from the server's audit log."""
@@ -180,14 +185,14 @@ class ControlPlane:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def _write_kubeconfig(self, user: str, token: str) -> Path:
+    def _write_kubeconfig(self, user: str, token: str, namespace: str = "default") -> Path:
         cluster = {"server": f"https://127.0.0.1:{self._port}"}
         cluster["certificate-authority"] = str(self._folder / "apiserver.crt")
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "test",
-            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user, "namespace": namespace}}],
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": user, "user": {"token": token}}],
         }

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections import OrderedDict
+from typing import Protocol
 
 from kit.runtime import Clock
 from kit.workqueue.limiters import ExponentialBackoff, RateLimiter
@@ -10,6 +11,18 @@ from kit.workqueue.timers import Timers
 
 # While both lanes have keys, every tenth comes from the background lane, so that it never starves.
 BACKGROUND_TURN = 10
+
+
+class QueueObserver(Protocol):
+    """Called under the queue's lock."""
+
+    def added(self) -> None:
+        """A key that was not waiting now is."""
+
+    def delayed(self) -> None:
+        """A retry or a requeue was asked for."""
+
+    def taken(self, waited: float) -> None: ...
 
 
 class WorkQueue:
@@ -29,6 +42,8 @@ class WorkQueue:
         self._dirty: dict[str, bool] = {}
         self._processing: dict[str, bool] = {}
         self._lanes: dict[bool, OrderedDict[str, None]] = {False: OrderedDict(), True: OrderedDict()}
+        self._dirty_since: dict[str, float] = {}
+        self._observer: QueueObserver | None = None
         self._timers = Timers()
         self._overtaken = 0
         self._shut_down = False
@@ -98,15 +113,22 @@ class WorkQueue:
 
     def __len__(self) -> int:
         """How many keys are ready to be handed out."""
+        return sum(self._depths().values())
+
+    def _depths(self) -> dict[bool, int]:
+        """The ready keys, by whether they are background work."""
         with self._lock:
             self._add_due()
-            return len(self._lanes[False]) + len(self._lanes[True])
+            return {background: len(lane) for background, lane in self._lanes.items()}
 
     def _add(self, key: str, background: bool) -> None:
         earlier = self._dirty.get(key)
         if self._shut_down or earlier is False or earlier == background:
             return
         self._dirty[key] = background
+        if earlier is None and self._observer is not None:
+            self._dirty_since[key] = self._clock.monotonic()
+            self._observer.added()
         if key not in self._processing:
             self._lanes[True].pop(key, None)
             self._lanes[background][key] = None
@@ -114,6 +136,8 @@ class WorkQueue:
 
     def _add_after(self, key: str, delay: float) -> None:
         background = self._processing.get(key, False)  # a retry keeps its priority
+        if self._observer is not None:
+            self._observer.delayed()
         if delay <= 0:
             self._add(key, background)
         elif not self._shut_down:
@@ -135,6 +159,8 @@ class WorkQueue:
             lane, self._overtaken = waiting, 0
         key, _ = lane.popitem(last=False)
         self._processing[key] = self._dirty.pop(key)
+        if self._observer is not None and key in self._dirty_since:
+            self._observer.taken(self._clock.monotonic() - self._dirty_since.pop(key))
         # The sync that starts now says for itself whether, and when, another is due.
         self._timers.cancel(key)
         return key

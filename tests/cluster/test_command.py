@@ -1,29 +1,27 @@
-"""sandbox-controller as a process, with only the rights of manifests/role.yaml."""
+"""sandbox-controller as a process, with the arguments and the account of its Deployment."""
 
 import collections
+import json
 import os
 import signal
 
 import pytest
 
 from controllers.sandbox import ENV, POOL, crds
+from kit import Kind
 from kit.objects import without_nulls
 from kit.testing import wait_for
 from tests.support.kinds import EVENT, ROOT, SECRET, load
-from tests.support.sandbox import Sandboxes, member, pod, template
+from tests.support.sandbox import Sandboxes, env, member, pod, template
 from tests.support.worlds import RealWorld
 
-ROLE = load("manifests/role.yaml")
+ROLE = load("manifests/base/role.yaml")
 
 
 class Controller:
-    def __init__(self, world, spawn, role=ROLE):
-        self.world, self.spawn, self.account = world, spawn, f"{world.namespace}-controller"
-        self.kubeconfig = world.plane.service_account(self.account, role=role)
-
-    def start(self, *flags, **options):
-        flags = (f"--kubeconfig={self.kubeconfig}", f"--namespace={self.world.namespace}", "--log-level=debug", *flags)
-        return self.spawn("-m", "controllers.sandbox", *flags, **options)
+    def __init__(self, deployment, start):
+        self.deployment, self.start, self.kubeconfig = deployment, start, deployment.kubeconfig
+        self._earlier = len(deployment.plane.calls(deployment.account))
 
     def running(self, *flags, **options):
         process = self.start(*flags, **options)
@@ -31,21 +29,18 @@ class Controller:
         return process
 
     def requests(self):
-        """Apart from discovery and watches."""
-        calls = self.world.plane.calls(self.account)
+        """Apart from discovery, watches and the election."""
+        calls = self.deployment.plane.calls(self.deployment.account)[self._earlier :]
         return collections.Counter(
-            f"{call.verb} {call.resource}" for call in calls if call.resource and call.verb != "watch"
+            f"{call.verb} {call.resource}"
+            for call in calls
+            if call.resource and call.verb != "watch" and call.namespace != self.deployment.namespace
         )
 
 
 @pytest.fixture
-def controller(real, spawn):
-    return Controller(real, spawn)
-
-
-@pytest.fixture
-def boxes(real):
-    return Sandboxes(real)
+def controller(deployment, replica):
+    return Controller(deployment, replica)
 
 
 def test_the_samples_work_through_kubectl(real, controller):
@@ -178,7 +173,7 @@ def test_after_kill_9_in_mid_work_everything_converges_with_the_changes_made_mea
     boxes.add_template()
     envs = [boxes.add_env(*(member(f"{number}-{each}") for each in "abc"), name=f"e{number}") for number in range(60)]
     version = real.user.list(POOL, namespace=real.namespace).resource_version
-    process = controller.start("--workers=1")
+    process = controller.start("--workers=1", "--no-leader-elect")
     with real.user.watch(POOL, resource_version=version, namespace=real.namespace) as watch:
         first = watch.poll().object
     process.kill()
@@ -203,7 +198,7 @@ def test_after_kill_9_in_mid_work_everything_converges_with_the_changes_made_mea
 def test_missing_crds_and_an_api_server_restart_are_named_and_survived(own_plane, spawn):
     with RealWorld(own_plane, "restart") as world:
         boxes = Sandboxes(world)
-        process = Controller(world, spawn).start()
+        process = spawn("-m", "controllers.sandbox", "--kubeconfig", own_plane.service_account("c", role=ROLE))
         process.until_logged(
             "does not serve SandboxEnv (agents.navix.sh/v1alpha1); install its CustomResourceDefinition"
         )
@@ -239,20 +234,64 @@ def test_a_server_that_is_down_from_the_start_is_named_and_a_signal_still_stops_
     assert process.terminate() == 0
 
 
-def test_a_missing_permission_is_named_with_its_remedy_and_granting_it_suffices(real, spawn, boxes):
+def test_a_missing_permission_is_named_with_its_remedy_and_granting_it_suffices(real, controller, boxes):
     role = ROLE.copy()
     role["metadata"]["name"] = real.namespace
     role["rules"] = [rule for rule in ROLE["rules"] if rule["resources"] not in (["secrets"], ["sandboxpools"])]
-    controller = Controller(real, spawn, role)
-    process = controller.start()
+    flags = ("--no-leader-elect", f"--kubeconfig={real.plane.service_account('short-of-rights', role=role)}")
+    process = controller.start(*flags)
     process.until_logged('cannot list resource "secrets"')
     assert "grant that permission with a Role or ClusterRole" in process.log
+    assert (process.get("/healthz")[0], process.get("/readyz/caches")[0]) == (200, 500)
     process.terminate()
 
     boxes.add_template()
     boxes.add_env()
-    controller.running("--no-pull-secret").until_logged('cannot patch resource "sandboxpools"')
+    controller.running(*flags, "--no-pull-secret").until_logged('cannot patch resource "sandboxpools"')
     real.user.apply(role | {"rules": ROLE["rules"]})
 
     boxes.until()
     assert real.find(ENV, "e")["status"]["desiredReplicas"] == 2
+
+
+def test_caches_that_do_not_fill_in_time_end_it_with_the_cause(real, controller):
+    process = controller.start(f"--kubeconfig={real.plane.service_account('no-rights')}", "--cache-sync-timeout=1s")
+
+    assert process.popen.wait(60) == 1
+    assert json.loads(process.lines[-1])["msg"].startswith("exiting: the caches did not fill in 1s. SandboxEnv: ")
+
+
+def test_every_line_is_json_and_those_of_a_sync_say_which(real, controller, boxes):
+    boxes.add_template()
+    boxes.add_env()
+    process = controller.running()
+    process.until_logged("nothing to change")
+    process.terminate()
+
+    of_syncs = [line for line in map(json.loads, process.lines) if "sync_id" in line]
+    assert {(line["controller"], line["namespace"], line["name"]) for line in of_syncs} == {
+        ("sandbox-controller", real.namespace, "e")
+    }
+    assert of_syncs[0]["sync_id"] == of_syncs[1]["sync_id"] != of_syncs[2]["sync_id"]
+
+
+def test_it_serves_just_the_namespaces_and_the_envs_that_it_is_told_to(real, controller, boxes):
+    second, third = (real.user.create(Kind("v1", "Namespace").new(f"{real.namespace}-{n}")).name for n in (2, 3))
+    boxes.add_template()
+    for namespace in (real.namespace, second, third):
+        for team in ("red", "blue"):
+            labelled = {"labels": {"team": team}}
+            real.user.create(
+                env(member(team), name=team, namespace=namespace, template=real.namespace, metadata=labelled)
+            )
+
+    def pools():
+        return {each.key for each in real.user.list(POOL) if each.namespace in (real.namespace, second, third)}
+
+    process = controller.running(f"--namespace={second}", "--selector=team=red", "--no-leader-elect")
+    process.until_logged("nothing to change", times=2)
+    assert pools() == {f"{real.namespace}/red", f"{second}/red"}
+    assert process.metric("controller_kit_informer_objects", kind="SandboxEnv") == 2
+
+    real.user.patch(ENV.new("blue", namespace=second), {"metadata": {"labels": {"team": "red"}}})
+    wait_for(lambda: f"{second}/blue" in pools())

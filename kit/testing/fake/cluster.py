@@ -28,7 +28,7 @@ _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete
 
 
 class FakeCluster:
-    """Serves ConfigMaps, Events, Namespaces, Secrets and the kinds of the given CRDs, on a `FakeClock`."""
+    """Serves ConfigMaps, Events, Leases, Namespaces, Secrets and the kinds of the given CRDs, on a `FakeClock`."""
 
     def __init__(self, *crds: Mapping[str, Any], clock: FakeClock | None = None) -> None:
         self.clock = clock or FakeClock()

@@ -47,6 +47,7 @@ BUILT_IN = (
     _built_in("Event", "events"),
     _built_in("Namespace", "namespaces", namespaced=False),
     _built_in("Secret", "secrets", data=_TEXTS),
+    Served(Kind("coordination.k8s.io/v1", "Lease"), "leases", True, _whole(ANYTHING)),
 )
 # Discovery lists these, so that using one is "not modelled" and not "no such kind".
 OTHER_CORE = {

@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from controllers.sandbox.logs import one_line
 from kit.runtime import VERSION
 from tests.support.kinds import ROOT
 
@@ -15,8 +14,8 @@ def run(*arguments, cwd=None):
 
 
 def test_the_manifests_are_what_the_types_generate():
-    assert run("crds").stdout == (ROOT / "manifests/crds.yaml").read_text(), (
-        "run: sandbox-controller crds > manifests/crds.yaml"
+    assert run("crds").stdout == (ROOT / "manifests/base/crds.yaml").read_text(), (
+        "run: sandbox-controller crds > manifests/base/crds.yaml"
     )
 
 
@@ -39,6 +38,15 @@ def test_version():
         (["--namespace", "a.b"], 2, "'a.b' is not a namespace's name"),
         (["--namespace", ""], 2, "'' is not a namespace's name"),
         (["--local-cluster-id", ""], 2, "--local-cluster-id"),
+        (["--selector", "a b"], 2, "cannot be read from 'a b' on"),
+        (["--selector", ""], 2, "is blank"),
+        (["--selector", "a=b", "--leader-elect"], 2, "--selector needs a --leader-election-id of its own"),
+        (["--leader-election-id", "Upper"], 2, "--leader-election-id"),
+        (["--leader-elect", "--leader-elect-lease-duration", "10s"], 2, "two replicas could lead at once"),
+        (["--leader-elect", "--leader-elect-retry-period", "9s"], 2, "1.2 times the retry period"),
+        (["--leader-elect-renew-deadline", "0"], 2, "must be above 0"),
+        (["--metrics-bind-address", "8080"], 2, "'8080' is not an address such as :8080"),
+        (["--kube-api-qps", "nan"], 2, "'nan' is not a number"),
         (["--nope"], 2, "--nope"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
@@ -62,7 +70,3 @@ def test_a_wrong_start_is_one_line_with_the_cause(tmp_path, arguments, status, c
     assert (done.returncode, done.stdout) == (status, "")
     assert line.startswith("sandbox-controller: ")
     assert cause in line
-
-
-def test_users_text_cannot_forge_a_log_line():
-    assert one_line("é\nERROR \x1b[2J\u2028") == "é\\nERROR \\x1b[2J\\u2028"

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kit import Client, ControllerKit, InformerFactory
-from kit.runtime import CacheSyncError
+from kit.runtime import CacheSyncError, RunError
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP, THING
 from tests.support.transports import about, intercept, status
@@ -97,7 +97,7 @@ def test_an_exit_in_a_sync_ends_the_run(fake, handler, run):
     fake.create(THING, "a", spec={})
     handler.outcomes = [SystemExit(3)]
 
-    with pytest.raises(SystemExit, match="3"):
+    with pytest.raises(RunError, match=r"the thread thing-controller-. died of SystemExit\(3\)"):
         run(workers=2)[1].result(60)
 
 

@@ -114,7 +114,7 @@ def test_no_read_is_older_than_our_last_write_and_the_overlay_empties(steps):
         fake.cluster.clock.advance(60)
         fake.settle()
     assert [each["data"]["n"] for each in informer.list()] == list(filter(None, history[-1:]))
-    assert not informer._store._overlay._replies
+    assert not informer._store.parts[0]._overlay._replies
 
 
 def test_a_deleted_object_stays_gone_while_the_watch_shows_it_leave_and_enter_the_selector(fake):

@@ -51,7 +51,7 @@ def test_waiting_in_vain_says_for_what():
 
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
-    [("kit.testing, controllers.sandbox.handler", "kubernetes"), ("controllers.sandbox.cli", "kit.client")],
+    [("kit.testing, controllers.sandbox.cli", "kubernetes"), ("controllers.sandbox", "kit.client")],
 )
 def test_importing_starts_nothing_and_loads_no_more_than_it_needs(modules, unwanted):
     report = f"print({unwanted!r} in sys.modules, threading.active_count(), logging.root.handlers)"

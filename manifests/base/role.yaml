@@ -1,4 +1,4 @@
-# Every right that sandbox-controller uses. Bind it to the controller's service account.
+# Every right that sandbox-controller uses, apart from those on its Lease.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,0 +1,193 @@
+"""Turns a profile into what a request needs: reads its files, runs its plugin and checks what they give."""
+
+import base64
+import ipaddress
+import math
+import ssl
+import tempfile
+from dataclasses import dataclass, field
+from urllib.parse import quote, urlsplit
+from urllib.request import getproxies
+
+import msgspec
+
+from kit.client.kubeconfig import FILE_FIELDS, Entry, Profile, is_url
+from kit.client.plugin import Issued, run_plugin
+
+_OWN_CREDENTIALS = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
+
+
+@dataclass(frozen=True)
+class Route:
+    """All that a connection depends on. Another route needs new connections."""
+
+    server: str
+    server_name: str | None
+    insecure: bool
+    no_proxy: str
+    proxy: str | None = field(repr=False)
+    authority: bytes = field(repr=False)
+    certificate: bytes = field(repr=False)  # with its key
+    tls: ssl.SSLContext = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Access:
+    """`expires` is in seconds since the epoch. One that is `from_files` may be out of date at any time."""
+
+    route: Route
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+    expires: float = field(compare=False)
+    from_files: bool = field(compare=False)
+
+
+class _Impersonation(msgspec.Struct, rename=lambda name: name.strip("_").replace("_", "-")):
+    as_: str = ""
+    as_uid: str = ""
+    as_groups: list[str] = []
+    as_user_extra: dict[str, list[str]] = {}
+
+
+def load_access(profile: Profile) -> Access:
+    """Raises `ConfigError`."""
+    cluster, user = profile.cluster, profile.user
+    if profile.server.lower().startswith("http:"):
+        # As with kubectl, credentials never travel in the clear.
+        user = user._replace(content={name: value for name, value in user.content.items() if name.startswith("as")})
+    authority = _content(cluster, "certificate-authority")
+    insecure = cluster.content.get("insecure-skip-tls-verify", False)
+    if insecure and authority:
+        raise cluster.error("insecure-skip-tls-verify cannot be combined with a certificate-authority")
+    by_plugin = "exec" in user.content and not _OWN_CREDENTIALS & user.content.keys()
+    if by_plugin:
+        issued = run_plugin(user, cluster, authority)
+        pair = [(pem or "").encode() for pem in (issued.client_certificate_data, issued.client_key_data)]
+    else:
+        issued = Issued(_token(user))
+        pair = [_content(user, "client-certificate"), _content(user, "client-key")]
+    certificate = b"\n".join(pair) if pair[0] else b""
+    tls = _trusting(cluster, authority, insecure)
+    _present(tls, user, certificate)
+    proxy, no_proxy = _proxy(profile)
+    server_name = cluster.content.get("tls-server-name")
+    return Access(
+        Route(profile.server, server_name, insecure, no_proxy, proxy, authority, certificate, tls),
+        (*_authorization(user, issued.token), *_impersonation(user)),
+        issued.expiration_timestamp.timestamp() if issued.expiration_timestamp else math.inf,
+        from_files=not by_plugin and any(name in cluster.content or name in user.content for name in FILE_FIELDS),
+    )
+
+
+def _content(entry: Entry, name: str) -> bytes:
+    """From the field `<name>-data`, or from the file that `name` points to."""
+    if inline := entry.content.get(f"{name}-data"):
+        try:
+            return base64.b64decode("".join(inline.split()), validate=True)
+        except ValueError:
+            raise entry.error(f"{name}-data is not base64") from None
+    if name not in entry.content:
+        return b""
+    path = entry.folder / entry.content[name]
+    try:
+        found: bytes = path.read_bytes().strip()
+    except (OSError, ValueError) as error:
+        raise entry.error(f"{name}: cannot read {path}: {getattr(error, 'strerror', error)}") from None
+    if not found:
+        raise entry.error(f"{name}: {path} is empty")
+    return found
+
+
+def _token(user: Entry) -> str | None:
+    if provider := user.content.get("auth-provider"):
+        match provider:
+            case {"name": "oidc", "config": {"id-token": str(token)}}:
+                return token
+        raise user.error("auth-provider is supported only as oidc with an id-token; use an exec plugin")
+    token = user.content.get("token", "")
+    if "tokenFile" in user.content and (not token or (user.folder / user.content["tokenFile"]).is_file()):
+        return _content(user, "tokenFile").decode("latin-1")
+    return str(token)
+
+
+def _authorization(user: Entry, token: str | None) -> list[tuple[str, str]]:
+    if token := (token or "").strip():
+        if not (token.isascii() and token.isprintable()):
+            # http.client's own complaint would quote the token.
+            raise user.error("the token has a line break or another character that a header cannot carry")
+        return [("Authorization", f"Bearer {token}")]
+    if "username" in user.content:
+        pair = f"{user.content['username']}:{user.content.get('password', '')}"
+        return [("Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")]
+    return []
+
+
+def _impersonation(user: Entry) -> list[tuple[str, str]]:
+    try:
+        other = msgspec.convert(user.content, _Impersonation)
+    except msgspec.ValidationError as error:
+        raise user.error(str(error)) from None
+    headers = [("Impersonate-Uid", other.as_uid)] if other.as_uid else []
+    headers += [("Impersonate-Group", group) for group in other.as_groups]
+    for key, values in other.as_user_extra.items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    if not other.as_:
+        if headers:
+            raise user.error("as-uid, as-groups and as-user-extra need a user under as")
+        return []
+    headers.append(("Impersonate-User", other.as_))
+    if not all(value.isprintable() for _, value in headers):
+        raise user.error("an impersonated name has a character that a header cannot carry")
+    return [(name, value.encode().decode("latin-1")) for name, value in headers]  # goes out as UTF-8
+
+
+def _trusting(cluster: Entry, authority: bytes, insecure: bool) -> ssl.SSLContext:
+    """Verifies as Go does. Python's default context, from 3.13 on, refuses the certificates of many older clusters."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    tls.hostname_checks_common_name = False
+    if insecure:
+        tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    elif not authority:
+        tls.load_default_certs()
+    else:
+        try:
+            tls.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
+        except (OSError, ValueError):
+            raise cluster.error("certificate-authority is not a PEM certificate") from None
+    return tls
+
+
+def _present(tls: ssl.SSLContext, user: Entry, certificate: bytes) -> None:
+    if not certificate:
+        return
+    try:
+        # `ssl` takes a key only from a file. This one is private, and gone at once.
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(certificate + b"\n")
+            tls.load_cert_chain(file.name, password="")
+    except ssl.SSLError:
+        raise user.error("the client certificate and key are not a matching, unencrypted PEM pair") from None
+    except OSError as error:
+        raise user.error(f"a client certificate needs a writable temporary folder: {error.strerror}") from None
+
+
+def _proxy(profile: Profile) -> tuple[str | None, str]:
+    """The proxy, and the hosts that bypass it. As in Go, nothing overrides `proxy-url`, and ALL_PROXY is not read."""
+    server, environment = urlsplit(profile.server), getproxies()
+    if proxy := profile.cluster.content.get("proxy-url"):
+        source, no_proxy = "proxy-url", ""
+    elif (proxy := environment.get(server.scheme)) and not _is_loopback(server.hostname or ""):
+        source, no_proxy = f"${server.scheme.upper()}_PROXY", environment.get("no", "")
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+    else:
+        return None, ""
+    if not is_url(proxy, ("http", "https", "socks5", "socks5h")):
+        raise profile.cluster.error(f"{source} must be an http, https or socks5 URL")
+    return proxy.replace("socks5:", "socks5h:", 1), no_proxy  # Go lets the proxy resolve names
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -1,0 +1,117 @@
+"""Runs a kubeconfig's exec plugin as kubectl does.
+
+The official client's runner has no time limit, changes the working folder, ignores `interactiveMode`, and hides a
+failure.
+"""
+
+import base64
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from kit.client.kubeconfig import Entry
+from kit.objects.codec import Json
+
+TIMEOUT = 60.0
+_EXTENSION = "client.authentication.k8s.io/exec"
+_SHARED = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+
+
+class _Variable(msgspec.Struct):
+    name: Annotated[str, msgspec.Meta(pattern="^[^=]+$")]
+    value: str | None = None
+
+
+class _Plugin(msgspec.Struct, rename="camel"):
+    api_version: Literal["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"]
+    command: Annotated[str, msgspec.Meta(min_length=1)]
+    args: list[str] | None = None
+    env: list[_Variable] | None = None
+    install_hint: str | None = None
+    provide_cluster_info: bool | None = None
+    interactive_mode: Literal["Never", "IfAvailable", "Always", ""] | None = None
+
+
+class Issued(msgspec.Struct, rename="camel"):
+    """What a plugin gives: a token, a certificate with its key, or both."""
+
+    token: str | None = None
+    client_certificate_data: str | None = None
+    client_key_data: str | None = None
+    expiration_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
+
+
+class _Answer(msgspec.Struct, rename="camel"):
+    api_version: str
+    status: Issued
+
+
+def run_plugin(user: Entry, cluster: Entry, authority: bytes) -> Issued:
+    """`authority` is the cluster's CA certificate. No error quotes what the plugin printed on standard output."""
+    try:
+        plugin = msgspec.convert(user.content["exec"], _Plugin)
+    except msgspec.ValidationError as error:
+        raise user.error(f"exec: {error}") from None
+    interactive = plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
+    if plugin.interactive_mode == "Always" and not interactive:
+        raise user.error("the exec plugin has interactiveMode Always, and standard input is not a terminal")
+    spec: Json = {"interactive": interactive}
+    if plugin.provide_cluster_info:
+        spec["cluster"] = _cluster_info(cluster, authority)
+    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
+    environment = os.environ | {each.name: each.value or "" for each in plugin.env or ()}
+    environment["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(request).decode()
+    try:
+        answer = msgspec.json.decode(_output(user, plugin, environment, interactive), type=_Answer)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise user.error(f"the exec plugin did not print an ExecCredential: {error}") from None
+    if answer.api_version != plugin.api_version:
+        raise user.error(f"the exec plugin answered in {answer.api_version!r}, and apiVersion is {plugin.api_version}")
+    if not (answer.status.token or answer.status.client_certificate_data):
+        raise user.error("the exec plugin gave neither a token nor a certificate")
+    return answer.status
+
+
+def _cluster_info(cluster: Entry, authority: bytes) -> Json:
+    info: dict[str, Any] = {name: cluster.content[name] for name in _SHARED if name in cluster.content}
+    if authority:
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
+    extensions = cluster.content.get("extensions")
+    for each in extensions if isinstance(extensions, list) else ():
+        if isinstance(each, dict) and each.get("name") == _EXTENSION:
+            info["config"] = each.get("extension")
+    return info
+
+
+def _output(user: Entry, plugin: _Plugin, environment: dict[str, str], interactive: bool) -> bytes:
+    """A plugin that may talk to a person gets the terminal, and all the time that it wants."""
+    command = str(user.folder / plugin.command) if os.sep in plugin.command else plugin.command
+    try:
+        process = subprocess.Popen(
+            [command, *(plugin.args or ())],
+            env=environment,
+            stdin=None if interactive else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=None if interactive else subprocess.PIPE,
+            start_new_session=not interactive,
+        )
+    except (OSError, ValueError) as error:
+        cause = f"{getattr(error, 'strerror', None) or error}. {plugin.install_hint or ''}"
+        raise user.error(f"the exec plugin {plugin.command} cannot be run: {' '.join(cause.split())}") from None
+    with process:
+        try:
+            output, complaint = process.communicate(timeout=None if interactive else TIMEOUT)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise user.error(f"the exec plugin {plugin.command} gave no answer in {TIMEOUT:g}s") from None
+    if process.returncode:
+        said = " ".join((complaint or b"").decode(errors="replace").split())[-500:]
+        raise user.error(f"the exec plugin {plugin.command} returned {process.returncode}. {said}".strip())
+    return output

@@ -1,0 +1,144 @@
+"""Runs kits in threads: the order of starting and stopping, and the watch over what was started."""
+
+import functools
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING
+
+from kit.controller.stopping import Stopping
+from kit.informers import InformerFactory
+from kit.runtime import Clock, RunError
+from kit.runtime.threads import Threads
+
+if TYPE_CHECKING:
+    from kit.controller.kit import ControllerKit
+
+log = logging.getLogger(__name__)
+
+TICK = 0.2
+# Short, since a standby waits for it: Events are not worth a slow takeover.
+EVENT_FLUSH = 2.0
+
+
+class Runner:
+    """caches → its turn → workers; and on the way down, workers → Events → its turn → caches.
+
+    The calling thread supervises. A manager adds to this through the methods that are empty here.
+    """
+
+    def __init__(self, clock: Clock, *, cache_sync_timeout: float, grace_period: float | None) -> None:
+        self._clock = clock
+        self._cache_sync_timeout = cache_sync_timeout
+        self._grace_period = math.inf if grace_period is None else grace_period
+        self._kits: dict[ControllerKit, int] = {}
+        self._factories: list[InformerFactory] = []
+        self._threads = Threads()
+        self._working: list[threading.Thread] = []  # these are waited for at a stop
+        self._stopping = Stopping()
+        self._draining = threading.Event()
+        self._started = False
+
+    def add(self, kit: "ControllerKit", *, workers: int = 1) -> None:
+        if workers < 1:
+            raise ValueError(f"workers must be at least 1, not {workers}")
+        if self._started:
+            raise RuntimeError(f"{kit.handler.agent_name} cannot be added after run")
+        kit._claim(self)
+        self._kits[kit] = workers
+        self._use(kit._factories)
+
+    def run(self) -> None:
+        """Work until SIGTERM, SIGINT or `stop`. Raises `CacheSyncError` or `RunError` if it cannot."""
+        if self._started:
+            raise RuntimeError("it has already run; build a new one")
+        self._started = True
+        with self._stopping.on_signals(), ExitStack() as stack:
+            self._prepare(stack)
+            for factory in self._factories:
+                factory.start()
+                stack.callback(factory.stop)
+            stack.callback(self._drain)
+            if self._wait_for_caches() and self._wait_for_turn():
+                self._start_work()
+                self._wait_until(lambda: False)
+        if failure := self._failure():
+            raise failure
+
+    def stop(self) -> None:
+        """Make `run` return, from any thread. It does not wait for that."""
+        self._stopping.request()
+
+    def _prepare(self, stack: ExitStack) -> None:
+        """Start what must be there before the caches."""
+
+    def _wait_for_turn(self) -> bool:
+        """With the caches filled, wait until work may begin. `False` if it is stopped first."""
+        return True
+
+    def _turn_is_lost(self) -> bool:
+        """If so, that is the `_failure`, and no sync is waited for."""
+        return False
+
+    def _end_turn(self, *, drained: bool) -> None:
+        """No more work will start. Unless `drained`, some is still running."""
+
+    def _use(self, factories: Iterable[InformerFactory]) -> None:
+        self._factories = list(dict.fromkeys([*self._factories, *factories]))
+
+    def _failure(self) -> RunError | None:
+        all_threads = [self._threads, *(factory._threads for factory in self._factories)]
+        return next((each.failure for each in all_threads if each.failure), None)
+
+    def _must_stop(self) -> bool:
+        return self._stopping.requested or self._failure() is not None
+
+    def _wait_until(self, condition: Callable[[], bool]) -> bool:
+        """`False` if it must stop first."""
+        while not self._must_stop():
+            if condition():
+                return True
+            for kit in self._kits:
+                kit._worker.running.report_hung()
+            self._stopping.wait(TICK)
+        return False
+
+    def _wait_for_caches(self) -> bool:
+        return all(each.wait_for_sync(self._cache_sync_timeout, give_up=self._must_stop) for each in self._factories)
+
+    def _start_work(self) -> None:
+        for kit, workers in self._kits.items():
+            name = kit.handler.agent_name
+            kit.event_recorder.start(functools.partial(self._threads.start, f"{name}-events"))
+            if not kit._triggers.connected:
+                kit._triggers.connect()
+            take_keys = functools.partial(self._take_keys, kit)
+            self._working += [self._threads.start(f"{name}-{number}", take_keys) for number in range(workers)]
+            log.info("%s is running with %d worker%s", name, workers, "s" * (workers > 1))
+
+    def _take_keys(self, kit: "ControllerKit") -> None:
+        while (key := kit._queue.get()) is not None and not self._must_stop():
+            kit._worker.process(key)
+
+    def _drain(self) -> None:
+        self._draining.set()
+        deadline = self._clock.monotonic() + self._grace_period
+        for kit in self._kits:
+            log.info("%s is stopping", kit.handler.agent_name)
+            kit._queue.shut_down()
+            kit._triggers.disconnect()
+        while (busy := [each for each in self._working if each.is_alive()]) and not self._turn_is_lost():
+            late = self._clock.monotonic() >= deadline
+            for kit in self._kits:
+                kit._worker.running.report_hung(everything=late)
+            busy[0].join(TICK)
+            if late and (names := ", ".join(each.name for each in busy if each.is_alive())):
+                problem = f"still running after the grace period of {self._grace_period:g}s: {names}"
+                self._threads.failure = self._failure() or RunError(problem)
+                break
+        flushed_by = self._clock.monotonic() + (0 if self._turn_is_lost() else EVENT_FLUSH)
+        for kit in self._kits:
+            kit.event_recorder.stop(max(flushed_by - self._clock.monotonic(), 0))
+        self._end_turn(drained=not any(each.is_alive() for each in self._working))

@@ -1,0 +1,58 @@
+"""The syncs that are running now, and the log line for one that hangs."""
+
+import logging
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from kit.runtime import Clock, Sync
+from kit.runtime.current import syncing
+
+log = logging.getLogger(__name__)
+
+HUNG_AFTER = 60.0
+
+
+@dataclass(slots=True)
+class _Entry:
+    sync: Sync
+    began: float
+    report_at_age: float
+
+
+class RunningSyncs:
+    def __init__(self, controller: str, clock: Clock) -> None:
+        self._controller = controller
+        self._clock = clock
+        self._by_thread: dict[int, _Entry] = {}
+
+    @contextmanager
+    def track(self, key: str) -> Iterator[None]:
+        """Within it, the calling thread is in a sync of `key`."""
+        sync = Sync(self._controller, key, f"{int(self._clock.random() * 2**48):012x}")
+        thread = threading.get_ident()
+        self._by_thread[thread] = _Entry(sync, self._clock.monotonic(), HUNG_AFTER)
+        try:
+            with syncing(sync):
+                yield
+        finally:
+            self._by_thread.pop(thread, None)
+
+    def ages(self) -> list[float]:
+        return [self._clock.monotonic() - entry.began for entry in self._by_thread.copy().values()]
+
+    def report_hung(self, *, everything: bool = False) -> None:
+        """Log each sync's stack once it has run for a minute, and again whenever its age has doubled."""
+        for thread, entry in self._by_thread.copy().items():
+            age = self._clock.monotonic() - entry.began
+            if (everything or age >= entry.report_at_age) and log.isEnabledFor(logging.WARNING):
+                entry.report_at_age = age * 2
+                stack = "".join(traceback.format_stack(frame)) if (frame := sys._current_frames().get(thread)) else ""
+                message = f"the sync of {entry.sync.key} has been running for {age:.0f}s"
+                stack = f"Stack (most recent call last):\n{stack.rstrip()}"
+                # The record is made by hand, since `stack_info` would give this thread's stack.
+                with syncing(entry.sync):
+                    log.handle(log.makeRecord(log.name, logging.WARNING, __file__, 0, message, (), None, sinfo=stack))

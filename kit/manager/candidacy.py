@@ -1,0 +1,87 @@
+"""An elector at work: its thread, its own client, the watch that wakes it, and its Events."""
+
+import functools
+import logging
+import threading
+from collections.abc import Callable
+
+from events import Event, EventRecorder
+from kit.client import Client
+from kit.client.sink import ClientSink
+from kit.informers import Change, InformerFactory
+from kit.manager.election import LEASE, Elector, LeaderElection
+from kit.runtime import NotLeaderError
+from kit.runtime.threads import Threads
+
+log = logging.getLogger(__name__)
+
+
+class Candidacy:
+    def __init__(self, workers_client: Client, settings: LeaderElection) -> None:
+        # Not the workers' client, whose rate limit and fence must not hold up a renewal.
+        self._timeout = max(1.0, settings.renew_deadline / 2)
+        self.client = Client(workers_client.transport, clock=workers_client.clock, timeout=self._timeout)
+        self.client._sender.fence = self._require_no_loss
+        self.name = settings.name
+        namespace = settings.namespace or workers_client.namespace
+        self.elector = Elector(self.client, settings, namespace)
+        self.informers = InformerFactory(self.client, namespace=namespace)
+        self._recorder = EventRecorder(
+            self.elector.identity, ClientSink(self.client, self.name[:128]), self.client.clock
+        )
+        self._wake = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._stopping = False
+
+    def require_lead(self) -> None:
+        """The fence of the workers' client."""
+        if not self.elector.is_leading:
+            raise NotLeaderError(f"not sent, since this replica does not hold the Lease {self.elector.key}")
+
+    def start(self, threads: Threads, on_change: Callable[[], None]) -> None:
+        log.info("standing for the Lease %s as %s", self.elector.key, self.elector.identity)
+        self.informers.informer(LEASE, field_selector={"metadata.name": self.name}).subscribe(self._on_lease)
+        self.informers.start()
+        self._recorder.start(functools.partial(threads.start, "leader-election-events"))
+        self._thread = threads.start("leader-election", functools.partial(self._run, on_change))
+
+    def stop(self, *, release: bool) -> None:
+        """It renews until now. Without `release`, it waits for nothing and sends nothing."""
+        was_leading = self.elector.is_leading
+        release = release and self.elector.loss is None
+        self._stopping = True
+        self.elector.finish()
+        self._wake.set()
+        if self._thread is None:
+            return
+        if release:
+            self._thread.join(self._timeout)
+            if not self._thread.is_alive() and self.elector.release() and was_leading:
+                log.info("released the Lease %s", self.elector.key)
+                self._record("stopped leading")
+        self._recorder.stop(1.0 if release else 0)
+        self.informers.stop()
+
+    def _run(self, on_change: Callable[[], None]) -> None:
+        while not self._stopping and self.elector.loss is None:
+            self._wake.clear()
+            was_leading = self.elector.is_leading
+            delay = self.elector.step()
+            if self.elector.is_leading != was_leading:
+                if not was_leading:
+                    log.info("acquired the Lease %s", self.elector.key)
+                    self._record("became leader")
+                on_change()
+            if not self._stopping:
+                self._wake.wait(delay)
+
+    def _on_lease(self, change: Change) -> None:
+        if change.new is None or change.new.get("spec", {}).get("holderIdentity") != self.elector.identity:
+            self._wake.set()
+
+    def _require_no_loss(self) -> None:
+        if self.elector.loss is not None:
+            self.require_lead()
+
+    def _record(self, what: str) -> None:
+        self._recorder.record(self.elector.lease, Event("Normal", "LeaderElection", f"{self.elector.identity} {what}"))

@@ -1,0 +1,153 @@
+"""Several kits on shared informers, with leader election, probes and metrics."""
+
+import functools
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+
+from prometheus_client import CollectorRegistry
+
+from kit.client import Client
+from kit.controller import ControllerKit
+from kit.controller.runner import Runner
+from kit.informers import InformerFactory
+from kit.informers.factory import SYNC_TIMEOUT
+from kit.manager.candidacy import Candidacy
+from kit.manager.election import LeaderElection
+from kit.manager.metrics import Metrics
+from kit.manager.probes import Probe
+from kit.manager.server import Address, Route, Server, parse_address
+from kit.runtime import RunError
+
+log = logging.getLogger(__name__)
+
+GRACE_PERIOD = 30.0
+
+Task = Callable[[threading.Event], object]
+
+
+class Manager(Runner):
+    """`add` kits, then `run`.
+
+    Addresses are as in Go (`:8080`), and `None` is off. `workers` is the default for each kit. `grace_period` is how
+    many seconds a stop waits for running syncs, and `None` has no limit.
+    """
+
+    def __init__(
+        self,
+        informers: InformerFactory,
+        *,
+        leader_election: LeaderElection | None = None,
+        metrics_address: str | None = None,
+        health_probe_address: str | None = None,
+        workers: int = 1,
+        grace_period: float | None = GRACE_PERIOD,
+        cache_sync_timeout: float = SYNC_TIMEOUT,
+    ) -> None:
+        super().__init__(informers.client.clock, cache_sync_timeout=cache_sync_timeout, grace_period=grace_period)
+        self.informers = informers
+        self.client = informers.client
+        self.registry = CollectorRegistry()
+        self._use([informers])
+        self._workers = workers
+        self._metrics_address = parse_address(metrics_address)
+        self._probe_address = parse_address(health_probe_address)
+        self._candidacy = Candidacy(self.client, leader_election) if leader_election else None
+        self._tasks: list[tuple[Task, bool]] = []
+        self._metrics = Metrics(self.registry, lambda: self._factories, self._candidacy)
+        self._metrics.observe_client(self.client)
+        self._health = Probe("healthz")
+        self._health.add("running", lambda: self._failure() is None)
+        self._readiness = Probe("readyz")
+        self._readiness.add("caches", lambda: all(each.has_synced for each in self._factories))
+        self._readiness.add("not-stopping", lambda: not self._must_stop())
+        if (candidacy := self._candidacy) is not None:
+            # A replica that could never take over must not let a rollout replace the one that works.
+            self._readiness.add("lease", lambda: candidacy.elector.is_eligible)
+            self._metrics.observe_client(candidacy.client)
+
+    @property
+    def is_leader(self) -> bool:
+        """Whether it may write at this moment. Always, without leader election."""
+        return self._candidacy is None or self._candidacy.elector.is_leading
+
+    def add(self, kit: ControllerKit, *, workers: int | None = None) -> None:
+        """Its handler's `agent_name` tells it from the others in metrics and logs."""
+        name = kit.handler.agent_name
+        if any(each.handler.agent_name == name for each in self._kits):
+            raise ValueError(f"the manager already has a kit whose agent_name is {name!r}")
+        workers = self._workers if workers is None else workers
+        super().add(kit, workers=workers)
+        self._metrics.observe_kit(kit, workers)
+
+    def add_task(self, task: Task, *, needs_lease: bool = True) -> None:
+        """Run `task` in a thread once the caches are filled. It should return when the Event that it gets is set."""
+        if self._started:
+            raise RuntimeError("a task cannot be added after run")
+        self._tasks.append((task, needs_lease))
+
+    def add_health_check(self, name: str, check: Callable[[], object]) -> None:
+        """`/healthz` fails while `check` raises or returns `False`."""
+        self._health.add(name, check)
+
+    def add_ready_check(self, name: str, check: Callable[[], object]) -> None:
+        """`/readyz` fails while `check` raises or returns `False`."""
+        self._readiness.add(name, check)
+
+    def _prepare(self, stack: ExitStack) -> None:
+        clients = [each.client for each in self._factories] + [kit._client for kit in self._kits]
+        for client in dict.fromkeys(clients):
+            self._adopt(client)
+        routes: dict[Address, dict[str, Route]] = {}
+        if self._probe_address:
+            routes[self._probe_address] = {"/healthz": self._health.answer, "/readyz": self._readiness.answer}
+        if self._metrics_address:
+            routes.setdefault(self._metrics_address, {})["/metrics"] = self._metrics.answer
+        for address, served in routes.items():
+            stack.enter_context(Server(address, served, self._threads))
+        if self._candidacy is not None:
+            # Before the first lists: if the Lease stays free from now on, they are all the catching up that is needed.
+            self._candidacy.elector.look()
+
+    def _adopt(self, client: Client) -> None:
+        self._metrics.observe_client(client)
+        if self._candidacy is not None:
+            if client._sender.fence is not None:
+                raise ValueError("this client belongs to another manager's election; give each manager its own")
+            client._sender.fence = self._candidacy.require_lead
+
+    def _wait_for_turn(self) -> bool:
+        self._start_tasks(with_lease=False)
+        if self._candidacy is not None:
+            self._candidacy.start(self._threads, self._stopping.wake)
+            if not self._wait_until(lambda: self.is_leader):
+                return False
+            if self._candidacy.elector.contested:
+                # Our watches may not have delivered the last leader's last writes yet.
+                for factory in self._factories:
+                    factory._list_again()
+                if not self._wait_for_caches():
+                    return False
+        self._start_tasks(with_lease=True)
+        return True
+
+    def _start_tasks(self, *, with_lease: bool) -> None:
+        for task, needs_lease in self._tasks:
+            if needs_lease == with_lease:
+                name = f"task-{getattr(task, '__name__', type(task).__name__)}"
+                self._working.append(self._threads.start(name, functools.partial(task, self._draining)))
+
+    def _turn_is_lost(self) -> bool:
+        return self._candidacy is not None and self._candidacy.elector.loss is not None
+
+    def _failure(self) -> RunError | None:
+        if self._candidacy is None:
+            return super()._failure()
+        if loss := self._candidacy.elector.loss:
+            return RunError(f"lost the Lease {self._candidacy.elector.key}: {loss}")
+        return super()._failure() or self._candidacy.informers._threads.failure
+
+    def _end_turn(self, *, drained: bool) -> None:
+        if self._candidacy is not None:
+            self._candidacy.stop(release=drained)

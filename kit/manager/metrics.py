@@ -1,0 +1,179 @@
+"""The metrics, under controller-runtime's and client-go's names where they have one.
+
+No label value comes from an object, so the number of series is fixed by the program.
+"""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, PlatformCollector, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.exposition import generate_latest
+from prometheus_client.registry import Collector
+
+from kit.client import Client
+from kit.controller import ControllerKit, Result
+from kit.informers import Informer, InformerFactory
+from kit.manager.candidacy import Candidacy
+from kit.manager.server import NOT_FOUND, Answer
+from kit.objects import Kind
+from kit.runtime import is_transient
+from kit.runtime.errors import is_expected
+
+_CONTROLLER, _QUEUE, _INFORMER = ("controller",), ("name", "controller"), ("api_version", "kind", "index")
+_MILLISECONDS = [5, 10, 25, *range(50, 500, 50), *range(500, 1000, 100), *range(1000, 2000, 250)]
+_MILLISECONDS += [*range(2000, 5000, 500), *range(5000, 10_000, 1000), *range(10_000, 30_000, 5000)]
+SYNC_BUCKETS = [each / 1000 for each in _MILLISECONDS] + [30, 40, 50, 60]
+QUEUE_BUCKETS = [float(f"1e{power}") for power in range(-8, 4)]
+REQUEST_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60]
+
+_COUNTERS = {
+    "controller_runtime_reconcile_total": ("Syncs, by result.", (*_CONTROLLER, "result")),
+    "controller_runtime_reconcile_errors_total": ("Syncs that failed.", _CONTROLLER),
+    "controller_runtime_terminal_reconcile_errors_total": ("Syncs that failed and are not retried.", _CONTROLLER),
+    "controller_runtime_reconcile_panics_total": ("Syncs that failed with an unexpected exception.", _CONTROLLER),
+    "workqueue_adds_total": ("Keys added, not counting those that were already waiting.", _QUEUE),
+    "workqueue_retries_total": ("Retries and requeues.", _QUEUE),
+    "rest_client_requests_total": ("Attempts at a request to the API server.", ("code", "method", "host")),
+    "rest_client_request_retries_total": ("Attempts other than the first.", ("code", "verb", "host")),
+}
+_HISTOGRAMS: dict[str, tuple[str, Sequence[str], Sequence[float]]] = {
+    "controller_runtime_reconcile_time_seconds": ("How long a sync takes.", _CONTROLLER, SYNC_BUCKETS),
+    "workqueue_queue_duration_seconds": ("How long a key waits for a worker.", _QUEUE, QUEUE_BUCKETS),
+    "workqueue_work_duration_seconds": ("How long a key is with its worker.", _QUEUE, QUEUE_BUCKETS),
+    "rest_client_request_duration_seconds": ("How long an attempt takes.", ("verb", "host"), REQUEST_BUCKETS),
+}
+_GAUGES = {
+    "controller_runtime_max_concurrent_reconciles": ("Workers.", _CONTROLLER),
+    "controller_runtime_active_workers": ("Workers that are in a sync.", _CONTROLLER),
+    "workqueue_depth": ("Keys that are ready for a worker.", (*_QUEUE, "priority")),
+    "workqueue_unfinished_work_seconds": ("The sum of the ages of running syncs.", _QUEUE),
+    "workqueue_longest_running_processor_seconds": ("The age of the oldest running sync.", _QUEUE),
+    "leader_election_master_status": ("1 on the replica that holds the Lease, otherwise 0.", ("name",)),
+    "controller_kit_informer_objects": ("Objects in the cache.", _INFORMER),
+    "controller_kit_informer_last_contact_age_seconds": ("Time since the server last answered or sent.", _INFORMER),
+}
+
+_Reading = tuple[str, Sequence[str], float]
+
+
+class Metrics(Collector):
+    """Counters and histograms are told as things happen; gauges are read at each scrape."""
+
+    def __init__(
+        self, registry: CollectorRegistry, factories: Callable[[], list[InformerFactory]], candidacy: Candidacy | None
+    ) -> None:
+        self._registry = registry
+        self._factories = factories
+        self._candidacy = candidacy
+        self._kits: dict[ControllerKit, int] = {}
+        self._families: dict[str, Any] = {name: Counter(name, *each, registry=None) for name, each in _COUNTERS.items()}
+        for name, (text, labels, buckets) in _HISTOGRAMS.items():
+            self._families[name] = Histogram(name, text, labels, buckets=buckets, registry=None)
+        registry.register(self)
+        ProcessCollector(registry=registry)
+        PlatformCollector(registry=registry)
+
+    def observe_client(self, client: Client) -> None:
+        client._sender.observer = _Requests(self._families, getattr(client.transport, "host", ""))
+
+    def observe_kit(self, kit: ControllerKit, workers: int) -> None:
+        self._kits = self._kits | {kit: workers}
+        kit._queue._observer = kit._worker.observer = _Work(self._families, kit.handler.agent_name)
+
+    def answer(self, rest: str, query: Mapping[str, list[str]]) -> Answer:
+        content_type = "text/plain; version=0.0.4; charset=utf-8"
+        return NOT_FOUND if rest else Answer(200, generate_latest(self._registry), content_type)
+
+    def describe(self) -> Iterable[Metric]:
+        return self.collect()
+
+    def collect(self) -> Iterator[Metric]:
+        for family in self._families.values():
+            for metric in family.collect():
+                # Go has no such series, and the library's own switch for them is global.
+                metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
+                yield metric
+        gauges = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
+        for name, labels, value in self._readings():
+            gauges[name].add_metric(labels, value)
+        yield from gauges.values()
+
+    def _readings(self) -> Iterator[_Reading]:
+        for kit, workers in self._kits.items():
+            yield from _of_kit(kit, workers)
+        yield from _of_informers(informer for factory in self._factories() for informer in factory._all())
+        if self._candidacy is not None:
+            yield "leader_election_master_status", [self._candidacy.name], self._candidacy.elector.is_leading
+
+
+def _of_kit(kit: ControllerKit, workers: int) -> Iterator[_Reading]:
+    name, ages = kit.handler.agent_name, kit._worker.running.ages()
+    yield "controller_runtime_max_concurrent_reconciles", [name], workers
+    yield "controller_runtime_active_workers", [name], len(ages)
+    yield "workqueue_unfinished_work_seconds", [name, name], sum(ages)
+    yield "workqueue_longest_running_processor_seconds", [name, name], max(ages, default=0)
+    for background, depth in kit._queue._depths().items():
+        yield "workqueue_depth", [name, name, "-100" if background else "0"], depth
+
+
+def _of_informers(informers: Iterable[Informer]) -> Iterator[_Reading]:
+    earlier: Tally[Kind] = Tally()
+    for informer in informers:
+        labels = [informer.kind.api_version, informer.kind.name, str(earlier[informer.kind])]
+        earlier[informer.kind] += 1
+        yield "controller_kit_informer_objects", labels, informer._object_count
+        yield "controller_kit_informer_last_contact_age_seconds", labels, informer._contact_age
+
+
+class _Requests:
+    def __init__(self, families: Mapping[str, Any], host: str) -> None:
+        self._families = families
+        self._host = host
+
+    def attempted(self, method: str, status: int | None, seconds: float, *, retry: bool) -> None:
+        code = "<error>" if status is None else str(status)
+        self._families["rest_client_requests_total"].labels(code, method, self._host).inc()
+        self._families["rest_client_request_duration_seconds"].labels(method, self._host).observe(seconds)
+        if retry:
+            self._families["rest_client_request_retries_total"].labels(code, method, self._host).inc()
+
+
+class _Work:
+    """One kit's series. All exist from the start, so that a first error shows as an increase."""
+
+    def __init__(self, families: Mapping[str, Any], name: str) -> None:
+        results = ("success", "error", "requeue", "requeue_after")
+        self._results = {each: families["controller_runtime_reconcile_total"].labels(name, each) for each in results}
+        self._errors = families["controller_runtime_reconcile_errors_total"].labels(name)
+        self._terminal = families["controller_runtime_terminal_reconcile_errors_total"].labels(name)
+        self._panics = families["controller_runtime_reconcile_panics_total"].labels(name)
+        self._sync_time = families["controller_runtime_reconcile_time_seconds"].labels(name)
+        self._work_time = families["workqueue_work_duration_seconds"].labels(name, name)
+        self._wait_time = families["workqueue_queue_duration_seconds"].labels(name, name)
+        self._adds = families["workqueue_adds_total"].labels(name, name)
+        self._retries = families["workqueue_retries_total"].labels(name, name)
+
+    def added(self) -> None:
+        self._adds.inc()
+
+    def delayed(self) -> None:
+        self._retries.inc()
+
+    def taken(self, waited: float) -> None:
+        self._wait_time.observe(waited)
+
+    def ended(self, outcome: Result | Exception, seconds: float) -> None:
+        self._sync_time.observe(seconds)
+        self._work_time.observe(seconds)
+        if isinstance(outcome, Result):
+            after = outcome.requeue_after
+            self._results["success" if after is None else "requeue_after" if after else "requeue"].inc()
+            return
+        self._results["error"].inc()
+        self._errors.inc()
+        if not is_transient(outcome):
+            self._terminal.inc()
+        if not is_expected(outcome):
+            self._panics.inc()

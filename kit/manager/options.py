@@ -1,0 +1,106 @@
+"""From the standard flags to a manager, and from its failures to an exit status."""
+
+import functools
+import logging
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import click
+from click.core import ParameterSource
+
+from kit.client import Client
+from kit.informers import InformerFactory
+from kit.manager.election import LeaderElection
+from kit.manager.flags import standard_flags
+from kit.manager.logs import configure_logging, one_line
+from kit.manager.manager import Manager
+from kit.objects import Kind
+from kit.runtime import CacheSyncError, ConfigError, RunError
+
+log = logging.getLogger(__name__)
+
+
+def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Decorates a click command's function: it gains the standard flags, and gets a `manager` made from them.
+
+    `name` is the default election id, and the prefix of the environment variables. `--selector` is offered if there is
+    a `primary` kind for it to narrow. The function of a group is not called when a subcommand is.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def command(*arguments: Any, **given: Any) -> Any:
+            if click.get_current_context().invoked_subcommand is not None:
+                return None
+            level, as_json = given.pop("log_level"), given["log_format"] == "json"
+            configure_logging(level, given.pop("log_format"), packages=[function.__module__.partition(".")[0]])
+            try:
+                manager = _manager(given, primary)
+                return function(*arguments, manager=manager, **given)
+            except ConfigError as error:
+                if not as_json:
+                    raise click.ClickException(one_line(str(error))) from None
+                _fail(error)
+            except (CacheSyncError, RunError) as error:
+                _fail(error)
+            except (click.ClickException, click.Abort, click.exceptions.Exit):
+                raise
+            except Exception as error:
+                _fail(error, unexpected=True)
+
+        for flag in reversed(standard_flags(name, primary)):
+            flag(command)
+        return command
+
+    return decorate
+
+
+def _manager(given: dict[str, Any], primary: Kind | None) -> Manager:
+    """Takes the standard flags out of `given`."""
+    selectors = {primary: selector} if primary and (selector := given.pop("selector")) else {}
+    election = _election(given, narrowed=bool(selectors))
+    client = Client.from_kubeconfig(
+        given.pop("kubeconfig"),
+        context=given.pop("context"),
+        qps=given.pop("kube_api_qps"),
+        burst=given.pop("kube_api_burst"),
+    )
+    informers = InformerFactory(
+        client, namespace=given.pop("namespace"), resync_period=given.pop("resync_period"), label_selectors=selectors
+    )
+    grace_period = given.pop("graceful_shutdown_timeout")
+    return Manager(
+        informers,
+        leader_election=election,
+        metrics_address=given.pop("metrics_bind_address"),
+        health_probe_address=given.pop("health_probe_bind_address"),
+        workers=given.pop("workers"),
+        grace_period=None if grace_period < 0 else grace_period,
+        cache_sync_timeout=given.pop("cache_sync_timeout"),
+    )
+
+
+def _election(given: dict[str, Any], *, narrowed: bool) -> LeaderElection | None:
+    name, namespace = given.pop("leader_election_id"), given.pop("leader_election_namespace")
+    timing = {each: given.pop(f"leader_elect_{each}") for each in ("lease_duration", "renew_deadline", "retry_period")}
+    if not given.pop("leader_elect"):
+        return None
+    if narrowed and click.get_current_context().get_parameter_source("leader_election_id") is ParameterSource.DEFAULT:
+        raise click.UsageError(
+            "--selector needs a --leader-election-id of its own: on a shared Lease, only one selector would be served"
+        )
+    try:
+        return LeaderElection(name, namespace=namespace, **timing)
+    except ValueError as error:
+        raise click.UsageError(f"the --leader-elect-* flags disagree: {error}") from None
+
+
+def _fail(error: Exception, *, unexpected: bool = False) -> NoReturn:
+    log.error("exiting: %s", repr(error) if unexpected else error, exc_info=error if unexpected else None)
+    if any(not each.daemon for each in threading.enumerate() if each is not threading.main_thread()):
+        # Python would wait for these, and they may go on acting while another replica leads.
+        logging.shutdown()
+        os._exit(1)
+    raise click.exceptions.Exit(1)
