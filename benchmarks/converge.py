@@ -1,9 +1,6 @@
-"""How fast and how cheaply sandbox-controller turns many envs into pools, on a real control plane. Linux only."""
+"""How fast and how cheaply sandbox-controller turns many envs into pools, on a real control plane."""
 
 import collections
-import os
-import platform
-import statistics
 import subprocess
 import sys
 import time
@@ -14,23 +11,16 @@ import click
 import urllib3
 import yaml
 
+from benchmarks.deployment import MANIFESTS
+from benchmarks.figures import cpu_seconds, megabytes, print_spread
+from benchmarks.workload import populate
 from controllers.sandbox import ENV, POOL, crds
-from kit import Client, Object
+from kit import Client
 from kit.objects import find_condition
-from kit.testing import BinariesUnavailableError, ControlPlane
+from kit.testing import ControlPlane
 
-MANIFESTS = Path(__file__).parent.parent / "manifests"
 ACCOUNT = "sandbox-controller"
 LIMIT = 1800
-
-
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
-
-
-def peak_megabytes(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
 
 
 def wait_until_idle(pid: int) -> None:
@@ -41,12 +31,6 @@ def wait_until_idle(pid: int) -> None:
         if cpu_seconds(pid) == before:
             return
     raise click.ClickException("the controller never came to rest")
-
-
-def new_env(number: int, members: int) -> Object:
-    listed = [{"name": f"env-{number}-{each}", "spec": {"replicas": each + 1}} for each in range(members)]
-    spec = {"templateRef": {"name": "notebook"}, "clusters": [{"clusterID": "local", "members": listed}]}
-    return ENV.new(f"env-{number}", namespace="default", spec=spec)
 
 
 def wait_until_ready(client: Client, version: str, envs: int) -> None:
@@ -83,10 +67,8 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
     with ControlPlane() as plane:
         plane.install(*crds())
         client, pools = plane.client(), envs * members
-        client.apply(yaml.safe_load((MANIFESTS / "samples/template.yaml").read_bytes()))
         kubeconfig = plane.service_account(ACCOUNT, role=yaml.safe_load((MANIFESTS / "base/role.yaml").read_bytes()))
-        with ThreadPoolExecutor(4) as executor:
-            list(executor.map(lambda number: client.create(new_env(number, members)), range(envs)))
+        populate(client, envs, members)
         version = client.list(ENV, metadata_only=True).resource_version
         command = [sys.executable, "-m", "controllers.sandbox", f"--kubeconfig={kubeconfig}"]
         command += [f"--workers={workers}", "--local-cluster-id=local", "--log-level=warning"]
@@ -99,7 +81,7 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
                 wait_until_idle(controller.pid)
                 figures["controller CPU per pool (ms)"] = cpu_seconds(controller.pid) / pools * 1000
                 figures["API server CPU per pool (ms)"] = (cpu_seconds(plane.pid()) - server_before) / pools * 1000
-                figures["controller peak memory (MB)"] = peak_megabytes(controller.pid)
+                figures["controller peak memory (MB)"] = megabytes(controller.pid, peak=True)
             finally:
                 controller.terminate()
         if (found := len(client.list(POOL, metadata_only=True))) != pools:
@@ -113,7 +95,7 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
             try:
                 wait_until_idle(controller.pid)
                 figures["restart: controller CPU (s)"] = cpu_seconds(controller.pid)
-                figures["restart: peak memory (MB)"] = peak_megabytes(controller.pid)
+                figures["restart: peak memory (MB)"] = megabytes(controller.pid, peak=True)
             finally:
                 controller.terminate()
         figures["restart: writes"] = sum(call.is_write for call in plane.calls(ACCOUNT)[len(calls) :])
@@ -121,26 +103,12 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
         return figures
 
 
-@click.command(context_settings={"show_default": True})
+@click.command()
 @click.option("--envs", type=click.IntRange(1), default=1000)
 @click.option("--members", type=click.IntRange(1), default=3)
 @click.option("--workers", type=click.IntRange(1), default=4)
 @click.option("--runs", type=click.IntRange(1), default=3, help="Each on a new control plane.")
-def main(envs: int, members: int, workers: int, runs: int) -> None:
+def converge(envs: int, members: int, workers: int, runs: int) -> None:
     """Start sandbox-controller on a cluster full of envs, and measure it until they are all ready."""
-    if sys.platform != "linux":
-        raise click.ClickException("this benchmark reads /proc, so it needs Linux")
-    try:
-        results = [measure(envs, members, workers) for _ in range(runs)]
-    except BinariesUnavailableError as error:
-        raise click.ClickException(str(error)) from None
     print(f"{envs} envs of {members} members, {workers} workers, {runs} runs")
-    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
-    print(f"{'':36}{'median':>10}{'least':>10}{'most':>10}")
-    for name in results[0]:
-        values = [result[name] for result in results]
-        print(f"{name:36}{statistics.median(values):10.2f}{min(values):10.2f}{max(values):10.2f}")
-
-
-if __name__ == "__main__":
-    main(prog_name="scripts/benchmark")
+    print_spread([measure(envs, members, workers) for _ in range(runs)])

@@ -43,9 +43,9 @@ def run(name: str, requirements: "list[str]", arguments: "list[str]") -> None:
     os.execv(python, [str(python), *arguments])
 
 
-def run_in_project(script: str) -> None:
-    """Run a script of the checkout, with the kit installed."""
-    run("project", ["--editable", ".[testing]"], ["-u", script, *sys.argv[1:]])
+def run_in_project(*program: str) -> None:
+    """Run a script or a module of the checkout, with the kit installed."""
+    run("project", ["--editable", ".[testing]"], ["-u", *program, *sys.argv[1:]])
 
 
 def _cache() -> Path:

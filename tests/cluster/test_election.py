@@ -1,4 +1,4 @@
-"""Replicas as processes. How long a takeover takes is for the benchmark: these show that it happens, and not too soon."""
+"""Replicas as processes. These show that a takeover happens, and not too soon; the benchmark times it."""
 
 import itertools
 import signal
@@ -9,7 +9,7 @@ from datetime import datetime
 import pytest
 
 from benchmarks.deployment import LEASE, NAME
-from benchmarks.fault_proxy import go_silent, refuse
+from benchmarks.fault_proxy import go_silent, refuse, reply_after
 from controllers.sandbox import ENV, POOL
 from kit.testing import find_binaries, wait_for
 from tests.support.kinds import EVENT
@@ -115,7 +115,9 @@ def test_after_kill_9_the_standby_waits_out_the_lease_and_takes_over(deployment,
 def test_a_leader_that_was_paused_past_its_lease_writes_nothing_though_work_has_arrived(deployment, pair, boxes):
     boxes.add_template()
     leader, standby = pair(*BRISK)
-    leader.popen.send_signal(signal.SIGSTOP)
+    # While it waits for the answer to a renewal, which it then finds to be a success.
+    pause = reply_after(lambda: leader.popen.send_signal(signal.SIGSTOP))
+    leader.proxy.inject(pause, lambda seen: seen.method == "PUT")
     standby.until_logged("is running")
     standby.terminate()  # so that the work is still there, and the Lease is free for the taking
     boxes.add_env()
@@ -129,7 +131,7 @@ def test_a_leader_that_was_paused_past_its_lease_writes_nothing_though_work_has_
     assert "exiting: lost the Lease sandbox-system/sandbox-controller: it was not renewed within 4s" in leader.log
 
 
-@pytest.mark.parametrize("fault", [go_silent, refuse(503)], ids=["silence", "503"])
+@pytest.mark.parametrize("fault", [go_silent, refuse, reply_after(503)], ids=["silence", "503"])
 def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_starts(pair, churn, fault):
     leader, standby = pair(*BRISK)
 

@@ -1,4 +1,4 @@
-"""Whatever goes wrong between the controller and the API server, it converges, misses no delete and makes nothing twice."""
+"""Whatever goes wrong on the way to the API server, the controller converges, with no missed delete or duplicate."""
 
 import re
 import threading
@@ -128,8 +128,8 @@ FAULTS = {
 @pytest.mark.parametrize("faults", FAULTS.values(), ids=FAULTS)
 def test_it_converges_through(run, faults):
     run.proxy.silence(watches)  # so that the changes fall into a gap, which a cut then ends
-    run.change()
     rules = [run.proxy.inject(fault, matches, times=3) for fault, matches in faults]
+    run.change()
 
     run.proxy.cut(watches)
 

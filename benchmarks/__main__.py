@@ -1,0 +1,27 @@
+"""`scripts/benchmark` installs what this needs and runs it."""
+
+import os
+import platform
+import sys
+
+import click
+
+from benchmarks.converge import converge
+from benchmarks.soak import soak
+from benchmarks.takeover import takeover
+from kit.testing import BinariesUnavailableError, find_binaries
+
+
+@click.group(commands=[converge, takeover, soak], context_settings={"show_default": True})
+def main() -> None:
+    """Measure sandbox-controller on a throwaway control plane."""
+    if sys.platform != "linux":
+        raise click.ClickException("the benchmarks read /proc, so they need Linux")
+    try:
+        find_binaries()
+    except BinariesUnavailableError as error:
+        raise click.ClickException(str(error)) from None
+    print(f"Python {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}")
+
+
+main(prog_name="scripts/benchmark")
