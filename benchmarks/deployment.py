@@ -69,7 +69,7 @@ class Replica:
         self._log = log
         with log.open("wb") as file:
             self.popen = subprocess.Popen(
-                [sys.executable, "-u", *map(str, arguments)], stdout=file, stderr=file, env=env
+                [sys.executable, "-u", *map(str, arguments)], stdout=file, stderr=file, env=env, cwd=MANIFESTS.parent
             )
 
     @property

@@ -80,8 +80,14 @@ def test_the_reference_has_every_public_name(package):
     ] == []
 
 
-def test_the_sandbox_page_has_every_flag():
-    page = (ROOT / "docs/sandbox.md").read_text()
+def test_the_manager_page_shows_the_example_that_is_run_on_a_cluster_and_its_own_assertions_hold(cluster):
+    assert blocks("docs/manager.md")[0] == (ROOT / "examples/widget_operator.py").read_text()
+
+    run("docs/manager.md", __name__="page", informers=InformerFactory(Client(cluster.client().transport)))
+
+
+def test_the_manual_has_every_flag():
+    page = (ROOT / "docs/sandbox.md").read_text() + (ROOT / "docs/operations.md").read_text()
 
     assert [option.opts[0] for option in command.params if f"`{option.opts[0]}" not in page] == []
 

@@ -150,12 +150,6 @@ class InformerFactory:
     def _unsynced(self) -> list[Informer]:
         return [informer for informer in self._all() if not informer._is_current]
 
-    def _list_again(self) -> None:
-        """After the next `wait_for_sync`, no cache is older than this call. A watch cannot tell that it is current."""
-        for informer in self._all():
-            for reflector in informer._reflectors:
-                reflector.request_list()
-
 
 def _distinct(namespace: Namespaces) -> list[str]:
     """`[""]` for all."""

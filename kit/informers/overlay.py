@@ -28,7 +28,7 @@ class Overlay:
         # Counts what was noted. A list that starts at a count includes all that was noted up to it, whatever the
         # versions say, which matters after etcd has been restored.
         self.count = 0
-        self._position = 0  # the watch has delivered everything up to this version
+        self.position = 0  # the watch has delivered everything up to this version
         self._replies: dict[str, _Reply] = {}
         self._by_version: list[tuple[int, str]] = []
         # By UID, which is never used again: a DELETE's reply has no version.
@@ -39,8 +39,12 @@ class Overlay:
         record = self._replies[key].record if key in self._replies else stored
         return None if record is None or record.uid in self._tombstones or record.uid in self._strangers else record
 
+    def newest(self) -> int | None:
+        """The version of the newest reply, or 0. `None` while it hides a deleted object, which has no version."""
+        return None if self._tombstones else max((reply.version for reply in self._replies.values()), default=0)
+
     def is_news(self, key: str, version: int) -> bool:
-        return version > (self._replies[key].version if key in self._replies else self._position)
+        return version > (self._replies[key].version if key in self._replies else self.position)
 
     def note_reply(self, key: str, version: int, record: Record | None) -> None:
         self.count += 1
@@ -61,11 +65,11 @@ class Overlay:
 
     def advance(self, version: str) -> dict[str, Record | None]:
         """The watch has reached `version`. Returns the replies that it has passed."""
-        self._position = ordinal(version) or 0
+        self.position = ordinal(version) or 0
         passed = {}
-        while self._by_version and self._by_version[0][0] <= self._position:
+        while self._by_version and self._by_version[0][0] <= self.position:
             _, key = heapq.heappop(self._by_version)
-            if key in self._replies and self._replies[key].version <= self._position:
+            if key in self._replies and self._replies[key].version <= self.position:
                 passed[key] = self._replies.pop(key).record
         return passed
 

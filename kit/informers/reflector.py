@@ -42,7 +42,7 @@ class Reflector:
         self.last_error: Exception | None = None
         self._client = client
         self._clock = client.clock
-        self._store = store
+        self.store = store
         self._selection = store.selection
         self._commit = commit
         self._version: str | None = None  # `None`: a list is needed
@@ -101,12 +101,12 @@ class Reflector:
         if self._namespaced_only and not resource.namespaced:
             self.ended = True
             return
-        self._store.begin_list(resource)
+        self.store.begin_list(resource)
         # No resourceVersion is sent: a stale list could be older than writes made before a restart.
         listed = self._client.list(
             selection.kind, **selection.options, convert=lambda obj: (obj.key, selection.record(obj))
         )
-        self._change(lambda: self._store.replace(listed, listed.resource_version))
+        self._change(lambda: self.store.replace(listed, listed.resource_version))
         self._version, self._served, self.contact_at = listed.resource_version, self._noticed, self._clock.monotonic()
 
     def _open(self, version: str) -> None:
@@ -134,9 +134,9 @@ class Reflector:
             return stream.ended
         self._had_events, self.contact_at = True, self._clock.monotonic()
         if event.type == "BOOKMARK":
-            self._store.advance(event.object.resource_version)
+            self.store.advance(event.object.resource_version)
         else:
-            self._change(lambda: self._store.take(event.object, deleted=event.type == "DELETED"))
+            self._change(lambda: self.store.take(event.object, deleted=event.type == "DELETED"))
         self._version = event.object.resource_version
         return True
 

@@ -34,7 +34,8 @@ class Selection:
         self._metadata_only = metadata_only
         self._transform = transform
         self.whole = not metadata_only and transform is None
-        self.identity = (kind, self._namespace, str(self._labels), str(self._fields), metadata_only, transform)
+        self.scope = (kind.api_version, kind.name, namespace, str(self._labels), str(self._fields))
+        self.identity = (self.scope, metadata_only, transform)
         # Objects that one controller wrote tend to have the same entries: keep one copy.
         self._shared: Callable[[tuple[Applied, ...]], tuple[Applied, ...]] = functools.lru_cache(256)(lambda each: each)
 

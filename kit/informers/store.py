@@ -30,6 +30,7 @@ class Store:
         self._visible: dict[str, Record] = {}
         self._indexes: dict[str, Index] = {}
         self._lists_at: int | None = None
+        self._changed_at = ""  # the version of the last list or event; a bookmark is no change
 
     def begin_list(self, resource: ApiResource) -> None:
         with self._lock:
@@ -39,7 +40,7 @@ class Store:
     def replace(self, listed: Iterable[tuple[str, Record | None]], version: str) -> list[Change]:
         """Store a whole list. An object that could not be recorded keeps its last good state."""
         with self._lock:
-            before = self._watched
+            before, self._changed_at = self._watched, version
             self._watched = {key: kept for key, record in listed if (kept := _newest(before.get(key), record))}
             passed = self._overlay.relisted(version, self._lists_at or 0)
             # An object that we wrote and that vanished before the watch saw it must be reported too, or it stays lost.
@@ -56,7 +57,7 @@ class Store:
         """Store one watch event."""
         record, key = self.selection.record(obj), obj.key
         with self._lock:
-            old = self._watched.get(key)
+            old, self._changed_at = self._watched.get(key), obj.resource_version
             changes = []
             if deleted:
                 self._watched.pop(key, None)
@@ -78,6 +79,16 @@ class Store:
         """Nothing keeps it true any more."""
         with self._lock:
             self.filled, self._lists_at = False, None
+
+    def mark(self) -> int | None:
+        """A version at which a store of the same objects shows nothing older than this one does, if there is one."""
+        with self._lock:
+            watched, written = ordinal(self._changed_at), self._overlay.newest()
+            return None if not self.filled or watched is None or written is None else max(watched, written)
+
+    def has_reached(self, mark: int) -> bool:
+        with self._lock:
+            return self._overlay.position >= mark
 
     def count(self) -> int:
         return len(self._visible)

@@ -10,6 +10,7 @@ from kit.client import Client
 from kit.client.sink import ClientSink
 from kit.informers import Change, InformerFactory
 from kit.manager.election import LEASE, Elector, LeaderElection
+from kit.manager.handover import Marks
 from kit.runtime import NotLeaderError
 from kit.runtime.threads import Threads
 
@@ -45,7 +46,7 @@ class Candidacy:
         self._recorder.start(functools.partial(threads.start, "leader-election-events"))
         self._thread = threads.start("leader-election", functools.partial(self._run, on_change))
 
-    def stop(self, *, release: bool) -> None:
+    def stop(self, *, release: bool, marks: Marks) -> None:
         """It renews until now. Without `release`, it waits for nothing and sends nothing."""
         was_leading = self.elector.is_leading
         release = release and self.elector.loss is None
@@ -56,7 +57,7 @@ class Candidacy:
             return
         if release:
             self._thread.join(self._timeout)
-            if not self._thread.is_alive() and self.elector.release() and was_leading:
+            if not self._thread.is_alive() and self.elector.release(marks) and was_leading:
                 log.info("released the Lease %s", self.elector.key)
                 self._record("stopped leading")
         self._recorder.stop(1.0 if release else 0)

@@ -12,6 +12,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 
 from kit.client import Client
+from kit.manager.handover import ANNOTATION, Marks, marks_on, note
 from kit.objects import Kind, Object, name_problem
 from kit.objects.codec import Json
 from kit.runtime import (
@@ -75,6 +76,7 @@ class Elector:
         self.lease = LEASE.new(settings.name, namespace=namespace)  # as last seen; it has no uid while there is none
         # Whether another replica may have led since `look`. Until that has answered, it may.
         self.contested = True
+        self.inherited: Marks = {}  # from the leader just before it
         # Whether a round has gone through, with no refusal since.
         self.is_eligible = False
         self._client = client
@@ -130,7 +132,7 @@ class Elector:
         """Stop leading, and leave the Lease to expire."""
         self._finished = self.loss is None
 
-    def release(self) -> bool:
+    def release(self, marks: Marks) -> bool:
         """After `finish`, and once no work is running: let a standby take over at once. Whether that was done."""
         try:
             for _ in range(RELEASE_ATTEMPTS if self._may_hold else 0):
@@ -138,7 +140,7 @@ class Elector:
                 if self._holder != self.identity or not self.lease.uid:
                     break
                 try:
-                    self._write(holderIdentity="", leaseDurationSeconds=1, acquireTime=self._now())
+                    self._write(marks, holderIdentity="", leaseDurationSeconds=1, acquireTime=self._now())
                 except ConflictError:
                     continue  # a renewal that was given up on has landed after all
                 return True
@@ -159,20 +161,24 @@ class Elector:
             self._loss = f"{self._holder} has taken it" if self._holder else "its holder was cleared"
         elif self._until_expiry() <= 0:
             transitions = self._record.get("leaseTransitions", 0) + 1 if self._record is not None else 0
+            self.inherited = marks_on(self.lease)
             self._claim(acquireTime=self._now(), leaseTransitions=transitions)
         return None
 
     def _claim(self, **fields: object) -> None:
         sent_at, self._may_hold = self._clock.monotonic(), True
         self._write(
-            holderIdentity=self.identity, leaseDurationSeconds=math.ceil(self._settings.lease_duration), **fields
+            {}, holderIdentity=self.identity, leaseDurationSeconds=math.ceil(self._settings.lease_duration), **fields
         )
         deadline = sent_at + self._settings.renew_deadline
         if self.loss is None and self._clock.monotonic() < deadline:
             self._deadline = deadline
 
-    def _write(self, **fields: object) -> None:
-        lease = self.lease | {"spec": (self._record or {}) | fields | {"renewTime": self._now()}}
+    def _write(self, marks: Marks, **fields: object) -> None:
+        now, lease = self._now(), self.lease.copy()
+        lease["spec"] = (self._record or {}) | fields | {"renewTime": now}
+        others = {name: value for name, value in lease.annotations.items() if name != ANNOTATION}
+        lease["metadata"]["annotations"] = others | ({ANNOTATION: note(marks, now)} if marks else {})
         self._saw(self._client.update(lease) if self.lease.uid else self._client.create(lease))
 
     def _read(self) -> None:

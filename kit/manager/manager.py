@@ -1,7 +1,6 @@
 """Several kits on shared informers, with leader election, probes and metrics."""
 
 import functools
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -15,14 +14,14 @@ from kit.informers import InformerFactory
 from kit.informers.factory import SYNC_TIMEOUT
 from kit.manager.candidacy import Candidacy
 from kit.manager.election import LeaderElection
+from kit.manager.handover import Marks, has_reached, marks_of, reflectors
 from kit.manager.metrics import Metrics
 from kit.manager.probes import Probe
 from kit.manager.server import Address, Route, Server, parse_address
 from kit.runtime import RunError
 
-log = logging.getLogger(__name__)
-
 GRACE_PERIOD = 30.0
+MARK_PATIENCE = 0.5  # how long a lagging watch is given, before a new list
 
 Task = Callable[[threading.Event], object]
 
@@ -55,6 +54,7 @@ class Manager(Runner):
         self._probe_address = parse_address(health_probe_address)
         self._candidacy = Candidacy(self.client, leader_election) if leader_election else None
         self._tasks: list[tuple[Task, bool]] = []
+        self._caught_up = False
         self._metrics = Metrics(self.registry, lambda: self._factories, self._candidacy)
         self._metrics.observe_client(self.client)
         self._health = Probe("healthz")
@@ -123,14 +123,26 @@ class Manager(Runner):
             self._candidacy.start(self._threads, self._stopping.wake)
             if not self._wait_until(lambda: self.is_leader):
                 return False
-            if self._candidacy.elector.contested:
-                # Our watches may not have delivered the last leader's last writes yet.
-                for factory in self._factories:
-                    factory._list_again()
-                if not self._wait_for_caches():
-                    return False
+            if self._candidacy.elector.contested and not self._catch_up(self._candidacy.elector.inherited):
+                return False
+        self._caught_up = True
         self._start_tasks(with_lease=True)
         return True
+
+    def _catch_up(self, marks: Marks) -> bool:
+        """Until no cache is older than the last leader's writes. `False` if it must stop first."""
+        ours, give_up_at = reflectors(self._own_factories()), self._clock.monotonic() + MARK_PATIENCE
+        self._wait_until(
+            lambda: all(has_reached(each, marks) is not False for each in ours) or self._clock.monotonic() >= give_up_at
+        )
+        for each in reflectors(self._factories):
+            if not (each in ours and has_reached(each, marks)):
+                each.request_list()
+        return self._wait_for_caches()
+
+    def _own_factories(self) -> list[InformerFactory]:
+        """Another client may be of another cluster, where the same versions mean something else."""
+        return [each for each in self._factories if each.client is self.client]
 
     def _start_tasks(self, *, with_lease: bool) -> None:
         for task, needs_lease in self._tasks:
@@ -150,4 +162,4 @@ class Manager(Runner):
 
     def _end_turn(self, *, drained: bool) -> None:
         if self._candidacy is not None:
-            self._candidacy.stop(release=drained)
+            self._candidacy.stop(release=drained, marks=marks_of(self._own_factories()) if self._caught_up else {})

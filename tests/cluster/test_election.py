@@ -105,9 +105,10 @@ def test_after_kill_9_the_standby_waits_out_the_lease_and_takes_over(deployment,
     wait_for(lambda: work(leader))
 
     leader.kill()
-    last = deployment.lease()
+    last, since = deployment.lease(), len(standby.proxy.seen)
 
     wait_for(lambda: work(standby))
+    assert relisted(standby, since) == {"sandboxenvs", "sandboxpools", "sandboxtemplates", "secrets"}
     assert max(work(leader)) < min(work(standby))
     assert seconds(deployment.lease(), "acquireTime") - seconds(last, "renewTime") >= DURATION
 
@@ -131,7 +132,7 @@ def test_a_leader_that_was_paused_past_its_lease_writes_nothing_though_work_has_
     assert "exiting: lost the Lease sandbox-system/sandbox-controller: it was not renewed within 4s" in leader.log
 
 
-@pytest.mark.parametrize("fault", [go_silent, refuse, reply_after(503)], ids=["silence", "503"])
+@pytest.mark.parametrize("fault", [go_silent, refuse(503)], ids=["silence", "503"])
 def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_starts(pair, churn, fault):
     leader, standby = pair(*BRISK)
 
@@ -142,7 +143,26 @@ def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_starts(pair
     assert max(work(leader)) < min(work(standby))
 
 
-def test_a_new_leader_does_not_work_from_a_cache_that_is_behind(real, pair, boxes):
+def relisted(process, since):
+    lists = [each.path.partition("?")[0] for each in process.proxy.seen[since:] if "limit=" in each.path]
+    return {path.rpartition("/")[2] for path in lists} - {"leases"}
+
+
+def test_a_standby_whose_watches_are_current_takes_over_without_a_list(pair, boxes):
+    boxes.add_template()
+    leader, standby = pair(*ENDLESS)
+    boxes.add_env()
+    leader.until_logged("nothing to change")
+    wait_for(lambda: standby.metric("controller_kit_informer_objects", kind="SandboxPool") == 1)
+    since = len(standby.proxy.seen)
+
+    leader.terminate()
+
+    standby.until_logged("nothing to change")
+    assert relisted(standby, since) == set()
+
+
+def test_a_new_leader_does_not_work_from_a_cache_that_is_behind(pair, boxes):
     boxes.add_template()
     boxes.add_env(member(replicas=1), member("old"))
     leader, standby = pair(*ENDLESS)
@@ -151,10 +171,12 @@ def test_a_new_leader_does_not_work_from_a_cache_that_is_behind(real, pair, boxe
     standby.proxy.silence(lambda seen: seen.is_watch and "leases" not in seen.path)
     boxes.set_members(member(replicas=7), member("a"), member("b"))
     boxes.until()
+    since = len(standby.proxy.seen)
 
     leader.terminate()
 
     standby.until_logged("/e: ")
+    assert relisted(standby, since) == {"sandboxenvs", "sandboxpools"}
     assert standby.metric("controller_kit_informer_objects", kind="SandboxPool") == 3
     assert [each for each in standby.proxy.seen if "/sandboxpools/" in each.path] == []
 

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from benchmarks.deployment import LEASE
 from events import Event
 from examples.typed_gadget import GADGET
 from examples.widget import WIDGET
@@ -56,3 +57,16 @@ def test_a_kept_demo_prints_a_kubectl_command_that_works_until_it_is_stopped(con
 
     demo.popen.send_signal(signal.SIGTERM)
     assert (demo.popen.wait(60), Path(command[2]).exists()) == (0, False)
+
+
+def test_the_widget_operator_leads_works_and_releases(real, spawn):
+    flags = [f"--kubeconfig={real.kubeconfig}", "--leader-elect", f"--leader-election-namespace={real.namespace}"]
+    process = spawn("-m", "examples.widget_operator", *flags, "-n", real.namespace, "-l", "team=red")
+    assert (process.popen.wait(60), "--selector needs" in process.log) == (2, True)
+    real.create(WIDGET, "w", spec={"colour": "red"})
+
+    process = spawn("-m", "examples.widget_operator", *flags, "-n", real.namespace)
+
+    assert wait_for(lambda: real.find(CONFIG_MAP, "w"))["data"] == {"colour": "red"}
+    assert process.terminate() == 0
+    assert real.find(LEASE, "widget-controller")["spec"]["holderIdentity"] == ""

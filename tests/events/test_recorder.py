@@ -216,3 +216,17 @@ def test_what_is_not_an_event_is_logged_and_stops_no_other(recorder, sink, caplo
 
     assert sink.counts == [("it failed", 1)]
     assert caplog.messages == ["record takes an object and an Event, not Object and str"]
+
+
+def test_a_stop_that_runs_out_of_time_drops_what_is_left_in_one_log_line(sink, caplog):
+    recorder, inside, release = EventRecorder("c", sink, FakeClock()), threading.Event(), threading.Event()
+    sink.create = lambda event: (inside.set(), release.wait(60))
+    for name in "abc":
+        recorder.record(THING.new(name, namespace="shop"), FAILED)
+    recorder.start()
+    inside.wait(60)
+
+    recorder.stop(timeout=0)
+    release.set()
+
+    assert caplog.messages == ["dropped 2 Events that were not sent in time"]

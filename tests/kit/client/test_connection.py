@@ -8,7 +8,7 @@ import pytest
 
 from kit import Client
 from kit.client import Request
-from kit.runtime import TransportError
+from kit.runtime import NotLeaderError, TransportError
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -61,10 +61,10 @@ def connect(server, tmp_path, monkeypatch):
     return connect
 
 
-def test_a_request_has_the_servers_prefix_the_token_and_an_escaped_query(server, connect):
+def test_a_request_has_the_servers_prefix_an_escaped_query_and_without_tls_no_token(server, connect):
     response = connect(server=f"{server.url}/k8s/").request(Request("GET", "/api", {"q": "a&b=é"}))
 
-    assert (response.body, server.seen) == (b"ok", [("GET", "/k8s/api?q=a%26b%3D%C3%A9", "Bearer t0ken")])
+    assert (response.body, server.seen) == (b"ok", [("GET", "/k8s/api?q=a%26b%3D%C3%A9", None)])
 
 
 def test_a_proxy_is_asked_for_the_whole_url(server, connect):
@@ -89,3 +89,12 @@ def test_a_server_that_never_answers_is_a_timeout(connect):
 def test_so_is_a_stream_that_goes_silent(connect):
     with pytest.raises(TransportError, match="no answer in time"):
         b"".join(iter(connect().stream(Request("GET", "/stall", timeout=0.5)).stream.read, b""))
+
+
+def test_a_write_that_is_forbidden_at_the_last_moment_is_not_sent(server, connect):
+    def forbid():
+        raise NotLeaderError("too late")
+
+    with pytest.raises(NotLeaderError):
+        connect().request(Request("PUT", "/api", before_sending=forbid))
+    assert server.seen == []

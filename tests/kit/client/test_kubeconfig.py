@@ -5,8 +5,10 @@ import sys
 import pytest
 
 from kit import Client
-from kit.client.kubeconfig import load_configuration
+from kit.client.access import load_access
+from kit.client.kubeconfig import find_profile
 from kit.runtime import ConfigError
+from tests.support.plugins import V1
 
 TOKEN = "s3cr3t-t0ken"
 
@@ -29,7 +31,11 @@ def write(tmp_path):
     return write
 
 
-FAILING_PLUGIN = {"apiVersion": "client.authentication.k8s.io/v1", "command": sys.executable, "args": ["-c", "exit(1)"]}
+FAILING_PLUGIN = {"apiVersion": V1, "command": sys.executable, "args": ["-c", "exit('not logged\\nin')"]}
+
+
+def printing(answer):
+    return config(user={"exec": {"apiVersion": V1, "command": "echo", "args": [json.dumps(answer)]}})
 
 
 @pytest.mark.parametrize(
@@ -51,8 +57,18 @@ FAILING_PLUGIN = {"apiVersion": "client.authentication.k8s.io/v1", "command": sy
         (config(user={"client-certificate-data": "eA==", "client-key-data": "eA=="}), "not a matching"),
         (config(user={"token": [TOKEN]}), "token must be a string"),
         (config(user={"token": f"{TOKEN}\nmore"}), "the token has a line break"),
-        (config(user={"token": TOKEN, "as": "root"}), r"impersonation \(as\) is not supported"),
-        (config(user={"exec": FAILING_PLUGIN}), "the exec plugin gave neither .* returned 1"),
+        (config(user={"token": TOKEN, "as": "root", "as-groups": "all"}), "Expected `array`.*as-groups"),
+        (config(user={"token": TOKEN, "as": "a\nb"}), "an impersonated name has a character"),
+        (config(user={"auth-provider": {"name": "gcp"}}), "use an exec plugin"),
+        (config(cluster={"proxy-url": f"ftp://me:{TOKEN}@proxy"}), "proxy-url must be an http, https or socks5 URL"),
+        (config(cluster={"certificate-authority-data": "not base64!"}), "certificate-authority-data is not base64"),
+        (config(user={"exec": "aws"}), "exec: Expected `object`"),
+        (config(user={"exec": FAILING_PLUGIN | {"args": [1]}}), r"exec: Expected `str`.*args\[0\]"),
+        (config(user={"exec": FAILING_PLUGIN | {"command": "absent", "installHint": "Get\nit"}}), "No such.* Get it"),
+        (printing(TOKEN), "did not print an ExecCredential"),
+        (printing({"apiVersion": V1, "status": {"token": [TOKEN]}}), r"ExecCredential: .*status\.token"),
+        (printing({"apiVersion": V1, "status": {}}), "gave neither a token nor a certificate"),
+        (config(user={"exec": FAILING_PLUGIN}), "the exec plugin .* returned 1. not logged in"),
     ],
     ids=lambda value: value if isinstance(value, str) and value.isprintable() else "",
 )
@@ -71,16 +87,30 @@ def test_of_several_files_the_first_current_context_wins_and_missing_ones_are_sk
     files = ["/nowhere/config", write("", "empty"), write(config("a"), "a"), write(config("b"), "b")]
     monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, files)))
 
-    assert load_configuration(None, None).host == "https://a.invalid"
-    assert load_configuration(None, "b").host == "https://b.invalid"
+    assert find_profile(None, None).server == "https://a.invalid"
+    assert find_profile(None, "b").server == "https://b.invalid"
 
 
-def test_a_path_is_relative_to_its_file(write):
-    write(f"{TOKEN}\n", "token")
+@pytest.mark.parametrize(
+    ("user", "header"),
+    [
+        ({"username": "me", "password": "é"}, "Basic bWU6w6k="),
+        ({"auth-provider": {"name": "oidc", "config": {"id-token": TOKEN}}}, f"Bearer {TOKEN}"),
+    ],
+)
+def test_older_kinds_of_user_get_their_header_and_never_print_it(write, user, header):
+    profile = find_profile(write(config(user=user)), None)
 
-    configuration = load_configuration(write(config(user={"tokenFile": "token"})), None)
+    assert load_access(profile).headers == (("Authorization", header),)
+    assert [text for text in (TOKEN, "é", header) if text in f"{profile} {load_access(profile)}"] == []
 
-    assert configuration.api_key["BearerToken"].strip() == f"Bearer {TOKEN}"
+
+def test_a_plugin_that_hangs_is_given_up(write, mocker):
+    mocker.patch("kit.client.plugin.TIMEOUT", 0.05)
+    plugin = {"apiVersion": V1, "command": "sh", "args": ["-c", "sleep 600 & wait"]}
+
+    with pytest.raises(ConfigError, match=r"gave no answer in 0\.05s"):
+        Client.from_kubeconfig(write(config(user={"exec": plugin})))
 
 
 def test_with_no_kubeconfig_and_no_pod_it_says_where_it_looked(monkeypatch):
@@ -97,6 +127,6 @@ def test_with_no_kubeconfig_and_no_pod_it_says_where_it_looked(monkeypatch):
 def test_the_environments_proxy_is_not_used_for_loopback(write, monkeypatch, host, proxied):
     monkeypatch.setenv("https_proxy", "http://proxy.invalid")
 
-    configuration = load_configuration(write(config(cluster={"server": f"https://{host}:6443"})), None)
+    profile = find_profile(write(config(cluster={"server": f"https://{host}:6443"})), None)
 
-    assert bool(configuration.proxy) == proxied
+    assert bool(load_access(profile).route.proxy) == proxied

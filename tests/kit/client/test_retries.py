@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kit import Client
 from kit.client import Response, WatchStream
-from kit.runtime import ApiError, GoneError, TransportError
+from kit.runtime import ApiError, GoneError, NotLeaderError, TransportError
 from tests.support.kinds import CONFIG_MAP
 from tests.support.transports import Chunks, about, intercept, status
 
@@ -107,3 +108,26 @@ def test_a_watch_that_ends_inside_an_event_is_a_lost_connection():
 def test_an_error_inside_a_watch_is_raised():
     with pytest.raises(GoneError):
         list(WatchStream(Chunks(b'{"type": "ERROR", "object": {"code": 410, "reason": "Expired"}}\n'), CONFIG_MAP))
+
+
+def test_beyond_the_burst_requests_wait_for_their_turn_but_watches_do_not(fake, clock):
+    client = Client(fake.client.transport, clock=clock, qps=2, burst=3, timeout=0.1)
+    client.resource(CONFIG_MAP)
+
+    listed = [(client.list(CONFIG_MAP), clock.monotonic()) for _ in range(4)]
+    client.watch(CONFIG_MAP, resource_version=listed[0][0].resource_version)
+
+    assert ([at for _, at in listed], clock.monotonic()) == ([0, 0, 0.5, 1], 1)
+
+
+def test_the_fence_is_asked_before_each_attempt_to_write_and_before_no_read(fake, answer, clock):
+    def fence():
+        if clock.monotonic() > 1:
+            raise NotLeaderError("too late")
+
+    fake.client._sender.fence = fence
+    sent = answer(status(429, retry_after="2"))
+
+    with pytest.raises(NotLeaderError):
+        create(fake)
+    assert (len(sent), fake.client.list(CONFIG_MAP)) == (1, [])

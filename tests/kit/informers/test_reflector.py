@@ -119,3 +119,14 @@ def test_a_kind_that_is_not_served_is_named_and_picked_up_once_it_is(fake, caplo
     wait_out_backoff(fake)
 
     assert informer.has_synced
+
+
+def test_by_default_no_watch_may_stay_silent_for_90_seconds(fake, clock, mocker):
+    opened = intercept(mocker, fake.client, about("things"), method="stream")
+    fake.informers.informer(THING)
+
+    for _ in range(200):
+        fake.informers.deliver()
+        clock.advance(100)
+
+    assert (len(opened), max(each.timeout for each in opened)) == (200, 84)
