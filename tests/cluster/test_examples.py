@@ -11,6 +11,7 @@ from benchmarks.deployment import LEASE
 from events import Event
 from examples.typed_gadget import GADGET
 from examples.widget import WIDGET
+from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP, ROOT
 
 
