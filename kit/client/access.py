@@ -3,16 +3,18 @@
 import base64
 import ipaddress
 import math
+import os
+import re
 import ssl
 import tempfile
 from dataclasses import dataclass, field
 from urllib.parse import quote, urlsplit
-from urllib.request import getproxies
 
 import msgspec
 
 from kit.client.kubeconfig import FILE_FIELDS, Entry, Profile, is_url
 from kit.client.plugin import Issued, run_plugin
+from kit.runtime import ConfigError
 
 _OWN_CREDENTIALS = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
 
@@ -88,25 +90,30 @@ def _content(entry: Entry, name: str) -> bytes:
     if name not in entry.content:
         return b""
     path = entry.folder / entry.content[name]
+    # What stands in place of a path may be the key or the token itself.
+    shown = f"its file (relative to {entry.folder})" if name in ("client-key", "tokenFile") else repr(str(path)[:300])
     try:
         found: bytes = path.read_bytes().strip()
     except (OSError, ValueError) as error:
-        raise entry.error(f"{name}: cannot read {path}: {getattr(error, 'strerror', error)}") from None
+        raise entry.error(f"{name}: cannot read {shown}: {getattr(error, 'strerror', 'not a path')}") from None
     if not found:
-        raise entry.error(f"{name}: {path} is empty")
+        raise entry.error(f"{name}: {shown} is empty")
     return found
 
 
 def _token(user: Entry) -> str | None:
     if provider := user.content.get("auth-provider"):
         match provider:
-            case {"name": "oidc", "config": {"id-token": str(token)}}:
-                return token
+            case {"name": "oidc", "config": {"id-token": str(issued)}}:
+                return issued
         raise user.error("auth-provider is supported only as oidc with an id-token; use an exec plugin")
-    token = user.content.get("token", "")
-    if "tokenFile" in user.content and (not token or (user.folder / user.content["tokenFile"]).is_file()):
-        return _content(user, "tokenFile").decode("latin-1")
-    return str(token)
+    token: str = user.content.get("token", "")
+    try:
+        return _content(user, "tokenFile").decode("latin-1") or token
+    except ConfigError:
+        if token:
+            return token
+        raise
 
 
 def _authorization(user: Entry, token: str | None) -> list[tuple[str, str]]:
@@ -173,17 +180,22 @@ def _present(tls: ssl.SSLContext, user: Entry, certificate: bytes) -> None:
 
 def _proxy(profile: Profile) -> tuple[str | None, str]:
     """The proxy, and the hosts that bypass it. As in Go, nothing overrides `proxy-url`, and ALL_PROXY is not read."""
-    server, environment = urlsplit(profile.server), getproxies()
+    server = urlsplit(profile.server)
     if proxy := profile.cluster.content.get("proxy-url"):
         source, no_proxy = "proxy-url", ""
-    elif (proxy := environment.get(server.scheme)) and not _is_loopback(server.hostname or ""):
-        source, no_proxy = f"${server.scheme.upper()}_PROXY", environment.get("no", "")
+    elif (proxy := _variable(f"{server.scheme}_proxy")) and not _is_loopback(server.hostname or ""):
+        source, no_proxy = f"${server.scheme.upper()}_PROXY", _variable("no_proxy").replace("*.", ".")
+        no_proxy = no_proxy if server.port else re.sub(r":443\b", "", no_proxy)
         proxy = proxy if "://" in proxy else f"http://{proxy}"
     else:
         return None, ""
     if not is_url(proxy, ("http", "https", "socks5", "socks5h")):
         raise profile.cluster.error(f"{source} must be an http, https or socks5 URL")
     return proxy.replace("socks5:", "socks5h:", 1), no_proxy  # Go lets the proxy resolve names
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name.upper()) or os.environ.get(name, "")
 
 
 def _is_loopback(host: str) -> bool:

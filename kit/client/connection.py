@@ -1,24 +1,21 @@
 """The transport to a real cluster: raw bytes through the official client's connection pool."""
 
 import contextlib
-import ssl
+import re
 import threading
 from typing import Any
-from urllib.parse import unquote, urlencode, urlsplit
+from urllib.parse import urlencode
 
 import urllib3
-from kubernetes.client import Configuration
-from kubernetes.client.rest import RESTClientObject
 from urllib3.exceptions import HTTPError, NewConnectionError, ProtocolError, ProxyError, SSLError
 
 from kit.client.access import Access, Route
 from kit.client.credentials import Credentials
+from kit.client.pool import Pool, before_sending
 from kit.client.transport import Request, Response
 from kit.runtime import VERSION, ConfigError, TransportError
 
 CONNECT_TIMEOUT = 10.0
-# Only connections that were once needed at the same time are kept, so a high limit costs nothing.
-KEPT_CONNECTIONS = 256
 CHUNK = 1 << 16
 
 
@@ -27,7 +24,7 @@ class HttpTransport:
         self._credentials = credentials
         self._switching = threading.Lock()
         try:
-            self._pool = _Pool(credentials.current().route)
+            self._pool = Pool(credentials.current().route)
         except (HTTPError, ValueError) as error:
             raise ConfigError(f"the server's or the proxy's URL cannot be used ({type(error).__name__})") from None
         self.host = self._pool.server.partition("://")[2]
@@ -44,8 +41,7 @@ class HttpTransport:
     def _send(self, request: Request, *, streaming: bool) -> Response:
         access = self._credentials.current()
         pool = self._pool_for(access.route)
-        if request.before_sending is not None:
-            request.before_sending()
+        before_sending.set(request.before_sending)
         try:
             reply = pool.urlopen(
                 request.method,
@@ -62,17 +58,17 @@ class HttpTransport:
                 return Response(reply.status, headers=wanted, stream=_HttpStream(reply, pool))
             body = reply.data
         except HTTPError as error:
-            if isinstance(error, SSLError):
+            if isinstance(error, SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", str(error)):
                 self._credentials.replace(access)  # either side's certificate may have been rotated
-            raise pool.failed(error) from error
+            raise _failed(error, pool) from error
         reauthenticated = reply.status == 401 and self._credentials.replace(access)
         return Response(reply.status, body, wanted, reauthenticated=reauthenticated)
 
-    def _pool_for(self, route: Route) -> "_Pool":
+    def _pool_for(self, route: Route) -> Pool:
         with self._switching:
             if self._pool.route is not route and self._pool.route != route:
                 self._pool.close_idle()  # the busy ones end with the last reference to their pool
-                self._pool = _Pool(route)
+                self._pool = Pool(route)
             return self._pool
 
 
@@ -84,55 +80,15 @@ def _headers(request: Request, access: Access) -> Any:
     return plain if len(plain) == len(headers) else urllib3.HTTPHeaderDict(headers)  # slower, but a name may repeat
 
 
-class _Pool:
-    """The connections of one route."""
-
-    def __init__(self, route: Route) -> None:
-        self.route = route
-        url = urlsplit(route.server)
-        self.server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
-        pools: urllib3.PoolManager = RESTClientObject(_configuration(route)).pool_manager
-        if url.scheme == "https":
-            pools.connection_pool_kw["ssl_context"] = route.tls
-        self._host_pool = pools.connection_from_url(self.server)
-        # With no proxy, going straight to the host's pool saves parsing the whole URL for every request.
-        direct = type(pools) is urllib3.PoolManager
-        self.urlopen = self._host_pool.urlopen if direct else pools.urlopen
-        self.prefix = url.path if direct else self.server + url.path
-
-    def close_idle(self) -> None:
-        if idle := self._host_pool.pool:
-            with idle.mutex:
-                for connection in filter(None, idle.queue):
-                    connection.close()
-
-    def failed(self, error: HTTPError) -> TransportError:
-        # Whatever silenced or broke this connection has likely done the same to the idle ones. Finding that out by
-        # one timeout for each would cost a leader its Lease.
-        self.close_idle()
-        return _translate(error, self.server)
-
-
-def _configuration(route: Route) -> Any:
-    configuration = Configuration(host=route.server, proxy=route.proxy or "", no_proxy=route.no_proxy)
-    configuration.keep_alive = True
-    configuration.connection_pool_maxsize = KEPT_CONNECTIONS
-    configuration.verify_ssl = not route.insecure
-    configuration.tls_server_name = route.server_name
-    proxy = urlsplit(route.proxy or "")
-    if proxy.username and proxy.scheme in ("http", "https"):
-        login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
-        configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login.encode().decode("latin-1"))
-    if proxy.scheme == "https":
-        configuration.proxy_ssl_context = tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        tls.load_default_certs()
-        if route.authority:
-            tls.load_verify_locations(cadata=route.authority.decode("ascii", errors="ignore"))
-    return configuration
+def _failed(error: HTTPError, pool: Pool) -> TransportError:
+    # Whatever silenced or broke this connection has likely done the same to the idle ones. Finding that out by one
+    # timeout for each would cost a leader its Lease.
+    pool.close_idle()
+    return _translate(error, pool.server)
 
 
 class _HttpStream:
-    def __init__(self, reply: urllib3.BaseHTTPResponse, pool: _Pool) -> None:
+    def __init__(self, reply: urllib3.BaseHTTPResponse, pool: Pool) -> None:
         self._reply = reply
         self._pool = pool
         self._closed = False
@@ -144,7 +100,9 @@ class _HttpStream:
             try:
                 return next(self._chunks, b"")
             except HTTPError as error:
-                raise (TransportError("the stream was closed") if self._closed else self._pool.failed(error)) from error
+                raise (
+                    TransportError("the stream was closed") if self._closed else _failed(error, self._pool)
+                ) from error
 
     def close(self) -> None:
         self._closed = True

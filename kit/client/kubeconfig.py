@@ -6,13 +6,13 @@ errors quote whole entries, tokens included.
 
 import contextlib
 import os
+import re
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-import yaml
-
 from kit.objects.codec import Json
+from kit.objects.documents import yaml_documents
 from kit.runtime import ConfigError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -65,10 +65,11 @@ def find_profile(path: str | os.PathLike[str] | None, context: str | None) -> Pr
     if path is not None:
         return _from_files((Path(os.path.expanduser(path)),), context)  # noqa: PTH111 (Path's raises without a home)
     listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
-    if files := tuple(Path(each) for each in listed.split(os.pathsep) if each and os.path.exists(each)):  # noqa: PTH110
-        return _from_files(files, context)
-    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
-    if context or not (host and port):
+    files = tuple(Path(each) for each in listed.split(os.pathsep) if each and os.path.exists(each))  # noqa: PTH110
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST", ""), os.environ.get("KUBERNETES_SERVICE_PORT")
+    if context or not (host and port) or any(map(_read, files)):
+        if files:
+            return _from_files(files, context)
         raise ConfigError(f"no kubeconfig: {listed} does not exist; pass a file or set KUBECONFIG")
     where = f"no kubeconfig at {listed}, and the pod's service account is unusable"
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
@@ -108,15 +109,11 @@ def _from_files(files: tuple[Path, ...], context_name: str | None) -> Profile:
 
 def _read(file: Path) -> Json:
     try:
-        document = yaml.load(file.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        document = next(yaml_documents(file.read_bytes(), f"kubeconfig {file}"), None)
     except OSError as error:
         raise ConfigError(f"kubeconfig {file}: {error.strerror}") from None
-    except yaml.MarkedYAMLError as error:
-        # The error's own text would quote the line, which may hold a token.
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"kubeconfig {file}{line}: not valid YAML: {error.problem}") from None
-    except (yaml.YAMLError, ValueError) as error:
-        raise ConfigError(f"kubeconfig {file}: not valid YAML: {str(error).splitlines()[0]}") from None
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
     if not isinstance(document, dict | None):
         raise ConfigError(f"kubeconfig {file}: expected a map with clusters, contexts and users")
     return document or {}
@@ -128,9 +125,11 @@ def _entries(file: Path, document: Json, section: str) -> list[tuple[str, Entry]
         raise ConfigError(f"kubeconfig {file}: {section}s must be a list")
     found = []
     for index, each in enumerate(listed):
-        if not isinstance(each, dict) or "name" not in each or not isinstance(each.get(section) or {}, dict):
+        if each is None:
+            continue
+        if not isinstance(each, dict) or not isinstance(each.get(section) or {}, dict):
             raise ConfigError(f"kubeconfig {file}: {section}s[{index}] must have a name, and a map under {section}")
-        name = str(each["name"])
+        name = str(each.get("name", ""))
         where = f"kubeconfig {file}: {section} {name!r}"
         found.append((name, Entry(where, file.absolute().parent, each.get(section) or {})))
     return found
@@ -153,6 +152,8 @@ def _with_server(cluster: Entry) -> Entry:
         raise cluster.error("server is not set")
     if not is_url(server, ("http", "https")):
         raise cluster.error("server must be a URL such as https://host:6443")
+    if not re.fullmatch(r"([\w:-]{1,63}+(\.|$))*", cluster.content.get("tls-server-name", "")):
+        raise cluster.error("tls-server-name must be a host's name")
     return cluster
 
 

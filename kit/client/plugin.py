@@ -6,10 +6,12 @@ failure.
 
 import base64
 import contextlib
+import logging
 import os
 import signal
 import subprocess
 import sys
+import threading
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -17,6 +19,8 @@ import msgspec
 
 from kit.client.kubeconfig import Entry
 from kit.objects.codec import Json
+
+log = logging.getLogger(__name__)
 
 TIMEOUT = 60.0
 _EXTENSION = "client.authentication.k8s.io/exec"
@@ -92,26 +96,50 @@ def _cluster_info(cluster: Entry, authority: bytes) -> Json:
 def _output(user: Entry, plugin: _Plugin, environment: dict[str, str], interactive: bool) -> bytes:
     """A plugin that may talk to a person gets the terminal, and all the time that it wants."""
     command = str(user.folder / plugin.command) if os.sep in plugin.command else plugin.command
+    remarks = _Remarks(plugin.command)
     try:
         process = subprocess.Popen(
             [command, *(plugin.args or ())],
             env=environment,
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=None if interactive else subprocess.PIPE,
+            stderr=None if interactive else remarks.pipe,
             start_new_session=not interactive,
         )
     except (OSError, ValueError) as error:
         cause = f"{getattr(error, 'strerror', None) or error}. {plugin.install_hint or ''}"
         raise user.error(f"the exec plugin {plugin.command} cannot be run: {' '.join(cause.split())}") from None
+    finally:
+        os.close(remarks.pipe)
     with process:
         try:
-            output, complaint = process.communicate(timeout=None if interactive else TIMEOUT)
+            output, _ = process.communicate(timeout=None if interactive else TIMEOUT)
         except subprocess.TimeoutExpired:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
             raise user.error(f"the exec plugin {plugin.command} gave no answer in {TIMEOUT:g}s") from None
+        finally:
+            if process.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    process.kill() if interactive else os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:
-        said = " ".join((complaint or b"").decode(errors="replace").split())[-500:]
-        raise user.error(f"the exec plugin {plugin.command} returned {process.returncode}. {said}".strip())
+        raise user.error(f"the exec plugin {plugin.command} returned {process.returncode}. {remarks.last()}".strip())
     return output
+
+
+class _Remarks:
+    """Logs a plugin's standard error as it comes: it may be a login prompt, and a child may hold the pipe for long."""
+
+    def __init__(self, command: str) -> None:
+        reading, self.pipe = os.pipe()
+        self._last = ""
+        self._thread = threading.Thread(target=self._follow, args=(reading, command), name="exec-plugin", daemon=True)
+        self._thread.start()
+
+    def last(self) -> str:
+        self._thread.join(1)
+        return " ".join(self._last.split())
+
+    def _follow(self, reading: int, command: str) -> None:
+        with os.fdopen(reading, errors="replace") as lines:
+            for line in filter(str.strip, lines):
+                self._last = (self._last + line)[-500:]
+                log.warning("%s says: %s", command, line.strip())

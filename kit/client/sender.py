@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 RETRIES = 10
 DROPPED_WAIT = 1.0
+# An attempt with less time than this would fail here and yet take effect there.
+LEAST_ATTEMPT = 2.0
 _READS = ("GET", "HEAD")
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)+)"')
 
@@ -51,7 +53,7 @@ class Sender:
             fence = None if request.method in _READS else self.fence
             if fence is not None:
                 fence()
-            remaining = max(deadline - self._clock.monotonic(), 0.001)
+            remaining = max(deadline - self._clock.monotonic(), min(self._timeout, LEAST_ATTEMPT))
             query = {**request.query, "timeout": f"{math.ceil(remaining)}s"}
             timed = dataclasses.replace(request, query=query, timeout=remaining, before_sending=fence)
             return self._observed(self._transport.request, timed, retry)

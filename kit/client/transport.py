@@ -11,7 +11,7 @@ JSON = "application/json"
 class Request:
     """`path` is already percent-encoded; `query` is not. `timeout` limits each wait for the server, in seconds.
 
-    A transport that may wait before it sends, as for credentials, then calls `before_sending`, which may raise.
+    A transport that may wait before it sends, as for a connection, then calls `before_sending`, which may raise.
     """
 
     method: str

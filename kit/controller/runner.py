@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
-from kit.controller.stopping import Stopping
+from kit.controller.stopping import Stopping, handling_signals
 from kit.informers import InformerFactory
 from kit.runtime import Clock, RunError
 from kit.runtime.threads import Threads
@@ -55,7 +55,7 @@ class Runner:
         if self._started:
             raise RuntimeError("it has already run; build a new one")
         self._started = True
-        with self._stopping.on_signals(), ExitStack() as stack:
+        with handling_signals(self._stopping.on_signal), ExitStack() as stack:
             self._prepare(stack)
             for factory in self._factories:
                 factory.start()
@@ -112,13 +112,15 @@ class Runner:
         for kit, workers in self._kits.items():
             name = kit.handler.agent_name
             kit.event_recorder.start(functools.partial(self._threads.start, f"{name}-events"))
-            if not kit._triggers.connected:
-                kit._triggers.connect()
-            take_keys = functools.partial(self._take_keys, kit)
+            take_keys = functools.partial(self._take_keys, kit, threading.Lock())
             self._working += [self._threads.start(f"{name}-{number}", take_keys) for number in range(workers)]
             log.info("%s is running with %d worker%s", name, workers, "s" * (workers > 1))
 
-    def _take_keys(self, kit: "ControllerKit") -> None:
+    def _take_keys(self, kit: "ControllerKit", connecting: "threading.Lock") -> None:
+        # Here and not in the supervising thread, since it calls the handler's hooks, which may hang.
+        with connecting:
+            if not (kit._triggers.connected or self._must_stop()):
+                kit._triggers.connect()
         while (key := kit._queue.get()) is not None and not self._must_stop():
             kit._worker.process(key)
 

@@ -3,7 +3,7 @@
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
@@ -13,6 +13,7 @@ SIGNALS = (signal.SIGTERM, signal.SIGINT)
 class Stopping:
     def __init__(self) -> None:
         self.requested = False
+        self._signalled = False
         # Not an Event: a signal handler that sets one can deadlock with the wait that it interrupts.
         self._wake: SimpleQueue[None] = SimpleQueue()
 
@@ -28,25 +29,21 @@ class Stopping:
         with suppress(Empty):
             self._wake.get(timeout=timeout)
 
-    @contextmanager
-    def on_signals(self) -> Iterator[None]:
-        """The first SIGTERM or SIGINT requests a stop, and a second ends the process. For the main thread only."""
-        if threading.current_thread() is not threading.main_thread():
-            yield
-            return
+    def on_signal(self, number: int) -> None:
+        """The first requests a stop, and a second ends the process."""
+        if self._signalled:
+            os._exit(128 + number)  # the default action would do nothing to a container's first process
+        self._signalled = True
+        self.request()
 
-        signalled = False
 
-        def handle(number: int, _: object) -> None:
-            nonlocal signalled
-            if signalled:
-                os._exit(128 + number)  # the default action would do nothing to a container's first process
-            signalled = True
-            self.request()
-
-        earlier = {number: signal.signal(number, handle) for number in SIGNALS}
-        try:
-            yield
-        finally:
-            for number, handler in earlier.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+@contextmanager
+def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """SIGTERM and SIGINT. It does nothing outside the main thread."""
+    numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, lambda number, _: handle(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

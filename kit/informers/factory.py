@@ -8,6 +8,7 @@ from typing import Self
 
 from kit.client import Client
 from kit.informers.informer import Informer
+from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection, Transform
 from kit.objects import Kind, LabelSelector
 from kit.objects.selectors import Selector
@@ -149,6 +150,12 @@ class InformerFactory:
 
     def _unsynced(self) -> list[Informer]:
         return [informer for informer in self._all() if not informer._is_current]
+
+    def _list_again(self, needs_it: Callable[[Reflector], bool]) -> None:
+        """While it runs. After the next `wait_for_sync`, those caches are no older than this call."""
+        for informer in self._all():
+            for old in [each for each in informer._reflectors if not each.ended and needs_it(each)]:
+                self._running.append(informer._follow(informer._replace(old), self._threads, self._stopping))
 
 
 def _distinct(namespace: Namespaces) -> list[str]:

@@ -1,6 +1,5 @@
 """A shared informer: a reflector and a store for each of its namespaces, and everyone who wants to hear of changes."""
 
-import functools
 import logging
 import threading
 from collections.abc import Callable, Sequence
@@ -32,6 +31,7 @@ class Informer(Lister):
         self._clock = factory.client.clock
         # Held from a change of the store until all have been told, so that each subscriber hears all, in order.
         self._telling = threading.RLock()
+        self._subscribing = threading.Lock()
         self._subscribers: list[Subscriber] = []
         self._resynced_at = 0.0
         self._reflectors = self._new_reflectors()
@@ -44,12 +44,13 @@ class Informer(Lister):
         It is called in the informer's thread after the cache has changed, so it should only note keys and return.
         """
         with self._telling:
-            self._subscribers = [*self._subscribers, subscriber]
+            with self._subscribing:
+                self._subscribers = [*self._subscribers, subscriber]
             for record in self._store.watched():
                 self._tell(subscriber, Change(None, record, initial=True))
 
         def unsubscribe() -> None:
-            with self._telling:
+            with self._subscribing:  # not `_telling`, which a subscriber that hangs would hold
                 self._subscribers = [each for each in self._subscribers if each is not subscriber]
 
         return unsubscribe
@@ -96,32 +97,43 @@ class Informer(Lister):
         return True
 
     def _start(self, threads: Threads, stopping: threading.Event) -> list[threading.Thread]:
-        def follow(reflector: Reflector) -> None:
-            while not stopping.is_set() and not reflector.ended:
-                if not reflector.step():
-                    # The least wait is for a fake stream, which cannot block; the longest, for `request_list`.
-                    stopping.wait(min(max(reflector.retry_at - self._clock.monotonic(), 0.005), 0.2))
-
         def resync() -> None:
             # At least once a second, since the period can be set or shortened while the informer runs.
             while not stopping.wait(min(self._until_resync() or 1.0, 1.0)):
                 self._resync_if_due()
 
-        name = self.kind.name
-        followers = [threads.start(f"informer-{name}", functools.partial(follow, each)) for each in self._reflectors]
-        return [*followers, threads.start(f"resync-{name}", resync)]
+        followers = [self._follow(each, threads, stopping) for each in self._reflectors]
+        return [*followers, threads.start(f"resync-{self.kind.name}", resync)]
+
+    def _follow(self, reflector: Reflector, threads: Threads, stopping: threading.Event) -> threading.Thread:
+        def follow() -> None:
+            while not stopping.is_set() and not reflector.ended:
+                if not reflector.step():
+                    # The least wait is for a fake stream, which cannot block.
+                    stopping.wait(max(reflector.retry_at - self._clock.monotonic(), 0.005))
+
+        return threads.start(f"informer-{self.kind.name}", follow)
+
+    def _replace(self, reflector: Reflector) -> Reflector:
+        """Begin again from a list. The old one may be stuck in a request, and is left to end by itself."""
+        reflector.interrupt()
+        fresh = Reflector(self.factory.client, reflector.store, self._commit)
+        self._reflectors = [fresh if each is reflector else each for each in self._reflectors]
+        return fresh
 
     def _stop(self) -> None:
         for reflector in self._reflectors:
             reflector.interrupt()
-        with self._telling:
-            for part in self._store.parts:
-                part.close()
-            self._reflectors = self._new_reflectors()
+        # A change that is being made is waited for; a subscriber that hangs is not.
+        if self._telling.acquire(timeout=1):
+            self._telling.release()
+        for part in self._store.parts:
+            part.close()
+        self._reflectors = self._new_reflectors()
 
     @property
     def _is_current(self) -> bool:
-        return self.has_synced and not any(reflector.is_behind for reflector in self._reflectors)
+        return self.has_synced and all(each.has_listed or each.ended for each in self._reflectors)
 
     @property
     def _object_count(self) -> int:

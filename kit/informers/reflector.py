@@ -30,13 +30,14 @@ Commit = Callable[[Callable[[], list[Change]]], None]
 
 
 class Reflector:
-    """One thread at a time may `step`; any may `interrupt` or `request_list`.
+    """One thread at a time may `step`; any may `interrupt`.
 
     One that is `namespaced_only` serves a further namespace, and ends if its kind proves to be cluster-scoped.
     """
 
     def __init__(self, client: Client, store: Store, commit: Commit, *, namespaced_only: bool = False) -> None:
         self.ended = False
+        self.has_listed = False
         self.retry_at = 0.0
         self.contact_at = client.clock.monotonic()  # when the server last answered a list or a watch, or sent an event
         self.last_error: Exception | None = None
@@ -52,19 +53,9 @@ class Reflector:
         self._failures = 0
         self._failed_at = 0.0
         self._namespaced_only = namespaced_only
-        # Numbers of calls to `request_list`: all, those that `step` has seen, and those that a stored list followed.
-        self._requested = self._noticed = self._served = 0
-
-    @property
-    def is_behind(self) -> bool:
-        """Whether a list that was requested has yet to be stored."""
-        return self._served != self._requested and not self.ended
 
     def step(self) -> bool:
         """`False` if there was nothing to do: it is waiting for `retry_at`, or a fake stream has no event."""
-        if self._noticed != self._requested:
-            self._noticed, self._version, self.retry_at = self._requested, None, 0.0
-            self._close()
         if self.ended or self._clock.monotonic() < self.retry_at:
             return False
         try:
@@ -75,30 +66,19 @@ class Reflector:
             else:
                 return self._take_event(self._stream)
         except Exception as error:
-            if not self._is_called_away():
+            if not self.ended:
                 self._recover(error)
         return True
 
     def interrupt(self) -> None:
         """End it for good, waking a step that waits for an event."""
         self.ended = True
-        self._wake()
-
-    def request_list(self) -> None:
-        """Have it list again at once, whatever it is waiting for."""
-        self._requested += 1
-        self._wake()
-
-    def _wake(self) -> None:
         if stream := self._stream:
             stream.close()
 
-    def _is_called_away(self) -> bool:
-        return self.ended or self._noticed != self._requested
-
     def _list(self) -> None:
         selection, resource = self._selection, self._client.resource(self._selection.kind)
-        if self._namespaced_only and not resource.namespaced:
+        if self.ended or (self._namespaced_only and not resource.namespaced):
             self.ended = True
             return
         self.store.begin_list(resource)
@@ -107,7 +87,7 @@ class Reflector:
             selection.kind, **selection.options, convert=lambda obj: (obj.key, selection.record(obj))
         )
         self._change(lambda: self.store.replace(listed, listed.resource_version))
-        self._version, self._served, self.contact_at = listed.resource_version, self._noticed, self._clock.monotonic()
+        self._version, self.has_listed, self.contact_at = listed.resource_version, True, self._clock.monotonic()
 
     def _open(self, version: str) -> None:
         shortest, longest = WATCH_SECONDS
@@ -117,7 +97,7 @@ class Reflector:
             self._selection.kind, **self._selection.options, resource_version=version, seconds=seconds
         )
         self.contact_at = self._clock.monotonic()
-        if self._is_called_away():
+        if self.ended:
             self._close()
         elif self.last_error is not None:
             log.info("watching %s again", self._selection.kind)

@@ -39,12 +39,13 @@ class Candidacy:
         if not self.elector.is_leading:
             raise NotLeaderError(f"not sent, since this replica does not hold the Lease {self.elector.key}")
 
-    def start(self, threads: Threads, on_change: Callable[[], None]) -> None:
+    def start(self, threads: Threads, on_change: Callable[[], None], *, withdrawn: Callable[[], bool]) -> None:
+        """Once `withdrawn()`, a leader goes on renewing, and a standby no longer stands."""
         log.info("standing for the Lease %s as %s", self.elector.key, self.elector.identity)
         self.informers.informer(LEASE, field_selector={"metadata.name": self.name}).subscribe(self._on_lease)
         self.informers.start()
         self._recorder.start(functools.partial(threads.start, "leader-election-events"))
-        self._thread = threads.start("leader-election", functools.partial(self._run, on_change))
+        self._thread = threads.start("leader-election", functools.partial(self._run, on_change, withdrawn))
 
     def stop(self, *, release: bool, marks: Marks) -> None:
         """It renews until now. Without `release`, it waits for nothing and sends nothing."""
@@ -63,8 +64,8 @@ class Candidacy:
         self._recorder.stop(1.0 if release else 0)
         self.informers.stop()
 
-    def _run(self, on_change: Callable[[], None]) -> None:
-        while not self._stopping and self.elector.loss is None:
+    def _run(self, on_change: Callable[[], None], withdrawn: Callable[[], bool]) -> None:
+        while not self._stopping and self.elector.loss is None and (self.elector.is_leading or not withdrawn()):
             self._wake.clear()
             was_leading = self.elector.is_leading
             delay = self.elector.step()

@@ -82,7 +82,7 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
     """click's decorators. `--leader-elect` can also be given as `<NAME>_LEADER_ELECT`, and so on."""
 
     def flag(spelling: str, kind: Any, text: str, *aliases: str, **more: Any) -> Callable[[Any], Any]:
-        variable = re.sub(r"\W+", "_", f"{name}{spelling.partition('/')[0]}").upper()
+        variable = re.sub(r"\W+", "_", f"{name}{spelling}").upper()
         return click.option(
             spelling, *aliases, type=kind, help=text, envvar=variable, show_envvar=True, show_default=True, **more
         )
@@ -91,6 +91,8 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         return flag(spelling, _Parsed("DURATION", parse), text, default=f"{seconds:g}s")
 
     namespace, address = _Parsed("NAME", _namespace), _Parsed("ADDRESS", _address)
+    # As in Go: --leader-elect, or --leader-elect=false.
+    optional_value = {"is_flag": False, "flag_value": "true", "default": "false", "metavar": "[true|false]"}
     selector = f"Only {primary and primary.name} objects with these labels. Each selector needs its own election id."
     return [
         flag("--kubeconfig", _Parsed("FILE", _text), "Without it: $KUBECONFIG, ~/.kube/config, the pod's account."),
@@ -99,7 +101,7 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         *([flag("--selector", _Parsed("SELECTOR", _selector), selector, "-l")] if primary else []),
         flag("--workers", click.IntRange(1, 256), "How many objects are synced at once.", default=4, metavar="N"),
         duration("--resync-period", 0, "Replay the caches this often, as in 10m or 1h30m. 0 is never.", _period),
-        flag("--leader-elect/--no-leader-elect", bool, "Work only while holding a Lease.", default=False),
+        flag("--leader-elect", bool, "Work only while holding a Lease.", **optional_value),
         flag("--leader-election-namespace", namespace, "The Lease's. Without it: the pod's, or the context's."),
         flag("--leader-election-id", _Parsed("NAME", _lease_name), "The Lease's name.", default=name),
         duration("--leader-elect-lease-duration", LeaderElection.lease_duration, "How long a standby waits."),
@@ -108,7 +110,9 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         flag("--metrics-bind-address", address, "Serve /metrics there, as in :8080. Without it, or 0: off."),
         flag("--health-probe-bind-address", address, "Serve /healthz and /readyz there. Without it, or 0: off."),
         flag("--kube-api-qps", _Parsed("NUMBER", _rate), "Requests a second. 0 is no limit.", default="0"),
-        flag("--kube-api-burst", click.IntRange(1), "Requests at once, under a limit.", default=BURST, metavar="N"),
+        flag(
+            "--kube-api-burst", click.IntRange(1, 10**6), "Requests at once, under a limit.", default=BURST, metavar="N"
+        ),
         duration("--cache-sync-timeout", SYNC_TIMEOUT, "Exit if the caches take longer to fill."),
         duration(
             "--graceful-shutdown-timeout",

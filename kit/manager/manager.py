@@ -63,7 +63,7 @@ class Manager(Runner):
         self._readiness.add("caches", lambda: all(each.has_synced for each in self._factories))
         self._readiness.add("not-stopping", lambda: not self._must_stop())
         if (candidacy := self._candidacy) is not None:
-            # A replica that could never take over must not let a rollout replace the one that works.
+            # A replica that cannot even read the Lease must not let a rollout replace the one that works.
             self._readiness.add("lease", lambda: candidacy.elector.is_eligible)
             self._metrics.observe_client(candidacy.client)
 
@@ -120,7 +120,7 @@ class Manager(Runner):
     def _wait_for_turn(self) -> bool:
         self._start_tasks(with_lease=False)
         if self._candidacy is not None:
-            self._candidacy.start(self._threads, self._stopping.wake)
+            self._candidacy.start(self._threads, self._stopping.wake, withdrawn=self._must_stop)
             if not self._wait_until(lambda: self.is_leader):
                 return False
             if self._candidacy.elector.contested and not self._catch_up(self._candidacy.elector.inherited):
@@ -135,9 +135,8 @@ class Manager(Runner):
         self._wait_until(
             lambda: all(has_reached(each, marks) is not False for each in ours) or self._clock.monotonic() >= give_up_at
         )
-        for each in reflectors(self._factories):
-            if not (each in ours and has_reached(each, marks)):
-                each.request_list()
+        for factory in self._factories:
+            factory._list_again(lambda each: not (each in ours and has_reached(each, marks)))
         return self._wait_for_caches()
 
     def _own_factories(self) -> list[InformerFactory]:

@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -11,6 +12,7 @@ import click
 from click.core import ParameterSource
 
 from kit.client import Client
+from kit.controller.stopping import handling_signals
 from kit.informers import InformerFactory
 from kit.manager.election import LeaderElection
 from kit.manager.flags import standard_flags
@@ -37,12 +39,15 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
             level, as_json = given.pop("log_level"), given["log_format"] == "json"
             configure_logging(level, given.pop("log_format"), packages=[function.__module__.partition(".")[0]])
             try:
-                manager = _manager(given, primary)
-                return function(*arguments, manager=manager, **given)
-            except ConfigError as error:
-                if not as_json:
-                    raise click.ClickException(one_line(str(error))) from None
-                _fail(error)
+                with handling_signals(_exit_quietly):
+                    manager = _manager(given, primary)
+                    return function(*arguments, manager=manager, **given)
+            except (ConfigError, click.UsageError) as error:
+                if as_json:
+                    _fail(error)
+                raise (
+                    error if isinstance(error, click.UsageError) else click.ClickException(one_line(str(error)))
+                ) from None
             except (CacheSyncError, RunError) as error:
                 _fail(error)
             except (click.ClickException, click.Abort, click.exceptions.Exit):
@@ -55,6 +60,11 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
         return command
 
     return decorate
+
+
+def _exit_quietly(number: int) -> None:
+    """Until `run` takes over. A container's first process would otherwise not hear a signal at all."""
+    sys.exit(0)
 
 
 def _manager(given: dict[str, Any], primary: Kind | None) -> Manager:
@@ -99,8 +109,9 @@ def _election(given: dict[str, Any], *, narrowed: bool) -> LeaderElection | None
 
 def _fail(error: Exception, *, unexpected: bool = False) -> NoReturn:
     log.error("exiting: %s", repr(error) if unexpected else error, exc_info=error if unexpected else None)
+    status = error.exit_code if isinstance(error, click.UsageError) else 1
     if any(not each.daemon for each in threading.enumerate() if each is not threading.main_thread()):
         # Python would wait for these, and they may go on acting while another replica leads.
         logging.shutdown()
-        os._exit(1)
-    raise click.exceptions.Exit(1)
+        os._exit(status)
+    raise click.exceptions.Exit(status)

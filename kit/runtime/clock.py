@@ -1,6 +1,7 @@
 """Time and chance, behind one object that tests replace."""
 
 import random
+import sys
 import time
 
 
@@ -12,8 +13,8 @@ class Clock:
         return time.time()
 
     def monotonic(self) -> float:
-        """Seconds that never run backwards, for deadlines."""
-        return time.monotonic()
+        """Seconds that never run backwards, for deadlines. On Linux, they include a suspend of the machine."""
+        return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

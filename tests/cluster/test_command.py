@@ -173,7 +173,7 @@ def test_after_kill_9_in_mid_work_everything_converges_with_the_changes_made_mea
     boxes.add_template()
     envs = [boxes.add_env(*(member(f"{number}-{each}") for each in "abc"), name=f"e{number}") for number in range(60)]
     version = real.user.list(POOL, namespace=real.namespace).resource_version
-    process = controller.start("--workers=1", "--no-leader-elect")
+    process = controller.start("--workers=1", "--leader-elect=false")
     with real.user.watch(POOL, resource_version=version, namespace=real.namespace) as watch:
         first = watch.poll().object
     process.kill()
@@ -238,7 +238,7 @@ def test_a_missing_permission_is_named_with_its_remedy_and_granting_it_suffices(
     role = ROLE.copy()
     role["metadata"]["name"] = real.namespace
     role["rules"] = [rule for rule in ROLE["rules"] if rule["resources"] not in (["secrets"], ["sandboxpools"])]
-    flags = ("--no-leader-elect", f"--kubeconfig={real.plane.service_account('short-of-rights', role=role)}")
+    flags = ("--leader-elect=false", f"--kubeconfig={real.plane.service_account('short-of-rights', role=role)}")
     process = controller.start(*flags)
     process.until_logged('cannot list resource "secrets"')
     assert "grant that permission with a Role or ClusterRole" in process.log
@@ -288,7 +288,7 @@ def test_it_serves_just_the_namespaces_and_the_envs_that_it_is_told_to(real, con
     def pools():
         return {each.key for each in real.user.list(POOL) if each.namespace in (real.namespace, second, third)}
 
-    process = controller.running(f"--namespace={second}", "--selector=team=red", "--no-leader-elect")
+    process = controller.running(f"--namespace={second}", "--selector=team=red", "--leader-elect=false")
     process.until_logged("nothing to change", times=2)
     assert pools() == {f"{real.namespace}/red", f"{second}/red"}
     assert process.metric("controller_kit_informer_objects", kind="SandboxEnv") == 2

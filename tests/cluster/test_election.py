@@ -132,6 +132,38 @@ def test_a_leader_that_was_paused_past_its_lease_writes_nothing_though_work_has_
     assert "exiting: lost the Lease sandbox-system/sandbox-controller: it was not renewed within 4s" in leader.log
 
 
+def test_nor_does_one_that_was_paused_between_two_writes_of_a_sync(pair, boxes):
+    boxes.add_template()
+    leader, standby = pair(*BRISK)
+    pause = reply_after(lambda: leader.popen.send_signal(signal.SIGSTOP))
+    leader.proxy.inject(pause, lambda seen: seen.is_write and "/sandboxpools/" in seen.path)
+    boxes.add_env(member(), member("n"))
+    standby.until_logged("is running")
+
+    leader.popen.send_signal(signal.SIGCONT)
+
+    assert (leader.popen.wait(60), len(work(leader))) == (1, 1)
+
+
+def test_a_request_that_is_never_answered_does_not_hold_up_a_new_leader(deployment, pair):
+    leader, standby = pair(*ENDLESS)
+
+    def of_pools(seen):
+        return seen.is_watch and "sandboxpools" in seen.path
+
+    wait_for(lambda: any(map(of_pools, standby.proxy.seen)))
+    gave_up = threading.Event()
+    stuck = standby.proxy.inject(lambda exchange: (go_silent(exchange), gave_up.set()), of_pools)
+    standby.proxy.cut(of_pools)
+    wait_for(lambda: stuck.hits)
+    leader.kill()
+
+    deployment.client.patch(LEASE.new(NAME, namespace="sandbox-system"), {"spec": {"holderIdentity": ""}})
+
+    standby.until_logged("is running")
+    assert not gave_up.is_set()
+
+
 @pytest.mark.parametrize("fault", [go_silent, refuse(503)], ids=["silence", "503"])
 def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_starts(pair, churn, fault):
     leader, standby = pair(*BRISK)

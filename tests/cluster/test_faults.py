@@ -248,6 +248,9 @@ def test_it_goes_on_when_the_crds_are_deleted_and_made_again(forgetful, alone, s
 
     forgetful.plane.kubectl("delete", "crd", *(each["metadata"]["name"] for each in crds()))
     forgetful.plane.install(*crds())
+    # The env first: there is no garbage collector here to remove what its stale copy would make.
+    run.proxy.cut(lambda each: watches(each) and "sandboxenvs" in each.path)
+    wait_for(lambda: not run.manager.informers.informer(ENV).list())
     run.proxy.cut(watches)
 
     wait_for(lambda: all(("deleted", uid) in run.changes for uid in first))

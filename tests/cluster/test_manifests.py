@@ -88,7 +88,7 @@ def test_every_granted_verb_is_needed(real, deployment, replica, new_proxy, boxe
         ]
         real.user.patch(role, {"rules": [rule for rule in rules if rule["verbs"]]})
         deployment.wait_for_right(verb, resource, granted=False)
-        with replica("--no-leader-elect") as process:
+        with replica("--leader-elect=false") as process:
             process.until_logged("forbidden")
         assert boxes.pool("new") is None
 
@@ -119,7 +119,7 @@ def test_the_alerts_and_the_operations_page_name_the_metrics_that_there_are(expo
     served = set(re.findall(r"^# TYPE (\w+)", exposition, re.MULTILINE))
     page, rules = (ROOT / "docs/operations.md").read_text(), ALERTS.read_text()
 
-    assert set(re.findall(r"(\w+)\{job", rules)) - served == {"up"}
+    assert set(re.findall(r"(\w+)\{service", rules)) - served == {"up"}
     assert [name for name in served if not name.startswith(("process_", "python_")) and f"`{name}`" not in page] == []
     assert [name for name in re.findall(r"alert: (\w+)", rules) if f"`{name}`" not in page] == []
 

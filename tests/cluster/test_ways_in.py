@@ -6,14 +6,18 @@ import os
 import socket
 import ssl
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from benchmarks.fault_proxy import FaultProxy
 from kit import Client
-from kit.runtime import ConfigError, TransportError, UnauthorizedError
-from kit.testing import ControlPlane
+from kit.runtime import ConfigError, NotLeaderError, TransportError, UnauthorizedError
+from kit.testing import ControlPlane, wait_for
+from tests.support.kinds import SECRET
 from tests.support.pki import Authority
 from tests.support.plugins import V1, Plugin
 from tests.support.tunnel import Tunnel
@@ -101,6 +105,7 @@ def test_tokens(plane, write, judged, tmp_path):
     assert judged(write({"tokenFile": "token"})) == "b"
     assert judged(write({"token": a, "tokenFile": "token"})) == "b"
     assert judged(write({"token": a, "tokenFile": "absent"})) == "a"
+    assert judged(write({"token": a, "tokenFile": "/dev/null"})) == "a"
     assert judged(write({"tokenFile": "absent"})) == REFUSED
     assert judged(write({"token": "wrong"})) == REFUSED
 
@@ -163,15 +168,16 @@ def test_of_several_files_each_has_its_own_folder_and_the_first_wins(plane, writ
     assert judged() == "a"
 
 
-def test_the_servers_certificate(plane, write, judged):
+def test_the_servers_certificate(plane, write, judged, caplog, recwarn):
     old = {"certificate-authority": None, "certificate-authority-data": inline(CA.certificate)}
 
     assert judged(write(plane.admin, old)) == REFUSED
     assert judged(write(plane.admin, {"tls-server-name": "wrong.invalid"})) == REFUSED
     assert judged(write(plane.admin, {"certificate-authority": None})) == REFUSED
     assert judged(write(plane.admin, {"insecure-skip-tls-verify": True})) == REFUSED
-    with pytest.warns(match="Unverified"):
-        assert judged(write(plane.admin, {"certificate-authority": None, "insecure-skip-tls-verify": True})) == "admin"
+    assert judged(write(plane.admin, {"certificate-authority": None, "insecure-skip-tls-verify": True})) == "admin"
+    assert caplog.text.count("is not verified") == 1
+    assert [each for each in recwarn if "Unverified" in str(each.message)] == []
 
 
 def test_an_old_certificate_that_strict_checks_refuse_is_accepted_under_its_server_name(plane, write, judged):
@@ -270,3 +276,39 @@ def test_a_tls_error_reads_the_certificate_authority_again(plane, write, tmp_pat
     with pytest.raises(TransportError, match="certificate verify failed"):
         name_of(client)
     assert name_of(client) == "admin"
+
+
+def test_behind_an_https_proxy_a_watch_can_be_ended_from_another_thread(plane, write, judged, tmp_path):
+    (tmp_path / "served").write_text("".join(CA.issue("proxy", "127.0.0.1")))
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(tmp_path / "served")
+    (tmp_path / "ca").write_text(CA.certificate + Path(plane.cluster["certificate-authority"]).read_text())
+    with Tunnel(plane.port, tls) as tunnel:
+        path = write(plane.admin, {"certificate-authority": "ca", "proxy-url": f"https://127.0.0.1:{tunnel.port}"})
+        assert judged(path) == "admin"
+        client = Client.from_kubeconfig(path)
+        watch = client.watch(SECRET, resource_version=client.list(SECRET).resource_version, seconds=3600)
+        with ThreadPoolExecutor() as executor:
+            reading = executor.submit(watch.poll)
+            wait_for(watch._stream._reading.locked)
+
+            watch.close()
+
+            assert isinstance(reading.exception(60), TransportError)
+
+
+def test_a_leader_whose_time_runs_out_while_it_connects_sends_nothing(plane, write):
+    late = threading.Event()
+
+    def fence():
+        if late.is_set():
+            raise NotLeaderError("too late")
+
+    with Tunnel(plane.port) as tunnel:
+        tunnel.on_connect = late.set
+        client = Client.from_kubeconfig(write(plane.admin, {"proxy-url": f"http://127.0.0.1:{tunnel.port}"}))
+        client._sender.fence = fence
+
+        with pytest.raises(NotLeaderError):
+            client.request("POST", "/api/v1/namespaces", body={"metadata": {"name": "late"}})
+    assert "late" not in plane.kubectl("get", "namespaces")

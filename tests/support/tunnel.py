@@ -1,6 +1,7 @@
 """A forward proxy on loopback that speaks CONNECT and SOCKS 5, and leads to one port whatever it is asked for."""
 
 import contextlib
+import select
 import socket
 import socketserver
 import threading
@@ -9,10 +10,15 @@ import threading
 class Tunnel(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, target_port):
+    def __init__(self, target_port, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.target_port, self.port, self.asked = target_port, self.server_address[1], []
+        self.tls, self.on_connect = tls, lambda: None
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(connection, server_side=True) if self.tls else connection, address
 
     def __exit__(self, *_):
         self.shutdown()
@@ -32,13 +38,8 @@ class _Handler(socketserver.StreamRequestHandler):
             headers = {name.title(): value for name, value in (line.split(": ", 1) for line in rest)}
             self.server.asked.append((first.split()[1].partition(":")[0], headers.get("Proxy-Authorization")))
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-        with socket.create_connection(("127.0.0.1", self.server.target_port)) as target:
-            threading.Thread(target=_copy, args=(self.request, target), daemon=True).start()
-            _copy(target, self.request)
-
-
-def _copy(source, target):
-    with contextlib.suppress(OSError):
-        while data := source.recv(65536):
-            target.sendall(data)
-        target.shutdown(socket.SHUT_RDWR)
+        self.server.on_connect()
+        with socket.create_connection(("127.0.0.1", self.server.target_port)) as target, contextlib.suppress(OSError):
+            other = {self.request: target, target: self.request}
+            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+                other[source].sendall(data)

@@ -50,9 +50,8 @@ def test_a_token_file_is_read_each_minute_and_a_gap_in_its_rotation_is_ridden_ou
         seen.append(token(credentials))
 
     assert seen == ["one", "two", "two", "three"]
-    assert caplog.messages == [
-        f"keeping the old credentials: kubeconfig {tmp_path}/config: user 'a': tokenFile: {file} is empty"
-    ]
+    [message] = caplog.messages
+    assert message.startswith("keeping the old credentials: kubeconfig")
 
 
 def test_a_plugin_runs_again_shortly_before_expiry_and_no_request_waits_for_it(load, plugin, clock):

@@ -8,6 +8,7 @@ from kit import Client
 from kit.client.access import load_access
 from kit.client.kubeconfig import find_profile
 from kit.runtime import ConfigError
+from kit.testing import wait_for
 from tests.support.plugins import V1
 
 TOKEN = "s3cr3t-t0ken"
@@ -46,7 +47,12 @@ def printing(answer):
         (f"users:\n- user:\n    token: {TOKEN}\n\tbad: [", "line 4: not valid YAML"),
         ("\x00", "not valid YAML"),
         (config(contexts={"a": 1}), "contexts must be a list"),
-        (config(users=[{"token": TOKEN}]), r"users\[0\] must have a name"),
+        (config(users=[TOKEN]), r"users\[0\] must have a name"),
+        (f"token: !{TOKEN}", "line 1: not valid YAML"),
+        (f"token: !!bool {TOKEN}", "not valid YAML"),
+        (config(user={"tokenFile": TOKEN}), "tokenFile: cannot read its file"),
+        (config(user={"client-certificate-data": "eA==", "client-key": TOKEN * 99}), "client-key: cannot read"),
+        (config(cluster={"tls-server-name": ".example"}), "tls-server-name must be a host's name"),
         (config(**{"current-context": "b"}), r"no context 'b' \(it has 'a'\)"),
         (config(clusters=[]), "no cluster 'a'"),
         (config(cluster={"server": ""}), "cluster 'a': server is not set"),
@@ -125,8 +131,39 @@ def test_with_no_kubeconfig_and_no_pod_it_says_where_it_looked(monkeypatch):
     ("host", "proxied"), [("a.invalid", True), ("127.0.0.1", False), ("[::1]", False), ("localhost", False)]
 )
 def test_the_environments_proxy_is_not_used_for_loopback(write, monkeypatch, host, proxied):
-    monkeypatch.setenv("https_proxy", "http://proxy.invalid")
+    monkeypatch.setenv("HTTPS_PROXY", "http://proxy.invalid")
 
     profile = find_profile(write(config(cluster={"server": f"https://{host}:6443"})), None)
 
     assert bool(load_access(profile).route.proxy) == proxied
+
+
+@pytest.mark.parametrize(("no_proxy", "proxied"), [("*.invalid", False), ("a.invalid:443", False), ("b.invalid", True)])
+def test_no_proxy_reads_as_in_go(write, monkeypatch, no_proxy, proxied):
+    for name, value in {"HTTPS_PROXY": "proxy.invalid", "NO_PROXY": no_proxy, "no_proxy": ""}.items():
+        monkeypatch.setenv(name, value)
+
+    assert Client.from_kubeconfig(write(config())).transport._pool.prefix == "https://a.invalid" * proxied
+
+
+@pytest.mark.parametrize("name", ["2024-01-01", "10:30", "="])
+def test_what_kubectl_takes_for_text_is_text_and_only_the_first_document_counts(write, name):
+    text = f"""
+current-context: {name}
+contexts: [null, {{context: {{}}}}, {{name: {name} , context: {{cluster: {name} }}}}]
+clusters: [{{name: {name} , cluster: {{server: "https://a.invalid"}}}}]
+---
+current-context: other
+"""
+    assert find_profile(write(text), None).context == name
+
+
+def test_a_plugin_may_leave_a_child_behind_and_what_it_says_is_logged(write, tmp_path, caplog):
+    os.mkfifo(tmp_path / "end")
+    answer = json.dumps({"apiVersion": V1, "status": {"token": "t"}})
+    script = f"echo 'open this page' >&2; cat '{tmp_path}/end' >/dev/null & echo '{answer}'"
+
+    Client.from_kubeconfig(write(config(user={"exec": {"apiVersion": V1, "command": "sh", "args": ["-c", script]}})))
+
+    (tmp_path / "end").write_text("")
+    assert wait_for(lambda: caplog.messages) == ["sh says: open this page"]

@@ -7,6 +7,7 @@ import pytest
 from benchmarks.deployment import Replica, total
 from events import Event, EventRecorder
 from kit import Manager
+from kit.controller.triggers import Triggers
 from kit.informers.reflector import Reflector
 from kit.manager import LeaderElection
 from kit.manager.election import LEASE, Elector
@@ -165,6 +166,39 @@ def test_a_task_that_fails_makes_it_unhealthy_while_it_drains_and_the_lease_is_r
     with pytest.raises(RunError, match="ZeroDivisionError"):
         rig.running.result(60)
     assert holder(fake) == ""
+
+
+def test_a_standby_that_is_stopping_no_longer_stands(fake, new_rig, caplog):
+    fake.create(LEASE, "lock", spec={"holderIdentity": "other", "leaseDurationSeconds": 3000})
+    rig = new_rig(elect=True)
+    rig.manager.add_task(rig.hang, needs_lease=False)
+    rig.start()
+    wait_for(lambda: rig.get("/readyz")[0] == 200)
+    rig.manager.stop()
+
+    fake.user.patch(fake.new(LEASE, "lock"), {"spec": {"holderIdentity": ""}})
+
+    wait_for(lambda: not rig.manager._candidacy._thread.is_alive())
+    assert holder(fake) == ""
+
+
+@pytest.mark.parametrize("at_start", [True, False])
+def test_a_hook_that_hangs_does_not_keep_it_from_ending(fake, new_rig, mocker, caplog, at_start):
+    rig, inside = new_rig(elect=True), threading.Event()
+    mocker.patch.object(Triggers, "_on_primary", side_effect=lambda *_: (inside.set(), rig.hang(None)))
+    rig.add()
+    if at_start:
+        fake.create(THING, "a", spec={})
+    rig.start()
+    if not at_start:
+        wait_for(lambda: rig.manager.informers.informer(THING)._subscribers)
+        fake.create(THING, "a", spec={})
+    inside.wait(60)
+
+    rig.clock.ahead = 2000
+
+    with pytest.raises(RunError, match="lost the Lease"):
+        rig.running.result(60)
 
 
 def test_a_port_that_is_taken_is_named_before_anything_starts(fake, new_rig):

@@ -1,3 +1,5 @@
+import signal
+
 import click
 import pytest
 from click.testing import CliRunner
@@ -107,3 +109,16 @@ def test_a_failure_is_the_last_log_line_and_status_1(made, mocker, caplog, error
     done = invoke(body=mocker.Mock(side_effect=error))
 
     assert (done.exit_code, caplog.messages[-1][:9], bool(caplog.records[-1].exc_info)) == (1, "exiting: ", traceback)
+
+
+@pytest.mark.parametrize(("value", "elected"), [("true", True), ("false", False)])
+def test_leader_elect_takes_a_value_as_in_go(made, value, elected):
+    invoke(f"--leader-elect={value}")
+
+    assert bool(made.Manager.call_args.kwargs["leader_election"]) == elected
+
+
+def test_a_signal_before_the_manager_runs_is_a_clean_exit(made):
+    done = invoke(body=lambda manager: signal.raise_signal(signal.SIGTERM))
+
+    assert (done.exit_code, done.output) == (0, "")
