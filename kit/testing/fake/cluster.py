@@ -1,49 +1,46 @@
 """The fake cluster, and the transport that routes requests into it."""
 
-import re
 import threading
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import unquote
 
 from events import Event
 from kit.client import Client, Request, Response
-from kit.client.client import APPLY_PATCH, PATCH_TYPES
-from kit.client.discovery import EVENT
-from kit.objects import Object, deep_copy
+from kit.client.client import APPLY_PATCH
+from kit.objects import Object
 from kit.objects.codec import Json, decode, encode
-from kit.testing.calls import Call
+from kit.testing.calls import Call, parse_call
 from kit.testing.clock import FakeClock
-from kit.testing.fake.kinds import BUILT_IN, OTHER_CORE, served_by
+from kit.testing.fake.collector import Collector
+from kit.testing.fake.kinds import Catalogue
 from kit.testing.fake.reads import FakeStream, View, list_page
-from kit.testing.fake.refusals import NotModelledError, RefusedError
+from kit.testing.fake.refusals import NotModelledError, RefusedError, no_such_path
+from kit.testing.fake.scale import read_scale, write_scale
 from kit.testing.fake.storage import Storage, Stored
 from kit.testing.fake.writes import Target, Writes
 
-_PATH = re.compile(
-    r"/(?:api/(?P<core>[^/]+)|apis/(?P<grouped>[^/]+/[^/]+))"
-    r"(?:(?:/namespaces/(?P<namespace>[^/]+))?/(?P<plural>[^/]+)(?:/(?P<name>[^/]+)(?:/(?P<subresource>[^/]+))?)?)?"
-)
-_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"}
+_KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
+_OF_WATCHES = _KNOWN_PARAMETERS | {"watch", "resourceVersion", "allowWatchBookmarks", "timeoutSeconds"}
 
 
 class FakeCluster:
-    """Serves ConfigMaps, Events, Leases, Namespaces, Secrets and the kinds of the given CRDs, on a `FakeClock`."""
+    """Serves the common built-in kinds and the kinds of the given CRDs, on a `FakeClock`."""
 
     def __init__(self, *crds: Mapping[str, Any], clock: FakeClock | None = None) -> None:
         self.clock = clock or FakeClock()
         self._lock = threading.RLock()
-        self._served = {(each.kind.api_version, each.plural): each for each in BUILT_IN}
+        self._catalogue = Catalogue()
         self._storage = Storage()
         self._writes = Writes(self._storage, self.clock)
+        self._collector = Collector(self._storage, self._writes, self._catalogue)
+        self._collects_at_once = True  # a simulation steps the collector itself
         self._calls: dict[str, list[Call]] = {}
         self.install(*crds)
 
     def install(self, *crds: Mapping[str, Any]) -> None:
         """Serve the kinds of these CustomResourceDefinitions too."""
-        self._served |= {
-            (each.kind.api_version, each.plural): each for crd in crds for each in served_by(deep_copy(crd))
-        }
+        for crd in crds:
+            self._catalogue.install(crd)
 
     def client(self, user: str = "admin") -> Client:
         """A new one. `user` only keeps its `calls` apart from others'."""
@@ -56,7 +53,7 @@ class FakeCluster:
     def events(self, obj: Object | None = None) -> list[Event]:
         """The stored Events, oldest first: all, or those about `obj`."""
         with self._lock:
-            stored = [each.obj for each in self._storage.everything() if each.obj.kind == EVENT]
+            stored = [each.obj for each in self._storage.by_uid.values() if each.served.place == "/events"]
         return [
             Event(each["type"], each["reason"], each["message"])
             for each in stored
@@ -69,54 +66,59 @@ class FakeCluster:
             self._storage.compact()
 
     def _serve(self, user: str, request: Request) -> Response:
-        path = _PATH.fullmatch(request.path)
-        if path is None:
+        api_version, call = parse_call(request)
+        if not api_version:
             raise NotModelledError(f"the fake cluster has no {request.path}")
-        namespace, plural, name, subresource = (
-            unquote(path[part] or "") for part in ("namespace", "plural", "name", "subresource")
-        )
-        reading = "watch" if "watch" in request.query else "list" if plural and not name else "get"
-        call = Call(_VERBS.get(request.method, reading), f"{plural}/{subresource}".rstrip("/"), namespace, name)
-        api_version = path["core"] or path["grouped"]
+        if unknown := request.query.keys() - (_OF_WATCHES if call.verb == "watch" else _KNOWN_PARAMETERS):
+            raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a {call.verb}")
         with self._lock:
             self._calls.setdefault(user, []).append(call)
             try:
-                if not plural:
+                if not call.resource:
                     return Response(200, encode(self._discover(api_version)))
-                if api_version == "v1" and plural in OTHER_CORE:
-                    raise NotModelledError(f"the fake cluster does not serve {plural}; use a ControlPlane")
-                if (served := self._served.get((api_version, plural))) is None:
-                    raise RefusedError(404, "NotFound", "the server could not find the requested resource")
-                if subresource and not (subresource == "status" and served.has_status):
-                    raise NotModelledError(f"the fake cluster has no subresource {call.resource}")
-                return self._act(call.verb, Target(served, namespace, name, subresource), request)
+                target = self._target(api_version, call)
+                return (
+                    self._write(call.verb, target, request) if call.is_write else self._read(call.verb, target, request)
+                )
             except RefusedError as refusal:
                 return Response(refusal.status["code"], encode(refusal.status))
+            finally:
+                while self._collects_at_once and self._collector.step():
+                    pass
 
     def _discover(self, api_version: str) -> Json:
-        resources = [
-            {"name": each.plural + suffix, "kind": each.kind.name, "namespaced": each.namespaced}
-            for each in self._served.values()
-            if each.kind.api_version == api_version
-            for suffix in (("", "/status") if each.has_status else ("",))
-        ]
-        group = api_version.rpartition("/")[0]
-        if api_version == "v1":
-            resources += [{"name": plural, "kind": kind, "namespaced": True} for plural, kind in OTHER_CORE.items()]
-        elif not resources and ("." not in group or group.endswith(".k8s.io")):
+        resources, group = self._catalogue.resources(api_version), api_version.rpartition("/")[0]
+        if not resources and ("." not in group or group.endswith(".k8s.io")):
             raise NotModelledError(f"the fake cluster does not serve the built-in {api_version}; use a ControlPlane")
         return {"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}
 
-    def _act(self, verb: str, target: Target, request: Request) -> Response:
+    def _target(self, api_version: str, call: Call) -> Target:
+        plural, _, subresource = call.resource.partition("/")
+        served = self._catalogue.find(api_version, plural)
+        if served is None or (subresource and subresource not in served.subresources):
+            raise no_such_path()
+        if subresource not in ("", "status", "scale") or (call.verb == "delete" and not call.name):
+            raise NotModelledError(f"the fake cluster cannot {call.verb} {call.resource}; use a ControlPlane")
+        return Target(served, call.namespace, call.name, subresource)
+
+    def _read(self, verb: str, target: Target, request: Request) -> Response:
         if verb == "watch":
-            return Response(
-                200, stream=FakeStream(self._storage, View(target, request), request, self.clock, self._lock)
-            )
+            stream = FakeStream(self._storage, View(target, request), request, self.clock, self._lock)
+            return Response(200, stream=stream)
         if verb == "list":
-            return Response(200, encode(list_page(self._storage, View(target, request), request)))
-        if verb == "get":
-            return Response(200, encode(self._writes.require(target).shown()))
+            return Response(200, list_page(self._storage, View(target, request), request))
+        stored, scale = self._writes.require(target), target.served.scale
+        return Response(
+            200, encode(read_scale(stored, scale)) if scale and target.subresource == "scale" else stored.shown()
+        )
+
+    def _write(self, verb: str, target: Target, request: Request) -> Response:
         body, manager = decode(request.body or b"{}"), request.query.get("fieldManager", "")
+        if target.served.scale and target.subresource == "scale":
+            patch_type = request.content_type if verb == "patch" else None
+            return Response(
+                200, encode(write_scale(self._writes, target, target.served.scale, body, patch_type, manager))
+            )
         before = self._writes.find(target)
         stored: Stored | None
         if verb == "create":
@@ -125,15 +127,16 @@ class FakeCluster:
             stored = self._writes.update(target, body, manager)
         elif verb == "delete":
             stored = self._writes.delete(target, body)
-        elif request.content_type == APPLY_PATCH:
+        elif request.content_type != APPLY_PATCH:
+            stored = self._writes.patch(target, body, request.content_type, manager)
+        elif request.query.get("force") == "true":
             stored = self._writes.apply(target, body, manager)
-        elif request.content_type == PATCH_TYPES["merge"]:
-            stored = self._writes.merge_patch(target, body, manager)
         else:
-            raise NotModelledError(f"the fake cluster takes merge patches and applies, not {request.content_type}")
-        self._writes.collect_garbage()
-        deleted = {"kind": "Status", "status": "Success", "details": {"uid": before and before.obj.uid}}
-        return Response(200 if before else 201, encode(stored.shown() if stored else deleted))
+            raise NotModelledError("the fake cluster takes only forced applies")
+        if stored is None:
+            details = {"uid": before and before.obj.uid}
+            return Response(200, encode({"kind": "Status", "status": "Success", "details": details}))
+        return Response(200 if before else 201, stored.shown())
 
 
 class _FakeTransport:

@@ -1,87 +1,175 @@
-"""The kinds that the fake serves: a few built-in ones, and those of its CRDs."""
+"""The kinds that the fake serves: the built-in ones of its table, and those of its CRDs."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any, cast
 
-from kit.objects import Kind
-from kit.objects.codec import Json
+from kit.objects import Kind, Scale
+from kit.objects.codec import Json, decode, encode
 from kit.testing.fake.refusals import NotModelledError
+from kit.testing.fake.schema import ANYTHING, Schema
 
-_TEXTS = {"type": "object", "additionalProperties": {"type": "string"}}
-ANYTHING: Json = {"x-kubernetes-preserve-unknown-fields": True}
-_METADATA = ANYTHING | {
-    "properties": {
-        "labels": _TEXTS,
-        "annotations": _TEXTS,
-        "finalizers": {"type": "array", "x-kubernetes-list-type": "set", "items": {"type": "string"}},
-        "ownerReferences": {
-            "type": "array",
-            "x-kubernetes-list-type": "map",
-            "x-kubernetes-list-map-keys": ["uid"],
-            "items": ANYTHING | {"x-kubernetes-map-type": "atomic"},
-        },
-    }
+# What OpenAPI does not tell. The conformance tests hold each of these to the real server.
+_COUNTS_GENERATIONS = (
+    "CronJob DaemonSet Deployment Ingress Job NetworkPolicy Pod PodDisruptionBudget ReplicaSet StatefulSet"
+)
+_NEEDS_VERSION = "Lease PodDisruptionBudget"
+_UPDATE_CREATES = "ClusterRole ClusterRoleBinding Event Lease Role RoleBinding Service"
+_SELECTABLE = {
+    "Event": "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid reason type "
+    "involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath reportingComponent",
+    "Namespace": "status.phase",
+    "Pod": "spec.nodeName spec.restartPolicy spec.schedulerName spec.serviceAccountName spec.hostNetwork status.phase "
+    "status.podIP status.nominatedNodeName",
+    "Secret": "type",
+    "Service": "spec.clusterIP spec.type",
 }
 
 
-class Served(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Served:
     kind: Kind
     plural: str
     namespaced: bool
-    schema: Json
-    custom: bool = False
-    has_status: bool = False
+    schema: Schema
+    subresources: frozenset[str]
+    scale: Scale | None
+    selectable: frozenset[str]
+    custom: bool
+    counts_generations: bool
+    needs_version: bool  # an update with no resourceVersion is refused
+    update_creates: bool
+
+    @functools.cached_property
+    def place(self) -> str:
+        """Where its objects are stored. It outlives a new version of its CRD."""
+        return f"{self.kind.group}/{self.plural}"
+
+    @property
+    def has_status(self) -> bool:
+        return "status" in self.subresources
 
 
-def _whole(schema: Mapping[str, Any]) -> Json:
-    common = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": _METADATA}
-    return {**schema, "properties": schema.get("properties", {}) | common}
+class Catalogue:
+    def __init__(self) -> None:
+        self.custom: dict[tuple[str, str], Served] = {}
+
+    def install(self, crd: Mapping[str, Any]) -> None:
+        for served in _served_by(encode(crd)):
+            self.custom[served.kind.api_version, served.plural] = served
+
+    def find(self, api_version: str, plural: str) -> Served | None:
+        return self.custom.get((api_version, plural)) or _built_in(f"{api_version}/{plural}")
+
+    def is_namespaced(self, api_version: str, kind: str) -> bool | None:
+        """`None` for a kind that discovery does not list."""
+        return next((each["namespaced"] for each in self.resources(api_version) if each["kind"] == kind), None)
+
+    def resources(self, api_version: str) -> list[Json]:
+        """As discovery lists them. That includes built-in kinds that are not modelled, so that using one says so."""
+        found = list(_built_in_resources(api_version))
+        for (version, plural), each in self.custom.items():
+            if version == api_version:
+                found += _entries(plural, each.kind.name, each.namespaced, sorted(each.subresources))
+        return found
 
 
-def _built_in(name: str, plural: str, *, namespaced: bool = True, **properties: Json) -> Served:
-    return Served(Kind("v1", name), plural, namespaced, _whole(ANYTHING | {"properties": properties}))
+def _entries(plural: str, kind: str, namespaced: bool, subresources: list[str]) -> list[Json]:
+    names = [plural, *(f"{plural}/{each}" for each in subresources)]
+    return [{"name": name, "kind": kind, "namespaced": namespaced} for name in names]
 
 
-BUILT_IN = (
-    _built_in("ConfigMap", "configmaps", data=_TEXTS, binaryData=_TEXTS),
-    _built_in("Event", "events"),
-    _built_in("Namespace", "namespaces", namespaced=False),
-    _built_in("Secret", "secrets", data=_TEXTS),
-    Served(Kind("coordination.k8s.io/v1", "Lease"), "leases", True, _whole(ANYTHING)),
-)
-# Discovery lists these, so that using one is "not modelled" and not "no such kind".
-OTHER_CORE = {
-    f"{name.lower()}s": name
-    for name in (
-        "LimitRange",
-        "Node",
-        "PersistentVolume",
-        "PersistentVolumeClaim",
-        "Pod",
-        "ResourceQuota",
-        "Service",
-        "ServiceAccount",
+@functools.cache
+def _table() -> Json:
+    table: Json = decode((files(__package__) / "built_in.json").read_bytes())
+    return table
+
+
+@functools.lru_cache(256)
+def _built_in_resources(api_version: str) -> tuple[Json, ...]:
+    found = []
+    for key, each in _table()["resources"].items():
+        version, _, plural = key.rpartition("/")
+        if version == api_version:
+            found += _entries(plural, each["kind"], each["namespaced"], each["subresources"])
+    return tuple(found)
+
+
+def _shaped(shape: str | Json) -> Schema:
+    return _named(shape) if isinstance(shape, str) else Schema(shape, _shaped)
+
+
+@functools.cache
+def _named(name: str) -> Schema:
+    if name == "any":
+        return ANYTHING
+    return _shaped(_table()["types"].get(name, {"type": name}))
+
+
+@functools.cache
+def _built_in(key: str) -> Served | None:
+    entry = _table()["resources"].get(key)
+    if entry is None:
+        return None
+    api_version, _, plural = key.rpartition("/")
+    name = entry["kind"]
+    if "schema" not in entry:
+        raise NotModelledError(f"the fake cluster does not serve {plural}; use a ControlPlane")
+    return Served(
+        Kind(api_version, name),
+        plural,
+        entry["namespaced"],
+        _named(entry["schema"]),
+        frozenset(entry["subresources"]),
+        Scale(".spec.replicas", ".status.replicas", ".spec.selector") if "scale" in entry["subresources"] else None,
+        frozenset(_SELECTABLE.get(name, "").split()),
+        custom=False,
+        counts_generations=name in _COUNTS_GENERATIONS.split(),
+        needs_version=name in _NEEDS_VERSION.split(),
+        update_creates=name in _UPDATE_CREATES.split(),
     )
-}
 
 
-def served_by(crd: Mapping[str, Any]) -> Iterator[Served]:
-    spec = crd["spec"]
-    versions = [version for version in spec["versions"] if version["served"]]
-    if len(versions) > 1:
-        raise NotModelledError(f"{crd['metadata']['name']} serves several versions, and the fake converts none")
-    for version in versions:
-        yield Served(
-            Kind(f"{spec['group']}/{version['name']}", spec["names"]["kind"]),
-            spec["names"]["plural"],
-            spec["scope"] == "Namespaced",
-            _whole(version["schema"]["openAPIV3Schema"]),
-            custom=True,
-            has_status="status" in version.get("subresources", {}),
-        )
+@functools.cache
+def namespace_kind() -> Served:
+    return cast(Served, _built_in("v1/namespaces"))
 
 
-def field_schema(schema: Json, name: str) -> Json | None:
-    """`None` for a field that the schema does not allow."""
-    found: Json | None = schema.get("properties", {}).get(name, schema.get("additionalProperties"))
-    return ANYTHING if found is None and schema.get("x-kubernetes-preserve-unknown-fields") else found
+def metadata_schema() -> Schema:
+    return _named("meta.v1.ObjectMeta")
+
+
+@functools.lru_cache(256)
+def _served_by(encoded_crd: bytes) -> tuple[Served, ...]:
+    crd = decode(encoded_crd)
+    try:
+        versions = [version for version in crd["spec"]["versions"] if version["served"]]
+        if len(versions) > 1:
+            raise NotModelledError(f"{crd['metadata']['name']} serves several versions, and the fake converts none")
+        return tuple(_custom(crd["spec"], version) for version in versions)
+    except KeyError as missing:
+        raise ValueError(
+            f"the CustomResourceDefinition {crd.get('metadata', {}).get('name')} has no {missing}"
+        ) from None
+
+
+def _custom(spec: Json, version: Json) -> Served:
+    schema = Schema(version["schema"]["openAPIV3Schema"])
+    schema.fields |= {"apiVersion": _named("string"), "kind": _named("string"), "metadata": metadata_schema()}
+    subresources = version.get("subresources") or {}
+    paths = subresources.get("scale")
+    return Served(
+        Kind(f"{spec['group']}/{version['name']}", spec["names"]["kind"]),
+        spec["names"]["plural"],
+        spec["scope"] == "Namespaced",
+        schema,
+        frozenset(subresources),
+        paths and Scale(paths["specReplicasPath"], paths["statusReplicasPath"], paths.get("labelSelectorPath")),
+        frozenset(each["jsonPath"].lstrip(".") for each in version.get("selectableFields") or ()),
+        custom=True,
+        counts_generations=True,
+        needs_version=True,
+        update_creates=False,
+    )

@@ -1,121 +1,190 @@
 """Server-side apply: which manager owns which field, and how an applied object merges into a live one."""
 
+import functools
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from kit.objects.codec import Json, encode, same
-from kit.testing.fake.kinds import ANYTHING, field_schema
+import msgspec
+
+from kit.objects.codec import Json, decode, encode, same
+from kit.testing.fake.memo import by_content
+from kit.testing.fake.schema import ANYTHING, Schema
 
 # The segments are those of `fieldsV1`: `f:name`, `k:{"name":"a"}` or `v:"a"`.
 Path = tuple[str, ...]
-_CONTAINER = "(container)"
-_OWNABLE_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
+Paths = frozenset[Path]
+_OWNABLE_METADATA = ("annotations", "finalizers", "generateName", "labels", "ownerReferences")
+_METADATA = ("f:metadata",)
+_ABSENT = object()
 
 
 class Manager(NamedTuple):
     name: str
     operation: str
-    subresource: str
+    subresource: str = ""
 
 
-Owners = dict[Manager, frozenset[Path]]
+Owners = Mapping[Manager, Paths]
 
 
-def _parts(value: Any, schema: Json) -> dict[str, tuple[Any, Json]] | None:
-    """The parts that can be owned one by one, or `None` if the value is owned whole."""
-    if isinstance(value, dict) and schema.get("x-kubernetes-map-type") != "atomic":
-        return {f"f:{name}": (inner, field_schema(schema, name) or ANYTHING) for name, inner in value.items()}
-    if not isinstance(value, list) or schema.get("x-kubernetes-list-type", "atomic") == "atomic":
+def item_keys(items: list[Any], schema: Schema) -> list[str] | None:
+    """The segment of each item of a list that is not atomic. `None` if one has no key."""
+    if schema.list_type == "set":
+        return [f"v:{encode(item, sort=True).decode()}" for item in items]
+    if not all(isinstance(item, dict) for item in items):
         return None
-    items = schema["items"]
-    if schema["x-kubernetes-list-type"] == "set":
-        return {f"v:{encode(item).decode()}": (item, items) for item in value}
-    keys = {name: (field_schema(items, name) or {}).get("default") for name in schema["x-kubernetes-list-map-keys"]}
-    identities = ({name: item.get(name, default) for name, default in keys.items()} for item in value)
-    return {
-        f"k:{encode(each, sort=True).decode()}": (item, items) for each, item in zip(identities, value, strict=True)
-    }
+    identities = [{name: item.get(name, default) for name, default in schema.list_keys.items()} for item in items]
+    if any(None in each.values() for each in identities):
+        return None
+    return [f"k:{encode(each, sort=True).decode()}" for each in identities]
+
+
+def _parts(value: Any, schema: Schema) -> dict[str, tuple[Any, Schema]] | None:
+    """The parts that can be owned one by one, or `None` if the value is owned whole."""
+    if isinstance(value, dict) and not schema.atomic_map:
+        return {f"f:{name}": (inner, schema.field(name) or ANYTHING) for name, inner in value.items()}
+    if isinstance(value, list) and schema.list_type != "atomic" and (keys := item_keys(value, schema)) is not None:
+        return {key: (item, schema.items or ANYTHING) for key, item in zip(keys, value, strict=True)}
+    return None
 
 
 def _rebuilt(like: Any, parts: Json) -> Any:
     return {key[2:]: value for key, value in parts.items()} if isinstance(like, dict) else list(parts.values())
 
 
-def fields_of(obj: Json, schema: Json) -> dict[Path, Any]:
-    """Each path that setting `obj` claims, with its value."""
-    found: dict[Path, Any] = {}
+def _ownable(obj: Json) -> Json:
+    metadata = obj.get("metadata") or {}
+    content = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind")}
+    return content | {"metadata": {name: metadata[name] for name in _OWNABLE_METADATA if name in metadata}}
 
-    def visit(value: Any, schema: Json, path: Path, *, declared: bool) -> None:
+
+def claims(applied: Json, schema: Schema) -> Paths:
+    """The paths that applying it owns."""
+    return _claims(_ownable(applied), schema)
+
+
+@by_content
+def _claims(applied: Json, schema: Schema) -> Paths:
+    def visit(value: Any, schema: Schema, path: Path, *, declared: bool) -> Iterator[Path]:
         parts = _parts(value, schema)
-        if parts is None:
-            found[path] = value
-            return
-        if path and (not declared or value == {}):
-            found[path] = _CONTAINER
-        for key, (inner, inner_schema) in parts.items():
-            visit(inner, inner_schema, (*path, key), declared=key[2:] in schema.get("properties", ()))
+        if parts is None or not declared or value == {}:
+            yield path
+        for key, (inner, inner_schema) in (parts or {}).items():
+            yield from visit(inner, inner_schema, (*path, key), declared=key[0] == "f" and key[2:] in schema.fields)
 
-    ownable = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "metadata")}
-    if metadata := {name: obj["metadata"][name] for name in _OWNABLE_METADATA if name in obj.get("metadata", {})}:
-        ownable["metadata"] = metadata
-    visit(ownable, schema, (), declared=True)
-    return found
+    return frozenset(visit(applied, schema, (), declared=True)) - {_METADATA}
 
 
-def merged(live: Any, applied: Any, schema: Json) -> Any:
+def merged(live: Any, applied: Any, schema: Schema) -> Any:
     old, new = _parts(live, schema), _parts(applied, schema)
     if old is None or new is None or isinstance(live, dict) != isinstance(applied, dict):
         return applied
     values = {key: value for key, (value, _) in old.items()}
-    values |= {key: merged(values.get(key), value, inner) for key, (value, inner) in new.items()}
-    # The applied items take the places that they have between the others, in the applied order.
-    in_turn = iter(new)
-    return _rebuilt(applied, {key: values[key] for key in (next(in_turn) if key in new else key for key in values)})
+    for key, (value, inner) in new.items():
+        values[key] = value if same(values.get(key), value) else merged(values.get(key), value, inner)
+    return _rebuilt(applied, values if isinstance(live, dict) else {key: values[key] for key in _order([*old], [*new])})
 
 
-def without(value: Any, schema: Json, dropped: frozenset[Path], kept: frozenset[Path]) -> Any:
-    """Remove the dropped paths that lead to nothing kept, and the containers which that empties."""
-    needed = {path[:length] for path in kept for length in range(len(path) + 1)}
+def _order(live: list[str], applied: list[str]) -> list[str]:
+    """Applied items keep their order. Each of the others comes out as early as the shared item before it allows."""
+    order, waiting = [], list(applied)
+    for key in live:
+        if key not in applied:
+            order.append(key)
+        elif key == next((each for each in waiting if each in live), None):
+            cut = waiting.index(key) + 1
+            order, waiting = order + waiting[:cut], waiting[cut:]
+    return order + waiting
 
-    def visit(value: Any, schema: Json, path: Path) -> Any:
-        parts = _parts(value, schema)
-        if parts is None:
+
+def without(value: Any, schema: Schema, dropped: Paths, kept: Paths) -> Any:
+    """Remove what only `dropped` covers. A declared field counts as covered by whatever is inside it."""
+    leads_to_dropped, leads_to_kept = (
+        {path[:n] for path in each for n in range(len(path) + 1)} for each in (dropped, kept)
+    )
+
+    def visit(value: Any, schema: Schema, path: Path) -> Any:
+        parts = _parts(value, schema) if path in leads_to_dropped else None
+        if not parts:
             return value
         left = {}
         for key, (inner, inner_schema) in parts.items():
-            here = (*path, key)
-            rest = visit(inner, inner_schema, here)
-            is_item_key = bool(path) and path[-1].startswith("k:") and f'"{key[2:]}":' in path[-1]
-            if here in needed or is_item_key or not (here in dropped or (inner and not rest)):
-                left[key] = rest
-        return _rebuilt(value, left)
+            here, declared = (*path, key), key[0] == "f" and key[2:] in schema.fields
+            was_ours, is_owned = (leads_to_dropped, leads_to_kept) if declared else (dropped, kept)
+            if here not in was_ours or here in is_owned or here == _METADATA:
+                left[key] = visit(inner, inner_schema, here)
+        return _rebuilt(value, left) or None
 
     return visit(value, schema, ())
 
 
-def after_write(
-    owners: Owners, writer: Manager, old: Json, new: Json, schema: Json, claimed: frozenset[Path] | None = None
-) -> Owners:
+def after_write(owners: Owners, writer: Manager, old: Json, new: Json, schema: Schema, claimed: Paths | None) -> Owners:
     """Whoever changes a field takes it from all others. An apply owns what it `claimed`; an update, what it changed."""
-    before, after = fields_of(old, schema), fields_of(new, schema)
-    changed = {path for path, value in after.items() if path not in before or not same(before[path], value)}
-    present = {path[:length] for path in after for length in range(len(path) + 1)}
-    lost = changed | (before.keys() - present)
-    result = {manager: paths - lost for manager, paths in owners.items()}
-    result[writer] = result.get(writer, frozenset()) | changed if claimed is None else claimed
+    if claimed is not None and owners.keys() <= {writer}:
+        result = {writer: claimed}
+    else:
+        changed, lost = _difference([_ownable(old), _ownable(new)], schema)
+        result = {manager: paths if paths.isdisjoint(lost) else paths - lost for manager, paths in owners.items()}
+        result[writer] = result.get(writer, frozenset()) | changed if claimed is None else claimed
     return {manager: paths for manager, paths in result.items() if paths}
 
 
+@by_content
+def _difference(pair: list[Json], schema: Schema) -> tuple[Paths, Paths]:
+    """The paths that are new or have another value; and those together with the ones that are gone."""
+    changed, gone = set(), set()
+
+    def visit(old: Any, new: Any, schema: Schema, path: Path) -> None:
+        if same(old, new):
+            return
+        before, after = _parts(old, schema), _parts(new, schema)
+        if new is _ABSENT:
+            gone.add(path)
+        elif before is None or after is None or type(old) is not type(new):
+            changed.add(path)
+        before, after = before or {}, after or {}
+        for key, (_, inner) in (before | after).items():
+            visit(before.get(key, (_ABSENT,))[0], after.get(key, (_ABSENT,))[0], inner, (*path, key))
+
+    visit(pair[0], pair[1], schema, ())
+    return frozenset(changed), frozenset(changed | gone)
+
+
 def managed_fields(owners: Owners, api_version: str) -> list[Json]:
+    """Ready to be encoded, and for nothing else."""
     entries = []
-    for manager, paths in sorted(owners.items(), key=lambda item: (item[0].operation, item[0])):
-        tree: Json = {}
-        for path in sorted(paths, reverse=True):  # children first
-            node = tree
-            for segment in path:
-                node = node.setdefault(segment, {})
-            if node:
-                node["."] = {}
-        entry = {"manager": manager.name, "operation": manager.operation, "apiVersion": api_version}
+    for manager in sorted(owners, key=lambda each: (each.operation, each)):
+        entry: Json = {"manager": manager.name, "operation": manager.operation, "apiVersion": api_version}
         subresource = {"subresource": manager.subresource} if manager.subresource else {}
-        entries.append(entry | subresource | {"fieldsType": "FieldsV1", "fieldsV1": tree})
+        entries.append(entry | subresource | {"fieldsType": "FieldsV1", "fieldsV1": _tree(owners[manager])})
     return entries
+
+
+@functools.lru_cache(1024)
+def _tree(paths: Paths) -> msgspec.Raw:
+    tree: Json = {}
+    for path in sorted(paths, reverse=True):  # children first
+        node = tree
+        for segment in path:
+            node = node.setdefault(segment, {})
+        if node:
+            node["."] = {}
+    return msgspec.Raw(encode(tree))
+
+
+def owners_from(entries: list[Json]) -> Owners:
+    """The reverse of `managed_fields`."""
+
+    def paths(node: Json, path: Path) -> Iterator[Path]:
+        if path and (not node or "." in node):
+            yield path
+        for key, inner in node.items():
+            if key != ".":
+                segment = key if key[0] == "f" else key[:2] + encode(decode(key[2:].encode()), sort=True).decode()
+                yield from paths(inner, (*path, segment))
+
+    return {
+        Manager(each.get("manager", ""), each["operation"], each.get("subresource", "")): found
+        for each in entries
+        if "operation" in each and (found := frozenset(paths(each.get("fieldsV1") or {}, ())))
+    }

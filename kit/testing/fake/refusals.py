@@ -10,17 +10,28 @@ class NotModelledError(AssertionError):
 class RefusedError(Exception):
     """Becomes a response with a Status."""
 
-    def __init__(self, code: int, reason: str, message: str, *, field: str | None = None) -> None:
+    def __init__(self, code: int, reason: str, message: str) -> None:
         super().__init__(message)
         self.status: Json = {"apiVersion": "v1", "kind": "Status", "status": "Failure"}
         self.status |= {"code": code, "reason": reason, "message": message}
-        if field:
-            self.status["details"] = {"causes": [{"reason": "FieldValueInvalid", "field": field}]}
 
 
-def invalid(field: str, problem: str) -> RefusedError:
-    return RefusedError(422, "Invalid", f"the object is invalid: {field}: {problem}", field=field)
+def invalid(*problems: tuple[str, str]) -> RefusedError:
+    """Each is a field's path, and what is wrong with it."""
+    text = "; ".join(f"{field}: {problem}" for field, problem in problems)
+    error = RefusedError(422, "Invalid", f"the object is invalid: {text}")
+    causes = [{"reason": "FieldValueInvalid", "field": field, "message": problem} for field, problem in problems]
+    error.status["details"] = {"causes": causes}
+    return error
 
 
 def conflict(problem: str) -> RefusedError:
     return RefusedError(409, "Conflict", f"Operation cannot be fulfilled: {problem}")
+
+
+def bad_request(problem: str) -> RefusedError:
+    return RefusedError(400, "BadRequest", problem)
+
+
+def no_such_path() -> RefusedError:
+    return RefusedError(404, "NotFound", "the server could not find the requested resource")

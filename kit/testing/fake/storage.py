@@ -2,66 +2,82 @@
 
 from typing import NamedTuple
 
-from kit.objects import Kind, Object
+from kit.objects import Object
+from kit.objects.codec import encode
+from kit.testing.fake.kinds import Served
 from kit.testing.fake.ownership import Owners, managed_fields
 
 
-class Stored(NamedTuple):
-    """Never changed once it is stored."""
+class Stored:
+    """Never changed once it is stored, so versions share their parts."""
 
-    obj: Object
-    owners: Owners
+    __slots__ = ("_shown", "key", "obj", "owners", "served")
 
-    def shown(self) -> Object:
-        entries = managed_fields(self.owners, self.obj["apiVersion"])
-        return Object(self.obj, metadata=self.obj.metadata | ({"managedFields": entries} if entries else {}))
+    def __init__(self, served: Served, obj: Object, owners: Owners) -> None:
+        self.served = served
+        self.obj = obj
+        self.owners = owners
+        self.key = obj.key
+        self._shown: dict[bool, bytes] = {}
 
-    def at(self, version: int) -> "Stored":
-        return self._replace(obj=Object(self.obj, metadata=self.obj.metadata | {"resourceVersion": str(version)}))
+    def shown(self, *, metadata_only: bool = False) -> bytes:
+        if metadata_only not in self._shown:
+            entries = managed_fields(self.owners, self.obj["apiVersion"])
+            metadata = self.obj["metadata"] | ({"managedFields": entries} if entries else {})
+            rest = {"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata"} if metadata_only else self.obj
+            self._shown[metadata_only] = encode({**rest, "metadata": metadata})
+        return self._shown[metadata_only]
+
+    def with_metadata(self, **fields: object) -> "Stored":
+        return Stored(self.served, Object(self.obj, metadata=self.obj["metadata"] | fields), self.owners)
 
 
 class Revision(NamedTuple):
     version: int
-    kind: Kind
+    place: str
     old: Stored | None
     new: Stored | None
 
 
 class Storage:
+    """Objects are kept by their kind's `place`, and then by key."""
+
     def __init__(self) -> None:
         self.version = 1  # so that no object has version 1, which stands for "create only"
         self.oldest = 1  # a watch can start here, and no earlier
-        self._objects: dict[Kind, dict[str, Stored]] = {}
-        self._history: list[Revision] = []  # those after `oldest`, with no gaps
+        self.changed_at: dict[str, int] = {}
+        self.by_uid: dict[str, Stored] = {}
+        self._objects: dict[str, dict[str, Stored]] = {}
+        self._history: list[Revision] = []  # all of it, from version 2 on
 
-    def get(self, kind: Kind, key: str) -> Stored | None:
-        return self._objects.get(kind, {}).get(key)
+    def get(self, served: Served, key: str) -> Stored | None:
+        return self._objects.get(served.place, {}).get(key)
 
-    def everything(self) -> list[Stored]:
-        return [stored for objects in self._objects.values() for stored in objects.values()]
-
-    def snapshot(self, kind: Kind, version: int) -> list[Stored]:
-        objects = dict(self._objects.get(kind, {}))
+    def snapshot(self, served: Served, version: int) -> list[Stored]:
+        objects = dict(self._objects.get(served.place, {}))
         for revision in reversed(self.since(version)):
-            if revision.kind == kind and revision.old:
-                objects[revision.old.obj.key] = revision.old
-            elif revision.kind == kind and revision.new:
-                del objects[revision.new.obj.key]
+            if revision.place == served.place and revision.old:
+                objects[revision.old.key] = revision.old
+            elif revision.place == served.place and revision.new:
+                del objects[revision.new.key]
         return [objects[key] for key in sorted(objects)]
 
     def since(self, version: int) -> list[Revision]:
-        return self._history[version - self.oldest :]
+        return self._history[version - 1 :]
 
     def put(self, stored: Stored) -> Stored:
-        self.version += 1
-        stored, kind = stored.at(self.version), stored.obj.kind
-        self._history.append(Revision(self.version, kind, self.get(kind, stored.obj.key), stored))
-        self._objects.setdefault(kind, {})[stored.obj.key] = stored
+        stored = stored.with_metadata(resourceVersion=str(self.version + 1))
+        self._note(stored.served, self.get(stored.served, stored.key), stored)
+        self._objects.setdefault(stored.served.place, {})[stored.key] = self.by_uid[stored.obj.uid] = stored
         return stored
 
-    def remove(self, obj: Object) -> None:
-        self.version += 1
-        self._history.append(Revision(self.version, obj.kind, self._objects[obj.kind].pop(obj.key), None))
+    def remove(self, stored: Stored) -> None:
+        self._note(stored.served, self._objects[stored.served.place].pop(stored.key), None)
+        del self.by_uid[stored.obj.uid]
 
     def compact(self) -> None:
-        self.oldest, self._history = self.version, []
+        self.oldest = self.version
+
+    def _note(self, served: Served, old: Stored | None, new: Stored | None) -> None:
+        self.version = self.changed_at[served.place] = self.version + 1
+        self._history.append(Revision(self.version, served.place, old, new))

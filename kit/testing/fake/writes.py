@@ -1,20 +1,24 @@
 """What the fake does with a create, an update, a patch, an apply and a delete."""
 
+import base64
 import itertools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kit.objects import Object, timestamp
 from kit.objects.codec import Json, same
 from kit.objects.object import join_key
-from kit.objects.patches import merge_patched
 from kit.runtime import Clock
+from kit.runtime.api_errors import UNCONVERTIBLE
 from kit.testing.fake import ownership
-from kit.testing.fake.admission import admit, check_applicable
-from kit.testing.fake.kinds import Served
-from kit.testing.fake.ownership import Manager, Path
-from kit.testing.fake.refusals import NotModelledError, RefusedError, conflict, invalid
+from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded
+from kit.testing.fake.kinds import Served, namespace_kind
+from kit.testing.fake.ownership import Manager, Owners, Paths
+from kit.testing.fake.patching import patched
+from kit.testing.fake.refusals import RefusedError, bad_request, conflict, invalid
 from kit.testing.fake.storage import Storage, Stored
+from kit.testing.fake.validation import validate
 
+GC_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
 _SET_BY_SERVER = (
     "uid",
     "resourceVersion",
@@ -32,7 +36,11 @@ class Target(NamedTuple):
     served: Served
     namespace: str
     name: str
-    subresource: str
+    subresource: str = ""
+
+
+def target_of(stored: Stored) -> Target:
+    return Target(stored.served, stored.obj.namespace, stored.obj.name)
 
 
 class Writes:
@@ -42,7 +50,7 @@ class Writes:
         self._serials = itertools.count(1)
 
     def find(self, target: Target) -> Stored | None:
-        return self._storage.get(target.served.kind, join_key(target.namespace, target.name))
+        return self._storage.get(target.served, join_key(target.namespace, target.name))
 
     def require(self, target: Target) -> Stored:
         if found := self.find(target):
@@ -50,123 +58,168 @@ class Writes:
         raise RefusedError(404, "NotFound", f'{target.served.plural} "{target.name}" not found')
 
     def create(self, target: Target, body: Json, manager: str) -> Stored:
-        metadata = body.get("metadata", {})
-        generated = metadata.get("generateName") and f"{metadata['generateName']}{next(self._serials):05x}"
-        target = target._replace(name=metadata.get("name") or generated or "")
+        new = _read(body, target)
+        prefix = new.metadata.get("generateName")
+        target = target._replace(name=new.name or (f"{prefix[:58]}{next(self._serials):05x}" if prefix else ""))
+        stored = self._prepared(target, None, new, Manager(manager, "Update"))
+        if new.resource_version:
+            raise RefusedError(500, "", "resourceVersion should not be set on objects to be created")
         if self.find(target):
             raise RefusedError(409, "AlreadyExists", f'{target.served.plural} "{target.name}" already exists')
-        if metadata.get("resourceVersion"):
-            raise RefusedError(500, "", "resourceVersion should not be set on objects to be created")
-        return self._store(target, None, body, Manager(manager, "Update", ""))
+        return self._storage.put(stored)
 
     def update(self, target: Target, body: Json, manager: str) -> Stored:
-        old, new = self.require(target), Object(body)
-        if new.uid not in ("", old.obj.uid):
-            raise conflict(f"Precondition failed: UID in precondition: {new.uid}, UID in object meta: {old.obj.uid}")
-        if target.served.custom and not new.resource_version:
-            raise invalid("metadata.resourceVersion", "must be specified for an update")
-        return self._store(target, old, body, Manager(manager, "Update", target.subresource))
+        new, served = _read(body, target), target.served
+        old = self.find(target) if served.update_creates and not target.subresource else self.require(target)
+        if new.uid not in ("", old and old.obj.uid):
+            raise conflict(f"Precondition failed: the UID is not {new.uid}")
+        if old and served.needs_version and not new.resource_version:
+            raise invalid(("metadata.resourceVersion", "must be specified for an update"))
+        return self.store(target, old, new, Manager(manager, "Update", target.subresource))
 
-    def merge_patch(self, target: Target, patch: Json, manager: str) -> Stored:
+    def patch(self, target: Target, patch: Any, content_type: str, manager: str) -> Stored:
         old = self.require(target)
-        return self._store(target, old, merge_patched(old.obj, patch), Manager(manager, "Update", target.subresource))
+        try:
+            new = decoded(patched(old.obj, patch, content_type, target.served), target.served)
+        except UnreadableError as error:
+            raise invalid(("patch", str(error))) from None
+        _check_identity(new, target)
+        return self.store(target, old, new, Manager(manager, "Update", target.subresource))
 
     def apply(self, target: Target, body: Json, manager: str) -> Stored:
         schema, writer = target.served.schema, Manager(manager, "Apply", target.subresource)
         old = self.require(target) if target.subresource else self.find(target)
+        if "managedFields" in Object(body).metadata:
+            raise bad_request("metadata.managedFields must be nil")
         check_applicable(body, schema)
-        claimed = frozenset(ownership.fields_of(_writable(target, {}, body), schema))
-        if old is None:
-            if uid := Object(body).uid:
-                raise conflict(f"uid mismatch: the provided object specified UID {uid}, and none was found")
-            return self._store(target, None, body, writer, claimed)
-        kept = claimed.union(*(paths for owner, paths in old.owners.items() if owner != writer))
-        merged = ownership.merged(old.obj, body, schema)
-        result = ownership.without(merged, schema, old.owners.get(writer, frozenset()) - kept, kept)
-        return self._store(target, old, result, writer, claimed)
+        _check_identity(Object(body), target)
+        claimed = ownership.claims(_writable(target, {}, body), schema)
+        if old is not None:
+            if not old.owners:
+                first = Manager("before-first-apply", "Update", target.subresource)
+                old = Stored(old.served, old.obj, ownership.after_write({}, first, {}, old.obj, schema, None))
+            body = ownership.merged(old.obj, body, schema)
+            if not (earlier := old.owners.get(writer, frozenset())) <= claimed:
+                kept = claimed.union(*(paths for owner, paths in old.owners.items() if owner != writer))
+                body = ownership.without(body, schema, earlier, kept)
+        elif uid := Object(body).uid:
+            raise conflict(f"uid mismatch: the provided object specified UID {uid}, and none was found")
+        try:
+            return self.store(target, old, decoded(body, target.served), writer, claimed)
+        except UnreadableError as error:
+            raise RefusedError(500, "", f"{UNCONVERTIBLE}: {error}") from None
 
     def delete(self, target: Target, options: Json) -> Stored | None:
         """The object, if finalizers keep it."""
         old = self.require(target)
-        if options.get("propagationPolicy") not in (None, "Background"):
-            raise NotModelledError(f"the fake deletes only in the background, not as {options['propagationPolicy']}")
         for name, wanted in (options.get("preconditions") or {}).items():
             if wanted not in (None, old.obj.metadata[name]):
                 raise conflict(f"the {name} in the precondition ({wanted}) does not match ({old.obj.metadata[name]})")
-        return self._delete(old)
-
-    def collect_garbage(self) -> None:
-        """Delete each object whose owners are all gone."""
-        while True:
-            everything = self._storage.everything()
-            alive = {stored.obj.uid for stored in everything}
-            orphans = [
-                stored
-                for stored in everything
-                if stored.obj.owner_references
-                and not stored.obj.deleting
-                and not any(reference["uid"] in alive for reference in stored.obj.owner_references)
-            ]
-            if not orphans:
-                return
-            for orphan in orphans:
-                self._delete(orphan)
-
-    def _delete(self, old: Stored) -> Stored | None:
-        if not old.obj.metadata.get("finalizers"):
-            self._storage.remove(old.obj)
+        finalizers = earlier = old.obj.metadata.get("finalizers", [])
+        if policy := options.get("propagationPolicy"):
+            finalizers = [each for each in finalizers if each not in GC_FINALIZERS.values()]
+            finalizers += [GC_FINALIZERS[policy]] if policy in GC_FINALIZERS else []
+        if not finalizers and target.served is not namespace_kind():
+            self._storage.remove(old)
             return None
-        if old.obj.deleting:
-            return old
-        marks = {"deletionTimestamp": timestamp(self._clock.time()), "deletionGracePeriodSeconds": 0}
-        generation = {"generation": old.obj.generation + 1} if old.obj.generation else {}
-        return self._storage.put(old._replace(obj=Object(old.obj, metadata=old.obj.metadata | marks | generation)))
+        marks: Json = {} if set(finalizers) == set(earlier) else {"finalizers": finalizers}
+        if not old.obj.deleting:
+            marks |= {"deletionTimestamp": timestamp(self._clock.time()), "deletionGracePeriodSeconds": 0}
+            marks |= {"generation": old.obj.generation + 1} if old.obj.generation else {}
+        return self._storage.put(old.with_metadata(**marks)) if marks else old
 
-    def _store(
-        self, target: Target, old: Stored | None, body: Json, writer: Manager, claimed: frozenset[Path] | None = None
+    def store(
+        self, target: Target, old: Stored | None, new: Object, writer: Manager, claimed: Paths | None = None
     ) -> Stored:
-        served, given, before = target.served, Object(body), old.obj if old else Object()
-        if old and given.resource_version not in ("", before.resource_version):
+        """`new` has been decoded."""
+        if old and new.resource_version not in ("", old.obj.resource_version):
             raise conflict("the object has been modified; please apply your changes to the latest version")
-        if old and given.uid not in ("", before.uid):
-            raise invalid("metadata.uid", "field is immutable")
-        if before.deleting and set(given.metadata.get("finalizers") or ()) - set(before.metadata["finalizers"]):
-            raise invalid("metadata.finalizers", "no new finalizers can be added if the object is being deleted")
-        if "stringData" in body:
-            raise NotModelledError("the fake does not turn stringData into data; use data, or Client.apply")
-
-        written = Object(_writable(target, before, body))
-        metadata = {name: value for name, value in written.metadata.items() if name not in _SET_BY_SERVER}
-        metadata |= {name: before.metadata[name] for name in _SET_BY_SERVER if name in before.metadata}
-        metadata |= {"name": target.name, "namespace": target.namespace}
-        new = admit(written | served.kind.new(target.name, metadata=metadata), served.schema)
-        if old is None:
-            uid = f"00000000-0000-4000-8000-{next(self._serials):012x}"
-            new.metadata.update(uid=uid, creationTimestamp=timestamp(self._clock.time()))
-        if served.custom and (old is None or not same(_counted(served, before), _counted(served, new))):
-            new.metadata["generation"] = before.generation + 1
-
-        stored = Stored(
-            new, ownership.after_write(old.owners if old else {}, writer, before, new, served.schema, claimed)
-        )
-        if old and stored.owners == old.owners and same(new, before):
-            return old
-        if new.deleting and not new.metadata.get("finalizers"):
-            self._storage.remove(new)
+        stored = self._prepared(target, old, new, writer, claimed)
+        current = self.find(target)
+        if current and stored.owners == current.owners and same(stored.obj, current.obj):
+            return current
+        if stored.obj.deleting and "finalizers" not in stored.obj.metadata and target.served is not namespace_kind():
+            self._storage.remove(stored)
             return stored
         return self._storage.put(stored)
+
+    def _prepared(
+        self, target: Target, old: Stored | None, given: Object, writer: Manager, claimed: Paths | None = None
+    ) -> Stored:
+        served, before = target.served, old.obj if old else Object()
+        if old and given.uid not in ("", before.uid):
+            raise invalid(("metadata.uid", "field is immutable"))
+        if old is None:
+            self._require_open_namespace(target)
+        written = _with_string_data(_writable(target, before, given), served)
+        metadata = {name: value for name, value in written["metadata"].items() if name not in _SET_BY_SERVER}
+        metadata |= {name: before.metadata[name] for name in _SET_BY_SERVER if name in before.metadata}
+        metadata["name"] = target.name
+        metadata.pop("namespace", None)
+        if served.namespaced:
+            metadata["namespace"] = target.namespace
+        new = Object(written, apiVersion=served.kind.api_version, kind=served.kind.name, metadata=metadata)
+        validate(new, before if old else None, served)
+        if old is None:
+            metadata["uid"] = f"00000000-0000-4000-8000-{next(self._serials):012x}"
+            metadata["creationTimestamp"] = timestamp(self._clock.time())
+        if served.counts_generations and (old is None or not same(_counted(served, before), _counted(served, new))):
+            metadata["generation"] = before.generation + 1
+        owners = _earlier_owners(old, given, writer)
+        if old and not owners and claimed is None:
+            return Stored(served, new, {})  # the server tracks no update of an object that has no manager
+        return Stored(served, new, ownership.after_write(owners, writer, before, new, served.schema, claimed))
+
+    def _require_open_namespace(self, target: Target) -> None:
+        found = self._storage.get(namespace_kind(), target.namespace)
+        if found and found.obj.deleting:
+            raise RefusedError(403, "Forbidden", f"the namespace {target.namespace} is being terminated")
+
+
+def _read(body: Json, target: Target) -> Object:
+    try:
+        new = decoded(body, target.served)
+    except UnreadableError as error:
+        raise bad_request(str(error)) from None
+    _check_identity(new, target)
+    return new
+
+
+def _check_identity(obj: Object, target: Target) -> None:
+    if target.name and obj.name != target.name:
+        raise bad_request(f"the name of the object ({obj.name}) does not match the name on the URL ({target.name})")
+    if target.served.namespaced and obj.namespace not in ("", target.namespace):
+        raise bad_request("the namespace of the provided object does not match the namespace sent on the request")
+
+
+def _earlier_owners(old: Stored | None, given: Object, writer: Manager) -> Owners:
+    """A body's own `managedFields` replace the stored ones."""
+    entries = given.metadata.get("managedFields")
+    if entries and not writer.subresource:
+        return ownership.owners_from(entries)
+    return old.owners if old else {}
 
 
 def _writable(target: Target, old: Json, body: Json) -> Json:
     """With a status subresource, each of the two paths writes only its own part."""
     if not target.served.has_status:
         return body
-    rest, with_status = (old, body) if target.subresource else (body, old)
+    rest, with_status = (old, body) if target.subresource == "status" else (body, old)
     status = {"status": with_status["status"]} if "status" in with_status else {}
     return {name: value for name, value in rest.items() if name != "status"} | status
 
 
-def _counted(served: Served, obj: Json) -> Json:
+def _with_string_data(body: Json, served: Served) -> Json:
+    if served.custom or "stringData" not in body:
+        return body
+    encoded = {key: base64.b64encode(text.encode()).decode() for key, text in body["stringData"].items()}
+    return {name: value for name, value in body.items() if name != "stringData"} | {
+        "data": body.get("data", {}) | encoded
+    }
+
+
+def _counted(served: Served, obj: Object) -> Json:
     """The part whose changes raise the generation."""
     ignored = ("metadata", "status") if served.has_status else ("metadata",)
-    return {name: value for name, value in obj.items() if name not in ignored}
+    counted = {name: value for name, value in obj.items() if name not in ignored}
+    return counted | ({"metadata": obj.annotations} if served.place == "apps/deployments" else {})

@@ -1,0 +1,113 @@
+"""What the server makes of a body as it reads it: pruning, defaults, and for Go's own types, their checks."""
+
+import base64
+from typing import Any
+
+from kit.objects import Object
+from kit.objects.codec import Json
+from kit.runtime.api_errors import UNTYPEABLE
+from kit.testing.fake.kinds import Served, metadata_schema
+from kit.testing.fake.memo import by_content
+from kit.testing.fake.ownership import item_keys
+from kit.testing.fake.refusals import RefusedError
+from kit.testing.fake.schema import ANYTHING, Schema
+
+
+class UnreadableError(Exception):
+    """A value that Go cannot put into its field. Each verb answers that with another status."""
+
+
+def decoded(body: Json, served: Served) -> Object:
+    if not served.custom:
+        return Object(_typed(body, served.schema, ""))
+    rest = {name: value for name, value in body.items() if name != "metadata"}
+    obj = Object(_fields(rest, served.schema, _structural_part))
+    obj["metadata"] = _typed(body.get("metadata") or {}, metadata_schema(), "metadata")
+    return obj
+
+
+def _structural(value: Any, schema: Schema) -> Any:
+    """Pruned and defaulted, as a custom resource is. What has the wrong type is left for validation to find."""
+    if schema is ANYTHING:
+        return value
+    if isinstance(value, list) and (items := schema.items):
+        default = None if items.nullable else items.source.get("default")
+        return [_structural(default if item is None else item, items) for item in value]
+    if isinstance(value, dict):
+        return _fields(value, schema, _structural)
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
+
+
+_structural_part = by_content(_structural)
+
+
+def _fields(value: Json, schema: Schema, inner_of: Any) -> Json:
+    embedded = schema.source.get("x-kubernetes-embedded-resource")
+    kept = {}
+    for name, inner in (schema.defaults | value).items():
+        field = ANYTHING if embedded and name in ("apiVersion", "kind", "metadata") else schema.field(name)
+        if field is not None:
+            if inner is None and not field.nullable and (inner := field.source.get("default")) is None:
+                continue
+            kept[name] = inner_of(inner, field)
+    return kept
+
+
+def _typed(value: Any, schema: Schema, path: str) -> Any:
+    """As it comes back out of a Go struct: without unknown fields, nulls, or empty lists and maps."""
+    if value is None:
+        return {"string": "", "bytes": "", "object": {}}.get(schema.type)
+    if not schema.has_type_of(value):
+        raise UnreadableError(f"{path.lstrip('.')}: cannot unmarshal into a Go value of type {schema.type}")
+    if schema.type == "bytes":
+        try:
+            base64.b64decode(value.replace("\n", ""), validate=True)
+        except ValueError:
+            raise UnreadableError(f"{path.lstrip('.')}: illegal base64 data") from None
+    if schema.items is not None:
+        return [_typed(item, schema.items, f"{path}[{index}]") for index, item in enumerate(value)]
+    if schema.values is not None:
+        return {name: _typed(inner, schema.values, f"{path}.{name}") for name, inner in value.items()}
+    if not schema.fields:
+        return value
+    kept = {}
+    for name, inner in value.items():
+        if inner is not None and (field := schema.fields.get(name)):
+            inner = _typed(inner, field, f"{path}.{name}")
+            if inner or not (field.items or field.values or (inner == "" and path.endswith("metadata"))):
+                kept[name] = inner
+    return kept
+
+
+def check_applicable(body: Json, schema: Schema) -> None:
+    """An apply is not pruned: what does not fit the schema is refused."""
+    for name, value in body.items():
+        field = schema.field(name)
+        if problem := ": field not declared in schema" if field is None else _misfit_of_part(value, field):
+            raise RefusedError(500, "", f"{UNTYPEABLE}: .{name}{problem}")
+
+
+def _misfit(value: Any, schema: Schema) -> str | None:
+    """The path to it, and what is wrong there."""
+    if value is None or schema is ANYTHING:
+        return None
+    if not (schema.has_type_of(value) or (schema.type == "integer" and isinstance(value, float))):
+        return f": expected {schema.type}" if schema.type else None
+    if isinstance(value, dict):
+        is_open = not schema.fields or schema.source.get("x-kubernetes-embedded-resource")
+        for name, inner in value.items():
+            field = schema.field(name) or (ANYTHING if is_open else None)
+            if problem := ": field not declared in schema" if field is None else _misfit(inner, field):
+                return f".{name}{problem}"
+    elif isinstance(value, list) and schema.items:
+        for index, item in enumerate(value):
+            if problem := _misfit(item, schema.items):
+                return f"[{index}]{problem}"
+        if schema.list_type != "atomic":
+            keys = item_keys(value, schema)
+            if keys is None or len(set(keys)) < len(keys):
+                return ": an item of an associative list has no key, or that of another"
+    return None
+
+
+_misfit_of_part = by_content(_misfit)
