@@ -11,6 +11,7 @@ from controllers.sandbox import crds
 from examples.typed_gadget import GADGET_CRD
 from kit import Kind, Object
 from kit.objects import ATOMIC, Schemaless, custom_resource_definition, list_by
+from tests.support.rich import RICH_CRD
 
 ROOT = Path(__file__).parent.parent.parent
 CONFIG_MAP = Kind("v1", "ConfigMap")
@@ -51,5 +52,6 @@ def all_crds():
         custom_resource_definition(GLOBAL_THING, plural="globalthings", spec=ThingSpec, namespaced=False),
         load("examples/widget-crd.yaml"),
         GADGET_CRD,
+        RICH_CRD,
         *crds(),
     ]

@@ -1,6 +1,7 @@
 """What the server makes of a body as it reads it: pruning, defaults, and for Go's own types, their checks."""
 
 import base64
+import functools
 from typing import Any
 
 from kit.objects import Object
@@ -17,40 +18,39 @@ class UnreadableError(Exception):
     """A value that Go cannot put into its field. Each verb answers that with another status."""
 
 
-def decoded(body: Json, served: Served) -> Object:
+def decoded(body: Json, served: Served, *, applied: bool = False) -> Object:
+    """What an apply results in keeps its nulls, for validation to refuse."""
     if not served.custom:
-        return Object(_typed(body, served.schema, ""))
+        obj = Object(_typed(body, served.schema, ""))
+        for key, text in obj.pop("stringData", {}).items():
+            obj.setdefault("data", {})[key] = base64.b64encode(text.encode()).decode()
+        return obj
     rest = {name: value for name, value in body.items() if name != "metadata"}
-    obj = Object(_fields(rest, served.schema, _structural_part))
+    obj = Object(_structural_by_content[applied](rest, served.schema))
     obj["metadata"] = _typed(body.get("metadata") or {}, metadata_schema(), "metadata")
     return obj
 
 
-def _structural(value: Any, schema: Schema) -> Any:
+def _structural(value: Any, schema: Schema, *, keep_nulls: bool) -> Any:
     """Pruned and defaulted, as a custom resource is. What has the wrong type is left for validation to find."""
     if schema is ANYTHING:
         return value
+    if value is None and not schema.nullable:
+        value = schema.source.get("default")
     if isinstance(value, list) and (items := schema.items):
-        default = None if items.nullable else items.source.get("default")
-        return [_structural(default if item is None else item, items) for item in value]
-    if isinstance(value, dict):
-        return _fields(value, schema, _structural)
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
-
-
-_structural_part = by_content(_structural)
-
-
-def _fields(value: Json, schema: Schema, inner_of: Any) -> Json:
-    embedded = schema.source.get("x-kubernetes-embedded-resource")
-    kept = {}
+        return [_structural(item, items, keep_nulls=keep_nulls) for item in value]
+    if not isinstance(value, dict):
+        return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
+    embedded, kept = schema.source.get("x-kubernetes-embedded-resource"), {}
     for name, inner in (schema.defaults | value).items():
-        field = ANYTHING if embedded and name in ("apiVersion", "kind", "metadata") else schema.field(name)
-        if field is not None:
-            if inner is None and not field.nullable and (inner := field.source.get("default")) is None:
-                continue
-            kept[name] = inner_of(inner, field)
+        if field := ANYTHING if embedded and name in ("apiVersion", "kind", "metadata") else schema.field(name):
+            inner = _structural(inner, field, keep_nulls=keep_nulls)
+            if inner is not None or field.nullable or keep_nulls:
+                kept[name] = inner
     return kept
+
+
+_structural_by_content = {each: by_content(functools.partial(_structural, keep_nulls=each)) for each in (False, True)}
 
 
 def _typed(value: Any, schema: Schema, path: str) -> Any:
@@ -65,7 +65,10 @@ def _typed(value: Any, schema: Schema, path: str) -> Any:
         except ValueError:
             raise UnreadableError(f"{path.lstrip('.')}: illegal base64 data") from None
     if schema.items is not None:
-        return [_typed(item, schema.items, f"{path}[{index}]") for index, item in enumerate(value)]
+        items = [_typed(item, schema.items, f"{path}[{index}]") for index, item in enumerate(value)]
+        # The only defaults of a built-in kind: without its key, an item could not be told from `managedFields`.
+        keys = {name: default for name, default in schema.list_keys.items() if default}
+        return [keys | item for item in items] if keys else items
     if schema.values is not None:
         return {name: _typed(inner, schema.values, f"{path}.{name}") for name, inner in value.items()}
     if not schema.fields:

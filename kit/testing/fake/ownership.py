@@ -33,8 +33,11 @@ def item_keys(items: list[Any], schema: Schema) -> list[str] | None:
         return [f"v:{encode(item, sort=True).decode()}" for item in items]
     if not all(isinstance(item, dict) for item in items):
         return None
-    identities = [{name: item.get(name, default) for name, default in schema.list_keys.items()} for item in items]
-    if any(None in each.values() for each in identities):
+    keys = schema.list_keys.items()
+    identities = [
+        {name: key for name, default in keys if (key := item.get(name, default)) is not None} for item in items
+    ]
+    if not all(identities):
         return None
     return [f"k:{encode(each, sort=True).decode()}" for each in identities]
 
@@ -97,25 +100,46 @@ def _order(live: list[str], applied: list[str]) -> list[str]:
     return order + waiting
 
 
-def without(value: Any, schema: Schema, dropped: Paths, kept: Paths) -> Any:
-    """Remove what only `dropped` covers. A declared field counts as covered by whatever is inside it."""
-    leads_to_dropped, leads_to_kept = (
-        {path[:n] for path in each for n in range(len(path) + 1)} for each in (dropped, kept)
-    )
+def without(obj: Json, schema: Schema, earlier: Paths, owned: Paths) -> Json:
+    """`obj` without what a manager applied `earlier` and nobody has `owned` since.
+
+    These are the server's three passes, since no simpler rule gives their results: remove all of it; put back what is
+    owned; put back what was never the manager's.
+    """
+
+    def fields(value: Any) -> set[Path]:
+        return _with_declared_parents(_claims(value or {}, schema), schema)
+
+    ownable, was_ours = _ownable(obj), _with_declared_parents(earlier, schema)
+    everything = fields(ownable)
+    left = fields(_removed(ownable, schema, was_ours)) | _with_declared_parents(owned, schema)
+    left = fields(_removed(ownable, schema, everything - left))
+    return _removed(obj, schema, (everything - left) & was_ours) or {}
+
+
+def _with_declared_parents(paths: Paths, root: Schema) -> set[Path]:
+    found = set(paths)
+    for path in paths:
+        schema = root
+        for length, segment in enumerate(path, 1):
+            if segment[0] == "f" and segment[2:] in schema.fields:
+                found.add(path[:length])
+            schema = (schema.field(segment[2:]) if segment[0] == "f" else schema.items) or ANYTHING
+    return found - {(), _METADATA}
+
+
+def _removed(obj: Json, schema: Schema, paths: set[Path]) -> Any:
+    """What that empties becomes null."""
+    on_the_way = {path[:length] for path in paths for length in range(len(path))}
 
     def visit(value: Any, schema: Schema, path: Path) -> Any:
-        parts = _parts(value, schema) if path in leads_to_dropped else None
-        if not parts:
+        parts = _parts(value, schema) if path in on_the_way else None
+        if parts is None:
             return value
-        left = {}
-        for key, (inner, inner_schema) in parts.items():
-            here, declared = (*path, key), key[0] == "f" and key[2:] in schema.fields
-            was_ours, is_owned = (leads_to_dropped, leads_to_kept) if declared else (dropped, kept)
-            if here not in was_ours or here in is_owned or here == _METADATA:
-                left[key] = visit(inner, inner_schema, here)
-        return _rebuilt(value, left) or None
+        kept = {key: visit(*part, (*path, key)) for key, part in parts.items() if (*path, key) not in paths}
+        return _rebuilt(value, kept) or None
 
-    return visit(value, schema, ())
+    return visit(obj, schema, ())
 
 
 def after_write(owners: Owners, writer: Manager, old: Json, new: Json, schema: Schema, claimed: Paths | None) -> Owners:

@@ -10,7 +10,7 @@ from kit.testing.fake.ownership import Manager
 from kit.testing.fake.patching import patched
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, invalid
 from kit.testing.fake.storage import Stored
-from kit.testing.fake.writes import Target, Writes
+from kit.testing.fake.writes import Target, Tracking, Writes
 
 _IDENTITY = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 
@@ -31,13 +31,23 @@ def write_scale(writes: Writes, target: Target, paths: Scale, body: Any, patch_t
     replicas = _at(wanted, ".spec.replicas")
     if replicas is None and patch_type and target.served.custom and _at(old.obj, paths.spec_replicas) is None:
         raise bad_request(f'the spec replicas field "{paths.spec_replicas}" cannot be empty')
-    change: Any = replicas or 0
-    if type(change) is not int or change < 0:
+    if type(replicas or 0) is not int or (replicas or 0) < 0:
         raise invalid(("spec.replicas", "must be an integer, and at least 0"))
-    for name in reversed(paths.spec_replicas.split(".")[1:]):
-        change = {name: change}
-    new = Object(merge_patched(old.obj, change | {"metadata": {"resourceVersion": wanted.resource_version or None}}))
-    return _view(writes.store(target, old, new, Manager(manager, "Update", "scale")), paths)
+    new = _with(old.obj, paths.spec_replicas, replicas or 0)
+    new = _with(new, ".metadata.resourceVersion", wanted.resource_version)
+    # A Scale leaves out a zero, so scaling to it counts as removing the field. And one with no manager is not tracked.
+    path = tuple(f"f:{name}" for name in paths.spec_replicas.split(".")[1:])
+    is_tracked = (replicas or 0) != current["spec"].get("replicas", 0) and any(
+        path in each for each in old.owners.values()
+    )
+    tracking = Tracking(_with(old.obj, paths.spec_replicas, replicas or None) if is_tracked else old.obj)
+    return _view(writes.store(target, old, new, Manager(manager, "Update", "scale"), tracking), paths)
+
+
+def _with(obj: Object, path: str, value: Any) -> Object:
+    for name in reversed(path.split(".")[1:]):
+        value = {name: value}
+    return Object(merge_patched(obj, value))
 
 
 def _view(stored: Stored, paths: Scale) -> Json:

@@ -17,7 +17,7 @@ Problem = tuple[str, str]
 
 _DNS_LABELS = {"Namespace": r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "Service": r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"}
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.IGNORECASE)
-_SIZES = {str: "Length", list: "Items", dict: "Properties"}
+_SIZES: dict[type, str] = {str: "Length", list: "Items", dict: "Properties"}
 _ANNOTATION_BYTES = 256 * 1024
 _DATA_BYTES = 1024 * 1024
 
@@ -54,7 +54,7 @@ def _of_metadata(new: Object, old: Object | None, served: Served) -> Iterator[Pr
     for each in finalizers:
         is_core = not served.kind.group and served.kind.name != "Event"
         unqualified = is_core and "/" not in each and each not in ("kubernetes", "orphan", "foregroundDeletion")
-        if problem := label_problem(each) or (unqualified and f"{each!r} is not a fully qualified name"):
+        if problem := label_problem(each) or (f"{each!r} is not a fully qualified name" if unqualified else None):
             yield "metadata.finalizers", problem
     if old and old.deleting and set(finalizers) - set(before.get("finalizers", ())):
         yield "metadata.finalizers", "no new finalizers can be added if the object is being deleted"

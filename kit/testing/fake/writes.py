@@ -1,6 +1,5 @@
 """What the fake does with a create, an update, a patch, an apply and a delete."""
 
-import base64
 import itertools
 from typing import Any, NamedTuple
 
@@ -37,6 +36,13 @@ class Target(NamedTuple):
     namespace: str
     name: str
     subresource: str = ""
+
+
+class Tracking(NamedTuple):
+    """For a write whose ownership is settled on another `result` than the one that is stored."""
+
+    result: Json
+    claimed: Paths | None = None  # by an apply
 
 
 def target_of(stored: Stored) -> Target:
@@ -93,7 +99,7 @@ class Writes:
             raise bad_request("metadata.managedFields must be nil")
         check_applicable(body, schema)
         _check_identity(Object(body), target)
-        claimed = ownership.claims(_writable(target, {}, body), schema)
+        claimed = ownership.claims(_tracked(target, {}, body), schema)
         if old is not None:
             if not old.owners:
                 first = Manager("before-first-apply", "Update", target.subresource)
@@ -105,7 +111,7 @@ class Writes:
         elif uid := Object(body).uid:
             raise conflict(f"uid mismatch: the provided object specified UID {uid}, and none was found")
         try:
-            return self.store(target, old, decoded(body, target.served), writer, claimed)
+            return self.store(target, old, decoded(body, target.served, applied=True), writer, Tracking(body, claimed))
         except UnreadableError as error:
             raise RefusedError(500, "", f"{UNCONVERTIBLE}: {error}") from None
 
@@ -129,12 +135,12 @@ class Writes:
         return self._storage.put(old.with_metadata(**marks)) if marks else old
 
     def store(
-        self, target: Target, old: Stored | None, new: Object, writer: Manager, claimed: Paths | None = None
+        self, target: Target, old: Stored | None, new: Object, writer: Manager, tracking: Tracking | None = None
     ) -> Stored:
         """`new` has been decoded."""
         if old and new.resource_version not in ("", old.obj.resource_version):
             raise conflict("the object has been modified; please apply your changes to the latest version")
-        stored = self._prepared(target, old, new, writer, claimed)
+        stored = self._prepared(target, old, new, writer, tracking)
         current = self.find(target)
         if current and stored.owners == current.owners and same(stored.obj, current.obj):
             return current
@@ -144,14 +150,14 @@ class Writes:
         return self._storage.put(stored)
 
     def _prepared(
-        self, target: Target, old: Stored | None, given: Object, writer: Manager, claimed: Paths | None = None
+        self, target: Target, old: Stored | None, given: Object, writer: Manager, tracking: Tracking | None = None
     ) -> Stored:
         served, before = target.served, old.obj if old else Object()
         if old and given.uid not in ("", before.uid):
             raise invalid(("metadata.uid", "field is immutable"))
         if old is None:
             self._require_open_namespace(target)
-        written = _with_string_data(_writable(target, before, given), served)
+        written = _writable(target, before, given)
         metadata = {name: value for name, value in written["metadata"].items() if name not in _SET_BY_SERVER}
         metadata |= {name: before.metadata[name] for name in _SET_BY_SERVER if name in before.metadata}
         metadata["name"] = target.name
@@ -166,9 +172,11 @@ class Writes:
         if served.counts_generations and (old is None or not same(_counted(served, before), _counted(served, new))):
             metadata["generation"] = before.generation + 1
         owners = _earlier_owners(old, given, writer)
+        result, claimed = tracking or Tracking(given)
         if old and not owners and claimed is None:
             return Stored(served, new, {})  # the server tracks no update of an object that has no manager
-        return Stored(served, new, ownership.after_write(owners, writer, before, new, served.schema, claimed))
+        tracked = _tracked(target, before, result)
+        return Stored(served, new, ownership.after_write(owners, writer, before, tracked, served.schema, claimed))
 
     def _require_open_namespace(self, target: Target) -> None:
         found = self._storage.get(namespace_kind(), target.namespace)
@@ -204,18 +212,18 @@ def _writable(target: Target, old: Json, body: Json) -> Json:
     """With a status subresource, each of the two paths writes only its own part."""
     if not target.served.has_status:
         return body
-    rest, with_status = (old, body) if target.subresource == "status" else (body, old)
-    status = {"status": with_status["status"]} if "status" in with_status else {}
-    return {name: value for name, value in rest.items() if name != "status"} | status
+    return _with_field("status", old, body) if target.subresource == "status" else _with_field("status", body, old)
 
 
-def _with_string_data(body: Json, served: Served) -> Json:
-    if served.custom or "stringData" not in body:
-        return body
-    encoded = {key: base64.b64encode(text.encode()).decode() for key, text in body["stringData"].items()}
-    return {name: value for name, value in body.items() if name != "stringData"} | {
-        "data": body.get("data", {}) | encoded
-    }
+def _tracked(target: Target, old: Json, body: Json) -> Json:
+    """What counts for ownership. For a custom resource's status, that includes the metadata that is then ignored."""
+    if target.subresource == "status" and target.served.custom:
+        return _with_field("spec", body, old)
+    return _writable(target, old, body)
+
+
+def _with_field(name: str, rest: Json, source: Json) -> Json:
+    return {key: value for key, value in rest.items() if key != name} | ({name: source[name]} if name in source else {})
 
 
 def _counted(served: Served, obj: Object) -> Json:
