@@ -1,12 +1,11 @@
 import itertools
-import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kit.testing import BinariesUnavailableError, ControlPlane, FakeClock, FakeCluster
+from kit.testing import FakeClock, FakeCluster
 from tests.support.kinds import all_crds
-from tests.support.worlds import FakeWorld, RealWorld
+from tests.support.worlds import SteppedWorld, ThreadedWorld
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -14,13 +13,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _namespaces = (f"test-{number}" for number in itertools.count())
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if "control_plane" in item.fixturenames:
-            item.add_marker(pytest.mark.cluster)
 
 
 @pytest.fixture
@@ -34,25 +26,20 @@ def cluster(clock):
 
 
 @pytest.fixture(scope="session")
-def control_plane():
-    try:
-        plane = ControlPlane()
-    except BinariesUnavailableError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real API server: {error}")
-    with plane:
-        plane.install(*all_crds())
-        plane.start_controllers()
-        yield plane
+def control_plane(control_plane):
+    control_plane.install(*all_crds())
+    control_plane.start_controllers()
+    return control_plane
 
 
 @pytest.fixture
 def fake(cluster):
-    return FakeWorld(cluster)
+    return SteppedWorld(cluster)
 
 
 @pytest.fixture
 def real(control_plane):
-    with RealWorld(control_plane, next(_namespaces)) as world:
+    with ThreadedWorld(control_plane, next(_namespaces)) as world:
         yield world
 
 

@@ -56,11 +56,7 @@ class ControllerKit:
 
         A failure is handled as a worker would handle it, and with `raise_errors` it is then raised.
         """
-        if not self._triggers.connected:
-            if not all(factory.has_synced for factory in self._factories):
-                return False
-            self._triggers.connect()
-        key = self._queue.get(block=False)
+        key = self._next_key()
         error = None if key is None else self._worker.process(key)
         if error is not None and raise_errors:
             raise error
@@ -81,6 +77,13 @@ class ControllerKit:
         self._stopped = True
         if self._runner is not None:
             self._runner.stop()
+
+    def _next_key(self) -> str | None:
+        if not self._triggers.connected:
+            if not all(factory.has_synced for factory in self._factories):
+                return None
+            self._triggers.connect()
+        return self._queue.get(block=False)
 
     def _claim(self, runner: Runner) -> None:
         if self._runner is not None:

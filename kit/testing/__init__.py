@@ -1,4 +1,4 @@
-"""For tests: a fake cluster that needs no threads, and a real control plane that needs no containers."""
+"""For tests: a fake cluster, a real control plane that needs no containers, and a simulation with faults."""
 
 from kit.testing.binaries import BinariesUnavailableError, find_binaries
 from kit.testing.calls import Call
@@ -7,16 +7,28 @@ from kit.testing.control_plane import ControlPlane
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.fake.refusals import NotModelledError
 from kit.testing.informers import FakeInformers
+from kit.testing.real_world import RealWorld
+from kit.testing.scene import Scene
+from kit.testing.simulation.search import Simulation, SimulationError
+from kit.testing.simulation.user import SETTLE
 from kit.testing.waiting import wait_for
+from kit.testing.world import FakeWorld, World
 
 __all__ = [
+    "SETTLE",
     "BinariesUnavailableError",
     "Call",
     "ControlPlane",
     "FakeClock",
     "FakeCluster",
     "FakeInformers",
+    "FakeWorld",
     "NotModelledError",
+    "RealWorld",
+    "Scene",
+    "Simulation",
+    "SimulationError",
+    "World",
     "find_binaries",
     "wait_for",
 ]

@@ -10,7 +10,8 @@ NEW_YEAR_2026 = 1_767_225_600.0
 class FakeClock(Clock):
     """`sleep` returns at once, with the clock moved on. The same `seed` gives the same jitter."""
 
-    def __init__(self, *, seed: int = 0) -> None:
+    def __init__(self, *, seed: int = 0, start: float = NEW_YEAR_2026) -> None:
+        self._start = start
         self._elapsed = 0.0
         self._random = Random(seed)
 
@@ -20,7 +21,7 @@ class FakeClock(Clock):
         self._elapsed += seconds
 
     def time(self) -> float:
-        return NEW_YEAR_2026 + self._elapsed
+        return self._start + self._elapsed
 
     def monotonic(self) -> float:
         return self._elapsed
@@ -30,3 +31,7 @@ class FakeClock(Clock):
 
     def random(self) -> float:
         return self._random.random()
+
+    def _advance_to(self, monotonic: float) -> None:
+        """Just past it: a timer that is worked out again as a difference must not be a rounding error short."""
+        self._elapsed = max(self._elapsed, monotonic + 1e-7)

@@ -26,6 +26,7 @@ from kit.testing.waiting import wait_for
 ADMIN = "admin"
 API_SERVER = "kube-apiserver"
 CONTROLLER_MANAGER = "kube-controller-manager"
+COLLECTOR = "garbage-collector-controller"
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -48,6 +49,9 @@ class ControlPlane:
         self._clients: list[Client] = []
         self._port, self._etcd_port, self._peer_port = _free_ports(3)
         self._folder = Path()
+        self._crds: set[str] = set()
+        self._controllers: tuple[str, ...] = ()
+        self._controllers_know: set[str] = set()
 
     @property
     def kubeconfig(self) -> Path:
@@ -130,10 +134,15 @@ class ControlPlane:
         """
         if not os.access(self._binaries / CONTROLLER_MANAGER, os.X_OK):
             raise BinariesUnavailableError(f"{self._binaries} has no {CONTROLLER_MANAGER}")
-        names = ",".join(controllers or ("garbage-collector-controller", "namespace-controller"))
+        self._controllers, self._controllers_know = controllers or (COLLECTOR, "namespace-controller"), set(self._crds)
         self._kill(CONTROLLER_MANAGER)
         arguments = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
-        self._spawn(CONTROLLER_MANAGER, *arguments, f"--controllers={names}")
+        self._spawn(CONTROLLER_MANAGER, *arguments, f"--controllers={','.join(self._controllers)}")
+
+    def _collect_garbage(self) -> None:
+        """Make sure that the garbage collector runs, and knows each kind."""
+        if COLLECTOR not in self._controllers or self._controllers_know != self._crds:
+            self.start_controllers(*dict.fromkeys([*self._controllers, COLLECTOR]))
 
     def client(self) -> Client:
         """A new one, with an administrator's rights."""
@@ -145,6 +154,7 @@ class ControlPlane:
         client = self.client()
         for crd in [client.apply(as_object(each)).object for each in crds]:
             wait_for(functools.partial(_is_served, client, crd), f"{crd} to be served")
+            self._crds.add(crd.name)
 
     def service_account(self, name: str, *, role: Mapping[str, Any] | None = None, namespace: str = "default") -> Path:
         """Create one, with the rights of the ClusterRole `role` or with none, and return a kubeconfig for it."""

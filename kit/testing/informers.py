@@ -1,44 +1,98 @@
 """The real informers, stepped by the test and not by threads."""
 
+import functools
+from collections import Counter
+from collections.abc import Iterable
+
+from kit.client import Request, Response
 from kit.controller import ControllerKit
 from kit.informers import InformerFactory
+from kit.objects import Kind
 from kit.runtime.errors import is_expected
+from kit.testing.calls import Call
+from kit.testing.tap import Send, Tap
 
-MOST_SYNCS = 10_000
+MOST_SYNCS = 100
 
 
 class FakeInformers(InformerFactory):
     """For a client of a `FakeCluster`. Caches learn of others' writes only at `deliver` or `settle`."""
 
+    def hold(self, kind: Kind) -> None:
+        """Keep this kind's watch events back. A cache that is still empty is filled all the same."""
+        self._held.add(kind)
+
+    def release(self, kind: Kind) -> None:
+        """They arrive at the next `deliver` or `settle`."""
+        self._held.discard(kind)
+
     def deliver(self) -> None:
         """Fill the caches, and take in every watch event that is waiting."""
-        while any([informer.step() for informer in self._all()]):  # noqa: C419 (each gets its turn)
+        while any([each.step() for each in self._all() if each.kind not in self._held or not each.has_synced]):  # noqa: C419 (each gets its turn)
             pass
 
     def settle(self, *kits: ControllerKit, most_syncs: int = MOST_SYNCS) -> None:
         """Deliver, sync and send Events until nothing is left to do without moving the clock.
 
-        An error that the kit would log with a traceback, such as a `KeyError` in a handler, is raised here.
+        An error that the kit would log with a traceback, such as a `KeyError` in a handler, is raised here. So is an
+        `AssertionError` with the writes that repeat, once one key has been synced `most_syncs` times.
         """
-        for _ in range(most_syncs + 1):
-            self.deliver()
-            synced = [_step(kit) for kit in kits]
-            for kit in kits:
-                while kit.event_recorder.step():
-                    pass
-            if not any(synced):
-                break
-        else:
-            raise AssertionError(f"still busy after {most_syncs} syncs: does every sync change something?")
+        __tracebackhide__ = True
+        syncs: Counter[tuple[ControllerKit, str]] = Counter()
+        while synced := self._round(kits):
+            syncs.update(synced)
+            for kit, key in synced:
+                if syncs[kit, key] >= most_syncs:
+                    title = f"{kit.handler.agent_name} does not settle: it has synced {key} {most_syncs} times"
+                    raise AssertionError(f"{title}, {self._what_repeats(kits)}")
         self.deliver()
+        self._require_filled()
+
+    @functools.cached_property
+    def _held(self) -> set[Kind]:
+        return set()
+
+    def _round(self, kits: Iterable[ControllerKit]) -> list[tuple[ControllerKit, str]]:
+        """One sync by each kit that has a key."""
+        self.deliver()
+        synced = []
+        for kit in kits:
+            if (key := kit._next_key()) is not None:
+                synced.append((kit, key))
+                if (error := kit._worker.process(key)) and not is_expected(error):
+                    raise error
+            while kit.event_recorder.step():
+                pass
+        return synced
+
+    def _what_repeats(self, kits: Iterable[ControllerKit]) -> str:
+        lines = []
+
+        def note(call: Call, request: Request, send: Send) -> Response:
+            if call.is_write and call.resource != "events":
+                body = "" if call.resource == "secrets" else (request.body or b"").decode()
+                lines.append(f"  {call}: {body if len(body) < 400 else f'{body[:100]} ... {body[-300:]}'}")
+            return send(request)
+
+        sender = self.client._sender
+        sender._transport = Tap(transport := sender._transport, note)
+        try:
+            for _ in range(3):
+                self._round(kits)
+        finally:
+            sender._transport = transport
+        return "and goes on with these writes:\n" + "\n".join(lines) if lines else "and asks for more without writing"
+
+    def _require_filled(self) -> None:
         if stuck := self._unsynced():
             raise AssertionError("; ".join(f"no list of {each.kind.name}: {each._problem}" for each in stuck))
 
-
-def _step(kit: ControllerKit) -> bool:
-    try:
-        return kit.step(raise_errors=True)
-    except Exception as error:
-        if not is_expected(error):
-            raise
-        return True
+    def _due_times(self, kits: Iterable[ControllerKit]) -> list[float]:
+        """When each timer runs out: retries, requeues, resyncs, and the waits of informers and recorders."""
+        now = self.client.clock.monotonic()
+        times = [timer.due for kit in kits for timer in kit._queue._timers._set.values()]
+        times += [kit.event_recorder._retry_at for kit in kits]
+        for informer in self._all():
+            times += [reflector.retry_at for reflector in informer._reflectors]
+            times.append(now + (informer._until_resync() or 0))
+        return [each for each in times if each > now]

@@ -13,7 +13,7 @@ from kit.objects import without_nulls
 from kit.testing import wait_for
 from tests.support.kinds import EVENT, ROOT, SECRET, load
 from tests.support.sandbox import Sandboxes, env, member, pod, template
-from tests.support.worlds import RealWorld
+from tests.support.worlds import ThreadedWorld
 
 ROLE = load("manifests/base/role.yaml")
 
@@ -196,7 +196,7 @@ def test_after_kill_9_in_mid_work_everything_converges_with_the_changes_made_mea
 
 
 def test_missing_crds_and_an_api_server_restart_are_named_and_survived(own_plane, spawn):
-    with RealWorld(own_plane, "restart") as world:
+    with ThreadedWorld(own_plane, "restart") as world:
         boxes = Sandboxes(world)
         process = spawn("-m", "controllers.sandbox", "--kubeconfig", own_plane.service_account("c", role=ROLE))
         process.until_logged(

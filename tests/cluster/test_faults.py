@@ -24,7 +24,7 @@ from kit.runtime import ApiError, GoneError
 from kit.testing import ControlPlane, wait_for
 from tests.support.kinds import EVENT
 from tests.support.sandbox import Sandboxes, member
-from tests.support.worlds import RealWorld
+from tests.support.worlds import ThreadedWorld
 
 
 def watches(seen):
@@ -180,7 +180,7 @@ def forgetful(control_plane):
 @pytest.fixture
 def alone(forgetful, stack, request):
     name = re.sub("[^a-z]+", "-", request.node.name)[-40:].strip("-")
-    return lambda: Run(stack.enter_context(RealWorld(forgetful.plane, name)), forgetful, stack)
+    return lambda: Run(stack.enter_context(ThreadedWorld(forgetful.plane, name)), forgetful, stack)
 
 
 def wait_for_compaction(world):

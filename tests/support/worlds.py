@@ -1,41 +1,17 @@
-"""One interface to the fake and the real cluster, so that a test can run on both.
-
-`user` stands for everybody else. `client` and `informers` are the code under test, and `calls` lists its requests.
-"""
+"""Worlds for the kit's own tests. On the real cluster, the code under test runs in its threads, as in production."""
 
 import threading
 from contextlib import ExitStack
 
-from events import Event
 from kit import Client, InformerFactory, Kind
-from kit.runtime import NotFoundError
-from kit.testing import FakeInformers, wait_for
-from tests.support.kinds import EVENT
+from kit.testing import FakeWorld, Scene, wait_for
 
 EVERYTHING = Kind("rbac.authorization.k8s.io/v1", "ClusterRole").new(
     "everything", rules=[{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
 )
 
 
-class World:
-    def create(self, kind, name, **fields):
-        return self.user.create(self.new(kind, name, **fields))
-
-    def new(self, kind, name, **fields):
-        return kind.new(name, namespace=self.namespace if self.user.resource(kind).namespaced else None, **fields)
-
-    def find(self, kind, name):
-        try:
-            return self.user.get(kind, name, namespace=self.namespace)
-        except NotFoundError:
-            return None
-
-    def events(self, obj):
-        found = self.user.list(
-            EVENT, namespace=obj.namespace or "default", field_selector={"involvedObject.uid": obj.uid}
-        )
-        return [Event(each["type"], each["reason"], each["message"]) for each in found]
-
+class Requests:
     def requests(self, since=0):
         """Verb and resource of each call after the first `since`, apart from discovery and watches."""
         return [
@@ -43,28 +19,10 @@ class World:
         ]
 
 
-class FakeWorld(World):
-    namespace = "default"
-
-    def __init__(self, cluster):
-        self.cluster = cluster
-        self.user, self.install = cluster.client(), cluster.install
-        self.restart()
-
-    def restart(self, **options):
-        self.client = self.cluster.client("tested")
-        self.informers = FakeInformers(self.client, **options)
-        self.kits = []
-
-    def calls(self):
-        return self.cluster.calls("tested")
-
+class SteppedWorld(Requests, FakeWorld):
     def start(self, *kits):
         self.kits += kits
         self.settle()
-
-    def settle(self):
-        self.informers.settle(*self.kits)
 
     def until(self, condition):
         self.settle()
@@ -73,12 +31,11 @@ class FakeWorld(World):
         return result
 
 
-class RealWorld(World, ExitStack):
+class ThreadedWorld(Requests, Scene, ExitStack):
     def __init__(self, plane, namespace):
         ExitStack.__init__(self)
-        self.plane = plane
-        self.namespace = namespace
-        self.user, self.install = plane.client(), plane.install
+        Scene.__init__(self, plane.client(), namespace)
+        self.plane, self.install = plane, plane.install
         self.callback(self.user.close)
         self.user.create(Kind("v1", "Namespace").new(namespace))
         self.kubeconfig = plane.service_account(namespace, role=EVERYTHING)

@@ -131,7 +131,9 @@ class Machine(RuleBasedStateMachine):
 
     @rule(body=BODY, name=NAME, manager=MANAGER, subresource=SUBRESOURCE, precondition=PRECONDITION)
     def apply(self, body, name, manager, subresource, precondition):
-        kind, content = body
+        # An empty map that the server drops counts as a change there only if the second has changed since.
+        kind, content = body[0], {name: value for name, value in body[1].items() if value or name != "data"}
+        content["metadata"] = {name: value for name, value in content.get("metadata", {}).items() if value}
 
         def send(side, metadata):
             # Not `Client.apply`, which would spare the server what is wrong or needless.

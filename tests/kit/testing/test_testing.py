@@ -5,7 +5,7 @@ import pytest
 
 from kit import ControllerHandler, ControllerKit, Kind
 from kit.testing import BinariesUnavailableError, NotModelledError, find_binaries, wait_for
-from tests.support.kinds import THING
+from tests.support.kinds import CONFIG_MAP, THING
 
 
 def kit_that(fake, sync):
@@ -14,27 +14,27 @@ def kit_that(fake, sync):
     return ControllerKit(handler(), fake.client, fake.informers.informer(THING))
 
 
-def test_a_handler_that_never_rests_fails_the_test(fake):
-    kit = kit_that(fake, lambda obj: bool(fake.client.patch(obj, {"spec": {"number": obj["spec"]["number"] + 1}})))
-
-    with pytest.raises(AssertionError, match="still busy after 20 syncs"):
-        fake.informers.settle(kit, most_syncs=20)
-
-
 def test_a_bug_in_a_handler_fails_the_test(fake):
     with pytest.raises(KeyError, match="typo"):
         fake.informers.settle(kit_that(fake, lambda obj: obj["typo"]))
 
 
-def test_what_the_fake_cannot_do_is_said_and_not_faked(fake):
-    thing = fake.create(THING, "a", spec={})
+@pytest.mark.parametrize(
+    ("call", "named"),
+    [
+        (lambda client: client.patch(CONFIG_MAP.new("a", namespace="default"), {}, type="strategic"), "strategic"),
+        (lambda client: client.request("GET", "/version"), "/version"),
+        (lambda client: client.request("GET", "/api/v1/namespaces/default/pods/a/log"), "pods/log"),
+        (lambda client: client.request("DELETE", "/api/v1/namespaces/default/pods"), "delete pods"),
+        (lambda client: client.request("POST", "/api/v1/namespaces", query={"dryRun": "All"}), "dryRun"),
+        (lambda client: client.list(Kind("v1", "Node")), "nodes"),
+    ],
+)
+def test_what_the_fake_cannot_do_is_said_and_not_faked(fake, call, named):
+    fake.create(CONFIG_MAP, "a")
 
-    with pytest.raises(NotModelledError, match="json-patch"):
-        fake.client.patch(thing, [], type="json")
-    with pytest.raises(NotModelledError, match="things/scale"):
-        fake.client.get(THING, "a", namespace="default", subresource="scale")
-    with pytest.raises(NotModelledError, match="Orphan"):
-        fake.client.delete(thing, propagation="Orphan")
+    with pytest.raises(NotModelledError, match=named):
+        call(fake.client)
 
 
 def test_assets_that_lack_a_program_are_named(tmp_path, monkeypatch):
@@ -51,7 +51,11 @@ def test_waiting_in_vain_says_for_what():
 
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
-    [("kit.testing, controllers.sandbox.cli", "kubernetes"), ("controllers.sandbox", "kit.client")],
+    [
+        ("kit.testing, controllers.sandbox.cli", "kubernetes"),
+        ("controllers.sandbox", "kit.client"),
+        ("kit.pytest_plugin", "kit.runtime"),
+    ],
 )
 def test_importing_starts_nothing_and_loads_no_more_than_it_needs(modules, unwanted):
     report = f"print({unwanted!r} in sys.modules, threading.active_count(), logging.root.handlers)"
@@ -61,7 +65,7 @@ def test_importing_starts_nothing_and_loads_no_more_than_it_needs(modules, unwan
     assert printed == b"False 1 []\n"
 
 
-@pytest.mark.parametrize("kind", [Kind("v1", "Pod"), Kind("apps/v1", "Deployment")], ids=str)
+@pytest.mark.parametrize("kind", [Kind("v1", "LimitRange"), Kind("storage.k8s.io/v1", "StorageClass")], ids=str)
 def test_a_handler_that_writes_a_built_in_kind_which_the_fake_lacks_fails_the_test(fake, kind):
     with pytest.raises(NotModelledError, match="use a ControlPlane"):
         fake.informers.settle(kit_that(fake, lambda obj: fake.client.apply(kind.new("a"), owner=obj).changed))

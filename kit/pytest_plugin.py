@@ -1,0 +1,60 @@
+"""The fixtures that pytest finds once the kit is installed. Until one is used, nothing more of the kit is imported."""
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from kit.testing import ControlPlane, World
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "cluster: needs a real Kubernetes API server")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        if "control_plane" in getattr(item, "fixturenames", ()) or parameters.get("any_world") == "real":
+            item.add_marker("cluster")
+
+
+@pytest.fixture(scope="session")
+def control_plane() -> Iterator["ControlPlane"]:
+    """etcd and kube-apiserver on loopback. Where they cannot be had, the test skips, or fails if $CI is set."""
+    from kit.testing import BinariesUnavailableError, ControlPlane
+
+    try:
+        plane = ControlPlane()
+    except BinariesUnavailableError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real API server: {error}")
+    with plane:
+        yield plane
+
+
+@pytest.fixture
+def fake_world() -> Iterator["World"]:
+    """A World on a fake cluster."""
+    from kit.testing import FakeWorld
+
+    with FakeWorld() as world:
+        yield world
+
+
+@pytest.fixture
+def real_world(control_plane: "ControlPlane") -> Iterator["World"]:
+    """A World in a new namespace of the real API server."""
+    from kit.testing import RealWorld
+
+    with RealWorld(control_plane) as world:
+        yield world
+
+
+@pytest.fixture(params=["fake", "real"])
+def any_world(request: pytest.FixtureRequest) -> "World":
+    """Runs the test twice: with fake_world and with real_world."""
+    world: World = request.getfixturevalue(f"{request.param}_world")
+    return world

@@ -1,0 +1,163 @@
+"""What a test does as the cluster's user: put objects in, change them, and look at them."""
+
+import builtins
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from events import Event
+from kit.client import Client
+from kit.client.discovery import EVENT
+from kit.objects import Kind, Object, deep_copy
+from kit.objects.codec import Json
+from kit.objects.crd import CRD
+from kit.objects.documents import yaml_documents
+from kit.objects.object import as_object
+from kit.runtime import NotFoundError
+from kit.testing.diffs import difference
+
+USER = "user"
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+
+class Scene:
+    """Names are in `namespace`, unless they are written as `namespace/name`. `user` is the client behind it."""
+
+    outside: Any = None  # in a simulation, the fake of the outside system
+
+    def __init__(self, user: Client, namespace: str) -> None:
+        self.user = user
+        self.namespace = namespace
+
+    def new(self, kind: Kind, name: str, **fields: Any) -> Object:
+        """An object that is not stored yet."""
+        namespace, _, name = name.rpartition("/")
+        namespaced = self.user.resource(kind).namespaced
+        return kind.new(name, namespace=(namespace or self.namespace) if namespaced else None, **fields)
+
+    def install(self, *crds: Mapping[str, Any]) -> None:
+        """Serve these kinds. `load` does that too, for the CRDs among its objects."""
+        raise NotImplementedError("a check only looks")
+
+    def load(self, *sources: Source) -> builtins.list[Object]:
+        """Apply objects, with their status: dicts, YAML text, files or folders. Loading one again changes it."""
+        return [self._load(obj) for source in sources for obj in objects_in(source)]
+
+    def create(self, kind: Kind, name: str, **fields: Any) -> Object:
+        return self.user.create(self.new(kind, name, **fields), field_manager=USER)
+
+    def patch(self, kind: Kind, name: str, **fields: Any) -> Object:
+        """A merge patch. `status` goes to its subresource, where there is one."""
+        target, subresources = self.new(kind, name), self.user.resource(kind).subresources
+        if "status" in fields and "status" in subresources:
+            reply = self.user.patch(target, {"status": fields.pop("status")}, subresource="status", field_manager=USER)
+            if not fields:
+                return reply
+        return self.user.patch(target, fields, field_manager=USER)
+
+    def delete(self, kind: Kind, name: str) -> bool:
+        return self.user.delete(self.new(kind, name))
+
+    def find(self, kind: Kind, name: str) -> Object | None:
+        target = self.new(kind, name)
+        try:
+            return self.user.get(kind, target.name, namespace=target.namespace)
+        except NotFoundError:
+            return None
+
+    def list(self, kind: Kind) -> builtins.list[Object]:
+        return self.user.list(kind, namespace=self.namespace)
+
+    def events(self, obj: Object) -> builtins.list[Event]:
+        """Those about this very object, oldest first. A repeat is not listed again."""
+        found = self.user.list(
+            EVENT, namespace=obj.namespace or "default", field_selector={"involvedObject.uid": obj.uid}
+        )
+        return [Event(each["type"], each["reason"], each["message"]) for each in found]
+
+    def assert_has(self, kind: Kind, name: str, **fields: Any) -> Object:
+        """The object exists and has these fields. Maps may have more keys; lists must have just these items."""
+        __tracebackhide__ = True
+        found, wanted = self.find(kind, name), deep_copy(fields)
+        if found is None:
+            others = ", ".join(each.name for each in self.list(kind)) or "none"
+            raise AssertionError(f"there is no {kind.name} {name} (there are: {others})")
+        require_equal(wanted, _as_far_as(wanted, found), f"{found} is not as expected")
+        return found
+
+    def assert_absent(self, kind: Kind, name: str) -> None:
+        __tracebackhide__ = True
+        if found := self.find(kind, name):
+            why = f", and waits for its finalizers {found.metadata.get('finalizers')}" if found.deleting else ""
+            raise AssertionError(f"{found} exists{why}")
+
+    def assert_events(self, obj: Object, *expected: Event | str) -> None:
+        """Just these, in this order. A string is a reason."""
+        __tracebackhide__ = True
+        found = self.events(obj)
+        by_reason = {each for each in expected if isinstance(each, str)}
+
+        def line(event: Event | str) -> str:
+            if isinstance(event, str):
+                return event
+            return event.reason if event.reason in by_reason else f"{event.type} {event.reason}, {event.message}"
+
+        require_equal([*map(line, expected)], [*map(line, found)], f"the Events of {obj} are not as expected")
+
+    def _load(self, obj: Object) -> Object:
+        if obj.kind == CRD:
+            self.install(obj)
+            return obj
+        obj = obj | {"metadata": obj.metadata | self.new(obj.kind, obj.key).metadata}
+        for name in ("uid", "resourceVersion"):  # as `kubectl get -o yaml` prints them
+            obj.metadata.pop(name, None)
+        stored = self.user.apply(obj, field_manager=USER).object
+        if obj.get("status") and "status" in self.user.resource(obj.kind).subresources:
+            stored = self.user.apply(obj, subresource="status", field_manager=USER).object
+        return stored
+
+
+def require_equal(expected: Any, found: Any, title: str) -> None:
+    __tracebackhide__ = True
+    if changes := difference(expected, found, "expected", "found"):
+        raise AssertionError(f"{title}\n{changes}")
+
+
+def _as_far_as(wanted: Any, found: Any) -> Any:
+    """`found`, without the keys that `wanted` does not ask about. A missing key is `None`."""
+    if isinstance(wanted, dict) and isinstance(found, dict) and wanted:
+        return {name: _as_far_as(inner, found.get(name)) for name, inner in wanted.items()}
+    if isinstance(wanted, list) and isinstance(found, list):
+        return [*map(_as_far_as, wanted, found), *found[len(wanted) :]]
+    return found
+
+
+def objects_in(source: Source) -> Iterator[Object]:
+    """A string is YAML if it has a line break or starts with a brace, and otherwise a path."""
+    if isinstance(source, Mapping):
+        yield from _objects(deep_copy(dict(source)), "the object")
+    elif isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
+        for number, document in enumerate(yaml_documents(source, "the text"), 1):
+            yield from _objects(document, f"the text, document {number}")
+    elif (path := Path(source)).is_dir():
+        for file in sorted(path.iterdir()):
+            if file.suffix in (".yaml", ".yml", ".json") and file.stem != "kustomization":
+                yield from objects_in(file)
+    else:
+        for number, document in enumerate(yaml_documents(path.read_bytes(), str(path)), 1):
+            yield from _objects(document, f"{path}, document {number}")
+
+
+def _objects(document: Json | None, where: str) -> Iterator[Object]:
+    match document:
+        case None:
+            pass
+        case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
+            for index, item in enumerate(items):
+                yield from _objects(item, f"{where}, items[{index}]")
+        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}}:
+            yield as_object(document)
+        case _:
+            raise ValueError(f"{where}: an object needs apiVersion, kind and metadata.name, each as text")

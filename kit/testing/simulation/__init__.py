@@ -1,0 +1,1 @@
+"""Runs a controller under a seeded scheduler with faults."""

@@ -1,0 +1,117 @@
+"""Where a run departs from the fault-free one.
+
+A run is a fixed schedule and a few deviations from it. Each is tied to a named point, such as "the second time that
+this write is about to be sent", so a plan still means much the same when some are left out. That is what shrinks it.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from random import Random
+from typing import NamedTuple, Protocol
+
+FAULTS = ("crash", "lost reply", "refusal", "conflict", "lag", "relist", "recreate", "race")
+# Nothing else can follow these at the same point.
+FINAL = ("crash", "lost reply", "refusal")
+COLLECTOR = "the garbage collector"
+STEP = "step "  # and its number: the label of the point after a step of the user
+
+
+class Point(NamedTuple):
+    """`phase` is `before` or `after` a write, before a `read`, `between` steps, or while a process is `down`."""
+
+    phase: str
+    label: str
+    occurrence: int
+
+
+class Action(NamedTuple):
+    """`what` is a kind or an object; with none, it is the kind being written, or else all kinds, or the first object.
+
+    `number` is a status, a process, or for how many of the user's steps a lag lasts.
+    """
+
+    fault: str
+    what: str = ""
+    number: int = 0
+
+
+class Deviation(NamedTuple):
+    point: Point
+    action: Action
+
+
+class Chooser(Protocol):
+    def at(self, point: Point, options: Callable[[], list[Action]]) -> Sequence[Action]: ...
+
+
+class Planned:
+    def __init__(self, plan: Sequence[Deviation] = ()) -> None:
+        self._actions: dict[Point, list[Action]] = {}
+        for point, action in plan:
+            self._actions.setdefault(point, []).append(action)
+
+    def at(self, point: Point, options: Callable[[], list[Action]]) -> Sequence[Action]:
+        return self._actions.get(point, ())
+
+
+class ByChance:
+    """Each seed has its own few kinds of fault and its own number of them, since a bug needs just the right few."""
+
+    def __init__(self, seed: int, points: int, allowed: Collection[str]) -> None:
+        self._random = chance = Random(seed)
+        self._faults = [
+            each for each in FAULTS if chance.random() < (0.8 if each == "race" else 0.4) and each in allowed
+        ]
+        self._faults = self._faults or [each for each in FAULTS if each in allowed]
+        self._left = chance.randint(2, 12)
+        self._rate = self._left / max(points, 1)
+
+    def at(self, point: Point, options: Callable[[], list[Action]]) -> Sequence[Action]:
+        chance = self._random
+        chosen: list[Action] = []
+        rate = 0.5 if point.phase == "down" else self._rate
+        while self._left and chance.random() < rate:
+            possible = options()
+            if not (faults := [each for each in self._faults if any(action.fault == each for action in possible)]):
+                break
+            fault = chance.choice(faults)
+            chosen.append(chance.choice([action for action in possible if action.fault == fault]))
+            self._left, rate = self._left - 1, 0 if fault in FINAL else 0.4
+        return chosen
+
+
+def systematic(points: Sequence[Point], allowed: Collection[str]) -> list[list[Deviation]]:
+    """For each side of each write: a crash, a crash while the user goes on, and the call's failure.
+
+    For each step of the user: a relist that skips it, and the object made again before its dependents are collected.
+    """
+    plans = []
+    for point in points:
+        if point.phase in ("before", "after"):
+            crash = Deviation(point, Action("crash"))
+            user_goes_on = Deviation(Point("down", "", 0), Action("race", "user"))
+            failure = Action("refusal", number=500) if point.phase == "before" else Action("lost reply")
+            plans += [[crash], [crash, user_goes_on], [Deviation(point, failure)]]
+            if point.phase == "after":
+                plans.append([Deviation(point, Action("lag")), Deviation(point, failure)])
+        elif point.label.startswith(STEP):
+            plans.append([Deviation(point, Action("relist", number=1))])
+            plans.append([Deviation(point, Action("lag", COLLECTOR)), Deviation(point, Action("recreate"))])
+    return [plan for plan in plans if all(each.action.fault in allowed for each in plan)]
+
+
+def simpler(plan: list[Deviation]) -> Iterator[list[Deviation]]:
+    """Plans with fewer deviations, or earlier ones. Leaving one out often brings those after it forward."""
+    for size in (3, 2, 1):
+        for start in range(len(plan) - size + 1):
+            before, after = plan[:start], plan[start + size :]
+            yield before + after
+            for steps in (1, 2, 3) if any(each.point.occurrence for each in after) else ():
+                yield before + [_earlier(each, steps) for each in after]
+    for index, each in enumerate(plan):
+        if each.point.occurrence:
+            yield [*plan[:index], _earlier(each, 1), *plan[index + 1 :]]
+
+
+def _earlier(deviation: Deviation, steps: int) -> Deviation:
+    point = deviation.point
+    return deviation._replace(point=point._replace(occurrence=max(point.occurrence - steps, 0)))

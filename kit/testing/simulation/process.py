@@ -1,0 +1,78 @@
+"""One life of a controller, from its start to its crash."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from kit.client import Client, Request, Response, Transport
+from kit.controller import ControllerKit
+from kit.testing.calls import Call
+from kit.testing.clock import FakeClock
+from kit.testing.informers import FakeInformers
+from kit.testing.tap import Send, Tap
+from kit.testing.world import Built, kits_of
+
+
+class Crash(BaseException):
+    """Not an `Exception`, so that a handler's own error handling does not see it."""
+
+
+Around = Callable[["Process", Call, Request, Send], Response]
+AroundOutside = Callable[["Process", str, Callable[[], Any]], Any]
+
+
+class Process:
+    """Once it is `dead`, each call to the cluster or the outside raises `Crash`: no clean-up gets a write in."""
+
+    def __init__(self, build: Callable[..., Built], transport: Transport, clock: FakeClock, around: Around) -> None:
+        self.build = build
+        self.dead = False
+        self.kits: list[ControllerKit] = []
+        self.syncing = 0
+        self.errors: dict[str, Exception] = {}  # by key, if its last sync failed
+        self.polled_at: object = None  # the state of the world in which its informers last had nothing to do
+        self._around = around
+        self.informers = FakeInformers(Client(Tap(transport, self._call), clock=clock))
+
+    @property
+    def name(self) -> str:
+        return self.kits[0].handler.agent_name if self.kits else "the controller"
+
+    def start(self, outside: object, around_outside: AroundOutside) -> None:
+        given = () if outside is None else (_Outside(outside, functools.partial(self._call_outside, around_outside)),)
+        self.kits = kits_of(self.build(self.informers, *given))
+
+    def require_alive(self) -> None:
+        if self.dead:
+            raise Crash
+
+    def _call(self, call: Call, request: Request, send: Send) -> Response:
+        self.require_alive()
+        return self._around(self, call, request, send) if call.resource and call.verb != "watch" else send(request)
+
+    def _call_outside(self, around: AroundOutside, label: str, send: Callable[[], Any]) -> Any:
+        self.require_alive()
+        return around(self, label, send)
+
+
+class _Outside:
+    """The user's fake, as the controller sees it: each call of a method goes through `around`."""
+
+    def __init__(self, fake: object, around: Callable[[str, Callable[[], Any]], Any]) -> None:
+        self._fake = fake
+        self._around = around
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._fake, name)
+        if not callable(member):
+            return member
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            # Only plain values are shown, since the label must be the same in every process.
+            shown = [
+                repr(each)[:40] if isinstance(each, str | int | float | None) else "…"
+                for each in (*arguments, *options.values())
+            ]
+            return self._around(f"{name}({', '.join(shown)})", lambda: member(*arguments, **options))
+
+        return call

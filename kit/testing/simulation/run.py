@@ -1,0 +1,159 @@
+"""One run: the schedule, with the faults that a chooser asks for at its points."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from kit.client import Request, Response
+from kit.objects.object import join_key
+from kit.runtime import current_sync
+from kit.testing.calls import Call, parse_call
+from kit.testing.fake.kinds import Served
+from kit.testing.fake.storage import Stored
+from kit.testing.simulation.plans import COLLECTOR, Action, Chooser, Deviation, Point
+from kit.testing.simulation.process import Process
+from kit.testing.simulation.scheduler import Scheduler
+from kit.testing.simulation.setup import Setup
+from kit.testing.tap import Send, lost_reply, refusal
+
+_FINAL = {
+    "before": [Action("crash"), Action("refusal", number=500), Action("refusal", number=429)],
+    "read": [Action("refusal", number=500), Action("refusal", number=429)],
+    "after": [Action("crash"), Action("lost reply")],
+}
+
+
+class Run(Scheduler):
+    def __init__(self, setup: Setup, chooser: Chooser, most_steps: float = math.inf) -> None:
+        super().__init__(setup, most_steps)
+        self.chooser: Chooser | None = chooser  # none once the faults are over
+        self.points: list[Point] = []
+        self.plan: list[Deviation] = []  # those that had an effect
+        self._occurrences: Counter[tuple[str, str]] = Counter()
+        self._managers: set[str] = set()  # the controllers' field managers
+
+    def _between(self, label: str, phase: str = "between") -> None:
+        self._visit(phase, label, None, None)
+
+    def _around(self, process: Process, call: Call, request: Request, send: Send) -> Response:
+        sync, label = current_sync(), str(call)
+        who = sync.controller if sync else process.name
+        if failure := self._visit("before" if call.is_write else "read", label, process, request):
+            self.stage.story.append(f"{who}: {label} is refused with {failure.number}")
+            return refusal(failure.number)
+        if not call.is_write:
+            return send(request)
+        self._managers.add(request.query.get("fieldManager", ""))
+        kinds = (kit.handler.kind for kit in process.kits if sync and kit.handler.agent_name == sync.controller)
+        subject = next(((kind, sync.key) for kind in kinds if sync), None)
+        response = self.stage.write(who, call, request, send, subject)
+        if self._visit("after", label, process, request):
+            self.stage.story.append(f"the reply to {label} is lost")
+            raise lost_reply()
+        return response
+
+    def _around_outside(self, process: Process, label: str, send: Callable[[], Any]) -> Any:
+        # Its arguments may differ from run to run, and a point's name should not.
+        method = label.partition("(")[0] + "()"
+        if self._visit("before", method, process, None):
+            self.stage.story.append(f"{process.name}: {label} fails")
+            raise self._setup.outside_error("the simulation made this call fail")
+        result = self.stage.call_outside(process.name, label, send)
+        if self._visit("after", method, process, None):
+            self.stage.story.append(f"the reply to {method} is lost")
+            raise self._setup.outside_error("the simulation lost this call's reply")
+        return result
+
+    def _visit(self, phase: str, label: str, process: Process | None, request: Request | None) -> Action | None:
+        """Let things happen at this point. Returns the action that fails the call, if one does."""
+        if self.chooser is None or (process is not None and not process.kits):  # or it is being built
+            return None
+        point = Point(phase, label, self._occurrences[phase, label])
+        self._occurrences[phase, label] += 1
+        self.points.append(point)
+        for action in self.chooser.at(point, lambda: self._options(phase, request)):
+            told = len(self.stage.story)
+            self.plan.append(deviation := Deviation(point, action))
+            if action.fault in ("refusal", "lost reply"):
+                self.disturbances += 1
+                return action
+            if self._do(action, point, process, request):
+                self.disturbances += 1
+                if action.fault == "race" and phase in _FINAL and len(self.stage.story) > told:
+                    self.stage.story.insert(told, f"just {'after' if phase == 'after' else 'before'} {label}:")
+            else:
+                self.plan.remove(deviation)
+            if process is not None:
+                process.require_alive()
+        return None
+
+    def _options(self, phase: str, request: Request | None) -> list[Action]:
+        options = list(_FINAL.get(phase, ()))
+        if phase == "between":
+            options += [Action("crash", number=number) for number in range(len(self.processes))]
+        if phase == "before" and request and self._target(request):
+            options.append(Action("conflict"))
+        kinds = list(dict.fromkeys(each.kind.name for each in self._informers()))
+        for steps in (0, 1, 2):
+            options += [Action("lag", name, steps) for name in (*kinds, COLLECTOR)]
+            options += [Action("relist", name, steps) for name in kinds]
+        options += [Action("race", name) for name in (*kinds, COLLECTOR, "sync")]
+        if self.user.is_ready:
+            options += [Action("race", "user")] * (len(kinds) + 2)
+        return options + [Action("recreate", name) for name in self._recreatable()]
+
+    def _do(self, action: Action, point: Point, process: Process | None, request: Request | None) -> bool:
+        """Whether it had an effect."""
+        fault, what, number = action
+        story = self.stage.story
+        if fault == "crash":
+            victim = process or self.processes[number]
+            story += [] if victim.dead else [f"{victim.name} crashes" + f" {point.phase} {point.label}" * bool(process)]
+            was_dead, victim.dead = victim.dead, True
+            return not was_dead
+        if fault == "conflict" and request and (stored := self._target(request)):
+            self.stage.storage.put(stored)
+            story.append(f"somebody else writes {stored.obj['kind']} {stored.obj.name} first, leaving it as it was")
+            return True
+        if fault in ("lag", "relist"):
+            name = what or (written.kind.name if request and (written := self._served(request)) else None)
+            names = [COLLECTOR] if name == COLLECTOR else [each.kind.name for each in self._informers(name)]
+            begun = [self._begin_lag(each, number, relists=fault == "relist") for each in names]
+            return any(begun)
+        if fault == "recreate" and (stored := self._recreatable().get(what or next(iter(self._recreatable()), ""))):
+            story.append(f"the user is going to delete {stored.obj} and make it again")
+            self._by_user(lambda: self.user.delete_to_recreate(stored, self._managers))
+            self._by_user(self.user.recreate_if_gone)
+            return True
+        return fault == "race" and self._race(what)
+
+    def _race(self, who: str) -> bool:
+        if who == "user":
+            if ready := self.user.is_ready:
+                self._user_step()
+            return ready
+        if who == COLLECTOR:
+            return self.stage.collect_garbage()
+        if who == "sync":
+            alive = [each for each in self.processes if not each.dead]
+            return any(self._sync(process, kit) for process in alive for kit in process.kits)
+        if taken := [each for each in self._informers(who) if self._take_in(each)]:
+            self.stage.story.append(f"the cache of {who} takes one step")
+        return bool(taken)
+
+    def _served(self, request: Request) -> Served | None:
+        api_version, call = parse_call(request)
+        return self.stage.cluster._catalogue.find(api_version, call.resource.partition("/")[0])
+
+    def _target(self, request: Request) -> Stored | None:
+        served, (_, call) = self._served(request), parse_call(request)
+        return self.stage.storage.get(served, join_key(call.namespace, call.name)) if served else None
+
+    def _recreatable(self) -> dict[str, Stored]:
+        """The primary objects that the user has made."""
+        if not self.user.can_recreate:
+            return {}
+        primary = [kit.handler.kind for process in self.processes for kit in process.kits]
+        live = filter(None, map(self.stage.storage.by_uid.get, self.stage.users_own))
+        return {str(each.obj): each for each in live if each.served.kind in primary and not each.obj.deleting}

@@ -1,0 +1,223 @@
+"""The fault-free schedule: whose turn it is, and when everything is at rest.
+
+Work that is ready comes first, then timers that are nearly due, and the user last. There are no threads: to act in the
+middle of a sync, another party's step is run inside one of its calls.
+"""
+
+import contextvars
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kit.client import Request, Response
+from kit.controller import ControllerKit
+from kit.informers import Informer
+from kit.testing.calls import Call
+from kit.testing.scene import USER
+from kit.testing.simulation.plans import COLLECTOR, STEP
+from kit.testing.simulation.process import Crash, Process
+from kit.testing.simulation.setup import Failure, Setup
+from kit.testing.simulation.stage import TICK, Stage
+from kit.testing.simulation.user import User
+from kit.testing.tap import Send
+
+# The user's next step waits for timers that are due this soon after the last.
+PATIENCE = 5.0
+# Rest is at least this long, if there are timers. Beyond so many of them, the clock jumps over the others.
+QUIET = 60.0
+MOST_TIMERS = 20
+# A stale cache can keep a correct controller busy, so no lag outlasts this many syncs.
+LONGEST_LAG = 10
+
+
+class Lag(NamedTuple):
+    """It ends when all else is idle after that step of the user, and at the latest at that sync."""
+
+    until_step: int
+    until_sync: int
+    relists: bool
+
+
+class Scheduler(ABC):
+    def __init__(self, setup: Setup, most_steps: float) -> None:
+        self.stage = stage = Stage(setup)
+        self.user = User(stage.cluster, setup.scenario, lambda *write: stage.write(USER, *write), most_steps)
+        self.user.outside = stage.outside
+        self.processes: list[Process] = []
+        self.disturbances = 0
+        self._lags: dict[str, Lag] = {}  # by the name of a kind, or of the collector
+        self._all_syncs = 0
+        self._setup = setup
+        self._clock = stage.clock
+        self._stepping: list[Informer] = []
+        self._syncs = 0
+        self._patient_until = 0.0
+
+    @abstractmethod
+    def _between(self, label: str, phase: str = "between") -> None: ...
+
+    @abstractmethod
+    def _around(self, process: Process, call: Call, request: Request, send: Send) -> Response: ...
+
+    @abstractmethod
+    def _around_outside(self, process: Process, label: str, send: Callable[[], Any]) -> Any: ...
+
+    def play(self) -> None:
+        """The whole scenario, and then until it is at rest."""
+        self.processes = [self._started(build) for build in self._setup.builders]
+        while True:
+            self._work()
+            if self._wait_for_timer(self._patient_until) or self._end_lag(self._is_over):
+                continue
+            if self.user.is_ready:
+                self._user_step()
+                self._between(f"{STEP}{self.user.steps}")
+                continue
+            self.rest(self.user.waits_for or 0)
+            if self.user.waits_for is not None and not self.user.finished:
+                self.user.waits_for = None
+            elif not self.user.is_ready:
+                return
+
+    def rest(self, at_least: float = 0) -> None:
+        """Until nothing has changed, and no fault has struck, for as long as the longest timer."""
+        least, seen, quiet_until, timers = self._clock.monotonic() + at_least, None, 0.0, 0
+        while True:
+            self._work()
+            if self._end_lag(lambda lag: True):
+                continue
+            now, due = self._clock.monotonic(), self._due_times()
+            if seen != (seen := (self.stage.changes, self.disturbances)):
+                quiet_until, timers = max(least, *due, now + QUIET * bool(due)), 0
+            if now >= quiet_until:
+                return
+            timers += 1
+            self._clock._advance_to(min([quiet_until, *due]) if timers < MOST_TIMERS else quiet_until)
+
+    def _work(self) -> None:
+        while self._step():
+            pass
+
+    def _step(self) -> bool:
+        if self._lags and self._end_lag(lambda lag: self._all_syncs >= lag.until_sync):
+            return True
+        if not self.user.can_recreate and self._by_user(self.user.recreate_if_gone):
+            return True
+        if COLLECTOR not in self._lags and self.stage.collect_garbage():
+            return True
+        for number, process in enumerate(self.processes):
+            if process.dead:
+                self._between("", "down")
+                self._clock.advance(TICK)
+                self.processes[number] = self._started(process.build)
+                self.stage.story.append(f"{process.name} starts again")
+                return True
+            self._deliver(process)
+            for kit in process.kits:
+                if process.dead or self._sync(process, kit) or self._act(kit.event_recorder.step):
+                    return True
+        return any(process.polled_at != self._moment() for process in self.processes)
+
+    def _started(self, build: Callable[..., Any]) -> Process:
+        process = Process(build, self.stage.cluster.client("controller").transport, self._clock, self._around)
+        process.start(self.stage.outside, self._around_outside)
+        return process
+
+    def _moment(self) -> object:
+        return self.stage.storage.version, self._clock.monotonic(), len(self._lags), self.disturbances
+
+    def _deliver(self, process: Process) -> None:
+        if process.polled_at != (moment := self._moment()):
+            process.polled_at = moment
+            for informer in process.informers._all():
+                while (informer.kind.name not in self._lags or not informer.has_synced) and self._take_in(informer):
+                    pass
+
+    def _take_in(self, informer: Informer) -> bool:
+        if informer in self._stepping:
+            return False
+        self._stepping.append(informer)
+        try:
+            return bool(self._act(informer.step))
+        finally:
+            self._stepping.pop()
+
+    def _sync(self, process: Process, kit: ControllerKit) -> bool:
+        if process.syncing >= self._setup.workers or (key := kit._next_key()) is None:
+            return False
+        name, self._syncs, self._all_syncs = kit.handler.agent_name, self._syncs + 1, self._all_syncs + 1
+        if self._syncs > self._setup.most_syncs:
+            raise Failure(
+                "rest", f"It does not come to rest: {name} is still syncing {key} after {self._syncs - 1} syncs."
+            )
+        process.syncing += 1
+        self._between(f"{name} syncs {key}")
+        error = None if process.dead else self._act(lambda: kit._worker.process(key))
+        process.syncing -= 1
+        process.errors.pop(f"{name} on {key}", None)
+        if isinstance(error, AssertionError):
+            raise Failure("assertion", f"{name} raises {error!r}") from error
+        if error:
+            process.errors[f"{name} on {key}"] = error
+            self.stage.story.append(f"{name}: the sync of {key} fails with {type(error).__name__}")
+        return True
+
+    def _act(self, step: Callable[[], Any]) -> Any:
+        """Outside any sync that it interrupts."""
+        try:
+            return contextvars.Context().run(step)
+        except Crash:
+            return None
+
+    def _user_step(self) -> None:
+        self._by_user(self.user.step)
+        self.stage.notice_outside(f"{USER}: changes the outside system")
+        self._syncs, self._patient_until = 0, self._clock.monotonic() + PATIENCE
+
+    def _by_user(self, step: Callable[[], Any]) -> Any:
+        try:
+            return self._act(step)
+        except Exception as error:
+            advice = "If it needs the controller to have finished, yield SETTLE before it."
+            raise Failure("step", f"Step {self.user.steps} of the scenario raises {error!r}. {advice}") from error
+
+    def _due_times(self) -> list[float]:
+        return [at for process in self.processes for at in process.informers._due_times(process.kits)]
+
+    def _wait_for_timer(self, until: float) -> bool:
+        soonest = min(self._due_times(), default=until + 1)
+        if soonest <= until:
+            self._clock._advance_to(soonest)
+        return soonest <= until
+
+    def _begin_lag(self, name: str, steps: int, *, relists: bool) -> bool:
+        if name in self._lags:
+            return False
+        self._lags[name] = Lag(self.user.steps + steps, self._all_syncs + LONGEST_LAG, relists)
+        self.stage.story.append(f"{_title(name)} falls behind")
+        return True
+
+    def _is_over(self, lag: Lag) -> bool:
+        return self.user.steps >= lag.until_step or not self.user.is_ready
+
+    def _end_lag(self, is_over: Callable[[Lag], bool]) -> bool:
+        name = next((name for name, lag in self._lags.items() if is_over(lag)), None)
+        if name is None:
+            return False
+        relists = self._lags.pop(name).relists
+        self.disturbances += 1
+        for informer in self._informers(name) if relists else ():
+            for reflector in informer._reflectors:
+                informer._replace(reflector)
+        self.stage.story.append(
+            f"{_title(name)} catches up{' by a new list, skipping what happened meanwhile' * relists}"
+        )
+        return True
+
+    def _informers(self, kind: str | None = None) -> list[Informer]:
+        everything = (each for process in self.processes if not process.dead for each in process.informers._all())
+        return [each for each in everything if kind in (None, each.kind.name)]
+
+
+def _title(lagging: str) -> str:
+    return lagging if lagging == COLLECTOR else f"the cache of {lagging}"

@@ -1,0 +1,57 @@
+"""What must be true at the end of a run."""
+
+from kit.objects.codec import Json
+from kit.runtime.errors import is_expected
+from kit.testing.diffs import difference
+from kit.testing.simulation.end_state import end_state
+from kit.testing.simulation.run import Run
+from kit.testing.simulation.setup import Failure, Setup
+
+
+def judge(run: Run, setup: Setup, expected: Json | None) -> Json:
+    """Plays the run, and returns its end state or raises `Failure`. `expected` is the fault-free run's, if known."""
+    run.play()
+    stage = run.stage
+    _require_health(run)
+    _require_no_remains(run, setup)
+    state = end_state(stage.storage, stage.outside_state, setup.masks)
+    if setup.end_check is not None:
+        stage.check(setup.end_check, "end check")
+    elif expected is not None and state != expected:
+        titles = [title for title in expected | state if expected.get(title) != state.get(title)]
+        before, after = ({title: each[title] for title in titles if title in each} for each in (expected, state))
+        changes = difference(before, after, "without faults", "here")
+        raise Failure("end state", f"It ends in another state than it does without faults:\n{changes}")
+
+    run.chooser, changes_before, told = None, stage.changes, len(stage.story)
+    for process in run.processes:
+        process.dead = True
+    run.rest()
+    if stage.changes != changes_before:
+        stage.story.insert(told, "all is at rest, and the controller is stopped")
+        raise Failure("restart", "A restart writes, though nothing has changed.")
+    del stage.story[told:]
+    return state
+
+
+def _require_health(run: Run) -> None:
+    for process in run.processes:
+        try:
+            process.informers._require_filled()
+        except AssertionError as error:
+            raise Failure("caches", f"{process.name} cannot fill its caches: {error}") from None
+        for what, cause in process.errors.items():
+            if not is_expected(cause):
+                raise Failure("bug", f"The sync of {what} keeps raising {cause!r}") from cause
+
+
+def _require_no_remains(run: Run, setup: Setup) -> None:
+    everything = list(run.stage.storage.by_uid.values())
+    present = {(each.served.kind, each.key) for each in everything}
+    for stored in everything:
+        obj, subject = stored.obj, run.stage.made_for.get(stored.obj.uid)
+        if obj.deleting and (finalizers := obj.metadata.get("finalizers")):
+            raise Failure("finalizer", f"{obj} is stuck on {', '.join(finalizers)}.")
+        if subject and subject not in present and not obj.owner_references and obj.kind not in setup.may_outlive:
+            cause = f"it was made for {subject[0].name} {subject[1]}, which is gone, and it has no owner"
+            raise Failure("orphan", f"{obj} is orphaned: {cause}. If that is meant, list its kind in may_outlive.")

@@ -1,0 +1,152 @@
+"""A cluster and a controller, both in the test's own thread."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from kit.client import Client, Request, Response, Transport
+from kit.controller import ControllerKit
+from kit.objects import Kind
+from kit.testing.calls import Call
+from kit.testing.clock import FakeClock
+from kit.testing.fake.cluster import FakeCluster
+from kit.testing.informers import FakeInformers
+from kit.testing.scene import USER, Scene, require_equal
+from kit.testing.tap import Send, Tap, lost_reply, refusal
+
+Built = ControllerKit | Iterable[ControllerKit]
+
+
+def kits_of(built: Built) -> list[ControllerKit]:
+    found = list(built) if isinstance(built, Iterable) else [built]
+    if not all(isinstance(each, ControllerKit) for each in found):
+        raise TypeError(f"the function must return a ControllerKit or several, not {built!r}")
+    return found
+
+
+@dataclass
+class _Failure:
+    words: list[str]
+    how: int | Literal["lost reply"]
+    times: int
+    used: bool = False
+
+
+class World(Scene):
+    """`client` and `informers` are the controller's, and nothing runs until it is told to.
+
+    As a context manager, it ends by checking that each failure which was asked for has happened.
+    """
+
+    def __init__(self, user: Client, namespace: str, clock: FakeClock, transport: Transport) -> None:
+        super().__init__(user, namespace)
+        self.clock = clock
+        self._transport = Tap(transport, self._around)
+        self._builders: list[Callable[[FakeInformers], Built]] = []
+        self._failures: list[_Failure] = []
+        self._calls: list[Call] = []
+        self._asserted = 0
+        self.restart()
+
+    def add(self, build: Callable[[FakeInformers], Built]) -> None:
+        """Add the kit, or kits, that `build` makes from the informers."""
+        self._builders.append(build)
+        self.kits += kits_of(build(self.informers))
+
+    def restart(self) -> None:
+        """As after a crash: a new client, new informers and new kits."""
+        self.client = Client(self._transport, clock=self.clock, namespace=self.namespace)
+        self.informers = FakeInformers(self.client, namespace=self._watched_namespace)
+        self.kits = [kit for build in self._builders for kit in kits_of(build(self.informers))]
+
+    def settle(self) -> None:
+        """Until nothing is left to do without moving the clock. See `FakeInformers.settle`."""
+        __tracebackhide__ = True
+        self.informers.settle(*self.kits)
+
+    def sync(self, kind: Kind, name: str) -> None:
+        """Bring the caches up to date, sync this one object, and raise whatever that raises."""
+        self.informers.deliver()
+        self.informers._require_filled()
+        kits = [kit for kit in self.kits if kit.handler.kind == kind]
+        if not kits:
+            raise ValueError(f"no kit that was added syncs {kind}")
+        for kit in kits:
+            error = kit._worker.process(self.new(kind, name).key)
+            while kit.event_recorder.step():
+                pass
+            if error is not None:
+                raise error
+
+    def advance(self, seconds: float) -> None:
+        """Move the clock, and settle at each timer on the way."""
+        __tracebackhide__ = True
+        end = self.clock.monotonic() + seconds
+        self.settle()
+        while self.clock.monotonic() < end:
+            self.clock._advance_to(min([end, *self.informers._due_times(self.kits)]))
+            self.settle()
+
+    def hold(self, kind: Kind) -> None:
+        """Keep this kind's watch events from the controller, until `release` or a restart."""
+        self.informers.hold(kind)
+
+    def release(self, kind: Kind) -> None:
+        self.informers.release(kind)
+
+    def fail(self, call: str, how: int | Literal["lost reply"] = 500, *, times: int = 1) -> None:
+        """Fail the controller's next calls that begin so: `"patch"`, `"patch configmaps"` or `"patch configmaps a"`.
+
+        With a status, the call is refused. With `"lost reply"`, it takes effect and no answer comes.
+        """
+        if how != "lost reply" and not (isinstance(how, int) and 400 <= how < 600):
+            raise ValueError(f"a call fails with a status from 400 to 599 or with 'lost reply', not {how!r}")
+        self._failures.append(_Failure(call.split(), how, times))
+
+    def calls(self) -> list[Call]:
+        """Each request of the controller, failed ones too."""
+        return list(self._calls)
+
+    def assert_writes(self, *expected: str) -> None:
+        """Just these, apart from Events, since the last such assertion. Each reads as `"patch configmaps a"`."""
+        __tracebackhide__ = True
+        calls, self._asserted = self._calls[self._asserted :], len(self._calls)
+        found = [str(call) for call in calls if call.is_write and call.resource != "events"]
+        require_equal(list(expected), found, "the controller's writes are not as expected")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if error_type is None and (unused := [" ".join(each.words) for each in self._failures if not each.used]):
+            made = ", ".join(dict.fromkeys(str(call) for call in self._calls if call.resource))
+            raise AssertionError(f"the controller never made the call {unused[0]!r} that was to fail; it made: {made}")
+
+    @property
+    def _watched_namespace(self) -> str | None:
+        return None
+
+    def _around(self, call: Call, request: Request, send: Send) -> Response:
+        self._calls.append(call)
+        for failure in self._failures if call.resource else ():
+            if failure.times > 0 and str(call).split()[: len(failure.words)] == failure.words:
+                failure.times, failure.used = failure.times - 1, True
+                if failure.how != "lost reply":
+                    return refusal(failure.how)
+                if stream := send(request).stream:
+                    stream.close()
+                raise lost_reply()
+        return send(request)
+
+
+class FakeWorld(World):
+    """On a new `FakeCluster`, or on the one given."""
+
+    def __init__(self, cluster: FakeCluster | None = None) -> None:
+        self.cluster = cluster or FakeCluster()
+        super().__init__(
+            self.cluster.client(USER), "default", self.cluster.clock, self.cluster.client("controller").transport
+        )
+
+    def install(self, *crds: Mapping[str, Any]) -> None:
+        self.cluster.install(*crds)
