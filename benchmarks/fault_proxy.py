@@ -88,10 +88,12 @@ class FaultProxy(socketserver.ThreadingTCPServer):
         for exchange in self._connections(matches):
             exchange.hang_up()
 
-    def silence(self, matches: Callable[[Seen], bool] = lambda seen: True) -> None:
-        """Those connections stay open, and carry nothing more in either direction."""
-        for exchange in self._connections(matches):
+    def silence(self, matches: Callable[[Seen], bool] = lambda seen: True) -> list[Seen]:
+        """Those connections stay open, and carry nothing more in either direction. Returns their last requests."""
+        found = self._connections(matches)
+        for exchange in found:
             exchange.silent = True
+        return [exchange.seen for exchange in found if exchange.seen]
 
     def fault_for(self, seen: Seen) -> Fault:
         with self._lock:

@@ -93,7 +93,7 @@ def a_rollout_is_held_back(world: Scene) -> Steps:
     world.patch(ENV, "e", spec=env(member("m", 4)))
     yield
     world.create(SECRET, "ips-e")
-    yield
+    yield SETTLE  # without its template, a pool stays as it is, pull Secret and all
     world.delete(TEMPLATE, "t")
 
 

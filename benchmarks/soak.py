@@ -1,6 +1,7 @@
 """Two replicas under constant change and a cycle of faults: do memory, threads and sockets stay flat?"""
 
 import itertools
+import math
 import random
 import statistics
 import time
@@ -79,10 +80,10 @@ def faults(proxy: FaultProxy, noticed: list[float]) -> Iterator[float]:
             yield FAULT_PERIOD
         yield 15  # until the informers' backoff has passed
         began, earlier = time.monotonic(), len(proxy.seen)
-        proxy.silence()
+        silenced = {seen.path.partition("?")[0] for seen in proxy.silence() if watch(seen)}
         yield SILENCE
         again = {seen.path.partition("?")[0]: seen.at for seen in reversed(proxy.seen[earlier:]) if watch(seen)}
-        noticed.append(max(again.values()) - began if len(again) == 4 else float("inf"))
+        noticed.append(max((again.get(path, math.inf) for path in silenced), default=began) - began)
 
 
 def has_converged(client: Client, replicas: list[Replica]) -> bool:

@@ -1,5 +1,6 @@
 """From a kind to its URL. Asks about one group version at a time, so that a dead aggregated API harms no other."""
 
+import functools
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -73,15 +74,21 @@ class Discovery:
 
     def _ask(self, kind: Kind) -> dict[Kind, ApiResource]:
         try:
-            listed = parse_reply(self._sender.send(Request("GET", _root(kind))).body).get("resources") or ()
+            found = _resources(kind.api_version, self._sender.send(Request("GET", _root(kind))).body)
         except NotFoundError:
             return {}
-        names = [entry["name"].partition("/") for entry in listed]
-        found = {}
-        for entry in listed:
-            if "/" not in entry["name"]:
-                served = Kind(kind.api_version, entry["kind"])
-                subresources = frozenset(sub for plural, _, sub in names if sub and plural == entry["name"])
-                found[served] = ApiResource(served, entry["name"], entry["namespaced"], subresources)
         self._known.update(found)
         return found
+
+
+@functools.lru_cache(64)  # a simulation starts thousands of clients
+def _resources(api_version: str, body: bytes) -> dict[Kind, ApiResource]:
+    listed = parse_reply(body).get("resources") or ()
+    names = [entry["name"].partition("/") for entry in listed]
+    found = {}
+    for entry in listed:
+        if "/" not in entry["name"]:
+            served = Kind(api_version, entry["kind"])
+            subresources = frozenset(sub for plural, _, sub in names if sub and plural == entry["name"])
+            found[served] = ApiResource(served, entry["name"], entry["namespaced"], subresources)
+    return found

@@ -130,10 +130,10 @@ class Reflector:
         self._close()
         if not (isinstance(error, TransportError) or (isinstance(error, ApiError) and error.status == 429)):
             self._version = None
-        was_cut = was_open and isinstance(error, TransportError) and error.dropped
-        if was_cut and self._clock.monotonic() - self._opened_at >= TOO_SHORT:
+        if was_open and isinstance(error, TransportError) and self._clock.monotonic() - self._opened_at >= TOO_SHORT:
             # Proxies cut idle streams all the time. If the server is down, opening the next one will say so.
-            log.debug("the watch of %s broke: %s", self._selection.kind, error)
+            level = logging.DEBUG if error.dropped else logging.WARNING
+            log.log(level, "the watch of %s broke: %s", self._selection.kind, error)
             return
         wait = self._back_off()
         if isinstance(error, GoneError):

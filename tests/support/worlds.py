@@ -4,7 +4,7 @@ import threading
 from contextlib import ExitStack
 
 from kit import Client, InformerFactory, Kind
-from kit.testing import FakeWorld, Scene, wait_for
+from kit.testing import FakeInformers, FakeWorld, Scene, wait_for
 
 EVERYTHING = Kind("rbac.authorization.k8s.io/v1", "ClusterRole").new(
     "everything", rules=[{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
@@ -20,6 +20,13 @@ class Requests:
 
 
 class SteppedWorld(Requests, FakeWorld):
+    def calls(self):
+        return self.cluster.calls("controller")
+
+    def restart(self, **options):
+        super().restart()
+        self.informers = FakeInformers(self.client, **options)
+
     def start(self, *kits):
         self.kits += kits
         self.settle()

@@ -1,7 +1,7 @@
 """What a simulation is given, and how a run fails."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from kit.objects import Kind
@@ -27,6 +27,7 @@ class Setup:
     may_outlive: Collection[Kind]
     workers: int
     most_syncs: int
+    quiet_endings: set[Hashable] = field(default_factory=set)  # those in which a restart was seen to write nothing
 
 
 class Failure(BaseException):

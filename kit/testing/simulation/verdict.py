@@ -1,6 +1,6 @@
 """What must be true at the end of a run."""
 
-from kit.objects.codec import Json
+from kit.objects.codec import Json, encode
 from kit.runtime.errors import is_expected
 from kit.testing.diffs import difference
 from kit.testing.simulation.end_state import end_state
@@ -23,6 +23,21 @@ def judge(run: Run, setup: Setup, expected: Json | None) -> Json:
         changes = difference(before, after, "without faults", "here")
         raise Failure("end state", f"It ends in another state than it does without faults:\n{changes}")
 
+    _require_quiet_restart(run, setup, state)
+    return state
+
+
+def _require_quiet_restart(run: Run, setup: Setup, state: Json) -> None:
+    """A new process knows only what is stored, so one trial serves all runs that end alike, managers included."""
+    stage = run.stage
+    unmasked = end_state(stage.storage, stage.outside_state, ()) if setup.masks else state
+    owners = frozenset(
+        (each.served.place, each.key, *each.owners.items())
+        for each in stage.storage.by_uid.values()
+        if each.served.place != "/events"
+    )
+    if (ending := (encode(unmasked, sort=True), owners)) in setup.quiet_endings:
+        return
     run.chooser, changes_before, told = None, stage.changes, len(stage.story)
     for process in run.processes:
         process.dead = True
@@ -31,7 +46,7 @@ def judge(run: Run, setup: Setup, expected: Json | None) -> Json:
         stage.story.insert(told, "all is at rest, and the controller is stopped")
         raise Failure("restart", "A restart writes, though nothing has changed.")
     del stage.story[told:]
-    return state
+    setup.quiet_endings.add(ending)
 
 
 def _require_health(run: Run) -> None:

@@ -130,3 +130,15 @@ def test_by_default_no_watch_may_stay_silent_for_90_seconds(fake, clock, mocker)
         clock.advance(100)
 
     assert (len(opened), max(each.timeout for each in opened)) == (200, 84)
+
+
+def test_a_silent_watch_is_replaced_at_once_whatever_failed_before(fake, clock, mocker, caplog):
+    silent = Response(200, stream=Chunks(None, TransportError("no answer in time")))
+    opened = intercept(mocker, fake.client, about("things"), status(500), silent, method="stream")
+    fake.informers.informer(THING)
+    wait_out_backoff(fake)
+    clock.advance(80)
+
+    fake.informers.deliver()
+
+    assert (len(opened), caplog.messages[-1]) == (3, "the watch of Thing (test.example/v1) broke: no answer in time")
