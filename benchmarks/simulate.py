@@ -1,6 +1,8 @@
 """sandbox-controller under the simulation, at length and against the clock."""
 
+import os
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import click
 
@@ -8,16 +10,28 @@ from benchmarks.scenarios import simulations
 from kit.testing import SimulationError
 
 
+def share(name: str, seeds: range) -> str | None:
+    """The story of the first failure among these seeds."""
+    simulation = simulations()[name]
+    try:
+        for seed in seeds:
+            simulation.replay(seed)
+        if 1 in seeds:
+            simulation.run(0)
+    except SimulationError as error:
+        return str(error)
+    return None
+
+
 @click.command()
-@click.option("--seeds", type=click.IntRange(0), default=10_000, help="For each scenario.")
+@click.option("--seeds", type=click.IntRange(1), default=10_000, help="For each scenario.")
 @click.option("--scenario", "names", type=click.Choice(list(simulations())), multiple=True, help="Without it: all.")
-def simulate(seeds: int, names: list[str]) -> None:
-    """Run each scenario with every single fault and with random ones, on one core. It needs no control plane."""
-    for name, simulation in simulations().items():
-        if name in names or not names:
-            began = time.perf_counter()
-            try:
-                runs = simulation.run(seeds)
-            except SimulationError as error:
-                raise click.ClickException(f"{name}:{error}") from None
-            print(f"{name:32}{runs:7} runs passed, {runs / (time.perf_counter() - began):4.0f} a second")
+@click.option("--jobs", type=click.IntRange(1, 256), default=os.cpu_count(), help="Processes that share the seeds.")
+def simulate(seeds: int, names: list[str], jobs: int) -> None:
+    """Run each scenario with every systematic fault and with random ones."""
+    with ProcessPoolExecutor(jobs) as executor:
+        for name in names or simulations():
+            began, shares = time.perf_counter(), [range(1 + job, seeds + 1, jobs) for job in range(jobs)]
+            if story := next(filter(None, executor.map(share, [name] * jobs, shares)), None):
+                raise click.ClickException(f"{name}:{story}")
+            print(f"{name:32}{seeds} seeds passed, {seeds / (time.perf_counter() - began):4.0f} a second", flush=True)

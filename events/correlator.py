@@ -148,7 +148,7 @@ class Correlator:
 
 def timestamp(time: float) -> str:
     """Seconds since the epoch, as Kubernetes writes a time."""
-    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return datetime.fromtimestamp(time // 1, UTC).isoformat().replace("+00:00", "Z")
 
 
 def _cut(text: str, limit: int) -> str:

@@ -338,6 +338,8 @@ def _manager(given: str | None) -> str:
 
 
 def _selectors(labels: Selector, fields: Selector) -> dict[str, str]:
+    if not (labels or fields):
+        return {}
     both = {"labelSelector": str(LabelSelector(labels)), "fieldSelector": str(FieldSelector(fields))}
     return {name: text for name, text in both.items() if text}
 

@@ -1,6 +1,5 @@
 """Sends one request: its deadline, the rate limit, the write fence, the safe retries and the server's warnings."""
 
-import dataclasses
 import functools
 import logging
 import math
@@ -55,7 +54,16 @@ class Sender:
                 fence()
             remaining = max(deadline - self._clock.monotonic(), min(self._timeout, LEAST_ATTEMPT))
             query = {**request.query, "timeout": f"{math.ceil(remaining)}s"}
-            timed = dataclasses.replace(request, query=query, timeout=remaining, before_sending=fence)
+            timed = Request(
+                request.method,
+                request.path,
+                query,
+                request.body,
+                request.content_type,
+                request.accept,
+                remaining,
+                fence,
+            )
             return self._observed(self._transport.request, timed, retry)
 
         return self._with_retries(request, attempt, deadline)
@@ -96,10 +104,12 @@ class Sender:
                 raise error_from_response(request, response)
             return response
 
-        # Setting tenacity up costs a tenth of a request, so that waits for a first failure.
+        # Setting tenacity up costs a tenth of a request, so that waits for a failure that is worth a retry.
         try:
             return checked_attempt(False)
         except (ApiError, TransportError) as error:
+            if _safe_wait(request, error) is None:
+                raise
             first_failure = [error]
 
         def next_attempt() -> Response:

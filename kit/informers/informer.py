@@ -61,7 +61,7 @@ class Informer(Lister):
 
     def step(self) -> bool:
         """List, open a watch, take in one event or resync, whichever is due. `False` if none is."""
-        return any(reflector.step() for reflector in self._reflectors) or self._resync_if_due()
+        return any(map(Reflector.step, self._reflectors)) or self._resync_if_due()
 
     def _new_reflectors(self) -> list[Reflector]:
         return [

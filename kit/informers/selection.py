@@ -34,7 +34,8 @@ class Selection:
         self._metadata_only = metadata_only
         self._transform = transform
         self.whole = not metadata_only and transform is None
-        self.scope = (kind.api_version, kind.name, namespace, str(self._labels), str(self._fields))
+        self._texts = str(self._labels), str(self._fields)
+        self.scope = (kind.api_version, kind.name, namespace, *self._texts)
         self.identity = (self.scope, metadata_only, transform)
         # Objects that one controller wrote tend to have the same entries: keep one copy.
         self._shared: Callable[[tuple[Applied, ...]], tuple[Applied, ...]] = functools.lru_cache(256)(lambda each: each)
@@ -44,8 +45,8 @@ class Selection:
         """As `Client.list` and `Client.watch` take them."""
         return {
             "namespace": self._namespace,
-            "label_selector": self._labels,
-            "field_selector": self._fields,
+            "label_selector": self._texts[0],
+            "field_selector": self._texts[1],
             "metadata_only": self._metadata_only,
         }
 

@@ -1,6 +1,5 @@
 """An informer's stores, read as one."""
 
-import heapq
 import threading
 from collections.abc import Sequence
 
@@ -27,7 +26,8 @@ class Stores:
 
     @property
     def filled(self) -> bool:
-        return self.parts[0].filled and (not self.resource.namespaced or all(part.filled for part in self.parts))
+        first, *others = self.parts
+        return first.filled and (not others or not first.resource.namespaced or all(part.filled for part in others))
 
     def add_index(self, name: str, function: IndexFunction) -> None:
         for part in self.parts:
@@ -35,7 +35,7 @@ class Stores:
 
     def records(self, index: str | None = None, value: str = "") -> list[Record]:
         """In the order of their keys."""
-        return list(heapq.merge(*(part.records(index, value) for part in self.parts)))
+        return sorted(record for part in self.parts for record in part.records(index, value))
 
     def watched(self) -> list[Record]:
         return [record for part in self.parts for record in part.watched()]

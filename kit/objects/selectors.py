@@ -52,7 +52,7 @@ class LabelSelector:
         self._requirements = sorted({each._replace(values=tuple(sorted(set(each.values)))) for each in found})
 
     def matches(self, labels: Mapping[str, str]) -> bool:
-        return all(requirement.holds(labels) for requirement in self._requirements)
+        return not self._requirements or all(requirement.holds(labels) for requirement in self._requirements)
 
     def __str__(self) -> str:
         return ",".join(map(str, self._requirements))
@@ -113,7 +113,7 @@ class FieldSelector:
         self._terms = sorted({(term[1], term[2] != "!=", re.sub(r"\\(.)", r"\1", term[3])) for term in terms})
 
     def matches(self, obj: Mapping[str, Any]) -> bool:
-        return all((wanted in _spellings(obj, path)) == equal for path, equal, wanted in self._terms)
+        return not self._terms or all((wanted in _spellings(obj, path)) == equal for path, equal, wanted in self._terms)
 
     def __str__(self) -> str:
         return ",".join(f"{path}{'=' if equal else '!='}{_escape(value)}" for path, equal, value in self._terms)

@@ -43,7 +43,8 @@ class Scene:
 
     def load(self, *sources: Source) -> builtins.list[Object]:
         """Apply objects, with their status: dicts, YAML text, files or folders. Loading one again changes it."""
-        return [self._load(obj) for source in sources for obj in objects_in(source)]
+        objects = [obj for source in sources for obj in objects_in(source)]  # all are read before any is stored
+        return [self._load(obj) for obj in objects]
 
     def create(self, kind: Kind, name: str, **fields: Any) -> Object:
         return self.user.create(self.new(kind, name, **fields), field_manager=USER)

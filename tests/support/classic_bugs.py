@@ -236,18 +236,3 @@ class StateKeptInMemory(Classic):
         if not (thing.get("status") if self.mended else thing.uid in done):
             self.set_status(thing, note=timestamp(self.client.clock.time()))
             done.add(thing.uid)
-
-
-CLASSICS = [
-    DoubleCreateAfterALostReply,
-    FinalizerRemovedBeforeCleanUp,
-    FinalizerAddedAfterTheOutsideCreate,
-    StatusWrittenBeforeTheWork,
-    ActingOnAnEdge,
-    AdoptionByName,
-    ATimestampThatLoops,
-    DeleteWithoutAPrecondition,
-    TwoControllersFightOverAField,
-    ASwallowedError,
-    StateKeptInMemory,
-]

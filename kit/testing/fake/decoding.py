@@ -76,7 +76,8 @@ def _typed(value: Any, schema: Schema, path: str) -> Any:
     kept = {}
     for name, inner in value.items():
         if inner is not None and (field := schema.fields.get(name)):
-            inner = _typed(inner, field, f"{path}.{name}")
+            if field.type != "string" or type(inner) is not str:
+                inner = _typed(inner, field, f"{path}.{name}")
             if inner or not (field.items or field.values or (inner == "" and path.endswith("metadata"))):
                 kept[name] = inner
     return kept

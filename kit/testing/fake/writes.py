@@ -18,7 +18,7 @@ from kit.testing.fake.storage import Storage, Stored
 from kit.testing.fake.validation import validate
 
 GC_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
-_SET_BY_SERVER = (
+_SET_BY_SERVER = {
     "uid",
     "resourceVersion",
     "generation",
@@ -26,7 +26,7 @@ _SET_BY_SERVER = (
     "deletionTimestamp",
     "deletionGracePeriodSeconds",
     "managedFields",
-)
+}
 
 
 class Target(NamedTuple):
@@ -159,7 +159,7 @@ class Writes:
             self._require_open_namespace(target)
         written = _writable(target, before, given)
         metadata = {name: value for name, value in written["metadata"].items() if name not in _SET_BY_SERVER}
-        metadata |= {name: before.metadata[name] for name in _SET_BY_SERVER if name in before.metadata}
+        metadata |= {name: value for name, value in before.metadata.items() if name in _SET_BY_SERVER}
         metadata["name"] = target.name
         metadata.pop("namespace", None)
         if served.namespaced:

@@ -39,8 +39,12 @@ class Deviation(NamedTuple):
     action: Action
 
 
+# The actions of one fault that are possible at a point.
+Options = Callable[[str], Sequence[Action]]
+
+
 class Chooser(Protocol):
-    def at(self, point: Point, options: Callable[[], list[Action]]) -> Sequence[Action]: ...
+    def at(self, point: Point, options: Options) -> Sequence[Action]: ...
 
 
 class Planned:
@@ -49,7 +53,7 @@ class Planned:
         for point, action in plan:
             self._actions.setdefault(point, []).append(action)
 
-    def at(self, point: Point, options: Callable[[], list[Action]]) -> Sequence[Action]:
+    def at(self, point: Point, options: Options) -> Sequence[Action]:
         return self._actions.get(point, ())
 
 
@@ -65,17 +69,16 @@ class ByChance:
         self._left = chance.randint(2, 12)
         self._rate = self._left / max(points, 1)
 
-    def at(self, point: Point, options: Callable[[], list[Action]]) -> Sequence[Action]:
+    def at(self, point: Point, options: Options) -> Sequence[Action]:
         chance = self._random
         chosen: list[Action] = []
         rate = 0.5 if point.phase == "down" else self._rate
         while self._left and chance.random() < rate:
-            possible = options()
-            if not (faults := [each for each in self._faults if any(action.fault == each for action in possible)]):
+            faults = chance.sample(self._faults, len(self._faults))
+            if not (possible := next(filter(None, map(options, faults)), None)):
                 break
-            fault = chance.choice(faults)
-            chosen.append(chance.choice([action for action in possible if action.fault == fault]))
-            self._left, rate = self._left - 1, 0 if fault in FINAL else 0.4
+            chosen.append(action := chance.choice(possible))
+            self._left, rate = self._left - 1, 0 if action.fault in FINAL else 0.4
         return chosen
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from kit.client import Request, Response
@@ -17,10 +17,12 @@ from kit.testing.simulation.scheduler import Scheduler
 from kit.testing.simulation.setup import Setup
 from kit.testing.tap import Send, lost_reply, refusal
 
-_FINAL = {
-    "before": [Action("crash"), Action("refusal", number=500), Action("refusal", number=429)],
-    "read": [Action("refusal", number=500), Action("refusal", number=429)],
-    "after": [Action("crash"), Action("lost reply")],
+_FAILURES = {
+    ("refusal", "before"): [Action("refusal", number=500), Action("refusal", number=429)],
+    ("refusal", "read"): [Action("refusal", number=500), Action("refusal", number=429)],
+    ("lost reply", "after"): [Action("lost reply")],
+    ("crash", "before"): [Action("crash")],
+    ("crash", "after"): [Action("crash")],
 }
 
 
@@ -72,7 +74,7 @@ class Run(Scheduler):
         point = Point(phase, label, self._occurrences[phase, label])
         self._occurrences[phase, label] += 1
         self.points.append(point)
-        for action in self.chooser.at(point, lambda: self._options(phase, request)):
+        for action in self.chooser.at(point, lambda fault: self._options(phase, request, fault)):
             told = len(self.stage.story)
             self.plan.append(deviation := Deviation(point, action))
             if action.fault in ("refusal", "lost reply"):
@@ -80,7 +82,7 @@ class Run(Scheduler):
                 return action
             if self._do(action, point, process, request):
                 self.disturbances += 1
-                if action.fault == "race" and phase in _FINAL and len(self.stage.story) > told:
+                if action.fault == "race" and process and len(self.stage.story) > told:
                     self.stage.story.insert(told, f"just {'after' if phase == 'after' else 'before'} {label}:")
             else:
                 self.plan.remove(deviation)
@@ -88,20 +90,21 @@ class Run(Scheduler):
                 process.require_alive()
         return None
 
-    def _options(self, phase: str, request: Request | None) -> list[Action]:
-        options = list(_FINAL.get(phase, ()))
-        if phase == "between":
-            options += [Action("crash", number=number) for number in range(len(self.processes))]
-        if phase == "before" and request and self._target(request):
-            options.append(Action("conflict"))
-        kinds = list(dict.fromkeys(each.kind.name for each in self._informers()))
-        for steps in (0, 1, 2):
-            options += [Action("lag", name, steps) for name in (*kinds, COLLECTOR)]
-            options += [Action("relist", name, steps) for name in kinds]
-        options += [Action("race", name) for name in (*kinds, COLLECTOR, "sync")]
-        if self.user.is_ready:
-            options += [Action("race", "user")] * (len(kinds) + 2)
-        return options + [Action("recreate", name) for name in self._recreatable()]
+    def _options(self, phase: str, request: Request | None, fault: str) -> Sequence[Action]:
+        if fault in ("lag", "relist", "race"):
+            names = list(dict.fromkeys(each.kind.name for each in self._informers())) + [COLLECTOR] * (
+                fault != "relist"
+            )
+            if fault != "race":
+                return [Action(fault, name, steps) for name in names for steps in (0, 1, 2)]
+            return [Action(fault, name) for name in [*names, "sync", *["user"] * len(names) * self.user.is_ready]]
+        if fault == "recreate":
+            return [Action(fault, name) for name in self._recreatable()]
+        if fault == "conflict":
+            return [Action(fault)] if phase == "before" and request and self._target(request) else []
+        if (fault, phase) == ("crash", "between"):
+            return [Action(fault, number=number) for number in range(len(self.processes))]
+        return _FAILURES.get((fault, phase), ())
 
     def _do(self, action: Action, point: Point, process: Process | None, request: Request | None) -> bool:
         """Whether it had an effect."""

@@ -1,0 +1,290 @@
+import itertools
+import re
+
+import pytest
+
+from kit import ControllerHandler, ControllerKit, Result
+from kit.objects import timestamp
+from kit.testing import SETTLE, Simulation, SimulationError
+from tests.support import classic_bugs as bugs
+from tests.support.kinds import CONFIG_MAP, THING, all_crds
+
+# Each with what its story must tell.
+CLASSICS = {
+    bugs.DoubleCreateAfterALostReply: "the reply to create configmaps is lost",
+    bugs.FinalizerRemovedBeforeCleanUp: "takes the last finalizer off Thing a.*\n.*crashes",
+    bugs.FinalizerAddedAfterTheOutsideCreate: r"crashes after put\(\)\n.*user: deletes Thing a",
+    bugs.StatusWrittenBeforeTheWork: "crashes after patch things/status a",
+    bugs.ActingOnAnEdge: "the cache of Thing catches up by a new list",
+    bugs.AdoptionByName: "delete Thing default/a and make it again",
+    bugs.ATimestampThatLoops: "status.note = .*\n.*and so on.*\n\nIt does not come to rest",
+    bugs.DeleteWithoutAPrecondition: "user: creates ConfigMap a\n.*things: deletes ConfigMap a",
+    bugs.TwoControllersFightOverAField: 'team = "red"\n.*team = "blue"\n.*and so on',
+    bugs.ASwallowedError: "patch configmaps a is refused with 500",
+    bugs.StateKeptInMemory: "A restart writes",
+}
+SHARED_COUNT = itertools.count()
+classics = pytest.mark.parametrize("classic", CLASSICS, ids=lambda each: each.__name__)
+
+
+def of_classic(classic, mended):
+    options = {"outside": classic.outside, "without": classic.without}
+    return Simulation(classic.builders(mended), classic.scenario, crds=all_crds(), **options)
+
+
+def failure_of(simulation, seeds=200):
+    with pytest.raises(SimulationError) as caught:
+        simulation.run(seeds)
+    return caught.value
+
+
+@classics
+def test_a_classic_bug_passes_its_ordinary_test(classic, fake):
+    fake.outside = classic.outside and classic.outside()
+    fake.add(lambda informers: classic.builders(mended=False)[0](informers, fake.outside))
+
+    for _ in classic.scenario(fake):
+        fake.settle()
+    fake.settle()
+
+    assert classic.done(fake)
+
+
+@classics
+def test_the_simulation_finds_it_tells_a_short_story_and_replays_it(classic):
+    failure = failure_of(of_classic(classic, mended=False))
+
+    assert re.search(CLASSICS[classic], str(failure)), failure
+    assert len(re.findall(r"^ *\d+\. ", str(failure), re.MULTILINE)) <= 10
+    with pytest.raises(SimulationError) as again:
+        of_classic(classic, mended=False).replay(failure.seed)
+    assert str(again.value) == str(failure)
+
+
+@classics
+def test_its_mended_twin_passes(classic):
+    assert of_classic(classic, mended=True).run() > 200
+
+
+def test_a_random_failure_is_shrunk_to_the_faults_that_matter():
+    simulation, stories = of_classic(bugs.ASwallowedError, mended=False), {}
+    for seed in range(1, 80):
+        try:
+            simulation.replay(seed)
+        except SimulationError as error:
+            stories[seed] = str(error).split("\n\n")[0].strip("\n").splitlines()
+
+    assert max(len(simulation.trace(seed)) - len(lines) for seed, lines in stories.items()) > 8
+    assert max(map(len, stories.values())) <= 6
+
+
+def one_thing(world):
+    world.create(THING, "a", spec={"text": "red"})
+    yield
+
+
+def made_and_deleted(world):
+    world.create(THING, "a", spec={})
+    yield SETTLE
+    world.delete(THING, "a")
+
+
+def simulation_of(sync, scenario=one_thing, **options):
+    """`sync` gets the client, the object, and the outside system if there is one."""
+
+    def build(informers, *outside):
+        members = {
+            "agent_name": "test",
+            "kind": THING,
+            "sync": lambda _, thing: sync(informers.client, thing, *outside),
+        }
+        return ControllerKit(
+            type("Handler", (ControllerHandler,), members)(), informers.client, informers.informer(THING)
+        )
+
+    return Simulation(build, scenario, crds=all_crds(), **options)
+
+
+def write(client, name, **data):
+    client.apply(CONFIG_MAP.new(name, namespace="default", data=data))
+
+
+def test_there_is_a_crash_before_and_after_each_write_and_no_clean_up_gets_a_write_in():
+    def sync(client, thing, cloud):
+        try:
+            write(client, "first")
+            cloud.put("second", "")
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                write(client, "clean-up")
+                cloud.put("clean-up", "")
+            raise
+
+    simulation = simulation_of(sync, outside=bugs.Cloud)
+
+    lines = {line for seed in range(1, simulation.run(seeds=0)) for line in simulation.trace(-seed)}
+
+    assert {line.removeprefix("test crashes ") for line in lines if "crashes" in line} == {
+        f"{side} {call}" for side in ("before", "after") for call in ("patch configmaps first", "put()")
+    }
+    assert not any("clean-up" in line for line in lines)
+
+
+def test_random_seeds_deal_every_kind_of_fault():
+    simulation = of_classic(bugs.StatusWrittenBeforeTheWork, mended=True)
+
+    text = "\n".join(line for seed in range(1, 100) for line in simulation.trace(seed))
+
+    signs = ["crashes", "is lost", "with 429", "with 500", "somebody else", "answered 409", "falls behind", "new list"]
+    assert [each for each in [*signs, "make it again", "just before", "just after"] if each not in text] == []
+
+
+def test_an_invariant_is_checked_after_every_write():
+    def never_half_done(world):
+        assert bool(world.find(CONFIG_MAP, "one")) == bool(world.find(CONFIG_MAP, "two")), "only one of them"
+
+    simulation = simulation_of(
+        lambda client, _: (write(client, "one"), write(client, "two"))[1], invariants=[never_half_done]
+    )
+
+    assert "2. test: creates ConfigMap one\n\nThe invariant never_half_done fails: only one of them" in str(
+        failure_of(simulation)
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"masks": ["data.at"]},
+        {"masks": ["ConfigMap:"]},
+        {"masks": ["ConfigMap:data[at]"]},
+        {"end_check": lambda world: world.find(CONFIG_MAP, "log") is not None},
+    ],
+    ids=["field", "kind", "brackets", "end check"],
+)
+def test_what_depends_on_history_can_be_masked_or_checked_otherwise(options):
+    def sync(client, thing):
+        client.apply(
+            CONFIG_MAP.new("log", namespace="default", data={"at": str(int(client.clock.time()))}), create_only=True
+        )
+
+    assert "ends in another state" in str(failure_of(simulation_of(sync, masks=["Thing:data.at"])))
+    assert simulation_of(sync, **options).run(20)
+
+
+def test_what_the_server_generates_is_masked():
+    def sync(client, thing):
+        data = {"at": timestamp(client.clock.time()), "uid": thing.uid}
+        client.apply(CONFIG_MAP.new(f"of-{thing.uid}", data=data), owner=thing, create_only=True)
+
+    def scenario(world):
+        world.create(THING, "", metadata={"generateName": "a-"}, spec={})
+        yield
+
+    assert simulation_of(sync, scenario).run(50)
+
+
+def test_a_settle_point_lets_an_outcome_depend_on_what_came_before():
+    def sync(client, thing):
+        client.apply(CONFIG_MAP.new("first", data=thing["spec"]), owner=thing, create_only=True)
+
+    def scenario_with(pause):
+        def scenario(world):
+            world.create(THING, "a", spec={"text": "red"})
+            yield pause
+            world.patch(THING, "a", spec={"text": "blue"})
+
+        return simulation_of(sync, scenario, without=["recreate"])
+
+    assert "+    text: blue" in str(failure_of(scenario_with(None)))
+    assert scenario_with(SETTLE).run(50)
+
+
+def test_time_can_pass_and_rest_means_no_write_for_a_whole_period():
+    def hourly(client, thing):
+        write(client, "clock", hour=str(min(client.clock.monotonic() // 3600, last)))
+        return Result(requeue_after=3600)
+
+    def scenario(world):
+        world.create(THING, "a", spec={})
+        yield 7300
+        world.assert_has(CONFIG_MAP, "clock", data={"hour": "3"})
+
+    last = 3
+    assert simulation_of(hourly, scenario).run(10)
+    last = 10**6
+    assert "It does not come to rest" in str(failure_of(simulation_of(hourly)))
+
+
+def test_an_orphan_is_found_unless_it_is_meant():
+    def sync(client, thing):
+        write(client, "left")
+
+    assert "ConfigMap default/left is orphaned" in str(failure_of(simulation_of(sync, made_and_deleted)))
+    assert simulation_of(sync, made_and_deleted, may_outlive=[CONFIG_MAP]).run(10)
+
+
+@pytest.mark.parametrize(
+    ("sync", "scenario", "verdict"),
+    [
+        (
+            lambda client, thing: bool(client.patch(thing, {"metadata": {"finalizers": ["a.b/c"]}})),
+            made_and_deleted,
+            "is stuck on a.b/c",
+        ),
+        (lambda client, thing: thing["typo"], one_thing, r"keeps raising KeyError\('typo'\)"),
+        (lambda client, thing: client.request("GET", "/version"), one_thing, "NotModelledError"),
+        (
+            lambda client, thing, count=SHARED_COUNT: (
+                client.apply(CONFIG_MAP.new("a", data={"n": str(next(count))}), owner=thing, create_only=True).changed
+            ),
+            one_thing,
+            "Two runs differ",
+        ),
+        (
+            lambda client, thing: None,
+            lambda world: (yield world.patch(THING, "absent")),
+            "Step 1 of the scenario raises NotFoundError",
+        ),
+        (lambda client, thing: None, lambda world: (yield "settle"), "yields nothing, SETTLE or a number"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_is_wrong_without_any_fault_is_said_so(sync, scenario, verdict):
+    failure = failure_of(simulation_of(sync, scenario))
+
+    assert (bool(re.search(verdict, str(failure))), failure.seed) == (True, 0), failure
+
+
+def test_two_workers_interleave_at_calls():
+    def sync(client, thing):
+        taken = {each["data"]["port"] for each in client.list(CONFIG_MAP)}
+        port = next(str(each) for each in itertools.count() if str(each) not in taken)
+        client.apply(CONFIG_MAP.new(thing.name, data={"port": port}), owner=thing, create_only=True)
+
+    def scenario(world):
+        for name in "ab":
+            world.create(THING, name, spec={})
+        yield
+
+    def ports_differ(world):
+        return len({each["data"]["port"] for each in world.list(CONFIG_MAP)}) == 2
+
+    assert simulation_of(sync, scenario, end_check=ports_differ).run(50)
+    assert "The end check ports_differ is false" in str(
+        failure_of(simulation_of(sync, scenario, end_check=ports_differ, workers=2))
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [
+        ({"scenario": lambda world: None}, "must be a generator function"),
+        ({"outside": dict}, r"needs a method state\(\)"),
+        ({"without": ["crashes"]}, "'crashes' is not a fault"),
+        ({"masks": ["a[b"]}, "is not a mask"),
+    ],
+)
+def test_a_wrong_simulation_is_refused_when_it_is_made(options, problem):
+    with pytest.raises((TypeError, ValueError), match=problem):
+        simulation_of(lambda client, thing: None, **options)
