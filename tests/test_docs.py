@@ -9,6 +9,8 @@ from controllers.sandbox import TEMPLATE
 from controllers.sandbox.cli import command
 from events import Event
 from kit import Client, InformerFactory
+from kit.testing import SimulationError
+from scripts.built_in_kinds import KINDS
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,7 +32,7 @@ def test_the_readme_shows_the_example_that_is_run_on_a_cluster():
     assert blocks("README.md") == [(ROOT / "examples/widget.py").read_text()]
 
 
-@pytest.mark.parametrize("page", ["docs/client.md", "docs/informers.md", "docs/sandbox.md"])
+@pytest.mark.parametrize("page", ["docs/client.md", "docs/fake-cluster.md", "docs/informers.md", "docs/sandbox.md"])
 def test_a_pages_own_assertions_hold(cluster, page):
     client = Client(cluster.client().transport)
 
@@ -62,12 +64,28 @@ def test_the_status_function_of_the_controllers_page(fake):
     ]
 
 
-def test_the_testing_page_without_a_cluster():
-    run("docs/testing.md")["test_a_gadget_gets_its_config_map"]()
+def test_the_testing_pages_ordinary_test_passes(any_world, monkeypatch):
+    monkeypatch.chdir(ROOT)
+
+    run("docs/testing.md")["test_a_widget_has_a_bucket_for_as_long_as_it_lives"](any_world)
 
 
-def test_the_testing_page_on_a_real_api_server(control_plane):
-    run("docs/testing.md")["test_the_server_fills_in_the_default"]()
+def test_its_simulation_tells_the_story_that_it_shows_and_passes_once_mended(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    page = run("docs/testing.md")
+
+    with pytest.raises(SimulationError) as caught:
+        page["test_it_survives_faults"]()
+    assert f"```text{caught.value}\n```" in (ROOT / "docs/testing.md").read_text()
+
+    page["Buckets"].keep = page["keep"]
+    page["test_it_survives_faults"]()
+
+
+def test_the_fake_clusters_page_names_each_built_in_kind():
+    page = (ROOT / "docs/fake-cluster.md").read_text().partition("The built-in kinds are")[2].partition(".")[0]
+
+    assert sorted(re.findall(r"[A-Z]\w+", page)) == sorted(" ".join(KINDS.values()).split())
 
 
 @pytest.mark.parametrize("package", PACKAGES)

@@ -85,7 +85,8 @@ class Scene:
         if found is None:
             others = ", ".join(each.name for each in self.list(kind)) or "none"
             raise AssertionError(f"there is no {kind.name} {name} (there are: {others})")
-        require_equal(wanted, _as_far_as(wanted, found), f"{found} is not as expected")
+        shown = {name: _as_far_as(inner, found.get(name)) for name, inner in wanted.items()}
+        require_equal(wanted, shown, f"{found} is not as expected")
         return found
 
     def assert_absent(self, kind: Kind, name: str) -> None:

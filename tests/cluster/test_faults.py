@@ -151,10 +151,10 @@ def test_it_converges_when_replies_come_after_the_next_change(run):
     run.converges()
 
 
-def test_it_notices_watches_that_go_silent(mocker, request, caplog):
+def test_it_notices_watches_that_go_silent(mocker, real, deployment, stack, caplog):
     mocker.patch("kit.informers.reflector.WATCH_SECONDS", (2, 2))
     mocker.patch("kit.client.client.WATCH_GRACE", 0.5)
-    run = request.getfixturevalue("run")
+    run = Run(real, deployment, stack)
 
     def silence_and_pass_on(exchange):
         with exchange.forward() as reply:

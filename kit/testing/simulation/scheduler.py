@@ -81,14 +81,17 @@ class Scheduler(ABC):
 
     def rest(self, at_least: float = 0) -> None:
         """Until nothing has changed, and no fault has struck, for as long as the longest timer."""
-        least, seen, quiet_until, timers = self._clock.monotonic() + at_least, None, 0.0, 0
+        least, seen, quiet_until, longest, timers = self._clock.monotonic() + at_least, None, 0.0, 0.0, 0
         while True:
             self._work()
             if self._end_lag(lambda lag: True):
                 continue
             now, due = self._clock.monotonic(), self._due_times()
             if seen != (seen := (self.stage.changes, self.disturbances)):
-                quiet_until, timers = max(least, *due, now + QUIET * bool(due)), 0
+                quiet_until, longest, timers = max(least, now + QUIET * bool(due)), 0.0, 0
+            # A long timer may be set only after a short one has run out.
+            if due and timers < MOST_TIMERS and max(due) - now > longest + TICK:
+                quiet_until, longest = max(quiet_until, *due), max(due) - now
             if now >= quiet_until:
                 return
             timers += 1

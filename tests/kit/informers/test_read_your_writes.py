@@ -6,7 +6,7 @@ from kit.runtime import ApiError
 from kit.testing import FakeCluster
 from tests.support.kinds import CONFIG_MAP, THING
 from tests.support.transports import about, intercept
-from tests.support.worlds import FakeWorld
+from tests.support.worlds import SteppedWorld
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def test_a_list_does_not_undo_writes_made_while_it_was_on_its_way(fake, mocker):
 @settings(max_examples=300)
 @given(st.lists(st.tuples(st.sampled_from(["write", "delete", "step", "step", "compact"]), st.booleans()), max_size=25))
 def test_no_read_is_older_than_our_last_write_and_the_overlay_empties(steps):
-    fake = FakeWorld(FakeCluster())
+    fake = SteppedWorld(FakeCluster())
     informer = fake.informers.informer(CONFIG_MAP)
     fake.start()
     history, floor = [None], 0  # each state of the object, and the first that a read may still show

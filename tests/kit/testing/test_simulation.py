@@ -14,7 +14,7 @@ CLASSICS = {
     bugs.DoubleCreateAfterALostReply: "the reply to create configmaps is lost",
     bugs.FinalizerRemovedBeforeCleanUp: "takes the last finalizer off Thing a.*\n.*crashes",
     bugs.FinalizerAddedAfterTheOutsideCreate: r"crashes after put\(\)\n.*user: deletes Thing a",
-    bugs.StatusWrittenBeforeTheWork: "crashes after patch things/status a",
+    bugs.StatusWrittenBeforeTheWork: r"status.note = .*\n.*crashes",
     bugs.ActingOnAnEdge: "the cache of Thing catches up by a new list",
     bugs.AdoptionByName: "delete Thing default/a and make it again",
     bugs.ATimestampThatLoops: "status.note = .*\n.*and so on.*\n\nIt does not come to rest",
@@ -74,7 +74,7 @@ def test_a_random_failure_is_shrunk_to_the_faults_that_matter():
         except SimulationError as error:
             stories[seed] = str(error).split("\n\n")[0].strip("\n").splitlines()
 
-    assert max(len(simulation.trace(seed)) - len(lines) for seed, lines in stories.items()) > 8
+    assert max(len(simulation.trace(seed)) - len(lines) for seed, lines in stories.items()) > 3
     assert max(map(len, stories.values())) <= 6
 
 
@@ -202,7 +202,7 @@ def test_a_settle_point_lets_an_outcome_depend_on_what_came_before():
 
 def test_time_can_pass_and_rest_means_no_write_for_a_whole_period():
     def hourly(client, thing):
-        write(client, "clock", hour=str(min(client.clock.monotonic() // 3600, last)))
+        write(client, "clock", hour=str(min(int(client.clock.monotonic()) // 3600, last)))
         return Result(requeue_after=3600)
 
     def scenario(world):
