@@ -96,7 +96,8 @@ def systematic(points: Sequence[Point], allowed: Collection[str]) -> list[list[D
             plans += [[crash], [crash, user_goes_on], [Deviation(point, failure)]]
             if point.phase == "after":
                 plans.append([Deviation(point, Action("lag")), Deviation(point, failure)])
-        elif point.label.startswith(STEP):
+    for point in points:
+        if point.label.startswith(STEP):
             plans.append([Deviation(point, Action("relist", number=1))])
             plans.append([Deviation(point, Action("lag", COLLECTOR)), Deviation(point, Action("recreate"))])
     return [plan for plan in plans if all(each.action.fault in allowed for each in plan)]
