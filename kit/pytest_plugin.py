@@ -36,21 +36,19 @@ def control_plane() -> Iterator["ControlPlane"]:
 
 
 @pytest.fixture
-def fake_world() -> Iterator["World"]:
+def fake_world(request: pytest.FixtureRequest) -> Iterator["World"]:
     """A World on a fake cluster."""
     from kit.testing import FakeWorld
 
-    with FakeWorld() as world:
-        yield world
+    yield from _lend(FakeWorld(), request)
 
 
 @pytest.fixture
-def real_world(control_plane: "ControlPlane") -> Iterator["World"]:
+def real_world(request: pytest.FixtureRequest, control_plane: "ControlPlane") -> Iterator["World"]:
     """A World in a new namespace of the real API server."""
     from kit.testing import RealWorld
 
-    with RealWorld(control_plane) as world:
-        yield world
+    yield from _lend(RealWorld(control_plane), request)
 
 
 @pytest.fixture(params=["fake", "real"])
@@ -58,3 +56,10 @@ def any_world(request: pytest.FixtureRequest) -> "World":
     """Runs the test twice: with fake_world and with real_world."""
     world: World = request.getfixturevalue(f"{request.param}_world")
     return world
+
+
+def _lend(world: "World", request: pytest.FixtureRequest) -> Iterator["World"]:
+    """A test that has failed is not also blamed for the calls that it never got to."""
+    failed_before = request.session.testsfailed
+    yield world
+    world.__exit__(AssertionError if request.session.testsfailed > failed_before else None)

@@ -19,6 +19,13 @@ KINDS = {
     "policy/v1": "PodDisruptionBudget",
     "rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding Role RoleBinding",
 }
+# Go parses these itself, and the fake knows them by these names.
+PARSED = {
+    "api.resource.Quantity": "quantity",
+    "meta.v1.MicroTime": "micro-time",
+    "meta.v1.Time": "time",
+    "util.intstr.IntOrString": "int-or-string",
+}
 Json = dict[str, Any]
 
 
@@ -52,7 +59,7 @@ def _shape(schema: Json, schemas: Json, types: Json) -> Any:
         name = reference.rpartition("/")[2]
         short = ".".join(name.split(".")[-3:])
         if short not in types:
-            types[short] = _shape(schemas[name], schemas, types)
+            types[short] = PARSED.get(short) or _shape(schemas[name], schemas, types)
         return types[short] | merging if merging else short
     if "properties" in schema:
         fields = {name: _shape(each, schemas, types) for name, each in schema["properties"].items()}
@@ -70,8 +77,8 @@ def _shape(schema: Json, schemas: Json, types: Json) -> Any:
         defaults = {key: fields[key]["default"] for key in keys if "default" in fields[key]}
         shape = {"type": "array", "items": _shape(item, schemas, types)} | merging
         return shape | ({"keyDefaults": defaults} if defaults else {})
-    if schema.get("format") == "byte":
-        return "bytes"
+    if schema.get("format") in ("byte", "int32"):
+        return schema["format"]
     return "any" if schema.get("type", "object") == "object" else schema["type"]
 
 

@@ -21,6 +21,7 @@ class Triggers:
     def __init__(
         self, handler: ControllerHandler, queue: WorkQueue, primary: Informer, controlled: Iterable[Informer | Kind]
     ) -> None:
+        self.hook_error: Exception | None = None  # the last, for a test to raise
         self._handler = handler
         self._queue = queue
         self._primary = primary
@@ -68,7 +69,8 @@ class Triggers:
             for mapper in mappers:
                 try:
                     keys.update(dict.fromkeys(as_keys(mapper(obj))))
-                except Exception:
+                except Exception as error:
+                    self.hook_error = error
                     log.exception("%s: could not tell what to sync for %s", self._handler.agent_name, obj)
         for key in keys:
             self._queue.add(key, background=change.initial)
@@ -78,7 +80,8 @@ class Triggers:
             return True
         try:
             return predicate(old, new)
-        except Exception:
+        except Exception as error:
+            self.hook_error = error
             log.exception("%s: a predicate failed on %s, so the update counts", self._handler.agent_name, new)
             return True
 

@@ -12,7 +12,8 @@ from kit.runtime.errors import is_expected
 from kit.testing.calls import Call
 from kit.testing.tap import Send, Tap
 
-MOST_SYNCS = 100
+MOST_SYNCS = 100  # of one key
+MOST_KEYS = 5000
 
 
 class FakeInformers(InformerFactory):
@@ -20,6 +21,8 @@ class FakeInformers(InformerFactory):
 
     def hold(self, kind: Kind) -> None:
         """Keep this kind's watch events back. A cache that is still empty is filled all the same."""
+        if not any(each.kind == kind for each in self._all()):
+            raise ValueError(f"there is no informer of {kind!r} to hold")
         self._held.add(kind)
 
     def release(self, kind: Kind) -> None:
@@ -42,8 +45,9 @@ class FakeInformers(InformerFactory):
         while synced := self._round(kits):
             syncs.update(synced)
             for kit, key in synced:
-                if syncs[kit, key] >= most_syncs:
-                    title = f"{kit.handler.agent_name} does not settle: it has synced {key} {most_syncs} times"
+                if syncs[kit, key] >= most_syncs or len(syncs) > MOST_KEYS:
+                    title = f"{kit.handler.agent_name} does not settle: it has synced {key} {syncs[kit, key]} times"
+                    title += f", among {len(syncs)} keys" * (len(syncs) > MOST_KEYS)
                     raise AssertionError(f"{title}, {self._what_repeats(kits)}")
         self.deliver()
         self._require_filled()
@@ -61,6 +65,9 @@ class FakeInformers(InformerFactory):
                 synced.append((kit, key))
                 if (error := kit._worker.process(key)) and not is_expected(error):
                     raise error
+            if error := kit._triggers.hook_error:
+                kit._triggers.hook_error = None
+                raise error
             while kit.event_recorder.step():
                 pass
         return synced

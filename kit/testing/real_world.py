@@ -36,6 +36,13 @@ class RealWorld(World):
     def install(self, *crds: Mapping[str, Any]) -> None:
         self.plane.install(*crds)
 
+    def new(self, kind: Kind, name: str, **fields: Any) -> Object:
+        """`default`, which manifests often name, stands for its namespace. It has no other."""
+        namespace, _, name = name.rpartition("/")
+        if namespace not in ("", "default", self.namespace):
+            raise ValueError(f"{kind.name} {namespace}/{name}: a real world has only its own namespace; leave it out")
+        return super().new(kind, name, **fields)
+
     def settle(self) -> None:
         """It also waits for the garbage collector."""
         __tracebackhide__ = True
@@ -48,12 +55,12 @@ class RealWorld(World):
     def __exit__(self, *details: Any) -> None:
         for stream in self._streams:
             stream.close()
-        # Other tests cannot see into this namespace, but they would see what is cluster-scoped.
+        # Other tests cannot see into this namespace, but they would see anything else.
         for obj in self._made.values():
-            if not obj.namespace:
+            if obj.namespace != self.namespace:
                 with suppress(NotFoundError, KindNotServedError):
                     self._admin.patch(obj, {"metadata": {"finalizers": None}})
-                    self._admin.delete(obj.kind.new(obj.name))
+                    self._admin.delete(obj.kind.new(obj.name, namespace=obj.namespace))
         self._admin.close()
         super().__exit__(*details)
 

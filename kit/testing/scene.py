@@ -16,6 +16,7 @@ from kit.objects.documents import yaml_documents
 from kit.objects.object import as_object
 from kit.runtime import NotFoundError
 from kit.testing.diffs import difference
+from kit.testing.fake.cluster import event_of
 
 USER = "user"
 
@@ -76,7 +77,7 @@ class Scene:
         found = self.user.list(
             EVENT, namespace=obj.namespace or "default", field_selector={"involvedObject.uid": obj.uid}
         )
-        return [Event(each["type"], each["reason"], each["message"]) for each in found]
+        return [event_of(each) for each in found]
 
     def assert_has(self, kind: Kind, name: str, **fields: Any) -> Object:
         """The object exists and has these fields. Maps may have more keys; lists must have just these items."""

@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 
 from kit.client import Client, Request, Response, Transport
 from kit.controller import ControllerKit
-from kit.objects import Kind
+from kit.objects import Kind, Object
+from kit.objects.codec import decode
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.fake.cluster import FakeCluster
@@ -71,6 +72,8 @@ class World(Scene):
         kits = [kit for kit in self.kits if kit.handler.kind == kind]
         if not kits:
             raise ValueError(f"no kit that was added syncs {kind}")
+        if self.find(kind, name) is None:
+            raise ValueError(f"there is no {kind.name} {name} to sync; for what follows a deletion, use settle")
         for kit in kits:
             error = kit._worker.process(self.new(kind, name).key)
             while kit.event_recorder.step():
@@ -81,6 +84,8 @@ class World(Scene):
     def advance(self, seconds: float) -> None:
         """Move the clock, and settle at each timer on the way."""
         __tracebackhide__ = True
+        if not seconds >= 0:
+            raise ValueError(f"the clock cannot move by {seconds} seconds")
         end = self.clock.monotonic() + seconds
         self.settle()
         while self.clock.monotonic() < end:
@@ -127,6 +132,8 @@ class World(Scene):
         return None
 
     def _around(self, call: Call, request: Request, send: Send) -> Response:
+        if call.verb == "create" and not call.name:
+            call = call._replace(name=Object(decode(request.body or b"{}")).name)
         self._calls.append(call)
         for failure in self._failures if call.resource else ():
             if failure.times > 0 and str(call).split()[: len(failure.words)] == failure.words:

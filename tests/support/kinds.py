@@ -11,7 +11,7 @@ from controllers.sandbox import crds
 from examples.typed_gadget import GADGET_CRD
 from kit import Kind, Object
 from kit.objects import ATOMIC, Schemaless, custom_resource_definition, list_by
-from tests.support.rich import RICH_CRD
+from tests.support.rich import DEFAULTED_CRD, RICH_CRD
 
 ROOT = Path(__file__).parent.parent.parent
 CONFIG_MAP = Kind("v1", "ConfigMap")
@@ -53,5 +53,6 @@ def all_crds():
         load("examples/widget-crd.yaml"),
         GADGET_CRD,
         RICH_CRD,
+        DEFAULTED_CRD,
         *crds(),
     ]

@@ -40,6 +40,8 @@ SCALE = {
     "labelSelectorPath": ".status.selector",
 }
 
+DEFAULTED = Kind("test.example/v1", "Defaulted")
+
 RICH_CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition").new(
     "riches.test.example",
     spec={
@@ -58,3 +60,11 @@ RICH_CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition").new(
         ],
     },
 )
+
+DEFAULTED_CRD = RICH_CRD.copy()
+DEFAULTED_CRD["metadata"]["name"] = "defaulteds.test.example"
+DEFAULTED_CRD["spec"]["names"] = {"kind": DEFAULTED.name, "plural": "defaulteds"}
+DEFAULTED_CRD["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"] |= {
+    "metadata": fields(name=TEXT | {"maxLength": 3, "pattern": r"^\w+\z"}),
+    "status": STATUS | {"default": {"phase": "Pending"}},
+}

@@ -54,11 +54,7 @@ class FakeCluster:
         """The stored Events, oldest first: all, or those about `obj`."""
         with self._lock:
             stored = [each.obj for each in self._storage.by_uid.values() if each.served.place == "/events"]
-        return [
-            Event(each["type"], each["reason"], each["message"])
-            for each in stored
-            if obj is None or each["involvedObject"].get("uid") == obj.uid
-        ]
+        return [event_of(each) for each in stored if obj is None or each["involvedObject"].get("uid") == obj.uid]
 
     def compact(self) -> None:
         """Forget the history: a watch or a paged list that is behind gets 410."""
@@ -137,6 +133,10 @@ class FakeCluster:
             details = {"uid": before and before.obj.uid}
             return Response(200, encode({"kind": "Status", "status": "Success", "details": details}))
         return Response(200 if before else 201, stored.shown())
+
+
+def event_of(stored: Mapping[str, Any]) -> Event:
+    return Event(stored.get("type") or "Normal", stored.get("reason") or "Unknown", stored.get("message", ""))
 
 
 class _FakeTransport:

@@ -2,6 +2,9 @@
 
 import base64
 import functools
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
 from typing import Any
 
 from kit.objects import Object
@@ -21,7 +24,7 @@ class UnreadableError(Exception):
 def decoded(body: Json, served: Served, *, applied: bool = False) -> Object:
     """What an apply results in keeps its nulls, for validation to refuse."""
     if not served.custom:
-        obj = Object(_typed(body, served.schema, ""))
+        obj = Object(_typed(_whole_numbers(body) if applied else body, served.schema, ""))
         for key, text in obj.pop("stringData", {}).items():
             obj.setdefault("data", {})[key] = base64.b64encode(text.encode()).decode()
         return obj
@@ -40,7 +43,7 @@ def _structural(value: Any, schema: Schema, *, keep_nulls: bool) -> Any:
     if isinstance(value, list) and (items := schema.items):
         return [_structural(item, items, keep_nulls=keep_nulls) for item in value]
     if not isinstance(value, dict):
-        return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
+        return _whole_numbers(value)
     embedded, kept = schema.source.get("x-kubernetes-embedded-resource"), {}
     for name, inner in (schema.defaults | value).items():
         if field := ANYTHING if embedded and name in ("apiVersion", "kind", "metadata") else schema.field(name):
@@ -53,17 +56,26 @@ def _structural(value: Any, schema: Schema, *, keep_nulls: bool) -> Any:
 _structural_by_content = {each: by_content(functools.partial(_structural, keep_nulls=each)) for each in (False, True)}
 
 
+def _whole_numbers(value: Any) -> Any:
+    """An apply is read as YAML, where `2.0` fits an integer."""
+    if isinstance(value, dict):
+        return {name: _whole_numbers(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
+
+
 def _typed(value: Any, schema: Schema, path: str) -> Any:
     """As it comes back out of a Go struct: without unknown fields, nulls, or empty lists and maps."""
     if value is None:
-        return {"string": "", "bytes": "", "object": {}}.get(schema.type)
+        return {"string": "", "byte": "", "object": {}}.get(schema.type)
     if not schema.has_type_of(value):
         raise UnreadableError(f"{path.lstrip('.')}: cannot unmarshal into a Go value of type {schema.type}")
-    if schema.type == "bytes":
+    if schema.type in _PARSERS:
         try:
-            base64.b64decode(value.replace("\n", ""), validate=True)
-        except ValueError:
-            raise UnreadableError(f"{path.lstrip('.')}: illegal base64 data") from None
+            return _PARSERS[schema.type](value)
+        except ValueError as error:
+            raise UnreadableError(f"{path.lstrip('.')}: {error}") from None
     if schema.items is not None:
         items = [_typed(item, schema.items, f"{path}[{index}]") for index, item in enumerate(value)]
         # The only defaults of a built-in kind: without its key, an item could not be told from `managedFields`.
@@ -81,6 +93,43 @@ def _typed(value: Any, schema: Schema, path: str) -> Any:
             if inner or not (field.items or field.values or (inner == "" and path.endswith("metadata"))):
                 kept[name] = inner
     return kept
+
+
+def _bytes(text: str) -> str:
+    try:
+        return base64.b64encode(base64.b64decode(re.sub("[\r\n]", "", text), validate=True)).decode()
+    except ValueError:
+        raise ValueError("illegal base64 data") from None
+
+
+def _integer(bits: int, number: float) -> float:
+    if type(number) is not int or not -(2 ** (bits - 1)) <= number < 2 ** (bits - 1):
+        raise ValueError(f"cannot unmarshal this number into a Go value of type int{bits}")
+    return number
+
+
+def _quantity(value: Any) -> Any:
+    if isinstance(value, str) and not re.fullmatch(
+        r"[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?", value.strip()
+    ):
+        raise ValueError("quantities must match the regular expression of a number and a suffix, such as 500m or 1Gi")
+    return value
+
+
+def _time(fraction: str, form: str, text: str) -> str:
+    if not re.fullmatch(rf"\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d{fraction}(Z|[+-]\d\d:\d\d)", text):
+        raise ValueError("cannot be parsed as a time of this field's form")
+    return datetime.fromisoformat(text).astimezone(UTC).strftime(form)
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "byte": _bytes,
+    "int32": functools.partial(_integer, 32),
+    "integer": functools.partial(_integer, 64),
+    "quantity": _quantity,
+    "time": functools.partial(_time, r"(\.\d+)?", "%Y-%m-%dT%H:%M:%SZ"),
+    "micro-time": functools.partial(_time, r"\.\d{6}", "%Y-%m-%dT%H:%M:%S.%fZ"),
+}
 
 
 def check_applicable(body: Json, schema: Schema) -> None:

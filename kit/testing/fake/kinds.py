@@ -41,6 +41,7 @@ class Served:
     counts_generations: bool
     needs_version: bool  # an update with no resourceVersion is refused
     update_creates: bool
+    name_rules: Schema = ANYTHING
 
     @functools.cached_property
     def place(self) -> str:
@@ -157,6 +158,7 @@ def _served_by(encoded_crd: bytes) -> tuple[Served, ...]:
 
 def _custom(spec: Json, version: Json) -> Served:
     schema = Schema(version["schema"]["openAPIV3Schema"])
+    name_rules = schema.fields.get("metadata", ANYTHING).fields.get("name", ANYTHING)
     schema.fields |= {"apiVersion": _named("string"), "kind": _named("string"), "metadata": metadata_schema()}
     subresources = version.get("subresources") or {}
     paths = subresources.get("scale")
@@ -172,4 +174,5 @@ def _custom(spec: Json, version: Json) -> Served:
         counts_generations=True,
         needs_version=True,
         update_creates=False,
+        name_rules=name_rules,
     )

@@ -8,6 +8,7 @@ import msgspec
 
 from kit.objects.codec import Json, decode, encode, same
 from kit.testing.fake.memo import by_content
+from kit.testing.fake.refusals import NotModelledError
 from kit.testing.fake.schema import ANYTHING, Schema
 
 # The segments are those of `fieldsV1`: `f:name`, `k:{"name":"a"}` or `v:"a"`.
@@ -82,6 +83,8 @@ def merged(live: Any, applied: Any, schema: Schema) -> Any:
     old, new = _parts(live, schema), _parts(applied, schema)
     if old is None or new is None or isinstance(live, dict) != isinstance(applied, dict):
         return applied
+    if len(old) < len(live):
+        raise NotModelledError("the fake cluster cannot apply to a list in which two items have the same key")
     values = {key: value for key, (value, _) in old.items()}
     for key, (value, inner) in new.items():
         values[key] = value if same(values.get(key), value) else merged(values.get(key), value, inner)

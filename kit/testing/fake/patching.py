@@ -42,4 +42,6 @@ def _by_operations(live: Json, operations: list[Any]) -> Json:
             result = jsonpatch.JsonPatch([operation]).apply(result, in_place=True)
     except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, LookupError, TypeError) as error:
         raise RefusedError(422, "Invalid", f"the JSON patch cannot be applied ({type(error).__name__})") from None
+    if not isinstance(result, dict):
+        raise RefusedError(422, "Invalid", "the JSON patch does not leave an object")
     return result

@@ -10,7 +10,7 @@ from kit.client import Request
 from kit.objects import FieldSelector, LabelSelector
 from kit.objects.codec import encode
 from kit.runtime import Clock
-from kit.testing.fake.refusals import RefusedError, bad_request
+from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request
 from kit.testing.fake.storage import Revision, Storage, Stored
 from kit.testing.fake.writes import Target
 
@@ -32,7 +32,9 @@ class View:
         self._labels, self._fields = _selectors(request.query.get("labelSelector"), request.query.get("fieldSelector"))
         self._metadata_only = "as=PartialObjectMetadata" in request.accept
         for path, _, _ in self._fields._terms:
-            if path not in served.selectable and path not in ("metadata.name", "metadata.namespace"):
+            if (served.kind.name, path) in (("Job", "status.successful"), ("Event", "source")):
+                raise NotModelledError(f"the fake cluster cannot select by {path}")
+            if path not in (*served.selectable, "metadata.name", "metadata.namespace" * served.namespaced):
                 raise bad_request(f"field label not supported: {path}")
 
     def has(self, stored: Stored) -> bool:
@@ -73,6 +75,8 @@ class FakeStream:
         self._ends_at = clock.monotonic() + int(request.query.get("timeoutSeconds", 3600))
         self._ended = False
         self._lines: deque[bytes] = deque()
+        if request.query.get("resourceVersion", "0") in ("", "0"):
+            raise NotModelledError("the fake cluster watches only from the version of a list")
         self._version = int(request.query["resourceVersion"])
 
     def read(self) -> bytes | None:

@@ -8,7 +8,7 @@ from kit.objects.codec import Json
 from kit.objects.patches import merge_patched
 from kit.testing.fake.ownership import Manager
 from kit.testing.fake.patching import patched
-from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, invalid
+from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, conflict, invalid
 from kit.testing.fake.storage import Stored
 from kit.testing.fake.writes import Target, Tracking, Writes
 
@@ -28,6 +28,8 @@ def write_scale(writes: Writes, target: Target, paths: Scale, body: Any, patch_t
     old = writes.require(target)
     current = _view(old, paths)
     wanted = Object(patched(current, body, patch_type, target.served) if patch_type else body)
+    if wanted.uid not in ("", old.obj.uid) and not (patch_type and target.served.custom):
+        raise conflict(f"Precondition failed: the UID is not {wanted.uid}")
     replicas = _at(wanted, ".spec.replicas")
     if replicas is None and patch_type and target.served.custom and _at(old.obj, paths.spec_replicas) is None:
         raise bad_request(f'the spec replicas field "{paths.spec_replicas}" cannot be empty')

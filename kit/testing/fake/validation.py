@@ -1,5 +1,6 @@
 """What the server refuses with 422: by the rules of metadata, by a CRD's schema, and for ConfigMaps and Secrets."""
 
+import functools
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -9,13 +10,26 @@ from kit.objects.codec import same
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.memo import by_content
 from kit.testing.fake.ownership import item_keys
-from kit.testing.fake.refusals import invalid
+from kit.testing.fake.refusals import NotModelledError, invalid
 from kit.testing.fake.schema import ANYTHING, Schema
 
 # A field's path, and what is wrong with it.
 Problem = tuple[str, str]
 
-_DNS_LABELS = {"Namespace": r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "Service": r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"}
+_LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_NAMES = {
+    "CronJob": ".{1,52}",
+    "Job": ".{1,63}",
+    "Namespace": _LABEL,
+    "Service": f"(?=[a-z]){_LABEL}",
+    "StatefulSet": _LABEL,
+}
+_SECRET_KEYS = {
+    "kubernetes.io/tls": ("tls.crt", "tls.key"),
+    "kubernetes.io/dockerconfigjson": (".dockerconfigjson",),
+    "kubernetes.io/dockercfg": (".dockercfg",),
+    "kubernetes.io/ssh-auth": ("ssh-privatekey",),
+}
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.IGNORECASE)
 _SIZES: dict[type, str] = {str: "Length", list: "Items", dict: "Properties"}
 _ANNOTATION_BYTES = 256 * 1024
@@ -52,8 +66,8 @@ def _of_metadata(new: Object, old: Object | None, served: Served) -> Iterator[Pr
         yield "metadata.ownerReferences", "Only one reference can have Controller set to true"
     finalizers = metadata.get("finalizers", ())
     for each in finalizers:
-        is_core = not served.kind.group and served.kind.name != "Event"
-        unqualified = is_core and "/" not in each and each not in ("kubernetes", "orphan", "foregroundDeletion")
+        is_strict = not served.custom and served.kind.name not in ("Event", "Lease", "PodDisruptionBudget")
+        unqualified = is_strict and "/" not in each and each not in ("kubernetes", "orphan", "foregroundDeletion")
         if problem := label_problem(each) or (f"{each!r} is not a fully qualified name" if unqualified else None):
             yield "metadata.finalizers", problem
     if old and old.deleting and set(finalizers) - set(before.get("finalizers", ())):
@@ -65,9 +79,9 @@ def _of_name(name: str, served: Served) -> str | None:
         return "Required value: name or generateName is required"
     if served.kind.group == "rbac.authorization.k8s.io" or served.kind.name == "Event":
         return f"{name!r} may not be a path" if name in (".", "..") or re.search("[/%]", name) else None
-    if not served.custom and not re.fullmatch(_DNS_LABELS.get(served.kind.name, ".*"), name):
-        return f"{name!r} must be a DNS label"
-    return name_problem(name)
+    if not served.custom and not re.fullmatch(_NAMES.get(served.kind.name, ".*"), name):
+        return f"{name!r} must match {_NAMES[served.kind.name]}"
+    return name_problem(name) or next((problem for _, problem in _of_value(name, served.name_rules)), None)
 
 
 def _of_data(new: Object, old: Object | None) -> Iterator[Problem]:
@@ -78,6 +92,13 @@ def _of_data(new: Object, old: Object | None) -> Iterator[Problem]:
             size += len(value.encode()) if is_text else len(value.rstrip("=")) * 3 // 4
             if not re.fullmatch(r"(?!\.\.|\.$)[-._a-zA-Z0-9]{1,253}", key):
                 yield f"{field}[{key}]", "a valid config key must consist of alphanumeric characters, '-', '_' or '.'"
+    for key in new.get("data", {}).keys() & new.get("binaryData", {}).keys():
+        yield f"data[{key}]", "duplicate of key present in binaryData"
+    for key in _SECRET_KEYS.get(new.get("type", ""), ()):
+        if key not in new.get("data", {}):
+            yield f"data[{key}]", "Required value"
+    if old and old.get("type", "Opaque") != new.get("type", "Opaque"):
+        yield "type", "field is immutable"
     if size > _DATA_BYTES:
         yield "data", f"Too long: may not be more than {_DATA_BYTES} bytes"
     for field in ("immutable", "data", "binaryData") if old and old.get("immutable") else ():
@@ -126,10 +147,7 @@ def _by_rules(value: Any, rules: Mapping[str, Any]) -> Iterator[str]:
         if not least <= len(value) <= most:
             yield f"its size should be at least {least}" if len(value) < least else f"its size may be at most {most}"
     if isinstance(value, str):
-        # In Go, `$` does not match before a last line break.
-        if "pattern" in rules and not re.search(
-            re.sub(r"(?<!\\)\$(?=$|[|)])", r"\\Z", rules["pattern"]), value, re.ASCII
-        ):
+        if "pattern" in rules and not _compiled(rules["pattern"]).search(value):
             yield f"should match {rules['pattern']}"
         if rules.get("format") == "date-time" and not _DATE_TIME.fullmatch(value):
             yield "must be of type date-time"
@@ -139,3 +157,14 @@ def _by_rules(value: Any, rules: Mapping[str, Any]) -> Iterator[str]:
             met = sum(not _of_value(value, Schema(each)) for each in options)
             if not {"allOf": met == len(options), "anyOf": met > 0, "oneOf": met == 1, "not": met == 0}[name]:
                 yield f"must validate the schema's {name}"
+
+
+@functools.lru_cache(1024)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    try:
+        if "[[:" not in pattern:
+            # In Go, `$` does not match before a last line break.
+            return re.compile(re.sub(r"\\z|(?<!\\)\$(?=$|[|)])", r"\\Z", pattern), re.ASCII)
+    except re.error:
+        pass
+    raise NotModelledError(f"the fake cluster cannot read the pattern {pattern!r}, which is Go's and not Python's")

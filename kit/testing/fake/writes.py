@@ -13,7 +13,7 @@ from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded
 from kit.testing.fake.kinds import Served, namespace_kind
 from kit.testing.fake.ownership import Manager, Owners, Paths
 from kit.testing.fake.patching import patched
-from kit.testing.fake.refusals import RefusedError, bad_request, conflict, invalid
+from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, conflict, invalid
 from kit.testing.fake.storage import Storage, Stored
 from kit.testing.fake.validation import validate
 
@@ -117,6 +117,10 @@ class Writes:
 
     def delete(self, target: Target, options: Json) -> Stored | None:
         """The object, if finalizers keep it."""
+        if unknown := options.keys() - {"preconditions", "propagationPolicy", "gracePeriodSeconds"}:
+            raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a delete")
+        if options.get("propagationPolicy") not in (None, "Background", *GC_FINALIZERS):
+            raise invalid(("propagationPolicy", "Unsupported value: it is Foreground, Background or Orphan"))
         old = self.require(target)
         for name, wanted in (options.get("preconditions") or {}).items():
             if wanted not in (None, old.obj.metadata[name]):
@@ -153,11 +157,14 @@ class Writes:
         self, target: Target, old: Stored | None, given: Object, writer: Manager, tracking: Tracking | None = None
     ) -> Stored:
         served, before = target.served, old.obj if old else Object()
-        if old and given.uid not in ("", before.uid):
+        # Of a write to a custom resource's status, no metadata counts but the version.
+        if old and given.uid not in ("", before.uid) and not (served.custom and target.subresource == "status"):
             raise invalid(("metadata.uid", "field is immutable"))
         if old is None:
             self._require_open_namespace(target)
         written = _writable(target, before, given)
+        if served.custom and "status" in served.schema.defaults and "status" not in written:
+            written = written | {"status": decoded({}, served)["status"]}
         metadata = {name: value for name, value in written["metadata"].items() if name not in _SET_BY_SERVER}
         metadata |= {name: value for name, value in before.metadata.items() if name in _SET_BY_SERVER}
         metadata["name"] = target.name
@@ -167,7 +174,8 @@ class Writes:
         new = Object(written, apiVersion=served.kind.api_version, kind=served.kind.name, metadata=metadata)
         validate(new, before if old else None, served)
         if old is None:
-            metadata["uid"] = f"00000000-0000-4000-8000-{next(self._serials):012x}"
+            serial = next(self._serials)
+            metadata["uid"] = f"{serial * 0x9E3779B1 % 2**32:08x}-0000-4000-8000-{serial:012x}"  # each end is distinct
             metadata["creationTimestamp"] = timestamp(self._clock.time())
         if served.counts_generations and (old is None or not same(_counted(served, before), _counted(served, new))):
             metadata["generation"] = before.generation + 1

@@ -9,7 +9,7 @@ from kit.objects.codec import Json, decode, encode
 from kit.testing.fake.storage import Storage
 
 OUTSIDE = "outside"
-_UID = rb"00000000-0000-4000-8000-[0-9a-f]{12}"
+_UID = rb"[0-9a-f]{8}-0000-4000-8000-[0-9a-f]{12}"
 _TIME = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)"
 _GENERATED = re.compile(_UID + b"|" + _TIME)
 _OBSERVED = re.compile(rb'("observedGeneration":)(\d+)')
@@ -45,13 +45,17 @@ def _without(value: Any, path: list[str]) -> Any:
 def end_state(storage: Storage, outside: bytes | None, masks: Iterable[Mask]) -> Json:
     """By kind and key. UIDs, generated names, times and generations are replaced by what they mean."""
     objects = [each.obj for each in storage.by_uid.values() if each.served.place != "/events"]
-    everything = (revision.new.obj for revision in storage.since(1) if revision.new and not revision.old)
+    everything = [revision.new.obj for revision in storage.since(1) if revision.new and not revision.old]
     names = {
         obj.name.encode(): (prefix + ("*" if obj.uid in storage.by_uid else "(gone)")).encode()
         for obj in everything
         if (prefix := obj.metadata.get("generateName")) and obj.name.startswith(prefix[:58])
     }
     uids = {obj.uid.encode(): f"the uid of {obj['kind']} {obj.key}".encode() for obj in objects}
+    # A name is often made from the start of a UID.
+    names |= {
+        obj.uid[:8].encode(): uids.get(obj.uid.encode(), b"(gone)") for obj in everything if obj["kind"] != "Event"
+    }
 
     def plain(text: bytes) -> bytes:
         text = _GENERATED.sub(lambda found: uids.get(found[0], b"(a time)" if b":" in found[0] else b"(gone)"), text)

@@ -4,7 +4,8 @@ A run is a fixed schedule and a few deviations from it. Each is tied to a named 
 this write is about to be sent", so a plan still means much the same when some are left out. That is what shrinks it.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from random import Random
 from typing import NamedTuple, Protocol
 
@@ -82,25 +83,32 @@ class ByChance:
         return chosen
 
 
-def systematic(points: Sequence[Point], allowed: Collection[str]) -> list[list[Deviation]]:
+class Trial(NamedTuple):
+    plan: list[Deviation]
+    most_steps: float = math.inf
+
+
+def systematic(points: Mapping[Point, int], allowed: Collection[str], *, cut_short: bool) -> list[Trial]:
     """For each side of each write: a crash, a crash while the user goes on, and the call's failure.
 
     For each step of the user: a relist that skips it, and the object made again before its dependents are collected.
+    With `cut_short`, a fault is also tried with the scenario ending there, since later steps could hide its harm.
     """
-    plans = []
-    for point in points:
+    of_writes, of_steps = [], []
+    for point, steps in points.items():
         if point.phase in ("before", "after"):
             crash = Deviation(point, Action("crash"))
-            user_goes_on = Deviation(Point("down", "", 0), Action("race", "user"))
-            failure = Action("refusal", number=500) if point.phase == "before" else Action("lost reply")
-            plans += [[crash], [crash, user_goes_on], [Deviation(point, failure)]]
-            if point.phase == "after":
-                plans.append([Deviation(point, Action("lag")), Deviation(point, failure)])
-    for point in points:
-        if point.label.startswith(STEP):
-            plans.append([Deviation(point, Action("relist", number=1))])
-            plans.append([Deviation(point, Action("lag", COLLECTOR)), Deviation(point, Action("recreate"))])
-    return [plan for plan in plans if all(each.action.fault in allowed for each in plan)]
+            failure = Deviation(
+                point, Action("refusal", number=500) if point.phase == "before" else Action("lost reply")
+            )
+            alone = [[crash], [failure], *[[Deviation(point, Action("lag")), failure]] * (point.phase == "after")]
+            of_writes += [*map(Trial, alone), Trial([crash, Deviation(Point("down", "", 0), Action("race", "user"))])]
+            if cut_short and 0 < steps < max(points.values()) and " events" not in point.label:
+                of_writes += [Trial(plan, steps) for plan in alone]
+        elif point.label.startswith(STEP):
+            of_steps.append(Trial([Deviation(point, Action("relist", number=1))]))
+            of_steps.append(Trial([Deviation(point, Action("lag", COLLECTOR)), Deviation(point, Action("recreate"))]))
+    return [trial for trial in of_writes + of_steps if all(each.action.fault in allowed for each in trial.plan)]
 
 
 def simpler(plan: list[Deviation]) -> Iterator[list[Deviation]]:

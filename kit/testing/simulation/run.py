@@ -30,7 +30,7 @@ class Run(Scheduler):
     def __init__(self, setup: Setup, chooser: Chooser, most_steps: float = math.inf) -> None:
         super().__init__(setup, most_steps)
         self.chooser: Chooser | None = chooser  # none once the faults are over
-        self.points: list[Point] = []
+        self.points: dict[Point, int] = {}  # each with the number of steps that the user had taken
         self.plan: list[Deviation] = []  # those that had an effect
         self._occurrences: Counter[tuple[str, str]] = Counter()
         self._managers: set[str] = set()  # the controllers' field managers
@@ -73,7 +73,7 @@ class Run(Scheduler):
             return None
         point = Point(phase, label, self._occurrences[phase, label])
         self._occurrences[phase, label] += 1
-        self.points.append(point)
+        self.points[point] = self.user.steps
         for action in self.chooser.at(point, lambda fault: self._options(phase, request, fault)):
             told = len(self.stage.story)
             self.plan.append(deviation := Deviation(point, action))
@@ -154,8 +154,8 @@ class Run(Scheduler):
         return self.stage.storage.get(served, join_key(call.namespace, call.name)) if served else None
 
     def _recreatable(self) -> dict[str, Stored]:
-        """The primary objects that the user has made."""
-        if not self.user.can_recreate:
+        """The primary objects that the user has made, unless something that they wrote would go with them."""
+        if not self.user.can_recreate or self.stage.user_has_meddled:
             return {}
         primary = [kit.handler.kind for process in self.processes for kit in process.kits]
         live = filter(None, map(self.stage.storage.by_uid.get, self.stage.users_own))

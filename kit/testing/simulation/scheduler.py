@@ -6,13 +6,16 @@ middle of a sync, another party's step is run inside one of its calls.
 
 import contextvars
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kit.client import Request, Response
 from kit.controller import ControllerKit
 from kit.informers import Informer
+from kit.runtime.errors import is_expected
 from kit.testing.calls import Call
+from kit.testing.informers import MOST_KEYS
 from kit.testing.scene import USER
 from kit.testing.simulation.plans import COLLECTOR, STEP
 from kit.testing.simulation.process import Crash, Process
@@ -23,9 +26,9 @@ from kit.testing.tap import Send
 
 # The user's next step waits for timers that are due this soon after the last.
 PATIENCE = 5.0
-# Rest is at least this long, if there are timers. Beyond so many of them, the clock jumps over the others.
-QUIET = 60.0
-MOST_TIMERS = 20
+# Beyond so many timers in a row that change nothing, the clock jumps to the end of the quiet time.
+MOST_TIMERS = 50
+SHORTEST_JUMP = 0.1
 # A stale cache can keep a correct controller busy, so no lag outlasts this many syncs.
 LONGEST_LAG = 10
 
@@ -46,11 +49,12 @@ class Scheduler(ABC):
         self.processes: list[Process] = []
         self.disturbances = 0
         self._lags: dict[str, Lag] = {}  # by the name of a kind, or of the collector
-        self._all_syncs = 0
+        self.all_syncs = 0
         self._setup = setup
         self._clock = stage.clock
         self._stepping: list[Informer] = []
-        self._syncs = 0
+        self._syncs: Counter[str] = Counter()  # since the last step of the user, or the last timer that was quiet
+        self._changes_at_timer = 0
         self._patient_until = 0.0
 
     @abstractmethod
@@ -86,23 +90,23 @@ class Scheduler(ABC):
             self._work()
             if self._end_lag(lambda lag: True):
                 continue
-            now, due = self._clock.monotonic(), self._due_times()
+            now, due = self._clock.monotonic(), self.due_times()
             if seen != (seen := (self.stage.changes, self.disturbances)):
-                quiet_until, longest, timers = max(least, now + QUIET * bool(due)), 0.0, 0
+                quiet_until, longest, timers = max(least, now + self._setup.quiet * bool(due)), 0.0, 0
             # A long timer may be set only after a short one has run out.
             if due and timers < MOST_TIMERS and max(due) - now > longest + TICK:
                 quiet_until, longest = max(quiet_until, *due), max(due) - now
             if now >= quiet_until:
                 return
-            timers += 1
-            self._clock._advance_to(min([quiet_until, *due]) if timers < MOST_TIMERS else quiet_until)
+            timers += now >= least
+            self._jump(min([quiet_until, *due]) if timers < MOST_TIMERS else quiet_until)
 
     def _work(self) -> None:
         while self._step():
             pass
 
     def _step(self) -> bool:
-        if self._lags and self._end_lag(lambda lag: self._all_syncs >= lag.until_sync):
+        if self._lags and self._end_lag(lambda lag: self.all_syncs >= lag.until_sync):
             return True
         if not self.user.can_recreate and self._by_user(self.user.recreate_if_gone):
             return True
@@ -148,21 +152,22 @@ class Scheduler(ABC):
     def _sync(self, process: Process, kit: ControllerKit) -> bool:
         if process.syncing >= self._setup.workers or (key := kit._next_key()) is None:
             return False
-        name, self._syncs, self._all_syncs = kit.handler.agent_name, self._syncs + 1, self._all_syncs + 1
-        if self._syncs > self._setup.most_syncs:
-            raise Failure(
-                "rest", f"It does not come to rest: {name} is still syncing {key} after {self._syncs - 1} syncs."
-            )
+        name, self.all_syncs = kit.handler.agent_name, self.all_syncs + 1
+        self._syncs[f"{name} on {key}"] += 1
+        if self._syncs[f"{name} on {key}"] > self._setup.most_syncs or len(self._syncs) > MOST_KEYS:
+            limit = f"most_syncs is {self._setup.most_syncs}" if len(self._syncs) <= MOST_KEYS else "and ever more keys"
+            raise Failure("rest", f"It does not come to rest: {name} keeps syncing {key} ({limit}).")
         process.syncing += 1
         self._between(f"{name} syncs {key}")
         error = None if process.dead else self._act(lambda: kit._worker.process(key))
         process.syncing -= 1
         process.errors.pop(f"{name} on {key}", None)
-        if isinstance(error, AssertionError):
+        # Where nothing has gone wrong yet, what looks like a bug is one, even if a later sync succeeds.
+        if isinstance(error, AssertionError) or (error and not is_expected(error) and not self.disturbances):
             raise Failure("assertion", f"{name} raises {error!r}") from error
         if error:
             process.errors[f"{name} on {key}"] = error
-            self.stage.story.append(f"{name}: the sync of {key} fails with {type(error).__name__}")
+            self.stage.story.append(f"{name}: the sync of {key} fails with {type(error).__name__}: {str(error)[:100]}")
         return True
 
     def _act(self, step: Callable[[], Any]) -> Any:
@@ -175,28 +180,35 @@ class Scheduler(ABC):
     def _user_step(self) -> None:
         self._by_user(self.user.step)
         self.stage.notice_outside(f"{USER}: changes the outside system")
-        self._syncs, self._patient_until = 0, self._clock.monotonic() + PATIENCE
+        self._syncs.clear()
+        self._patient_until = self._clock.monotonic() + PATIENCE
 
     def _by_user(self, step: Callable[[], Any]) -> Any:
         try:
             return self._act(step)
         except Exception as error:
-            advice = "If it needs the controller to have finished, yield SETTLE before it."
-            raise Failure("step", f"Step {self.user.steps} of the scenario raises {error!r}. {advice}") from error
+            advice = " If it needs the controller to have finished, yield SETTLE before it." * bool(self.disturbances)
+            raise Failure("step", f"Step {self.user.steps} of the scenario raises {error!r}.{advice}") from error
 
-    def _due_times(self) -> list[float]:
+    def due_times(self) -> list[float]:
         return [at for process in self.processes for at in process.informers._due_times(process.kits)]
 
     def _wait_for_timer(self, until: float) -> bool:
-        soonest = min(self._due_times(), default=until + 1)
+        soonest = min(self.due_times(), default=until + 1)
         if soonest <= until:
-            self._clock._advance_to(soonest)
+            self._jump(soonest)
         return soonest <= until
+
+    def _jump(self, to: float) -> None:
+        self._clock._advance_to(max(to, self._clock.monotonic() + SHORTEST_JUMP))
+        if self._changes_at_timer == self.stage.changes:
+            self._syncs.clear()  # polling is no hot loop
+        self._changes_at_timer = self.stage.changes
 
     def _begin_lag(self, name: str, steps: int, *, relists: bool) -> bool:
         if name in self._lags:
             return False
-        self._lags[name] = Lag(self.user.steps + steps, self._all_syncs + LONGEST_LAG, relists)
+        self._lags[name] = Lag(self.user.steps + steps, self.all_syncs + LONGEST_LAG, relists)
         self.stage.story.append(f"{_title(name)} falls behind")
         return True
 

@@ -4,16 +4,17 @@ import functools
 import inspect
 import logging
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from kit.objects import Kind
 from kit.objects.codec import Json
 from kit.testing.fake.kinds import Catalogue
+from kit.testing.informers import MOST_SYNCS
 from kit.testing.scene import Source, objects_in
 from kit.testing.simulation.end_state import Mask
-from kit.testing.simulation.plans import FAULTS, ByChance, Chooser, Deviation, Planned, simpler, systematic
+from kit.testing.simulation.plans import FAULTS, ByChance, Chooser, Deviation, Planned, Trial, simpler, systematic
 from kit.testing.simulation.run import Run
 from kit.testing.simulation.setup import Check, Failure, Setup
 from kit.testing.simulation.story import numbered
@@ -36,6 +37,7 @@ class _Outcome(NamedTuple):
     run: Run
     state: Json | None
     failure: Failure | None
+    most_steps: float
 
 
 class Simulation:
@@ -59,10 +61,14 @@ class Simulation:
         may_outlive: Collection[Kind] = (),
         without: Collection[str] = (),
         workers: int = 1,
-        most_syncs: int = 500,
+        most_syncs: int = MOST_SYNCS,
+        quiet: float = 300.0,
     ) -> None:
         if not inspect.isgeneratorfunction(scenario):
             raise TypeError("the scenario must be a generator function: put `yield` between the user's steps")
+        for name, given in {"crds": crds, "masks": masks, "without": without}.items():
+            if isinstance(given, str | Mapping):
+                raise TypeError(f"{name} takes a list, even of one")
         if outside is not None and not callable(getattr(outside(), "state", None)):
             raise TypeError("the outside system needs a method state(), which returns what it holds as plain data")
         if unknown := sorted(set(without) - set(FAULTS)):
@@ -83,7 +89,9 @@ class Simulation:
             may_outlive=may_outlive,
             workers=workers,
             most_syncs=most_syncs,
+            quiet=quiet,
         )
+        self._fault_free_runs: dict[float, _Outcome] = {}
 
     def run(self, seeds: int | Iterable[int] = SEEDS) -> int:
         """Every single crash and failed write, then these random seeds: a number means from 1 to that.
@@ -92,7 +100,9 @@ class Simulation:
         """
         __tracebackhide__ = True
         self.replay(0)
-        chosen = [*range(-1, -len(self._plans) - 1, -1), *(range(1, seeds + 1) if isinstance(seeds, int) else seeds)]
+        with _no_logging():
+            systematic_seeds = range(-1, -len(self._trials) - 1, -1)
+        chosen = [*systematic_seeds, *(range(1, seeds + 1) if isinstance(seeds, int) else seeds)]
         for seed in chosen:
             self.replay(seed)
         return 1 + len(chosen)
@@ -101,66 +111,69 @@ class Simulation:
         """One run. 0 has no faults, a negative seed has a systematic one, and a positive seed has random ones."""
         __tracebackhide__ = True
         with _no_logging():
-            seed = 0 if self._fault_free.failure else seed
+            seed = 0 if self._fault_free().failure else seed
             outcome = self._outcome(seed)
             if outcome.failure is None:
                 return
-            run, _, failure = self._shrunk(outcome) if seed else outcome
+            run, _, failure, _ = self._shrunk(outcome) if seed else outcome
         assert failure is not None
-        replay = f"To see it again: simulation.replay({seed})" if seed else "No fault is needed for that."
-        raise SimulationError(f"\n{numbered(run.stage.story)}\n\n{failure}\n\n{replay}", seed) from failure.__cause__
+        ending = f"To see it again: simulation.replay({seed})" if seed else "No fault is needed for that."
+        if failure.rule == "end state" and any(each.action.fault == "recreate" for each in run.plan):
+            ending = f'If an object that is made again may rightly end otherwise, pass without=["recreate"].\n{ending}'
+        raise SimulationError(f"\n{numbered(run.stage.story)}\n\n{failure}\n\n{ending}", seed) from failure.__cause__
 
     def trace(self, seed: int) -> list[str]:
         """All that happens in one run, whether or not it fails."""
         with _no_logging():
             return [str(line) for line in self._outcome(seed).run.stage.story]
 
-    @functools.cached_property
-    def _fault_free(self) -> _Outcome:
-        first = self._play(Planned(), None)
-        if first.failure or not (second := self._play(Planned(), first.state)).failure:
-            return first
-        advice = "Take time and chance from client.clock, and keep no state between runs"
-        return second._replace(failure=Failure("chance", f"Two runs differ. {advice}. {second.failure}"))
+    def _fault_free(self, most_steps: float = math.inf) -> _Outcome:
+        if most_steps not in self._fault_free_runs:
+            outcome = self._play(Planned(), None, most_steps)
+            if not outcome.failure and (second := self._play(Planned(), outcome.state, most_steps)).failure:
+                advice = "Take time from client.clock, and keep no state between runs"
+                outcome = second._replace(failure=Failure("chance", f"Two runs differ. {advice}. {second.failure}"))
+            self._fault_free_runs[most_steps] = outcome
+        return self._fault_free_runs[most_steps]
 
     @functools.cached_property
-    def _plans(self) -> list[list[Deviation]]:
-        return systematic(self._fault_free.run.points, self._faults)
+    def _trials(self) -> list[Trial]:
+        # An end check is about the whole scenario. So is a part that fails without faults, as on a user's finalizer.
+        trials = systematic(self._fault_free().run.points, self._faults, cut_short=self._setup.end_check is None)
+        return [each for each in trials if not self._fault_free(each.most_steps).failure]
 
     def _outcome(self, seed: int) -> _Outcome:
+        whole = self._fault_free()
         if seed == 0:
-            return self._fault_free
-        if -seed > len(self._plans):
-            raise ValueError(f"this simulation has no seed {seed}: its systematic ones end at {-len(self._plans)}")
-        chooser = (
-            Planned(self._plans[-seed - 1])
-            if seed < 0
-            else ByChance(seed, len(self._fault_free.run.points), self._faults)
-        )
-        return self._play(chooser, self._fault_free.state)
+            return whole
+        if seed > 0:
+            return self._play(ByChance(seed, len(whole.run.points), self._faults), whole.state, math.inf)
+        if -seed > len(self._trials):
+            raise ValueError(f"this simulation has no seed {seed}: its systematic ones end at {-len(self._trials)}")
+        return self._try(*self._trials[-seed - 1])
 
-    def _play(self, chooser: Chooser, expected: Json | None, most_steps: float = math.inf) -> _Outcome:
+    def _try(self, plan: list[Deviation], most_steps: float) -> _Outcome:
+        return self._play(Planned(plan), self._fault_free(most_steps).state, most_steps)
+
+    def _play(self, chooser: Chooser, expected: Json | None, most_steps: float) -> _Outcome:
         run = Run(self._setup, chooser, most_steps)
         try:
-            return _Outcome(run, judge(run, self._setup, expected), None)
+            return _Outcome(run, judge(run, self._setup, expected), None, most_steps)
         except Failure as failure:
-            return _Outcome(run, None, failure)
+            return _Outcome(run, None, failure, most_steps)
 
     def _shrunk(self, worst: _Outcome) -> _Outcome:
         """With every deviation left out that is not needed, and then every last step of the scenario."""
-        rule, expected = worst.failure and worst.failure.rule, self._fault_free.state
+        rule = worst.failure and worst.failure.rule
 
-        def failing(plan: list[Deviation], expected: Json | None, most_steps: float = math.inf) -> _Outcome | None:
-            outcome = self._play(Planned(plan), expected, most_steps)
-            return outcome if outcome.failure and outcome.failure.rule == rule else None
+        def first_failing(trials: Iterable[Trial]) -> _Outcome | None:
+            outcomes = (self._try(*each) for each in trials if not self._fault_free(each.most_steps).failure)
+            return next((each for each in outcomes if each.failure and each.failure.rule == rule), None)
 
-        while found := next(filter(None, (failing(each, expected) for each in simpler(worst.run.plan))), None):
+        while found := first_failing([Trial(plan, worst.most_steps) for plan in simpler(worst.run.plan)]):
             worst = found
-        for steps in range(1, worst.run.user.steps) if self._setup.end_check is None else ():
-            fault_free = self._play(Planned(), None, steps)
-            if not fault_free.failure and (found := failing(worst.run.plan, fault_free.state, steps)):
-                return found
-        return worst
+        shorter = range(1, worst.run.user.steps) if self._setup.end_check is None else ()
+        return first_failing(Trial(worst.run.plan, steps) for steps in shorter) or worst
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class Stage:
         self.story: list[Line] = []
         self.changes = 0  # of anything but Events
         self.users_own: dict[str, None] = {}  # by uid
+        self.user_has_meddled = False  # with what a controller has made
         self.made_for: dict[str, tuple[Kind, str]] = {}  # by uid: the primary object in whose sync it was made
         self._setup = setup
         self._observer = Scene(self.cluster.client("observer"), "default")
@@ -46,6 +47,8 @@ class Stage:
                     self.users_own[uid] = None
                 elif subject:
                     self.made_for[uid] = subject
+            if who == USER and any(each.old and each.new and each.old.obj.uid in self.made_for for each in revisions):
+                self.user_has_meddled = True
             self._tell(Write(who, call, response.status, revisions), revisions)
         return response
 
@@ -76,11 +79,13 @@ class Stage:
     def check(self, check: Check, role: str) -> None:
         name = getattr(check, "__name__", "")
         try:
-            holds = check(self._observer) is not False
-        except Exception as error:
+            result = check(self._observer)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # `pytest.fail` raises no `Exception`
             cause = str(error) if isinstance(error, AssertionError) else repr(error)
             raise Failure(f"{role} {name}", f"The {role} {name} fails{': ' * bool(cause)}{cause}") from error
-        if not holds:
+        if result is not None and not result:
             raise Failure(f"{role} {name}", f"The {role} {name} is false.")
 
     def _tell(self, write: Write, revisions: list[Revision]) -> None:

@@ -12,6 +12,8 @@ def judge(run: Run, setup: Setup, expected: Json | None) -> Json:
     """Plays the run, and returns its end state or raises `Failure`. `expected` is the fault-free run's, if known."""
     run.play()
     stage = run.stage
+    if not run.all_syncs and expected is None:
+        raise Failure("idle", "Nothing was synced: does the scenario make an object of a kit's kind?")
     _require_health(run)
     _require_no_remains(run, setup)
     state = end_state(stage.storage, stage.outside_state, setup.masks)
@@ -38,13 +40,15 @@ def _require_quiet_restart(run: Run, setup: Setup, state: Json) -> None:
     )
     if (ending := (encode(unmasked, sort=True), owners)) in setup.quiet_endings:
         return
+    polling = _if_polling(run)
     run.chooser, changes_before, told = None, stage.changes, len(stage.story)
     for process in run.processes:
         process.dead = True
     run.rest()
     if stage.changes != changes_before:
         stage.story.insert(told, "all is at rest, and the controller is stopped")
-        raise Failure("restart", "A restart writes, though nothing has changed.")
+        raise Failure("restart", f"A restart writes: it has missed a change, or repeats what was done.{polling}")
+    _require_health(run)
     del stage.story[told:]
     setup.quiet_endings.add(ending)
 
@@ -55,6 +59,9 @@ def _require_health(run: Run) -> None:
             process.informers._require_filled()
         except AssertionError as error:
             raise Failure("caches", f"{process.name} cannot fill its caches: {error}") from None
+        for kit in process.kits:
+            if hook := kit._triggers.hook_error:
+                raise Failure("bug", f"A hook of {kit.handler.agent_name} raises {hook!r}") from hook
         for what, cause in process.errors.items():
             if not is_expected(cause):
                 raise Failure("bug", f"The sync of {what} keeps raising {cause!r}") from cause
@@ -66,7 +73,11 @@ def _require_no_remains(run: Run, setup: Setup) -> None:
     for stored in everything:
         obj, subject = stored.obj, run.stage.made_for.get(stored.obj.uid)
         if obj.deleting and (finalizers := obj.metadata.get("finalizers")):
-            raise Failure("finalizer", f"{obj} is stuck on {', '.join(finalizers)}.")
+            raise Failure("finalizer", f"{obj} is stuck on {', '.join(finalizers)}.{_if_polling(run)}")
         if subject and subject not in present and not obj.owner_references and obj.kind not in setup.may_outlive:
             cause = f"it was made for {subject[0].name} {subject[1]}, which is gone, and it has no owner"
             raise Failure("orphan", f"{obj} is orphaned: {cause}. If that is meant, list its kind in may_outlive.")
+
+
+def _if_polling(run: Run) -> str:
+    return " It was still polling: if it only needs more time, raise quiet." if run.due_times() else ""

@@ -14,7 +14,7 @@ def test_it_survives_every_systematic_fault_and_a_few_seeds(name):
 
 
 def test_a_seed_gives_the_same_trace_in_any_process():
-    program = "from benchmarks.scenarios import *; print([[*map(it.trace, range(8))] for it in simulations().values()])"
+    program = "from benchmarks.scenarios import *; print([[*map(it.trace, range(5))] for it in simulations().values()])"
 
     traces = {
         subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": each})

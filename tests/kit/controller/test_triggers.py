@@ -92,7 +92,10 @@ def test_a_raising_hook_is_logged_and_the_owner_is_still_queued(fake, handler, s
     handler.on_controlled_object_update = lambda obj: obj["missing"]
     a, _ = start()
 
-    assert synced_by(child(fake, a)) == ["a"]
+    with pytest.raises(KeyError):  # only a test's `settle` raises it
+        synced_by(child(fake, a))
+
+    assert handler.synced == ["a"]
     assert "could not tell what to sync for ConfigMap default/child" in caplog.text
 
 
@@ -132,7 +135,10 @@ def test_a_raising_predicate_loses_no_update(fake, handler, start, synced_by):
     handler.predicate = lambda old, new: old["missing"]
     a, _ = start()
 
-    assert synced_by(fake.user.patch(a, {"spec": {"number": 1}})) == ["a"]
+    with pytest.raises(KeyError):
+        synced_by(fake.user.patch(a, {"spec": {"number": 1}}))
+
+    assert handler.synced == ["a"]
 
 
 def test_a_declared_watch_maps_another_kind_to_keys(fake, handler, start, synced_by):

@@ -5,14 +5,16 @@ import pytest
 from kit import Kind, Object
 from kit.objects import owner_reference
 from kit.objects.managed_fields import applied_fields
+from kit.objects.patches import merge_patched
 from kit.runtime import ApiError, GoneError
 from kit.testing import ControlPlane, FakeCluster, wait_for
 from scripts.built_in_kinds import KINDS, table
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, ROOT, SECRET, THING
-from tests.support.rich import RICH
+from tests.support.rich import DEFAULTED, RICH
 from tests.support.twins import NO_UID, Twins
 
 HOLD = {"finalizers": ["test.example/hold"]}
+LEASE = Kind("coordination.k8s.io/v1", "Lease")
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 
 
@@ -112,6 +114,21 @@ def test_a_custom_resource_is_validated(twins, spec, field):
         (create(DEPLOYMENT, spec={"replicas": "1"}), 400),
         (lambda side: side.client.apply(side.new(DEPLOYMENT, "a", spec={"replicsa": 1})), 500),
         (lambda side: side.client.update(side.new(CONFIG_MAP, "a")), 404),
+        (create(DEPLOYMENT, spec={"replicas": 2.0}), 400),
+        (create(DEPLOYMENT, spec={"replicas": 2**40}), 400),
+        (create(DEPLOYMENT, spec={"template": {"spec": {"overhead": {"memory": "1GB"}}}}), 400),
+        (create(DEPLOYMENT, spec={"strategy": {"rollingUpdate": {"maxSurge": True}}}), 400),
+        (lambda side: create(DEPLOYMENT, metadata={"finalizers": ["plain"]}, **workload(1))(side), 422),
+        (lambda side: create(Kind("apps/v1", "StatefulSet"), "a.b", **workload(1))(side), 422),
+        (lambda side: create(Kind("batch/v1", "CronJob"), "a" * 53, **SAMPLES["CronJob"](1))(side), 422),
+        (create(LEASE, spec={"renewTime": "2026-01-02T03:04:05Z"}), 400),
+        (create(SECRET, type="kubernetes.io/tls", data={"tls.crt": ""}), 422),
+        (create(SECRET, type="Opaque", data={"a": "YWJj\n"}), None),
+        (lambda side: [create(SECRET)(side), patch(SECRET, {"type": "other"})(side)], 422),
+        (create(CONFIG_MAP, data={"a": ""}, binaryData={"a": ""}), 422),
+        (create(DEFAULTED, "long"), 422),
+        (lambda side: side.client.delete(create(RICH)(side), propagation="foreground"), 422),
+        (lambda side: side.list(GLOBAL_THING, field_selector="metadata.namespace=a"), 400),
         (patch(RICH, {}), 404),
         (lambda side: side.list(CONFIG_MAP, field_selector="data.a=b"), 400),
     ],
@@ -125,6 +142,19 @@ def test_a_custom_resource_takes_no_strategic_patch_and_has_only_its_own_subreso
 
     assert twins.same(patch(THING, {}, type="strategic"))["refused"] == 415
     assert twins.same(patch(THING, {}, subresource="scale"))["refused"] == 404
+
+
+def test_a_time_comes_back_in_utc(twins):
+    lease = create(LEASE, metadata={"finalizers": ["plain"]}, spec={"renewTime": "2026-01-02T03:04:05.000001+01:00"})
+
+    assert twins.same(lambda side: lease(side)["spec"]) == {"renewTime": "2026-01-02T02:04:05.000001Z"}
+
+
+def test_a_default_status_is_there_from_the_start(twins):
+    assert twins.same(create(DEFAULTED))["status"] == {"phase": "Pending"}
+    assert (
+        twins.same(patch(DEFAULTED, {"status": {"replicas": 1}}, subresource="status"))["status"]["phase"] == "Pending"
+    )
 
 
 def test_generated_names_are_distinct_and_fit(twins):
@@ -363,3 +393,17 @@ def test_a_workload_has_a_scale_and_a_status_of_its_own(twins):
 
     assert twins.same(scale)["status"] == {"replicas": 2, "selector": "app=a"}
     assert twins.same(lambda side: [(each := side.get(DEPLOYMENT, "a")).generation, each["spec"]["replicas"]]) == [2, 3]
+
+
+@pytest.mark.parametrize("kind", [RICH, DEPLOYMENT], ids=str)
+def test_the_uid_of_a_scale_is_a_precondition_except_in_a_patch_of_a_custom_resource(twins, kind):
+    spec = {"replicas": 1} | (workload(1)["spec"] if kind == DEPLOYMENT else {})
+    change = {"metadata": {"uid": NO_UID}, "spec": {"replicas": 2}}
+    twins.same(lambda side: create(kind, spec=spec)(side).name)
+
+    def update(side):
+        body = merge_patched(side.get(kind, "a", subresource="scale"), change)
+        return side.client.update(body, subresource="scale", of=side.new(kind, "a"))
+
+    assert twins.same(update)["refused"] == 409
+    assert twins.same(patch(kind, change, subresource="scale")).get("refused") == (409 if kind == DEPLOYMENT else None)

@@ -1,10 +1,12 @@
 import itertools
 import re
+from contextlib import suppress
 
 import pytest
 
 from kit import ControllerHandler, ControllerKit, Result
 from kit.objects import timestamp
+from kit.runtime import ApiError
 from kit.testing import SETTLE, Simulation, SimulationError
 from tests.support import classic_bugs as bugs
 from tests.support.kinds import CONFIG_MAP, THING, all_crds
@@ -216,6 +218,46 @@ def test_time_can_pass_and_rest_means_no_write_for_a_whole_period():
     assert "It does not come to rest" in str(failure_of(simulation_of(hourly)))
 
 
+def test_harm_that_a_later_step_would_hide_is_found():
+    def sync(client, thing):
+        with suppress(ApiError):
+            client.apply(CONFIG_MAP.new("child"), owner=thing)
+
+    assert "is refused with 500\n\nIt ends in another state" in str(
+        failure_of(simulation_of(sync, made_and_deleted), seeds=0)
+    )
+
+
+def test_a_controller_that_polls_gets_its_time():
+    def sync(client, thing):
+        if client.clock.monotonic() > ready_at:
+            client.apply(CONFIG_MAP.new("ready"), owner=thing)
+        return Result(requeue_after=10)
+
+    def is_ready(world):
+        return world.list(CONFIG_MAP)
+
+    ready_at = 200
+    assert simulation_of(sync, end_check=is_ready).run(10)
+    ready_at = 2000
+    assert "is_ready is false" in str(failure_of(simulation_of(sync, end_check=is_ready)))
+    assert simulation_of(sync, end_check=is_ready, quiet=3000).run(10)
+
+
+def test_a_child_may_be_named_after_the_start_of_a_uid_and_the_user_may_play_its_controller():
+    def sync(client, thing):
+        client.apply(CONFIG_MAP.new(f"of-{thing.uid[:8]}"), owner=thing)
+
+    def scenario(world):
+        for name in "ab":
+            world.create(THING, name, spec={})
+        yield SETTLE
+        for child in world.list(CONFIG_MAP):
+            world.patch(CONFIG_MAP, child.name, data={"ready": "yes"})
+
+    assert simulation_of(sync, scenario).run(50)
+
+
 def test_an_orphan_is_found_unless_it_is_meant():
     def sync(client, thing):
         write(client, "left")
@@ -232,7 +274,9 @@ def test_an_orphan_is_found_unless_it_is_meant():
             made_and_deleted,
             "is stuck on a.b/c",
         ),
-        (lambda client, thing: thing["typo"], one_thing, r"keeps raising KeyError\('typo'\)"),
+        (lambda client, thing: thing["typo"], one_thing, r"raises KeyError\('typo'\)"),
+        (lambda client, thing: thing["typo"], made_and_deleted, r"test raises KeyError"),
+        (lambda client, thing: None, lambda world: (yield), "Nothing was synced"),
         (lambda client, thing: client.request("GET", "/version"), one_thing, "NotModelledError"),
         (
             lambda client, thing, count=SHARED_COUNT: (
@@ -282,6 +326,7 @@ def test_two_workers_interleave_at_calls():
         ({"scenario": lambda world: None}, "must be a generator function"),
         ({"outside": dict}, r"needs a method state\(\)"),
         ({"without": ["crashes"]}, "'crashes' is not a fault"),
+        ({"masks": "status.id"}, "masks takes a list"),
         ({"masks": ["a[b"]}, "is not a mask"),
     ],
 )

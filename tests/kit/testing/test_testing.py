@@ -6,6 +6,7 @@ import pytest
 from kit import ControllerHandler, ControllerKit, Kind
 from kit.testing import BinariesUnavailableError, NotModelledError, find_binaries, wait_for
 from tests.support.kinds import CONFIG_MAP, THING
+from tests.support.rich import RICH, RICH_CRD
 
 
 def kit_that(fake, sync):
@@ -35,6 +36,18 @@ def test_what_the_fake_cannot_do_is_said_and_not_faked(fake, call, named):
 
     with pytest.raises(NotModelledError, match=named):
         call(fake.client)
+
+
+@pytest.mark.parametrize("pattern", [r"^\p{L}+$", "^[[:alpha:]]+$"])
+def test_so_is_a_pattern_that_only_go_can_read(fake, pattern):
+    crd = RICH_CRD.copy()
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["word"]["pattern"] = (
+        pattern
+    )
+    fake.install(crd)
+
+    with pytest.raises(NotModelledError, match="cannot read the pattern"):
+        fake.create(RICH, "a", spec={"word": "xy"})
 
 
 def test_assets_that_lack_a_program_are_named(tmp_path, monkeypatch):

@@ -112,6 +112,43 @@ def test_what_is_cluster_scoped_does_not_outlive_a_real_world(control_plane):
     assert "of-one-test" not in control_plane.kubectl("get", "globalthings")
 
 
+def test_default_stands_for_the_worlds_namespace(world):
+    world.load(RED.replace("{name: a}", "{name: b, namespace: default}"))
+
+    world.settle()
+
+    world.assert_has(CONFIG_MAP, "b")
+
+
+def test_a_create_can_be_failed_by_its_name(fake):
+    fake.fail("create configmaps b")
+    fake.client.create(fake.new(CONFIG_MAP, "a"))
+
+    with pytest.raises(ApiError):
+        fake.client.create(fake.new(CONFIG_MAP, "b"))
+
+
+def test_a_hook_that_raises_fails_the_test(fake, mocker):
+    mocker.patch.object(Copier, "on_controlled_object_update", side_effect=KeyError("typo"))
+    fake.add(copier)
+    fake.load(RED)
+
+    with pytest.raises(KeyError, match="typo"):
+        fake.settle()
+
+
+def test_a_handler_that_makes_ever_more_objects_fails_the_test(fake, mocker):
+    mocker.patch("kit.testing.informers.MOST_KEYS", 20)
+    mocker.patch.object(
+        Copier, "sync", lambda self, obj: bool(self.client.apply(fake.new(THING, f"{obj.name}x", spec={})))
+    )
+    fake.add(copier)
+    fake.load(RED)
+
+    with pytest.raises(AssertionError, match="among 21 keys"):
+        fake.settle()
+
+
 def test_load_takes_files_folders_lists_and_crds_and_sets_status(fake_world, tmp_path):
     (tmp_path / "1.yaml").write_bytes((ROOT / "examples/widget-crd.yaml").read_bytes())
     (tmp_path / "2.json").write_text(
