@@ -24,6 +24,7 @@ _NAMES = {
     "Service": f"(?=[a-z]){_LABEL}",
     "StatefulSet": _LABEL,
 }
+_CHECKED = ("labels", "annotations", "ownerReferences", "finalizers")
 _SECRET_KEYS = {
     "kubernetes.io/tls": ("tls.crt", "tls.key"),
     "kubernetes.io/dockerconfigjson": (".dockerconfigjson",),
@@ -50,6 +51,8 @@ def _of_metadata(new: Object, old: Object | None, served: Served) -> Iterator[Pr
     if old is None and (problem := _of_name(new.name, served)):
         yield "metadata.name", problem
     before, metadata = old.metadata if old else {}, new.metadata
+    if not any(name in metadata and metadata[name] != before.get(name) for name in _CHECKED):
+        return
     if new.labels != before.get("labels"):
         yield from (
             ("metadata.labels", each) for key, value in new.labels.items() if (each := label_problem(key, value))

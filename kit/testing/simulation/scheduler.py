@@ -52,6 +52,7 @@ class Scheduler(ABC):
         self.all_syncs = 0
         self._setup = setup
         self._clock = stage.clock
+        self._transport = stage.cluster.client("controller").transport
         self._stepping: list[Informer] = []
         self._syncs: Counter[str] = Counter()  # since the last step of the user, or the last timer that was quiet
         self._changes_at_timer = 0
@@ -126,7 +127,7 @@ class Scheduler(ABC):
         return any(process.polled_at != self._moment() for process in self.processes)
 
     def _started(self, build: Callable[..., Any]) -> Process:
-        process = Process(build, self.stage.cluster.client("controller").transport, self._clock, self._around)
+        process = Process(build, self._transport, self._clock, self._around)
         process.start(self.stage.outside, self._around_outside)
         return process
 

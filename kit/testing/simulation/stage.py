@@ -1,5 +1,6 @@
 """The cluster and the outside system of one run, and the record of what is done to them."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -32,8 +33,12 @@ class Stage:
         self.user_has_meddled = False  # with what a controller has made
         self.made_for: dict[str, tuple[Kind, str]] = {}  # by uid: the primary object in whose sync it was made
         self._setup = setup
-        self._observer = Scene(self.cluster.client("observer"), "default")
-        self._observer.outside = self.outside
+
+    @functools.cached_property
+    def _observer(self) -> Scene:
+        scene = Scene(self.cluster.client("observer"), "default")
+        scene.outside = self.outside
+        return scene
 
     def write(
         self, who: str, call: Call, request: Request, send: Send, subject: tuple[Kind, str] | None = None
