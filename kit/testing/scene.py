@@ -44,8 +44,17 @@ class Scene:
 
     def load(self, *sources: Source) -> builtins.list[Object]:
         """Apply objects, with their status: dicts, YAML text, files or folders. Loading one again changes it."""
-        objects = [obj for source in sources for obj in objects_in(source)]  # all are read before any is stored
-        return [self._load(obj) for obj in objects]
+        found = [each for source in sources for each in objects_in(source)]  # all are read before any is stored
+        if sources and not found:
+            raise ValueError(f"there is no object in {', '.join(map(str, sources))}")
+        stored = []
+        for where, obj in found:
+            try:
+                stored.append(self._load(obj))
+            except Exception as error:
+                error.add_note(f"while loading {obj} from {where}")
+                raise
+        return stored
 
     def create(self, kind: Kind, name: str, **fields: Any) -> Object:
         return self.user.create(self.new(kind, name, **fields), field_manager=USER)
@@ -137,8 +146,8 @@ def _as_far_as(wanted: Any, found: Any) -> Any:
     return found
 
 
-def objects_in(source: Source) -> Iterator[Object]:
-    """A string is YAML if it has a line break or starts with a brace, and otherwise a path."""
+def objects_in(source: Source) -> Iterator[tuple[str, Object]]:
+    """Each with where it stands. A string is a path, unless it has a line break or starts with a brace."""
     if isinstance(source, Mapping):
         yield from _objects(deep_copy(dict(source)), "the object")
     elif isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
@@ -153,7 +162,7 @@ def objects_in(source: Source) -> Iterator[Object]:
             yield from _objects(document, f"{path}, document {number}")
 
 
-def _objects(document: Json | None, where: str) -> Iterator[Object]:
+def _objects(document: Json | None, where: str) -> Iterator[tuple[str, Object]]:
     match document:
         case None:
             pass
@@ -161,6 +170,6 @@ def _objects(document: Json | None, where: str) -> Iterator[Object]:
             for index, item in enumerate(items):
                 yield from _objects(item, f"{where}, items[{index}]")
         case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}}:
-            yield as_object(document)
+            yield where, as_object(document)
         case _:
             raise ValueError(f"{where}: an object needs apiVersion, kind and metadata.name, each as text")

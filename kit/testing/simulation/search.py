@@ -74,7 +74,7 @@ class Simulation:
         if unknown := sorted(set(without) - set(FAULTS)):
             raise ValueError(f"{unknown[0]!r} is not a fault; they are {', '.join(FAULTS)}")
         catalogue = Catalogue()
-        for crd in (crd for source in crds for crd in objects_in(source)):
+        for crd in (crd for source in crds for _, crd in objects_in(source)):
             catalogue.install(crd)
         self._faults = [each for each in FAULTS if each not in without]
         self._setup = Setup(

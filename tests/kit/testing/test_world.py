@@ -8,7 +8,7 @@ import pytest
 
 from events import Event
 from kit import ControllerHandler, ControllerKit, Result
-from kit.runtime import ApiError
+from kit.runtime import ApiError, KindNotServedError
 from kit.testing import FakeWorld, RealWorld
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, ROOT, THING, all_crds
 
@@ -171,6 +171,8 @@ items:
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
+        ("# nothing", "there is no object in .*objects.yaml"),
+        (RED.replace("Thing", "Thnig"), "while loading Thnig a from .*objects.yaml, document 1"),
         ("a: b\n\tc", "objects.yaml, line 2: not valid YAML"),
         (f"{RED}---\nkind: Thing", "document 2: an object needs apiVersion"),
     ],
@@ -178,7 +180,7 @@ items:
 def test_a_file_that_is_wrong_is_named_and_none_of_it_is_loaded(fake, tmp_path, text, problem):
     (tmp_path / "objects.yaml").write_text(text)
 
-    with pytest.raises(ValueError, match=problem):
+    with pytest.raises((ValueError, KindNotServedError), match=problem):
         fake.load(tmp_path / "objects.yaml")
     assert fake.list(THING) == []
 
