@@ -27,7 +27,7 @@ def some(**fields):
 
 
 def rarely(usual, *wrong):
-    return st.integers(0, 11).flatmap(lambda dice: of(*wrong) if dice == 11 else usual)
+    return of(*range(12)).flatmap(lambda dice: of(*wrong) if dice == 11 else usual)
 
 
 TEXT = of("x", "y", "")
@@ -70,6 +70,13 @@ OPERATION = st.fixed_dictionaries(
 )
 
 
+def usable(body, subresource):
+    """The part that the write ignores is kept valid: a wrong type there makes the server drop all `managedFields`."""
+    kind, content = body
+    ignored, valid = ("spec", {"mode": "fast"}) if subresource else ("status", {"phase": "ignored"})
+    return kind, content | ({ignored: valid} if ignored in content else {})
+
+
 class Machine(RuleBasedStateMachine):
     real_client = None
 
@@ -100,14 +107,14 @@ class Machine(RuleBasedStateMachine):
 
     @rule(body=BODY, name=NAME, manager=MANAGER)
     def create(self, body, name, manager):
-        kind, content = body
+        kind, content = usable(body, None)
         self.write(
             kind, name, None, lambda side, _: side.client.create(side.new(kind, name, **content), field_manager=manager)
         )
 
     @rule(body=BODY, name=NAME, manager=MANAGER, subresource=SUBRESOURCE, precondition=PRECONDITION)
     def update(self, body, name, manager, subresource, precondition):
-        kind, content = body
+        kind, content = usable(body, subresource)
 
         def send(side, metadata):
             obj = side.new(kind, name, **content | {"metadata": content.get("metadata", {}) | metadata})
@@ -117,7 +124,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(body=BODY, name=NAME, manager=MANAGER, subresource=SUBRESOURCE, precondition=PRECONDITION)
     def merge_patch(self, body, name, manager, subresource, precondition):
-        kind, content = body
+        kind, content = usable(body, subresource)
 
         def send(side, metadata):
             patch = content | {"metadata": content.get("metadata", {}) | metadata}
