@@ -159,7 +159,9 @@ class Machine(RuleBasedStateMachine):
     @rule(name=NAME, replicas=of(0, 1, 3, 10, -1))
     def scale(self, name, replicas):
         patch = {"spec": {"replicas": replicas}}
-        self.twins.same(lambda side: side.get(RICH, name, subresource="scale"))
+        scale = self.twins.same(lambda side: side.get(RICH, name, subresource="scale"))
+        if "spec" in scale and scale["spec"].get("replicas", 0) == replicas:
+            return  # the server would split an entry of `managedFields` in two
         self.write(
             RICH, name, None, lambda side, _: side.client.patch(side.new(RICH, name), patch, subresource="scale")
         )
