@@ -7,9 +7,9 @@ from datetime import datetime
 
 import click
 
-from benchmarks.deployment import LEASE
 from kit import ControllerHandler, ControllerKit, InformerFactory, Kind, Manager, Object, Result
 from kit.manager import LeaderElection
+from kit.manager.election import LEASE
 from kit.runtime import RunError
 from kit.testing import ControlPlane
 

@@ -13,11 +13,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from controllers.sandbox import crds
 from kit import Kind, Object
+from kit.manager.election import LEASE
 from kit.testing import ControlPlane, wait_for
+from kit.testing.control_plane import is_allowed
 
 MANIFESTS = Path(__file__).parent.parent / "manifests"
 NAME = "sandbox-controller"
-LEASE = Kind("coordination.k8s.io/v1", "Lease")
 
 
 class Deployment:
@@ -39,12 +40,12 @@ class Deployment:
     def wait_for_right(self, verb: str, resource: str, *, granted: bool = True) -> None:
         """The authorizer learns of a change by a watch."""
         group = "coordination.k8s.io" if resource == "leases" else "agents.navix.sh"
-        plural, _, subresource = resource.partition("/")
-        asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource}
-        asked["namespace"] = "" if resource == "sandboxtemplates" else self.namespace
-        spec = {"user": f"system:serviceaccount:{self.namespace}:{self.account}", "resourceAttributes": asked}
-        review = Kind("authorization.k8s.io/v1", "SubjectAccessReview").new("", spec=spec)
-        wait_for(lambda: self.client.create(review)["status"]["allowed"] == granted, f"the right to {verb} {resource}")
+        namespace = "" if resource == "sandboxtemplates" else self.namespace
+        account = Kind("v1", "ServiceAccount").new(self.account, namespace=self.namespace)
+        wait_for(
+            lambda: is_allowed(self.client, account, verb, group, resource, namespace) == granted,
+            f"the right to {verb} {resource}",
+        )
 
     def start(
         self, log: Path, *flags: str, kubeconfig: Path | None = None, env: Mapping[str, str] | None = None

@@ -254,21 +254,16 @@ def _grant(client: Client, account: Object, role: Object) -> None:
     client.apply(binding)
     # The authorizer learns of roles by a watch, a moment later.
     for rule in (rule for rule in role.get("rules") or () if "resources" in rule and "resourceNames" not in rule):
-        resource, _, subresource = rule["resources"][0].partition("/")
-        asked = {
-            "group": rule["apiGroups"][0],
-            "resource": resource,
-            "subresource": subresource,
-            "verb": rule["verbs"][0],
-        }
-        user = f"system:serviceaccount:{account.namespace}:{account.name}"
-        review = Kind("authorization.k8s.io/v1", "SubjectAccessReview").new(
-            "", spec={"user": user, "resourceAttributes": asked}
-        )
-        wait_for(functools.partial(_is_allowed, client, review), f"{role} to take effect")
+        group, resource, verb = (rule[name][0] for name in ("apiGroups", "resources", "verbs"))
+        wait_for(functools.partial(is_allowed, client, account, verb, group, resource), f"{role} to take effect")
 
 
-def _is_allowed(client: Client, review: Object) -> bool:
+def is_allowed(client: Client, account: Object, verb: str, group: str, resource: str, namespace: str = "") -> bool:
+    """Whether the authorizer lets this service account do that now."""
+    plural, _, subresource = resource.partition("/")
+    asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource, "namespace": namespace}
+    spec = {"user": f"system:serviceaccount:{account.namespace}:{account.name}", "resourceAttributes": asked}
+    review = Kind("authorization.k8s.io/v1", "SubjectAccessReview").new("", spec=spec)
     return bool(client.create(review)["status"]["allowed"])
 
 

@@ -14,6 +14,7 @@ from kit.runtime import KindNotServedError, NotFoundError
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.control_plane import ControlPlane
+from kit.testing.fake.writes import GC_FINALIZERS
 from kit.testing.tap import Send, Tap
 from kit.testing.waiting import wait_for
 from kit.testing.world import World
@@ -86,7 +87,7 @@ class RealWorld(World):
 
         def is_going(uid: str) -> bool:
             finalizers = live[uid].metadata.get("finalizers", ()) if uid in live and live[uid].deleting else ()
-            return uid in self._made if uid not in live else bool({"orphan", "foregroundDeletion"} & set(finalizers))
+            return uid in self._made if uid not in live else not set(finalizers).isdisjoint(GC_FINALIZERS.values())
 
         def is_unblocked(obj: Object) -> bool:
             references = (each for other in live.values() for each in other.owner_references)

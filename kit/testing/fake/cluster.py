@@ -53,7 +53,7 @@ class FakeCluster:
     def events(self, obj: Object | None = None) -> list[Event]:
         """The stored Events, oldest first: all, or those about `obj`."""
         with self._lock:
-            stored = [each.obj for each in self._storage.by_uid.values() if each.served.place == "/events"]
+            stored = [each.obj for each in self._storage.by_uid.values() if each.is_event]
         return [event_of(each) for each in stored if obj is None or each["involvedObject"].get("uid") == obj.uid]
 
     def compact(self) -> None:

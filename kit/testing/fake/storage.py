@@ -20,6 +20,10 @@ class Stored:
         self.key = obj.key
         self._shown: dict[bool, bytes] = {}
 
+    @property
+    def is_event(self) -> bool:
+        return self.served.place == "/events"
+
     def shown(self, *, metadata_only: bool = False) -> bytes:
         if metadata_only not in self._shown:
             entries = managed_fields(self.owners, self.obj["apiVersion"])

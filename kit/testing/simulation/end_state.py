@@ -44,7 +44,7 @@ def _without(value: Any, path: list[str]) -> Any:
 
 def end_state(storage: Storage, outside: bytes | None, masks: Iterable[Mask]) -> Json:
     """By kind and key. UIDs, generated names, times and generations are replaced by what they mean."""
-    objects = [each.obj for each in storage.by_uid.values() if each.served.place != "/events"]
+    objects = [each.obj for each in storage.by_uid.values() if not each.is_event]
     everything = [revision.new.obj for revision in storage.since(1) if revision.new and not revision.old]
     names = {
         obj.name.encode(): (prefix + ("*" if obj.uid in storage.by_uid else "(gone)")).encode()

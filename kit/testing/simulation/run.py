@@ -124,7 +124,7 @@ class Run(Scheduler):
             names = [COLLECTOR] if name == COLLECTOR else [each.kind.name for each in self._informers(name)]
             begun = [self._begin_lag(each, number, relists=fault == "relist") for each in names]
             return any(begun)
-        if fault == "recreate" and (stored := self._recreatable().get(what or next(iter(self._recreatable()), ""))):
+        if fault == "recreate" and (stored := self._to_recreate(what)):
             story.append(f"the user is going to delete {stored.obj} and make it again")
             self._by_user(lambda: self.user.delete_to_recreate(stored, self._managers))
             self._by_user(self.user.recreate_if_gone)
@@ -152,6 +152,10 @@ class Run(Scheduler):
     def _target(self, request: Request) -> Stored | None:
         served, (_, call) = self._served(request), parse_call(request)
         return self.stage.storage.get(served, join_key(call.namespace, call.name)) if served else None
+
+    def _to_recreate(self, title: str) -> Stored | None:
+        found = self._recreatable()
+        return found.get(title) if title else next(iter(found.values()), None)
 
     def _recreatable(self) -> dict[str, Stored]:
         """The primary objects that the user has made, unless something that they wrote would go with them."""

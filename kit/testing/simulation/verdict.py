@@ -36,7 +36,7 @@ def _require_quiet_restart(run: Run, setup: Setup, state: Json) -> None:
     owners = frozenset(
         (each.served.place, each.key, *each.owners.items())
         for each in stage.storage.by_uid.values()
-        if each.served.place != "/events"
+        if not each.is_event
     )
     if (ending := (encode(unmasked, sort=True), owners)) in setup.quiet_endings:
         return
