@@ -6,7 +6,7 @@ import re
 import pytest
 
 from controllers.sandbox import TEMPLATE
-from controllers.sandbox.cli import command
+from controllers.sandbox.cli.run import command
 from events import Event
 from kit import Client, InformerFactory
 from kit.testing import SimulationError

@@ -5,6 +5,8 @@ from typing import Any
 
 from controllers.sandbox.kinds import Json
 
+AGENT_NAME = "sandbox-controller"
+DEFAULT_CLUSTER_ID = "local"
 BODY = ("template", "idleImage", "runtimes")
 TIMEOUTS = ("defaultStartupTimeout", "defaultIdleTimeout")
 

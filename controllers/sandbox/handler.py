@@ -2,24 +2,23 @@
 
 import logging
 
-from controllers.sandbox.fields import dig, segments, template_name
+from controllers.sandbox.fields import AGENT_NAME, DEFAULT_CLUSTER_ID, segments, template_name
 from controllers.sandbox.guard import cluster_problem
-from controllers.sandbox.kinds import ENV, POOL, SECRET, TEMPLATE, Json
+from controllers.sandbox.kinds import ENV, POOL, Json
 from controllers.sandbox.pools import PoolSync
 from controllers.sandbox.problems import Problem
-from controllers.sandbox.pull_secret import PREFIX, image_pull_secret_exists, pull_secret_name
-from controllers.sandbox.status import READY, full_status, guarded_status, problems_of
+from controllers.sandbox.pull_secret import PREFIX
+from controllers.sandbox.sources import Sources
+from controllers.sandbox.status import full_status, guarded_status, is_told, problems_of
 from events import Event
 from kit import ControllerHandler, ControllerKit, InformerFactory, Object, Result, TransientError, Watch
 from kit.controller import generation_changed, labels_changed
-from kit.objects import find_condition, merge_patch_between
+from kit.objects import merge_patch_between
 from kit.runtime import ApiError, ConflictError
 
 __all__ = ["SandboxHandler", "sandbox_kit"]
 
 log = logging.getLogger(__name__)
-
-DEFAULT_CLUSTER_ID = "local"
 
 
 def sandbox_kit(
@@ -33,7 +32,7 @@ def sandbox_kit(
 class SandboxHandler(ControllerHandler):
     """Without `pull_secret`, Secrets are not watched, and each env is treated as having none."""
 
-    agent_name = "sandbox-controller"
+    agent_name = AGENT_NAME
     kind = ENV
 
     def __init__(
@@ -41,11 +40,9 @@ class SandboxHandler(ControllerHandler):
     ) -> None:
         self._client = informers.client
         self._cluster_id = local_cluster_id
-        self._envs = informers.informer(ENV)
+        self._sources = Sources(informers, pull_secret=pull_secret)
+        self._envs = self._sources.envs
         self._pools = informers.informer(POOL)
-        self._templates = informers.informer(TEMPLATE)
-        self._secrets = informers.informer(SECRET, metadata_only=True, transform=_name_only) if pull_secret else None
-        self._envs.add_index("template", template_name)
         self._envs.add_index("member", _member_keys)
         self._refusals: dict[str, str] = {}
         self.need_periodic_sync = bool(self._envs.resync_period)
@@ -54,9 +51,9 @@ class SandboxHandler(ControllerHandler):
         return generation_changed(old, new) or labels_changed(old, new)
 
     def watches(self) -> list[Watch]:
-        watches = [Watch(self._templates, lambda template: self._envs.keys_by_index("template", template.name))]
-        if self._secrets is not None:
-            watches.append(Watch(self._secrets, _env_of_secret, predicate=lambda old, new: False))
+        watches = [Watch(self._sources.templates, lambda template: self._envs.keys_by_index("template", template.name))]
+        if self._sources.secrets is not None:
+            watches.append(Watch(self._sources.secrets, _env_of_secret, predicate=lambda old, new: False))
         return watches
 
     def on_controlled_object_update(self, pool: Object) -> list[str]:
@@ -72,7 +69,8 @@ class SandboxHandler(ControllerHandler):
             self._warn(env, [problem])
             return Result(self._write_status(env, guarded_status(env, problem, self._client.clock.time())), event=None)
 
-        work = PoolSync(self._client, self._pools, env, self._templates.get(template_name(env)), self._has_secret(env))
+        template = self._sources.templates.get(template_name(env))
+        work = PoolSync(self._client, self._pools, env, template, self._sources.has_secret(env))
         outcomes = [work.sync_member(member) for member in segments(env).get(self._cluster_id, [])]
         names = {outcome.name for outcome in outcomes}
         for pool in owned:
@@ -98,15 +96,10 @@ class SandboxHandler(ControllerHandler):
     def on_gone(self, namespace: str, name: str) -> None:
         self._refusals.pop(f"{namespace}/{name}", None)
 
-    def _has_secret(self, env: Object) -> bool:
-        name = pull_secret_name(env.name)
-        return self._secrets is not None and image_pull_secret_exists(self._secrets, env.namespace, name)
-
     def _warn(self, env: Object, problems: list[Problem]) -> None:
         """Only of what the status does not tell yet, so that a restart or a resync writes nothing."""
-        told = dig(find_condition(env.get("status"), READY), "message") or ""
         for problem in problems:
-            if problem.message not in told:
+            if not is_told(env, problem):
                 log.warning("%s: %s: %s", env, *problem)
                 self.recorder.record(env, Event("Warning", *problem))
 
@@ -141,8 +134,3 @@ def _member_keys(env: Object) -> list[str]:
 
 def _env_of_secret(secret: Object) -> tuple[str, str] | None:
     return (secret.namespace, secret.name.removeprefix(PREFIX)) if secret.name.startswith(PREFIX) else None
-
-
-def _name_only(secret: Object) -> Json:
-    """Not even annotations are kept: `kubectl apply` copies a Secret's data into one."""
-    return {}

@@ -1,10 +1,11 @@
 """The three kinds, their CRDs, and the labels and annotations that we put on them."""
 
+import functools
 from typing import Any
 
 from controllers.sandbox import types
 from kit import Kind, Object
-from kit.objects import Column, Scale, custom_resource_definition
+from kit.objects import Column, CrdSchema, Scale, custom_resource_definition
 
 Json = dict[str, Any]
 
@@ -21,6 +22,7 @@ SCALING_GROUP_LABEL = "agentbox.navix.sh/scaling-group"
 HASH_LABEL = "agentbox.navix.sh/template-hash"
 TEMPLATE_NAME_ANNOTATION = "agentbox.navix.sh/template-name"
 TEMPLATE_VERSION_ANNOTATION = "agentbox.navix.sh/template-version"
+LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def crds() -> list[Object]:
@@ -69,3 +71,9 @@ def crds() -> list[Object]:
             ],
         ),
     ]
+
+
+@functools.cache
+def schemas() -> dict[str, CrdSchema]:
+    """By the kind's name."""
+    return {crd["spec"]["names"]["kind"]: CrdSchema(crd) for crd in crds()}

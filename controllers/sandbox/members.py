@@ -1,37 +1,72 @@
 """What each member's pool should be, given what it is now. No I/O."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 from controllers.sandbox import kinds
-from controllers.sandbox.fields import BODY, dig, is_snapshot, update_strategy
+from controllers.sandbox.fields import BODY, dig, is_snapshot, template_name, update_strategy
 from controllers.sandbox.kinds import Json
+from controllers.sandbox.problems import Problem
 from controllers.sandbox.pull_secret import stamp
 from controllers.sandbox.render import Inputs, materialize_from_member, render_sandbox_pool
-from controllers.sandbox.validation import validate_pool
+from controllers.sandbox.validation import RenderError, validate_pool
 from kit import Object
-from kit.objects import deep_copy
+from kit.objects import deep_copy, is_owned_by
 
 # What `autoUpdate: false` holds still.
 _HELD_SPEC = (*BODY, "templateName", "podCreationImagePolicy", "networkPolicy", "gateway")
 _HELD_ANNOTATIONS = (kinds.TEMPLATE_NAME_ANNOTATION, kinds.TEMPLATE_VERSION_ANNOTATION)
+NOT_OWNED = Problem("PoolNotOwned", "a SandboxPool of that name exists and is not this env's")
 
 
-def new_pool(env: Object, template: Object | None, member: Json, has_pull_secret: bool) -> Object:
-    """The pool to create for a member, by either path. Raises `RenderError`."""
-    if is_snapshot(member):
-        pool = materialize_from_member(env, member, has_pull_secret)
-    else:
-        pool = render_sandbox_pool(Inputs(env, template, member, has_pull_secret))
-    validate_pool(pool)
-    return pool
+class Plan(NamedTuple):
+    """What to apply, if anything, and why the member fails, if it does. One that fails may still be scaled."""
+
+    pool: Object | None
+    problem: Problem | None = None
 
 
-def keeps_live_values(env: Object, member: Json) -> bool:
-    return dig(member, "spec", "replicas") is None or _is_held(env, member)
+def plan_member(
+    env: Object,
+    template: Object | None,
+    member: Json,
+    has_pull_secret: bool,
+    live: Object | None = None,
+    extract: Callable[[Object], Object] = Object.copy,
+) -> Plan:
+    """The controller, the webhook, `render` and `diff` all decide by this. `extract` gives our part of `live`."""
+    pool, problem = _new_pool(env, template, member, has_pull_secret)
+    replicas = dig(member, "spec", "replicas")
+    if live is None:
+        return Plan(pool, problem)
+    if not is_owned_by(live, env):
+        return Plan(None, problem or NOT_OWNED)
+    if live.deleting or (pool is None and replicas in (None, dig(live, "spec", "replicas"))):
+        return Plan(None, problem)
+    if pool is None:
+        ours = extract(live)
+        ours.setdefault("spec", {})["replicas"] = replicas
+        return Plan(ours, problem)
+    if replicas is None or _is_held(env, member):
+        return Plan(_with_live_values(pool, env, member, live, extract(live), has_pull_secret))
+    return Plan(pool)
 
 
-def with_live_values(
+def _new_pool(env: Object, template: Object | None, member: Json, has_pull_secret: bool) -> Plan:
+    try:
+        if is_snapshot(member):
+            pool = materialize_from_member(env, member, has_pull_secret)
+        elif template is None:
+            return Plan(None, Problem("TemplateNotFound", f'SandboxTemplate "{template_name(env)}" does not exist'))
+        else:
+            pool = render_sandbox_pool(Inputs(env, template, member, has_pull_secret))
+        validate_pool(pool)
+    except RenderError as error:
+        return Plan(None, Problem("RenderFailed", str(error)))
+    return Plan(pool)
+
+
+def _with_live_values(
     pool: Object, env: Object, member: Json, live: Object, ours: Object, has_pull_secret: bool
 ) -> Object:
     """`pool`, but leaving as they are the parts of `live` that must stay. `ours` is what we have applied to `live`.

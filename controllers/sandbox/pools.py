@@ -1,17 +1,27 @@
 """One sync's work on an env's pools."""
 
-from controllers.sandbox.fields import dig, is_snapshot, template_name
+from typing import NamedTuple
+
 from controllers.sandbox.kinds import HASH_LABEL, Json
-from controllers.sandbox.members import keeps_live_values, new_pool, with_live_values
-from controllers.sandbox.problems import Problem
+from controllers.sandbox.members import NOT_OWNED, plan_member
+from controllers.sandbox.problems import Problem, some
 from controllers.sandbox.status import Outcome
-from controllers.sandbox.validation import RenderError
 from events import Event
 from kit import Client, Object, TransientError, is_transient
 from kit.controller import SUCCESS_SYNCED
 from kit.informers import Lister
-from kit.objects import is_owned_by
-from kit.runtime import ApiError, NotOwnedError
+from kit.objects import changed_fields
+from kit.runtime import ApiError, NotOwnedError, shortened
+
+_SHOWN = 8
+_FIELD_LENGTH = 120
+
+
+class _Change(NamedTuple):
+    operation: str
+    pool: str
+    fields: str = ""
+    rollout: str = ""
 
 
 class PoolSync:
@@ -26,8 +36,7 @@ class PoolSync:
         self._env = env
         self._template = template
         self._has_pull_secret = has_pull_secret
-        self._changes: list[str] = []
-        self._rolled_out = False
+        self._changes: list[_Change] = []
 
     def sync_member(self, member: Json) -> Outcome:
         outcome = Outcome(member, self._live(member))
@@ -35,7 +44,7 @@ class PoolSync:
             self._sync(outcome)
         except NotOwnedError:
             outcome.pool = self._live(member)  # the cache has now heard of it
-            outcome.problem = Problem("PoolNotOwned", "a SandboxPool of that name exists and is not this env's")
+            outcome.problem = NOT_OWNED
         except Exception as error:
             if is_transient(error):
                 self.errors.append(error)
@@ -48,7 +57,7 @@ class PoolSync:
         try:
             # The version keeps us off a pool that has left the env since the cache saw it.
             if not pool.deleting and self._client.delete(pool, resource_version=pool.resource_version):
-                self._changes.append(f"deleted pool {pool.name}")
+                self._changes.append(_Change("deleted", pool.name))
         except Exception as error:
             # Even a refusal is retried: no member is left whose status could tell of it.
             self.errors.append(error if is_transient(error) else TransientError(error))
@@ -56,63 +65,53 @@ class PoolSync:
     @property
     def event(self) -> Event | None:
         """What was changed, if anything."""
-        reason = "TemplateRollout" if self._rolled_out else SUCCESS_SYNCED
-        return Event("Normal", reason, "; ".join(self._changes)) if self._changes else None
+        reason = "TemplateRollout" if any(each.rollout for each in self._changes) else SUCCESS_SYNCED
+        return Event("Normal", reason, _message(self._changes)) if self._changes else None
 
     def _live(self, member: Json) -> Object | None:
         return self._pools.get(member["name"], namespace=self._env.namespace)
 
     def _sync(self, outcome: Outcome) -> None:
-        member, live = outcome.member, outcome.pool
-        pool = self._build(outcome)
-        if live is None:
-            if pool is not None:
-                self._apply(outcome, pool, create_only=True)
-        elif not is_owned_by(live, self._env):
-            if pool is not None:
-                raise NotOwnedError(str(live))
-        elif live.deleting:
+        live = outcome.pool
+        pool, outcome.problem = plan_member(
+            self._env, self._template, outcome.member, self._has_pull_secret, live, self._client.extract
+        )
+        if pool is None:
             return
-        elif pool is None:
-            self._scale_only(outcome, live)
-        elif keeps_live_values(self._env, member):
-            ours = self._client.extract(live)
-            self._apply(outcome, with_live_values(pool, self._env, member, live, ours, self._has_pull_secret))
-        else:
-            self._apply(outcome, pool)
-
-    def _build(self, outcome: Outcome) -> Object | None:
-        if self._template is None and not is_snapshot(outcome.member):
-            cause = f'SandboxTemplate "{template_name(self._env)}" does not exist'
-            outcome.problem = Problem("TemplateNotFound", cause)
-            return None
-        try:
-            return new_pool(self._env, self._template, outcome.member, self._has_pull_secret)
-        except RenderError as error:
-            outcome.problem = Problem("RenderFailed", str(error))
-            return None
-
-    def _scale_only(self, outcome: Outcome, live: Object) -> None:
-        replicas = dig(outcome.member, "spec", "replicas")
-        if replicas is not None and replicas != dig(live, "spec", "replicas"):
-            ours = self._client.extract(live)
-            ours.setdefault("spec", {})["replicas"] = replicas
-            self._apply(outcome, ours)
-
-    def _apply(self, outcome: Outcome, pool: Object, *, create_only: bool = False) -> None:
-        before = outcome.pool
-        result = self._client.apply(pool, owner=self._env, create_only=create_only)
+        result = self._client.apply(pool, owner=self._env, create_only=live is None)
         outcome.pool = result.object
         if not result.changed:
-            if create_only:
+            if live is None:
                 self._sync(outcome)  # it was there after all, and may have values that must stay
             return
-        change = f"{result.operation} pool {pool.name}"
-        old, new = (each.labels.get(HASH_LABEL) for each in (before or result.object, result.object))
-        if old and new and old != new:
-            self._rolled_out = True
-            change += f" from revision {old} to {new}"
-        self._changes.append(change)
+        old, new = (each.labels.get(HASH_LABEL) for each in (live or result.object, result.object))
+        rollout = f"revision {old} to {new}" if old and new and old != new else ""
+        fields = _changed_fields(live, result.object) if live else ""
+        self._changes.append(_Change(result.operation, pool.name, fields, rollout))
+
+
+def _changed_fields(before: Object, after: Object) -> str:
+    """Names, and no values: a Pod template may hold a token. The hash labels would only repeat the revision."""
+    old, new = (
+        {"metadata": {"labels": dict(each.labels), "annotations": dict(each.annotations)}, "spec": each.get("spec")}
+        for each in (before, after)
+    )
+    fields = changed_fields(old, new)
+    if after.labels.get(HASH_LABEL) != before.labels.get(HASH_LABEL):
+        fields = [each for each in fields if HASH_LABEL not in each] or fields
+    return some([shortened(each, _FIELD_LENGTH) for each in fields], ", ", _SHOWN)
+
+
+def _message(changes: list[_Change]) -> str:
+    """Pools that changed in the same fields share a clause."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for operation, name, fields, rollout in changes:
+        alike.setdefault((operation, fields), []).append(f"{name} ({rollout})" if rollout else name)
+    clauses = [
+        f"{operation} pool{'s' * (len(names) > 1)} {some(names, ', ', _SHOWN)}{': ' * bool(fields)}{fields}"
+        for (operation, fields), names in alike.items()
+    ]
+    return some(clauses, "; ", _SHOWN)
 
 
 def _explanation(error: Exception) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from kit.runtime import shortened
+
 _SHOWN = 3
 _CAUSE_LENGTH = 600
 
@@ -23,20 +25,16 @@ def summarise(failures: Iterable[tuple[str, Problem]]) -> list[Problem]:
     for name, (reason, cause) in failures:
         names.setdefault(reason, {}).setdefault(cause, []).append(name)
     return [
-        Problem(reason, _some([_sentence(members, cause) for cause, members in causes.items()], "; "))
+        Problem(reason, some([_sentence(members, cause) for cause, members in causes.items()], "; "))
         for reason, causes in names.items()
     ]
 
 
 def _sentence(members: list[str], cause: str) -> str:
-    listed = _some([f'"{_shortened(name, 253)}"' for name in members], ", ")
-    return f"member{'s' * (len(members) > 1)} {listed}: {_shortened(cause, _CAUSE_LENGTH)}"
+    listed = some([f'"{shortened(name, 253)}"' for name in members], ", ")
+    return f"member{'s' * (len(members) > 1)} {listed}: {shortened(cause, _CAUSE_LENGTH)}"
 
 
-def _some(parts: list[str], separator: str) -> str:
-    rest = [f"and {len(parts) - _SHOWN} more"] if len(parts) > _SHOWN else []
-    return separator.join(parts[:_SHOWN] + rest)
-
-
-def _shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length // 2]} ... {text[-length // 2 :]}"
+def some(parts: list[str], separator: str, most: int = _SHOWN) -> str:
+    rest = [f"and {len(parts) - most} more"] if len(parts) > most else []
+    return separator.join(parts[:most] + rest)

@@ -11,7 +11,7 @@ from controllers.sandbox.pull_secret import stamp
 from controllers.sandbox.revision import revision_hash
 from controllers.sandbox.validation import RenderError, check_timeouts
 from kit import Object
-from kit.objects import deep_copy, owner_reference
+from kit.objects import owner_reference, without_nulls
 
 DEFAULT_MAX_UNAVAILABLE = "20%"
 _COPIED_OVERRIDES = ("podCreationImagePolicy", *TIMEOUTS, "networkPolicy", "gateway")
@@ -19,7 +19,7 @@ _UNSYNCED_LABELS = ("agentbox.io/sync-source",)
 _UNSYNCED_ANNOTATIONS = (
     "agentbox.navix.sh/docs",
     "agentbox.navix.sh/pool-docs",
-    "kubectl.kubernetes.io/last-applied-configuration",
+    kinds.LAST_APPLIED_ANNOTATION,
 )
 
 
@@ -62,7 +62,7 @@ def render_sandbox_pool(inputs: Inputs) -> Object:
 def materialize_from_member(env: Json, member: Json, ips_exists: bool) -> Object:
     """The pool of a member that is a frozen snapshot. No override applies, and no hash is added."""
     env = Object(env)
-    spec = deep_copy(member.get("spec") or {})
+    spec = without_nulls(member.get("spec") or {})
     stamp(spec, env.name, ips_exists)
     labels, annotations = (dict(dig(member, "metadata", name) or {}) for name in ("labels", "annotations"))
     return _pool(env, member, spec, labels, annotations)
@@ -86,7 +86,8 @@ def _spec(env: Object, template: Object, member: Json) -> Json:
     spec["replicas"] = dig(member, "spec", "replicas")
     spec["templateName"] = template.name
     spec["maxUnavailable"] = update_strategy(env, member, "maxUnavailable", DEFAULT_MAX_UNAVAILABLE)
-    spec = deep_copy(spec)
+    # A null is never sent, and some tools store one where others do not, so it must not reach the hash.
+    spec = dict(without_nulls(spec))
 
     def container_for(field: str) -> Json:
         if (container := main_container(spec)) is None:
@@ -98,7 +99,7 @@ def _spec(env: Object, template: Object, member: Json) -> Json:
             raise RenderError(f'overrides.image "{image}" is not an image reference, such as host/path:tag')
         container_for("overrides.image")["image"] = image
     if (resources := dig(member, "config", "inlineResources")) is not None:
-        container_for("config.inlineResources")["resources"] = deep_copy(resources)
+        container_for("config.inlineResources")["resources"] = without_nulls(resources)
     check_timeouts(spec, "overrides")
     if overrides.get("volumes"):
         raise RenderError("overrides.volumes is not supported, and a pool without its mounts would be worse than none")

@@ -7,7 +7,7 @@ from controllers.sandbox.fields import dig, main_container, template_name
 from controllers.sandbox.kinds import TEMPLATE_VERSION_ANNOTATION, Json
 from controllers.sandbox.problems import Problem, summarise
 from kit import Object
-from kit.objects import deep_copy, is_owned_by, set_condition, timestamp, without_nulls
+from kit.objects import deep_copy, find_condition, is_owned_by, set_condition, timestamp, without_nulls
 
 READY = "Ready"
 TEMPLATE_CONSISTENT = "TemplateConsistent"
@@ -29,6 +29,11 @@ class Outcome:
 
 def problems_of(outcomes: list[Outcome]) -> list[Problem]:
     return summarise((each.name, each.problem) for each in outcomes if each.problem)
+
+
+def is_told(env: Object, problem: Problem) -> bool:
+    """Whether the env's status has it already."""
+    return problem.message in (dig(find_condition(env.get("status"), READY), "message") or "")
 
 
 def guarded_status(env: Object, problem: Problem, now: float) -> Json:

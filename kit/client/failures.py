@@ -4,7 +4,7 @@ import re
 
 from kit.client.transport import Request, Response
 from kit.objects.codec import Json, decode
-from kit.runtime import ApiError
+from kit.runtime import ApiError, shortened
 from kit.runtime.api_errors import UNCONVERTIBLE, UNTYPEABLE, error_class
 
 _SECRET_PATH = re.compile(r"/api/v1/namespaces/[^/]+/secrets(/|$)")
@@ -32,10 +32,7 @@ def error_from_response(request: Request, response: Response) -> ApiError:
 def error_from_status(status: Json, retry_after: float | None = None) -> ApiError:
     code, reason = status.get("code") or 500, status.get("reason", "")
     causes = (status.get("details") or {}).get("causes") or ()
-    message = status.get("message", "")
-    if len(message) > _MESSAGE_LENGTH:
-        # A refused patch is quoted whole, and the cause comes last.
-        message = f"{message[: _MESSAGE_LENGTH // 2]} ... {message[-_MESSAGE_LENGTH // 2 :]}"
+    message = shortened(status.get("message", ""), _MESSAGE_LENGTH)  # a refused patch is quoted whole
     return error_class(code, reason)(code, reason, message, causes=causes, retry_after=retry_after)
 
 

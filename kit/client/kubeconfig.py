@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from kit.files.parsing import parse
 from kit.objects.codec import Json
-from kit.objects.documents import yaml_documents
 from kit.runtime import ConfigError
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -109,7 +109,7 @@ def _from_files(files: tuple[Path, ...], context_name: str | None) -> Profile:
 
 def _read(file: Path) -> Json:
     try:
-        document = next(yaml_documents(file.read_bytes(), f"kubeconfig {file}"), None)
+        document = next((each.value for each in parse(file.read_bytes(), f"kubeconfig {file}")), None)
     except OSError as error:
         raise ConfigError(f"kubeconfig {file}: {error.strerror}") from None
     except ValueError as error:

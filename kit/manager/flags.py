@@ -12,7 +12,8 @@ from kit.informers.factory import SYNC_TIMEOUT
 from kit.manager.election import LeaderElection
 from kit.manager.manager import GRACE_PERIOD
 from kit.manager.server import parse_address
-from kit.objects import Kind, LabelSelector, name_problem, parse_duration
+from kit.manager.webhooks import WebhookServer
+from kit.objects import Kind, LabelSelector, name_problem, namespace_problem, parse_duration
 
 
 class _Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
@@ -40,8 +41,8 @@ def _text(text: str) -> str:
 
 
 def _namespace(text: str) -> str:
-    if name_problem(text) or not re.fullmatch(r"[^.]{1,63}", text):
-        raise ValueError(f"{text!r} is not a namespace's name: at most 63 lower-case letters, digits or '-'")
+    if problem := namespace_problem(text):
+        raise ValueError(problem)
     return text
 
 
@@ -109,6 +110,10 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         duration("--leader-elect-retry-period", LeaderElection.retry_period, "How often the leader renews."),
         flag("--metrics-bind-address", address, "Serve /metrics there, as in :8080. Without it, or 0: off."),
         flag("--health-probe-bind-address", address, "Serve /healthz and /readyz there. Without it, or 0: off."),
+        flag("--webhook-cert-path", _Parsed("FOLDER", _text), "Serve webhooks with its certificate. Without it: off."),
+        flag("--webhook-cert-name", _Parsed("FILE", _text), "In that folder.", default=WebhookServer.cert_name),
+        flag("--webhook-cert-key", _Parsed("FILE", _text), "In that folder.", default=WebhookServer.cert_key),
+        flag("--webhook-bind-address", address, "Serve webhooks there. 0 is off.", default=WebhookServer.address),
         flag("--kube-api-qps", _Parsed("NUMBER", _rate), "Requests a second. 0 is no limit.", default="0"),
         flag(
             "--kube-api-burst", click.IntRange(1, 10**6), "Requests at once, under a limit.", default=BURST, metavar="N"

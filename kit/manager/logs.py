@@ -13,16 +13,10 @@ from typing import Literal
 import click
 
 from kit.objects.object import split_key
-from kit.runtime import current_sync
+from kit.runtime import current_sync, one_line
 
-_CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _COLOURS = {logging.DEBUG: "blue", logging.INFO: "green", logging.WARNING: "yellow"}
-
-
-def one_line(text: str) -> str:
-    """With control characters escaped, so that users' text can neither forge a line nor drive a terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def configure_logging(

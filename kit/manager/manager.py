@@ -1,6 +1,7 @@
-"""Several kits on shared informers, with leader election, probes and metrics."""
+"""Several kits on shared informers, with leader election, probes, metrics and webhooks."""
 
 import functools
+import re
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,12 +13,14 @@ from kit.controller import ControllerKit
 from kit.controller.runner import Runner
 from kit.informers import InformerFactory
 from kit.informers.factory import SYNC_TIMEOUT
+from kit.manager.admission import AdmissionRequest, Webhook
 from kit.manager.candidacy import Candidacy
 from kit.manager.election import LeaderElection
 from kit.manager.handover import Marks, has_reached, marks_of, reflectors
 from kit.manager.metrics import Metrics
 from kit.manager.probes import Probe
 from kit.manager.server import Address, Route, Server, parse_address
+from kit.manager.webhooks import TlsServer, WebhookServer
 from kit.runtime import RunError
 
 GRACE_PERIOD = 30.0
@@ -40,6 +43,7 @@ class Manager(Runner):
         leader_election: LeaderElection | None = None,
         metrics_address: str | None = None,
         health_probe_address: str | None = None,
+        webhook_server: WebhookServer | None = None,
         workers: int = 1,
         grace_period: float | None = GRACE_PERIOD,
         cache_sync_timeout: float = SYNC_TIMEOUT,
@@ -53,6 +57,8 @@ class Manager(Runner):
         self._metrics_address = parse_address(metrics_address)
         self._probe_address = parse_address(health_probe_address)
         self._candidacy = Candidacy(self.client, leader_election) if leader_election else None
+        self._webhook_server = webhook_server
+        self._webhooks: dict[str, Webhook] = {}
         self._tasks: list[tuple[Task, bool]] = []
         self._caught_up = False
         self._metrics = Metrics(self.registry, lambda: self._factories, self._candidacy)
@@ -87,6 +93,19 @@ class Manager(Runner):
             raise RuntimeError("a task cannot be added after run")
         self._tasks.append((task, needs_lease))
 
+    def add_webhook(self, path: str, function: Callable[[AdmissionRequest], None], *, mutating: bool = False) -> None:
+        """`function` refuses by raising a permanent error. If `mutating`, its edits of `request.object` are stored.
+
+        Every replica serves it, in a thread for each connection, if the manager has a `webhook_server`.
+        """
+        if self._started:
+            raise RuntimeError("a webhook cannot be added after run")
+        if not re.fullmatch(r"(/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)+", path):
+            raise ValueError(f"a webhook's path is like /validate-widget, with only lower-case DNS names, not {path!r}")
+        if path in self._webhooks:
+            raise ValueError(f"the manager already has a webhook at {path}")
+        self._webhooks[path] = Webhook(path, function, mutating)
+
     def add_health_check(self, name: str, check: Callable[[], object]) -> None:
         """`/healthz` fails while `check` raises or returns `False`."""
         self._health.add(name, check)
@@ -106,6 +125,9 @@ class Manager(Runner):
             routes.setdefault(self._metrics_address, {})["/metrics"] = self._metrics.answer
         for address, served in routes.items():
             stack.enter_context(Server(address, served, self._threads))
+        if self._webhook_server and self._webhooks:
+            posts = {path: self._metrics.observed(path, each.answer) for path, each in self._webhooks.items()}
+            stack.enter_context(TlsServer(self._webhook_server, posts, self._threads))
         if self._candidacy is not None:
             # Before the first lists: if the Lease stays free from now on, they are all the catching up that is needed.
             self._candidacy.elector.look()

@@ -7,7 +7,7 @@ from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, PlatformCollector, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, PlatformCollector, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
@@ -17,6 +17,7 @@ from kit.controller import ControllerKit, Result
 from kit.informers import Informer, InformerFactory
 from kit.manager.candidacy import Candidacy
 from kit.manager.server import NOT_FOUND, Answer
+from kit.manager.webhooks import Post
 from kit.objects import Kind
 from kit.runtime import is_transient
 from kit.runtime.errors import is_expected
@@ -37,13 +38,20 @@ _COUNTERS = {
     "workqueue_retries_total": ("Retries and requeues.", _QUEUE),
     "rest_client_requests_total": ("Attempts at a request to the API server.", ("code", "method", "host")),
     "rest_client_request_retries_total": ("Attempts other than the first.", ("code", "verb", "host")),
+    "controller_runtime_webhook_requests_total": ("Admission requests, by HTTP status.", ("webhook", "code")),
 }
 _HISTOGRAMS: dict[str, tuple[str, Sequence[str], Sequence[float]]] = {
     "controller_runtime_reconcile_time_seconds": ("How long a sync takes.", _CONTROLLER, SYNC_BUCKETS),
     "workqueue_queue_duration_seconds": ("How long a key waits for a worker.", _QUEUE, QUEUE_BUCKETS),
     "workqueue_work_duration_seconds": ("How long a key is with its worker.", _QUEUE, QUEUE_BUCKETS),
     "rest_client_request_duration_seconds": ("How long an attempt takes.", ("verb", "host"), REQUEST_BUCKETS),
+    "controller_runtime_webhook_latency_seconds": (
+        "How long a verdict takes.",
+        ("webhook",),
+        Histogram.DEFAULT_BUCKETS,
+    ),
 }
+_IN_FLIGHT = "controller_runtime_webhook_requests_in_flight"
 _GAUGES = {
     "controller_runtime_max_concurrent_reconciles": ("Workers.", _CONTROLLER),
     "controller_runtime_active_workers": ("Workers that are in a sync.", _CONTROLLER),
@@ -71,6 +79,7 @@ class Metrics(Collector):
         self._families: dict[str, Any] = {name: Counter(name, *each, registry=None) for name, each in _COUNTERS.items()}
         for name, (text, labels, buckets) in _HISTOGRAMS.items():
             self._families[name] = Histogram(name, text, labels, buckets=buckets, registry=None)
+        self._families[_IN_FLIGHT] = Gauge(_IN_FLIGHT, "Admission requests being judged.", ("webhook",), registry=None)
         registry.register(self)
         ProcessCollector(registry=registry)
         PlatformCollector(registry=registry)
@@ -81,6 +90,21 @@ class Metrics(Collector):
     def observe_kit(self, kit: ControllerKit, workers: int) -> None:
         self._kits = self._kits | {kit: workers}
         kit._queue._observer = kit._worker.observer = _Work(self._families, kit.handler.agent_name)
+
+    def observed(self, path: str, post: Post) -> Post:
+        requests = self._families["controller_runtime_webhook_requests_total"]
+        latency = self._families["controller_runtime_webhook_latency_seconds"].labels(path)
+        in_flight = self._families[_IN_FLIGHT].labels(path)
+        for code in ("200", "500"):
+            requests.labels(path, code)
+
+        def observed_post(body: bytes) -> Answer:
+            with in_flight.track_inprogress(), latency.time():
+                answer = post(body)
+            requests.labels(path, str(answer.status)).inc()
+            return answer
+
+        return observed_post
 
     def answer(self, rest: str, query: Mapping[str, list[str]]) -> Answer:
         content_type = "text/plain; version=0.0.4; charset=utf-8"

@@ -16,10 +16,12 @@ from kit.controller.stopping import handling_signals
 from kit.informers import InformerFactory
 from kit.manager.election import LeaderElection
 from kit.manager.flags import standard_flags
-from kit.manager.logs import configure_logging, one_line
+from kit.manager.logs import configure_logging
 from kit.manager.manager import Manager
+from kit.manager.server import parse_address
+from kit.manager.webhooks import WebhookServer
 from kit.objects import Kind
-from kit.runtime import CacheSyncError, ConfigError, RunError
+from kit.runtime import CacheSyncError, ConfigError, RunError, one_line
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,8 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def command(*arguments: Any, **given: Any) -> Any:
-            if click.get_current_context().invoked_subcommand is not None:
+            if (context := click.get_current_context()).invoked_subcommand is not None:
+                _refuse_own_flags(context)
                 return None
             level, as_json = given.pop("log_level"), given["log_format"] == "json"
             configure_logging(level, given.pop("log_format"), packages=[function.__module__.partition(".")[0]])
@@ -62,6 +65,13 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
     return decorate
 
 
+def _refuse_own_flags(context: click.Context) -> None:
+    """They would do nothing: `--context staging diff` would look at the current context."""
+    for option in context.command.params:
+        if context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"put {option.opts[0]} after {context.invoked_subcommand}, if it takes that flag")
+
+
 def _exit_quietly(number: int) -> None:
     """Until `run` takes over. A container's first process would otherwise not hear a signal at all."""
     sys.exit(0)
@@ -71,6 +81,7 @@ def _manager(given: dict[str, Any], primary: Kind | None) -> Manager:
     """Takes the standard flags out of `given`."""
     selectors = {primary: selector} if primary and (selector := given.pop("selector")) else {}
     election = _election(given, narrowed=bool(selectors))
+    webhook_server = _webhook_server(given)
     client = Client.from_kubeconfig(
         given.pop("kubeconfig"),
         context=given.pop("context"),
@@ -86,6 +97,7 @@ def _manager(given: dict[str, Any], primary: Kind | None) -> Manager:
         leader_election=election,
         metrics_address=given.pop("metrics_bind_address"),
         health_probe_address=given.pop("health_probe_bind_address"),
+        webhook_server=webhook_server,
         workers=given.pop("workers"),
         grace_period=None if grace_period < 0 else grace_period,
         cache_sync_timeout=given.pop("cache_sync_timeout"),
@@ -105,6 +117,17 @@ def _election(given: dict[str, Any], *, narrowed: bool) -> LeaderElection | None
         return LeaderElection(name, namespace=namespace, **timing)
     except ValueError as error:
         raise click.UsageError(f"the --leader-elect-* flags disagree: {error}") from None
+
+
+def _webhook_server(given: dict[str, Any]) -> WebhookServer | None:
+    settings = {name: given.pop(f"webhook_{name}") for name in ("cert_path", "cert_name", "cert_key", "bind_address")}
+    if parse_address(address := settings.pop("bind_address")) is None:
+        return None
+    if settings["cert_path"] is not None:
+        return WebhookServer(address=address, **settings)
+    if address != WebhookServer.address:
+        raise click.UsageError("--webhook-bind-address needs --webhook-cert-path: the API server calls only over TLS")
+    return None
 
 
 def _fail(error: Exception, *, unexpected: bool = False) -> NoReturn:

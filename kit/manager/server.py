@@ -1,8 +1,10 @@
-"""The HTTP server of the probes and the metrics."""
+"""The HTTP server of the probes and the metrics, on which that of the webhooks is built."""
 
 import logging
 import socket
 import socketserver
+import ssl
+import sys
 from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler
 from typing import Any, NamedTuple, Self
@@ -29,6 +31,7 @@ class Answer(NamedTuple):
 
 
 NOT_FOUND = Answer(404, b"not found\n")
+FAILED = Answer(500, b"failed: see the log\n")
 
 # Takes what follows the route's own path, and the query.
 Route = Callable[[str, Mapping[str, list[str]]], Answer]
@@ -50,7 +53,9 @@ class Server(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, address: Address, routes: Mapping[str, Route], threads: Threads) -> None:
+    def __init__(
+        self, address: Address, routes: Mapping[str, Route], threads: Threads, handler: "type[Handler] | None" = None
+    ) -> None:
         self.routes = routes
         self._threads_of_run = threads
         both = not address.host and socket.has_dualstack_ipv6()
@@ -60,7 +65,7 @@ class Server(socketserver.ThreadingTCPServer):
         except (OSError, ValueError, TypeError) as error:
             cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
             raise RunError(f"cannot listen on {address} for {' and '.join(routes)}: {cause}") from None
-        super().__init__(address, _Handler, bind_and_activate=False)
+        super().__init__(address, handler or Handler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
         log.info("serving %s on %s", " and ".join(routes), address._replace(port=listener.getsockname()[1]))
@@ -74,31 +79,41 @@ class Server(socketserver.ThreadingTCPServer):
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        log.debug("a connection from %s broke", client_address[0])
+        # A failed handshake is how a wrong caBundle shows on this side.
+        error = sys.exception()
+        refused = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError)
+        log.log(
+            logging.WARNING if refused else logging.DEBUG, "a connection from %s broke: %s", client_address[0], error
+        )
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     server: Server
     timeout = 10  # a silent client does not keep its thread
 
     def do_GET(self) -> None:
-        self.wfile.write(self._begin_answer())
+        self.wfile.write(self.begin(self._routed()))
 
     def do_HEAD(self) -> None:
-        self._begin_answer()
+        self.begin(self._routed())
 
-    def _begin_answer(self) -> bytes:
+    def _routed(self) -> Answer:
         path, _, query = self.path.partition("?")
         first, _, rest = path.removeprefix("/").partition("/")
         route = self.server.routes.get(f"/{first}")
         try:
-            answer = route(unquote(rest), parse_qs(query, keep_blank_values=True)) if route else NOT_FOUND
+            return route(unquote(rest), parse_qs(query, keep_blank_values=True)) if route else NOT_FOUND
         except Exception:
             log.exception("cannot answer /%s", first)
-            answer = Answer(500, b"failed: see the log\n")
+            return FAILED
+
+    def begin(self, answer: Answer) -> bytes:
+        """Send the headers, and return the body."""
         self.send_response_only(answer.status)
         self.send_header("Content-Type", answer.content_type)
         self.send_header("Content-Length", str(len(answer.body)))
+        if self.close_connection:
+            self.send_header("Connection", "close")
         self.end_headers()
         return answer.body
 

@@ -3,11 +3,12 @@
 from kit.objects.codec import deep_copy
 from kit.objects.conditions import find_condition, set_condition, timestamp
 from kit.objects.crd import Column, Scale, custom_resource_definition
+from kit.objects.crd_schema import CrdSchema
 from kit.objects.durations import parse_duration
-from kit.objects.names import label_problem, name_problem
+from kit.objects.names import label_problem, name_problem, namespace_problem
 from kit.objects.object import Kind, Object
 from kit.objects.owners import is_owned_by, owner_reference
-from kit.objects.patches import merge_patch_between, without_nulls
+from kit.objects.patches import changed_fields, merge_patch_between, without_nulls
 from kit.objects.schema import ATOMIC, Condition, Int32, IntOrString, Quantity, Schemaless, Time, list_by
 from kit.objects.selectors import FieldSelector, LabelSelector
 
@@ -15,6 +16,7 @@ __all__ = [
     "ATOMIC",
     "Column",
     "Condition",
+    "CrdSchema",
     "FieldSelector",
     "Int32",
     "IntOrString",
@@ -25,6 +27,7 @@ __all__ = [
     "Scale",
     "Schemaless",
     "Time",
+    "changed_fields",
     "custom_resource_definition",
     "deep_copy",
     "find_condition",
@@ -33,6 +36,7 @@ __all__ = [
     "list_by",
     "merge_patch_between",
     "name_problem",
+    "namespace_problem",
     "owner_reference",
     "parse_duration",
     "set_condition",

@@ -15,6 +15,12 @@ def name_problem(name: str) -> str | None:
     return f"{name!r} must be at most 253 lower-case letters, digits, '-' or '.', with a letter or digit at each end"
 
 
+def namespace_problem(name: str) -> str | None:
+    if len(name) <= 63 and re.fullmatch(_DNS_LABEL, name):
+        return None
+    return f"{name!r} is not a namespace's name: at most 63 lower-case letters, digits or '-'"
+
+
 def label_problem(key: str, value: str = "") -> str | None:
     prefix, slash, name = key.rpartition("/")
     if not _LABEL_PART.fullmatch(name) or (slash and name_problem(prefix)):

@@ -1,9 +1,10 @@
-"""JSON merge patches (RFC 7386)."""
+"""How two values differ: as a JSON merge patch (RFC 7386), as a JSON patch (RFC 6902), and as names of fields."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kit.objects.codec import Json, same
+from kit.objects.paths import FieldPath, path_text
 
 
 def merge_patch_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Json:
@@ -36,3 +37,32 @@ def merge_patched(target: Any, patch: Any) -> Any:
         else:
             result[key] = merge_patched(result.get(key), value)
     return result
+
+
+def changed_fields(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """The paths at which they differ, such as `spec.containers[0].image`. A list whose length differs is one."""
+    return [path_text(path) for _, path, _ in _edits(dict(old), dict(new), ())]
+
+
+def json_patch_between(old: Json, new: Json) -> list[Json]:
+    return [
+        {"op": operation, "path": "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in path)}
+        | ({} if operation == "remove" else {"value": value})
+        for operation, path, value in _edits(old, new, ())
+    ]
+
+
+def _edits(old: Any, new: Any, path: FieldPath) -> Iterator[tuple[str, FieldPath, Any]]:
+    if same(old, new):
+        return
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in sorted(old.keys() | new.keys()):
+            if name in old and name in new:
+                yield from _edits(old[name], new[name], (*path, name))
+            else:
+                yield "add" if name in new else "remove", (*path, name), new.get(name)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (before, after) in enumerate(zip(old, new, strict=True)):
+            yield from _edits(before, after, (*path, index))
+    else:
+        yield "replace", path, new

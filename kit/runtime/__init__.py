@@ -24,6 +24,7 @@ from kit.runtime.errors import (
     TransportError,
     is_transient,
 )
+from kit.runtime.text import one_line, shortened
 from kit.runtime.version import VERSION
 
 __all__ = [
@@ -49,4 +50,6 @@ __all__ = [
     "UnauthorizedError",
     "current_sync",
     "is_transient",
+    "one_line",
+    "shortened",
 ]

@@ -3,19 +3,18 @@
 import builtins
 import os
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from events import Event
 from kit.client import Client
 from kit.client.discovery import EVENT
+from kit.files import difference, read_manifests
+from kit.files.parsing import parse
+from kit.files.reading import manifests_in
 from kit.objects import Kind, Object, deep_copy
-from kit.objects.codec import Json
+from kit.objects.codec import encode
 from kit.objects.crd import CRD
-from kit.objects.documents import yaml_documents
-from kit.objects.object import as_object
 from kit.runtime import NotFoundError
-from kit.testing.diffs import difference
 from kit.testing.fake.cluster import event_of
 
 USER = "user"
@@ -149,27 +148,9 @@ def _as_far_as(wanted: Any, found: Any) -> Any:
 def objects_in(source: Source) -> Iterator[tuple[str, Object]]:
     """Each with where it stands. A string is a path, unless it has a line break or starts with a brace."""
     if isinstance(source, Mapping):
-        yield from _objects(deep_copy(dict(source)), "the object")
+        manifests = manifests_in(parse(encode(source), "the object"))
     elif isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
-        for number, document in enumerate(yaml_documents(source, "the text"), 1):
-            yield from _objects(document, f"the text, document {number}")
-    elif (path := Path(source)).is_dir():
-        for file in sorted(path.iterdir()):
-            if file.suffix in (".yaml", ".yml", ".json") and file.stem != "kustomization":
-                yield from objects_in(file)
+        manifests = manifests_in(parse(source.encode(), "the text"))
     else:
-        for number, document in enumerate(yaml_documents(path.read_bytes(), str(path)), 1):
-            yield from _objects(document, f"{path}, document {number}")
-
-
-def _objects(document: Json | None, where: str) -> Iterator[tuple[str, Object]]:
-    match document:
-        case None:
-            pass
-        case {"kind": str(kind), "items": list(items)} if kind.endswith("List"):
-            for index, item in enumerate(items):
-                yield from _objects(item, f"{where}, items[{index}]")
-        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}}:
-            yield where, as_object(document)
-        case _:
-            raise ValueError(f"{where}: an object needs apiVersion, kind and metadata.name, each as text")
+        manifests = read_manifests(source)
+    return ((each.where(), each.to_object()) for each in manifests)

@@ -112,8 +112,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                       - Unknown
                     reason:
                       type: string
@@ -238,8 +238,7 @@ spec:
                                 additionalProperties:
                                   type: string
                           spec:
-                            description: With containers in its template, a frozen snapshot of the pool. Otherwise only replicas
-                              is used.
+                            description: With containers in its template, a frozen snapshot of the pool. Otherwise only replicas is used.
                             type: object
                             properties:
                               template:
@@ -360,8 +359,7 @@ spec:
                                 type: string
                                 default: default
                               updateStrategy:
-                                description: A member's values win over the env's. The defaults are autoUpdate true and maxUnavailable
-                                  20%.
+                                description: A member's values win over the env's. The defaults are autoUpdate true and maxUnavailable 20%.
                                 type: object
                                 properties:
                                   autoUpdate:
@@ -428,8 +426,7 @@ spec:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   updateStrategy:
-                    description: A member's values win over the env's. The defaults are autoUpdate true and maxUnavailable
-                      20%.
+                    description: A member's values win over the env's. The defaults are autoUpdate true and maxUnavailable 20%.
                     type: object
                     properties:
                       autoUpdate:
@@ -628,8 +625,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                       - Unknown
                     reason:
                       type: string
@@ -852,8 +849,8 @@ spec:
                     status:
                       type: string
                       enum:
-                      - 'False'
-                      - 'True'
+                      - "False"
+                      - "True"
                       - Unknown
                     reason:
                       type: string

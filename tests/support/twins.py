@@ -5,9 +5,9 @@ import json
 import re
 
 from kit import Kind, Object
+from kit.files import difference
 from kit.runtime import ApiError
 from kit.testing import FakeCluster, wait_for
-from kit.testing.diffs import difference
 from tests.support.kinds import all_crds
 
 _numbers = itertools.count()

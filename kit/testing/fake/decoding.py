@@ -9,12 +9,11 @@ from typing import Any
 
 from kit.objects import Object
 from kit.objects.codec import Json
+from kit.objects.structural import ANYTHING, Schema, item_keys, pruned_and_defaulted, whole_numbers
 from kit.runtime.api_errors import UNTYPEABLE
 from kit.testing.fake.kinds import Served, metadata_schema
 from kit.testing.fake.memo import by_content
-from kit.testing.fake.ownership import item_keys
 from kit.testing.fake.refusals import RefusedError
-from kit.testing.fake.schema import ANYTHING, Schema
 
 
 class UnreadableError(Exception):
@@ -24,7 +23,7 @@ class UnreadableError(Exception):
 def decoded(body: Json, served: Served, *, applied: bool = False) -> Object:
     """What an apply results in keeps its nulls, for validation to refuse."""
     if not served.custom:
-        obj = Object(_typed(_whole_numbers(body) if applied else body, served.schema, ""))
+        obj = Object(_typed(whole_numbers(body) if applied else body, served.schema, ""))
         for key, text in obj.pop("stringData", {}).items():
             obj.setdefault("data", {})[key] = base64.b64encode(text.encode()).decode()
         return obj
@@ -34,35 +33,9 @@ def decoded(body: Json, served: Served, *, applied: bool = False) -> Object:
     return obj
 
 
-def _structural(value: Any, schema: Schema, *, keep_nulls: bool) -> Any:
-    """Pruned and defaulted, as a custom resource is. What has the wrong type is left for validation to find."""
-    if schema is ANYTHING:
-        return value
-    if value is None and not schema.nullable:
-        value = schema.source.get("default")
-    if isinstance(value, list) and (items := schema.items):
-        return [_structural(item, items, keep_nulls=keep_nulls) for item in value]
-    if not isinstance(value, dict):
-        return _whole_numbers(value)
-    embedded, kept = schema.source.get("x-kubernetes-embedded-resource"), {}
-    for name, inner in (schema.defaults | value).items():
-        if field := ANYTHING if embedded and name in ("apiVersion", "kind", "metadata") else schema.field(name):
-            inner = _structural(inner, field, keep_nulls=keep_nulls)
-            if inner is not None or field.nullable or keep_nulls:
-                kept[name] = inner
-    return kept
-
-
-_structural_by_content = {each: by_content(functools.partial(_structural, keep_nulls=each)) for each in (False, True)}
-
-
-def _whole_numbers(value: Any) -> Any:
-    """An apply is read as YAML, where `2.0` fits an integer."""
-    if isinstance(value, dict):
-        return {name: _whole_numbers(inner) for name, inner in value.items()}
-    if isinstance(value, list):
-        return [_whole_numbers(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value
+_structural_by_content = {
+    each: by_content(functools.partial(pruned_and_defaulted, keep_nulls=each)) for each in (False, True)
+}
 
 
 def _typed(value: Any, schema: Schema, path: str) -> Any:
@@ -147,7 +120,7 @@ def _misfit(value: Any, schema: Schema) -> str | None:
     if not (schema.has_type_of(value) or (schema.type == "integer" and isinstance(value, float))):
         return f": expected {schema.type}" if schema.type else None
     if isinstance(value, dict):
-        is_open = not schema.fields or schema.source.get("x-kubernetes-embedded-resource")
+        is_open = not schema.fields or schema.is_embedded
         for name, inner in value.items():
             field = schema.field(name) or (ANYTHING if is_open else None)
             if problem := ": field not declared in schema" if field is None else _misfit(inner, field):

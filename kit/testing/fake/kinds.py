@@ -8,8 +8,8 @@ from typing import Any, cast
 
 from kit.objects import Kind, Scale
 from kit.objects.codec import Json, decode, encode
+from kit.objects.structural import ANYTHING, Schema
 from kit.testing.fake.refusals import NotModelledError
-from kit.testing.fake.schema import ANYTHING, Schema
 
 # What OpenAPI does not tell. The conformance tests hold each of these to the real server.
 _COUNTS_GENERATIONS = (

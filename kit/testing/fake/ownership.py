@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kit.objects.codec import Json, decode, encode, same
+from kit.objects.structural import ANYTHING, Schema, item_keys
 from kit.testing.fake.memo import by_content
 from kit.testing.fake.refusals import NotModelledError
-from kit.testing.fake.schema import ANYTHING, Schema
 
 # The segments are those of `fieldsV1`: `f:name`, `k:{"name":"a"}` or `v:"a"`.
 Path = tuple[str, ...]
@@ -26,21 +26,6 @@ class Manager(NamedTuple):
 
 
 Owners = Mapping[Manager, Paths]
-
-
-def item_keys(items: list[Any], schema: Schema) -> list[str] | None:
-    """The segment of each item of a list that is not atomic. `None` if one has no key."""
-    if schema.list_type == "set":
-        return [f"v:{encode(item, sort=True).decode()}" for item in items]
-    if not all(isinstance(item, dict) for item in items):
-        return None
-    keys = schema.list_keys.items()
-    identities = [
-        {name: key for name, default in keys if (key := item.get(name, default)) is not None} for item in items
-    ]
-    if not all(identities):
-        return None
-    return [f"k:{encode(each, sort=True).decode()}" for each in identities]
 
 
 def _parts(value: Any, schema: Schema) -> dict[str, tuple[Any, Schema]] | None:

@@ -1,8 +1,8 @@
 """What must be true at the end of a run."""
 
+from kit.files import difference
 from kit.objects.codec import Json, encode
 from kit.runtime.errors import is_expected
-from kit.testing.diffs import difference
 from kit.testing.simulation.end_state import end_state
 from kit.testing.simulation.run import Run
 from kit.testing.simulation.setup import Failure, Setup

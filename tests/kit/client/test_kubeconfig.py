@@ -48,7 +48,7 @@ def printing(answer):
         ("\x00", "not valid YAML"),
         (config(contexts={"a": 1}), "contexts must be a list"),
         (config(users=[TOKEN]), r"users\[0\] must have a name"),
-        (f"token: !{TOKEN}", "line 1: not valid YAML"),
+        (f"token: *{TOKEN}", "line 1: not valid YAML"),
         (f"token: !!bool {TOKEN}", "not valid YAML"),
         (config(user={"tokenFile": TOKEN}), "tokenFile: cannot read its file"),
         (config(user={"client-certificate-data": "eA==", "client-key": TOKEN * 99}), "client-key: cannot read"),

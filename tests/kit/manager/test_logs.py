@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from kit.manager import one_line
+from kit.runtime import one_line
 
 PROGRAM = r"""
 import logging, sys, threading, warnings

@@ -172,9 +172,9 @@ items:
     ("text", "problem"),
     [
         ("# nothing", "there is no object in .*objects.yaml"),
-        (RED.replace("Thing", "Thnig"), "while loading Thnig a from .*objects.yaml, document 1"),
+        (RED.replace("Thing", "Thnig"), "while loading Thnig a from .*objects.yaml, line 2"),
         ("a: b\n\tc", "objects.yaml, line 2: not valid YAML"),
-        (f"{RED}---\nkind: Thing", "document 2: an object needs apiVersion"),
+        (f"{RED}---\nkind: Thing", "line 7: the object has no apiVersion"),
     ],
 )
 def test_a_file_that_is_wrong_is_named_and_none_of_it_is_loaded(fake, tmp_path, text, problem):
@@ -190,7 +190,7 @@ def test_a_file_that_is_wrong_is_named_and_none_of_it_is_loaded(fake, tmp_path, 
     [
         (
             lambda world: world.assert_has(CONFIG_MAP, "a", data={"text": "blue"}),
-            "ConfigMap default/a is not as expected\n--- expected\n+++ found\n data:\n-  text: blue\n+  text: red",
+            "ConfigMap default/a is not as expected\n--- expected\n+++ found\n@@ -1,2 +1,2 @@\n data:\n-  text: blue\n+  text: red",
         ),
         (
             lambda world: world.assert_has(CONFIG_MAP, "a", metadata={"ownerReferences": []}),

@@ -1,9 +1,9 @@
-"""A structural schema, in the form in which the fake walks it."""
+"""A structural schema in a form that can be walked, and what the API server makes of a value under one."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from kit.objects.codec import Json
+from kit.objects.codec import Json, encode
 
 _TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
@@ -33,6 +33,7 @@ class Schema:
         self.values = child(others) if others and others is not True else None
         self.keeps_unknown = others is True or bool(source.get("x-kubernetes-preserve-unknown-fields"))
         self.items = child(source["items"]) if "items" in source else None
+        self.is_embedded = bool(source.get("x-kubernetes-embedded-resource"))
         self.nullable = bool(source.get("nullable"))
         self.defaults = {name: each.source["default"] for name, each in self.fields.items() if "default" in each.source}
         self.atomic_map = source.get("x-kubernetes-map-type") == "atomic"
@@ -52,3 +53,46 @@ class Schema:
 
 
 ANYTHING = Schema({"x-kubernetes-preserve-unknown-fields": True, "nullable": True})
+
+
+def item_keys(items: list[Any], schema: Schema) -> list[str] | None:
+    """The segment of each item of a list that is not atomic. `None` if one has no key."""
+    if schema.list_type == "set":
+        return [f"v:{encode(item, sort=True).decode()}" for item in items]
+    if not all(isinstance(item, dict) for item in items):
+        return None
+    keys = schema.list_keys.items()
+    identities = [
+        {name: key for name, default in keys if (key := item.get(name, default)) is not None} for item in items
+    ]
+    if not all(identities):
+        return None
+    return [f"k:{encode(each, sort=True).decode()}" for each in identities]
+
+
+def pruned_and_defaulted(value: Any, schema: Schema, *, keep_nulls: bool = False) -> Any:
+    """As a custom resource is stored. What has the wrong type is left for validation to find."""
+    if schema is ANYTHING:
+        return value
+    if value is None and not schema.nullable:
+        value = schema.source.get("default")
+    if isinstance(value, list) and (items := schema.items):
+        return [pruned_and_defaulted(item, items, keep_nulls=keep_nulls) for item in value]
+    if not isinstance(value, dict):
+        return whole_numbers(value)
+    embedded, kept = schema.is_embedded, {}
+    for name, inner in (schema.defaults | value).items():
+        if field := ANYTHING if embedded and name in ("apiVersion", "kind", "metadata") else schema.field(name):
+            inner = pruned_and_defaulted(inner, field, keep_nulls=keep_nulls)
+            if inner is not None or field.nullable or keep_nulls:
+                kept[name] = inner
+    return kept
+
+
+def whole_numbers(value: Any) -> Any:
+    """An apply is read as YAML, where `2.0` fits an integer."""
+    if isinstance(value, dict):
+        return {name: whole_numbers(inner) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**63 else value

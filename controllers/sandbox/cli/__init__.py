@@ -1,0 +1,26 @@
+"""The `sandbox-controller` command."""
+
+import sys
+
+import click
+
+from controllers.sandbox.cli.common import PROGRAM, tell
+
+
+def main() -> None:
+    # Importing the client and the manager would more than double the time of a render.
+    if sys.argv[1:2] == ["render"]:
+        from controllers.sandbox.cli.render import render as command
+
+        name, arguments = f"{PROGRAM} render", sys.argv[2:]
+    else:
+        from controllers.sandbox.cli.run import command
+
+        name, arguments = PROGRAM, sys.argv[1:]
+    try:
+        sys.exit(command.main(arguments, prog_name=name, standalone_mode=False))
+    except click.ClickException as error:
+        tell(error.format_message())
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)

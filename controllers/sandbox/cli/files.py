@@ -1,0 +1,129 @@
+"""The templates, envs and Secrets in a command's files, and what is wrong with them."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+
+from controllers.sandbox.cli.common import tell
+from controllers.sandbox.fields import dig, template_name
+from controllers.sandbox.kinds import API_VERSION, ENV, POOL, SECRET, TEMPLATE, schemas
+from controllers.sandbox.preview import Failure
+from controllers.sandbox.problems import summarise
+from controllers.sandbox.pull_secret import PREFIX
+from controllers.sandbox.status import is_told
+from kit import Object
+from kit.files import FileError, Manifest, read_manifests
+
+
+class Files:
+    """Each fault is told on standard error and sets `failed`, and the other objects are still read."""
+
+    def __init__(self, sources: Sequence[str], namespace: str, *, recursive: bool) -> None:
+        self.templates: dict[str, Object] = {}
+        self.envs: dict[str, Object] = {}
+        self.secrets: set[str] = set()
+        self.failed = False
+        self._namespace = namespace
+        self._manifests: dict[str, Manifest] = {}
+        self._unreadable_templates: set[str] = set()
+        count = 0
+        for manifest in read_manifests(*sources, recursive=recursive, on_error=self._refuse):
+            count += 1
+            try:
+                self._take(manifest)
+            except FileError as error:
+                self._refuse(error)
+        if not (count or self.failed):
+            self.fail(f"there is no object in {', '.join('standard input' if s == '-' else s for s in sources)}")
+
+    def fail(self, text: str) -> None:
+        self.failed = True
+        tell(text)
+
+    def warn(self, text: str) -> None:
+        tell(f"warning: {text}")
+
+    def report(self, failures: Iterable[Failure], *, absent: str) -> None:
+        """In the words of the env's Event. `absent` is what is said of a template that was not found."""
+        alike: dict[object, list[Failure]] = {}
+        for failure in failures:
+            alike.setdefault((failure.env.key, failure.problem), []).append(failure)
+        for group in alike.values():
+            env, member, problem = group[0]
+            if member is not None:
+                [problem] = summarise((each.member or "", each.problem) for each in group)
+            message = problem.message
+            if problem.reason == "TemplateNotFound":
+                unreadable = template_name(env) in self._unreadable_templates
+                message = message.replace("does not exist", "cannot be read" if unreadable else absent)
+            text = f"{self._where(group[0])}{env}: {problem.reason}: {message}"
+            if env.key not in self.envs and is_told(env, problem):
+                self.warn(f"{text} (as its status says already)")
+            else:
+                self.fail(text)
+
+    def has_unreadable_template(self, env: Object) -> bool:
+        return template_name(env) in self._unreadable_templates
+
+    def _refuse(self, error: FileError) -> None:
+        for problem in error.problems:
+            self.fail(problem)
+
+    def _take(self, manifest: Manifest) -> None:
+        kind = (manifest.api_version, manifest.kind)
+        if kind == (API_VERSION, ENV.name):
+            self._keep(self.envs, self._read(manifest, namespaced=True), manifest)
+        elif kind == (API_VERSION, TEMPLATE.name):
+            try:
+                self._keep(self.templates, self._read(manifest, namespaced=False), manifest)
+            except FileError:
+                self._unreadable_templates.add(manifest.name)
+                self.templates.pop(manifest.name, None)
+                raise
+            self._unreadable_templates.discard(manifest.name)
+        elif kind == (SECRET.api_version, SECRET.name) and manifest.name.startswith(PREFIX):
+            self.secrets.add(f"{manifest.to_object().namespace or self._namespace}/{manifest.name}")
+        else:
+            _refuse_misspelling(manifest)
+
+    def _read(self, manifest: Manifest, *, namespaced: bool) -> Object:
+        obj = manifest.to_object(schemas()[manifest.kind])
+        obj.pop("status", None)
+        namespace = obj.metadata.pop("namespace", None) or self._namespace
+        return obj | {"metadata": obj.metadata | {"namespace": namespace}} if namespaced else obj
+
+    def _keep(self, kept: dict[str, Object], obj: Object, manifest: Manifest) -> None:
+        if kept.get(obj.key, obj) != obj:
+            self.warn(f"{manifest.where()}: {obj} replaces the one at {self._manifests[str(obj)].where()}")
+        kept[obj.key], self._manifests[str(obj)] = obj, manifest
+
+    def _where(self, failure: Failure) -> str:
+        env, member, problem = failure
+        if (manifest := self._manifests.get(str(env))) is None:
+            return ""
+        path: tuple[str | int, ...] = ("spec", "clusters")
+        if problem.reason == "TemplateNotFound":
+            path = ("spec", "templateRef", "name")
+        elif override := re.match(r"overrides\.(\w+)", problem.message):
+            path = ("spec", "overrides", override[1])
+        elif member is not None:
+            path += next(
+                (number, "members", index)
+                for number, segment in enumerate(dig(env, "spec", "clusters"))
+                for index, each in enumerate(segment.get("members") or ())
+                if each["name"] == member
+            )
+        return f"{manifest.where(*path)}: "
+
+
+def _refuse_misspelling(manifest: Manifest) -> None:
+    """Other kinds are skipped, and so would ours be, in silence."""
+    names = {each.name.lower(): each.name for each in (ENV, TEMPLATE, POOL)}
+    near = difflib.get_close_matches(manifest.kind[:100].lower(), names, n=1, cutoff=0.85)
+    if not near or (kind := names[near[0]]) == POOL.name:
+        return
+    group = manifest.api_version.rpartition("/")[0][:100]
+    if manifest.api_version == API_VERSION:
+        raise FileError(f"{manifest.where('kind')}: kind: there is no {manifest.kind}; did you mean {kind}?")
+    if not group or difflib.get_close_matches(group, [ENV.group], cutoff=0.8):
+        raise FileError(f"{manifest.where('apiVersion')}: apiVersion: that of a {kind} is {API_VERSION}")

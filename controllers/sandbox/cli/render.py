@@ -1,0 +1,41 @@
+"""`sandbox-controller render`."""
+
+import json
+
+import click
+
+from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options, write
+from controllers.sandbox.cli.files import Files
+from controllers.sandbox.preview import State, preview
+from kit.files import to_yaml
+
+
+@click.command(context_settings=SETTINGS)
+@file_options(default_namespace="default")
+@sandbox_options
+@click.option("--output", "-o", type=click.Choice(["yaml", "json"]), default="yaml", help="json is one List.")
+def render(
+    files: tuple[str, ...],
+    recursive: bool,
+    namespace: str | None,
+    local_cluster_id: str,
+    pull_secret: bool,
+    output: str,
+) -> int:
+    """Print the pools of the envs in FILE..., with no cluster.
+
+    A FILE is YAML or JSON, a folder, or - for standard input. Exits with 1 if anything could not be rendered.
+    """
+    given = Files(files, namespace or "default", recursive=recursive)
+    state = State(templates=given.templates, secrets=given.secrets if pull_secret else set())
+    changes, failures = preview(list(given.envs.values()), state, local_cluster_id)
+    given.report(failures, absent="is not among the files")
+    if not (given.envs or given.failed):
+        given.warn("there is no SandboxEnv among the files")
+    pools = [change.after for change in changes]
+    if output == "json":
+        listed = {"apiVersion": "v1", "kind": "List", "items": pools}
+        write(json.dumps(listed, indent=2, sort_keys=True, ensure_ascii=False) + "\n")
+    else:
+        write("---\n".join(map(to_yaml, pools)))
+    return int(given.failed)

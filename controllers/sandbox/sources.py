@@ -1,0 +1,25 @@
+"""The caches that a render reads from, which the controller and the webhook share."""
+
+from controllers.sandbox.fields import template_name
+from controllers.sandbox.kinds import ENV, SECRET, TEMPLATE, Json
+from controllers.sandbox.pull_secret import image_pull_secret_exists, pull_secret_name
+from kit import InformerFactory, Object
+
+
+class Sources:
+    """Without `pull_secret`, Secrets are not watched, and each env is treated as having none."""
+
+    def __init__(self, informers: InformerFactory, *, pull_secret: bool) -> None:
+        self.envs = informers.informer(ENV)
+        self.templates = informers.informer(TEMPLATE)
+        self.secrets = informers.informer(SECRET, metadata_only=True, transform=_name_only) if pull_secret else None
+        self.envs.add_index("template", template_name)
+
+    def has_secret(self, env: Object) -> bool:
+        name = pull_secret_name(env.name)
+        return self.secrets is not None and image_pull_secret_exists(self.secrets, env.namespace, name)
+
+
+def _name_only(secret: Object) -> Json:
+    """Not even annotations are kept: `kubectl apply` copies a Secret's data into one."""
+    return {}

@@ -1,0 +1,7 @@
+"""Objects in users' files, read as kubectl reads them, and written so that kubectl reads them back."""
+
+from kit.files.documents import FileError
+from kit.files.printing import difference, to_yaml
+from kit.files.reading import Manifest, read_manifests
+
+__all__ = ["FileError", "Manifest", "difference", "read_manifests", "to_yaml"]

@@ -1,0 +1,53 @@
+"""A server's certificate, which is read again when its files change."""
+
+import logging
+import ssl
+import threading
+from pathlib import Path
+
+from kit.runtime import RunError
+
+log = logging.getLogger(__name__)
+
+
+class Certificate:
+    def __init__(self, certificate: Path, key: Path) -> None:
+        """Raises `RunError` if the pair cannot be used."""
+        self._files = (certificate, key)
+        self._lock = threading.Lock()
+        self._seen = self._contents()
+        self._context = self._load()
+
+    def context(self) -> ssl.SSLContext:
+        """For a new connection. While the files are half written, the last good pair stays in use."""
+        with self._lock:
+            if (contents := self._contents()) != self._seen:
+                self._seen = contents
+                try:
+                    self._context = self._load()
+                    log.info("loaded the new certificate %s", self._files[0])
+                except RunError as error:
+                    log.warning("%s; the earlier one stays in use", error)
+            return self._context
+
+    def _contents(self) -> list[bytes] | None:
+        try:
+            return [file.read_bytes() for file in self._files]
+        except OSError:
+            return None
+
+    def _load(self) -> ssl.SSLContext:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.minimum_version = ssl.TLSVersion.TLSv1_2
+        try:
+            for file in self._files:
+                file.open("rb").close()  # OpenSSL would not say which one is missing
+            context.load_cert_chain(*self._files, password="")  # with none, it would ask the terminal
+        except ssl.SSLError as error:
+            cause = "they do not match" if "MISMATCH" in str(error) else "both must be PEM, and the key not encrypted"
+            raise RunError(
+                f"cannot use the certificate {self._files[0]} with the key {self._files[1]}: {cause}"
+            ) from None
+        except OSError as error:
+            raise RunError(f"cannot read {error.filename or self._files[0]}: {error.strerror}") from None
+        return context
