@@ -96,7 +96,7 @@ class Replica:
 
     def get(self, path: str) -> tuple[int, str]:
         self.until_logged("serving /")
-        [address] = re.findall(r"serving /.* on (\S+)", self.log)
+        [address] = re.findall(r"serving /healthz.* on (\S+)", self.log)
         reply = urllib3.request("GET", f"http://{address}{path}", retries=False, timeout=60)
         return reply.status, reply.data.decode()
 

@@ -106,8 +106,14 @@ def test_the_manager_page_shows_the_example_that_is_run_on_a_cluster_and_its_own
 
 def test_the_manual_has_every_flag():
     page = (ROOT / "docs/sandbox.md").read_text() + (ROOT / "docs/operations.md").read_text()
+    of_previews = [each.opts[0] for it in command.commands.values() for each in it.params if each.name != "files"]
 
     assert [option.opts[0] for option in command.params if f"`{option.opts[0]}" not in page] == []
+    assert [flag for flag in of_previews if f"`{flag}" not in (ROOT / "docs/preview.md").read_text()] == []
+
+
+def test_the_webhooks_pages_own_assertion_holds():
+    assert run("docs/webhooks.md", __name__="page")["request"].object.annotations
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,6 +8,7 @@ from kit.files.scalars import Scalar, as_key
 from kit.objects.paths import FieldPath
 
 DEEPEST = 100
+TOO_DEEP = f"values are nested more deeply than the limit of {DEEPEST} levels"
 # What aliases may add to a file, with each value counted as its text and `_OVERHEAD` more.
 MOST_EXPANSION = 16 * 2**20
 _OVERHEAD = 16
@@ -121,7 +122,7 @@ class Builder:
 
     def _require_depth(self, more: int, line: int) -> None:
         if len(self._open) + more > DEEPEST:
-            raise self.error(line, f"values are nested more deeply than the limit of {DEEPEST} levels")
+            raise self.error(line, TOO_DEEP)
 
     def _add(self, value: Any, line: int, height: int) -> None:
         parent = self._open[-1] if self._open else None

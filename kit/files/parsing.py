@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from kit.files.documents import MERGE, Builder, Document, FileError
+from kit.files.documents import MERGE, TOO_DEEP, Builder, Document, FileError
 from kit.files.scalars import tagged, unquoted
 
 LARGEST = 64 * 2**20
@@ -117,6 +117,8 @@ def _yaml_error(error: yaml.YAMLError, text: str, builder: Builder) -> FileError
         line = text.count("\n", 0, unreadable.start() if unreadable else 0) + 1
         return builder.error(line, "not valid YAML: it has a control character, or is neither UTF-8 nor marked UTF-16")
     mark, cause = error.problem_mark, error.problem
+    if "nesting depth" in str(cause):  # some releases of libyaml look ahead, and meet their own limit first
+        return builder.error(mark.line + 1, TOO_DEEP)
     if re.match(r" *\t", "".join(text.split("\n", mark.line + 1)[mark.line : mark.line + 1])):
         cause = "it is indented with a tab, and only spaces will do"
     elif error.context_mark and error.context_mark.line != mark.line:

@@ -1,6 +1,9 @@
 """Templates and envs for tests, and a view of what the controller makes of them."""
 
+from click.testing import CliRunner
+
 from controllers.sandbox import ENV, POOL, TEMPLATE
+from kit.files import to_yaml
 from kit.objects import find_condition
 
 HASH = "agentbox.navix.sh/template-hash"
@@ -27,6 +30,14 @@ def segment(*members, cluster="local"):
 def env(*members, name="e", namespace="default", template="t", metadata=None, **spec):
     spec = {"templateRef": {"name": template}, "clusters": [segment(*members or [member()])]} | spec
     return ENV.new(name, namespace=namespace, metadata=metadata or {}, spec=spec)
+
+
+def invoke(command, *objects, flags=""):
+    """With the objects on its standard input."""
+    text = "---\n".join(map(to_yaml, objects))
+    done = CliRunner().invoke(command, ["-", *flags.split()], input=text, standalone_mode=False, catch_exceptions=False)
+    done.exit_code = done.return_value
+    return done
 
 
 class Sandboxes:

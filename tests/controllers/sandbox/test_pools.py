@@ -303,3 +303,77 @@ def test_an_envs_team_label_reaches_its_pool(world, boxes, ready):
     world.user.patch(boxes.env(), {"metadata": {"labels": {"scheduling.navix.sh/team": "a"}}})
 
     assert world.until(lambda: boxes.pool().labels.get("scheduling.navix.sh/team")) == "a"
+
+
+def test_the_template_env_and_member_labels_reach_the_pool_in_their_order(boxes, ready):
+    team, own = "scheduling.navix.sh/team", "agentbox.navix.sh/env"
+    annotations = {"agentbox.navix.sh/docs": "d", "k": "v", "agentbox.navix.sh/template-name": "x"}
+    theirs = {"labels": {team: "b", "agentbox.io/sync-source": "s"}, "annotations": annotations}
+
+    pool = ready(
+        member(config={"labels": {team: "c", own: "x"}}),
+        member("n"),
+        template={"metadata": theirs},
+        metadata={"labels": {team: "a"}},
+    )
+
+    assert boxes.pool("n").labels == {team: "b", own: "e", HASH: "130a29de"}
+    assert (pool.labels[team], pool.labels[own], pool["spec"]["maxUnavailable"]) == ("c", "e", "20%")
+    assert pool.annotations == {
+        "k": "v",
+        "agentbox.navix.sh/template-name": boxes.template_name,
+        "agentbox.navix.sh/template-version": "1.0.0",
+    }
+
+
+def test_inline_resources_leave_nothing_of_the_templates(ready):
+    body = pod()
+    body["spec"]["containers"][0]["resources"] = {"limits": {"cpu": "1"}}
+
+    pool = ready(member(config={"inlineResources": {"requests": {"cpu": "4"}}}), template={"template": body})
+
+    assert pool["spec"]["template"]["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "4"}}
+
+
+@pytest.mark.parametrize(("policy", "same_hash"), [(None, True), ("PoolDefaultImage", False)])
+def test_a_new_image_reaches_the_pool_whether_or_not_the_hash_changes(boxes, ready, policy, same_hash):
+    pool = ready(overrides={"podCreationImagePolicy": policy})
+
+    boxes.edit_env(overrides={"image": "app:2"})
+
+    boxes.until()
+    assert (image(boxes.spec()), boxes.pool().labels[HASH] == pool.labels[HASH]) == ("app:2", same_hash)
+
+
+def test_a_frozen_member_needs_no_template_and_follows_none(world, boxes):
+    spec = {"replicas": 1, "idleImage": "idle:0", "template": pod("old:1"), "templateName": boxes.template_name}
+    boxes.add_env(member(spec=spec), overrides={"image": "app:2"})
+    boxes.until()
+    frozen = boxes.pool()
+
+    boxes.add_template()
+    boxes.set_members(member(spec=spec), member("n"))
+
+    boxes.until()
+    assert (image(frozen["spec"]), boxes.pool()) == ("old:1", frozen)
+
+
+def test_the_event_of_a_sync_names_the_pools_and_their_fields_and_no_value(world, boxes, ready):
+    ready(member(), member("n"), member("gone"))
+
+    def last(start):
+        return world.until(lambda: [each for each in world.events(boxes.env()) if each.message.startswith(start)])[-1]
+
+    boxes.set_members(
+        member(replicas=3, config={"labels": {"a.b/c": "d"}, "scalingGroup": ""}), member("n"), member("o")
+    )
+    assert last("updated pool m").message == (
+        'updated pool m: metadata.labels["a.b/c"], spec.replicas; created pool o; deleted pool gone'
+    )
+
+    boxes.edit_template(idleImage="idle:2", template=pod("app:2"))
+    event, rollout = last("updated pools"), f"(revision 130a29de to {boxes.pool().labels[HASH]})"
+    assert (event.reason, event.message) == (
+        "TemplateRollout",
+        f"updated pools m {rollout}, n {rollout}, o {rollout}: spec.idleImage, spec.template.spec.containers[0].image",
+    )

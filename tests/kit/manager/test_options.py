@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from kit import Client, manager_options
-from kit.manager import LeaderElection
+from kit.manager import LeaderElection, WebhookServer
 from kit.runtime import RunError
 from tests.support.kinds import THING
 
@@ -23,6 +23,10 @@ SETTINGS = {
     "leader-elect-retry-period": "1500ms",
     "metrics-bind-address": ":8080",
     "health-probe-bind-address": "[::1]:8081",
+    "webhook-cert-path": "certs",
+    "webhook-cert-name": "a.crt",
+    "webhook-cert-key": "a.key",
+    "webhook-bind-address": ":443",
     "kube-api-qps": "2.5",
     "kube-api-burst": "9",
     "cache-sync-timeout": "5m",
@@ -77,6 +81,7 @@ def test_each_setting_is_a_flag_and_a_variable(made, way):
         ),
         "metrics_address": ":8080",
         "health_probe_address": "[::1]:8081",
+        "webhook_server": WebhookServer("certs", address=":443", cert_name="a.crt", cert_key="a.key"),
         "workers": 7,
         "grace_period": None,
         "cache_sync_timeout": 300,
@@ -87,7 +92,8 @@ def test_by_default_nothing_listens_and_nobody_is_elected(made):
     invoke(env={"NAMESPACE": "set for another purpose"})
 
     given = made.Manager.call_args.kwargs
-    assert [given[each] for each in ("leader_election", "metrics_address", "health_probe_address")] == [None] * 3
+    names = ("leader_election", "metrics_address", "health_probe_address", "webhook_server")
+    assert [given[each] for each in names] == [None] * 4
     assert made.InformerFactory.call_args.kwargs["namespace"] == ()
 
 

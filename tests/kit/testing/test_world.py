@@ -190,7 +190,8 @@ def test_a_file_that_is_wrong_is_named_and_none_of_it_is_loaded(fake, tmp_path, 
     [
         (
             lambda world: world.assert_has(CONFIG_MAP, "a", data={"text": "blue"}),
-            "ConfigMap default/a is not as expected\n--- expected\n+++ found\n@@ -1,2 +1,2 @@\n data:\n-  text: blue\n+  text: red",
+            "ConfigMap default/a is not as expected\n--- expected\n+++ found\n"
+            "@@ -1,2 +1,2 @@\n data:\n-  text: blue\n+  text: red",
         ),
         (
             lambda world: world.assert_has(CONFIG_MAP, "a", metadata={"ownerReferences": []}),
