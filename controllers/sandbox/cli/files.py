@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from controllers.sandbox.cli.common import tell
@@ -26,15 +27,10 @@ class Files:
         self._namespace = namespace
         self._manifests: dict[str, Manifest] = {}
         self._unreadable_templates: set[str] = set()
-        count = 0
-        for manifest in read_manifests(*sources, recursive=recursive, on_error=self._refuse):
-            count += 1
-            try:
-                self._take(manifest)
-            except FileError as error:
-                self._refuse(error)
-        if not (count or self.failed):
-            self.fail(f"there is no object in {', '.join('standard input' if s == '-' else s for s in sources)}")
+        empty = [source for source in sources if not self._take_all(source, recursive)]
+        if empty and not self.failed:
+            names = ", ".join("standard input" if each == "-" else each for each in empty)
+            (self.fail if len(empty) == len(sources) else self.warn)(f"there is no object in {names}")
 
     def fail(self, text: str) -> None:
         self.failed = True
@@ -68,6 +64,16 @@ class Files:
     def _refuse(self, error: FileError) -> None:
         for problem in error.problems:
             self.fail(problem)
+
+    def _take_all(self, source: str, recursive: bool) -> bool:
+        """Whether there was any object."""
+        manifest = None
+        for manifest in read_manifests(source, recursive=recursive, on_error=self._refuse):
+            try:
+                self._take(manifest)
+            except FileError as error:
+                self._refuse(error)
+        return manifest is not None
 
     def _take(self, manifest: Manifest) -> None:
         kind = (manifest.api_version, manifest.kind)
@@ -119,10 +125,11 @@ class Files:
 def _refuse_misspelling(manifest: Manifest) -> None:
     """Other kinds are skipped, and so would ours be, in silence."""
     names = {each.name.lower(): each.name for each in (ENV, TEMPLATE, POOL)}
-    near = difflib.get_close_matches(manifest.kind[:100].lower(), names, n=1, cutoff=0.85)
+    given, api_version = (unicodedata.normalize("NFKC", each[:100]) for each in (manifest.kind, manifest.api_version))
+    near = difflib.get_close_matches(given.lower(), names, n=1, cutoff=0.85)
     if not near or (kind := names[near[0]]) == POOL.name:
         return
-    group = manifest.api_version.rpartition("/")[0][:100]
+    group = api_version.lower().rpartition("/")[0]
     if manifest.api_version == API_VERSION:
         raise FileError(f"{manifest.where('kind')}: kind: there is no {manifest.kind}; did you mean {kind}?")
     if not group or difflib.get_close_matches(group, [ENV.group], cutoff=0.8):

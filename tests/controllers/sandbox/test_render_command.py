@@ -71,6 +71,7 @@ def test_as_json_it_is_one_list_even_of_none():
         ([env(member(config={"inlineResources": {"limits": {"memory": "1GB"}}}))], "memory: must be a quantity"),
         ([env(template="x"), template("x", version=1.1)], 'SandboxTemplate "x" cannot be read'),
         ([env() | {"kind": "SandboxEnvs"}], "line 2: kind: there is no SandboxEnvs; did you mean SandboxEnv?"),
+        ([env() | {"kind": "\uff33\uff41\uff4e\uff44boxEnv"}], "did you mean SandboxEnv?"),
         ([env() | {"apiVersion": "agent.navix.sh/v1"}], "line 1: apiVersion: that of a SandboxEnv is agents.navix.sh/"),
         ([env(member("good"))], 'SandboxEnv default/other: PoolNotOwned: member "good"'),
     ],
