@@ -85,18 +85,19 @@ class PoolSync:
                 self._sync(outcome)  # it was there after all, and may have values that must stay
             return
         old, new = (each.labels.get(HASH_LABEL) for each in (live or result.object, result.object))
-        rollout = f"revision {old} to {new}" if old and new and old != new else ""
+        rolled_out = live is not None and old != new and live["spec"] != result.object["spec"]
+        rollout = f"revision {old or 'none'} to {new or 'none'}" if rolled_out else ""
         fields = _changed_fields(live, result.object) if live else ""
         self._changes.append(_Change(result.operation, pool.name, fields, rollout))
 
 
 def _changed_fields(before: Object, after: Object) -> str:
     """Names, and no values: a Pod template may hold a token. The hash labels would only repeat the revision."""
-    old, new = (
-        {"metadata": {"labels": dict(each.labels), "annotations": dict(each.annotations)}, "spec": each.get("spec")}
-        for each in (before, after)
+    parts = ("labels", "annotations", "ownerReferences")
+    fields = changed_fields(*({"spec": each.get("spec")} for each in (before, after)))
+    fields += changed_fields(
+        *({"metadata": {name: each.metadata.get(name) or {} for name in parts}} for each in (before, after))
     )
-    fields = changed_fields(old, new)
     if after.labels.get(HASH_LABEL) != before.labels.get(HASH_LABEL):
         fields = [each for each in fields if HASH_LABEL not in each] or fields
     return some([shortened(each, _FIELD_LENGTH) for each in fields], ", ", _SHOWN)

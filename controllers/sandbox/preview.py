@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from controllers.sandbox.fields import segments, template_name
+from controllers.sandbox.fields import dig, segments, template_name
 from controllers.sandbox.guard import cluster_problem
 from controllers.sandbox.kinds import POOL, Json, schemas
 from controllers.sandbox.members import plan_member
@@ -32,9 +32,12 @@ class Change(NamedTuple):
 
 
 class Failure(NamedTuple):
+    """`name` and `place` are the member's, if it is of one: `place` is the path to it from `spec.clusters`."""
+
     env: Object
-    member: str | None
     problem: Problem
+    name: str = ""
+    place: tuple[int | str, ...] = ()
 
 
 def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Change], list[Failure]]:
@@ -48,7 +51,7 @@ def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Cha
     for env in (env for env in envs if not env.deleting):
         owned = [pool for pool in by_owner.get(env.uid, ()) if is_owned_by(pool, env)]
         if problem := cluster_problem(env, cluster_id, owns_pools=bool(owned)):
-            failures.append(Failure(env, None, problem))
+            failures.append(Failure(env, problem))
             continue
         active.append((env, members := segments(env).get(cluster_id, [])))
         names = {member["name"] for member in members}
@@ -60,11 +63,13 @@ def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Cha
     for env, members in active:
         template = state.templates.get(template_name(env))
         has_secret = f"{env.namespace}/{pull_secret_name(env.name)}" in state.secrets
-        for member in members:
+        for index, member in enumerate(members):
             live = pools.get(key := f"{env.namespace}/{member['name']}")
             sent, problem = plan_member(env, template, member, has_secret, live, state.extract)
             if problem is not None:
-                failures.append(Failure(env, member["name"], problem))
+                failures.append(
+                    Failure(env, problem, member["name"], (list(segments(env)).index(cluster_id), "members", index))
+                )
             if sent is not None:
                 pools[key] = sent if live is None else _applied(live, state.extract(live), sent)
                 if live is None or changed_fields(live, pools[key]):
@@ -72,33 +77,17 @@ def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Cha
     return changes, failures
 
 
-def overlaid(live: Mapping[str, Any], earlier: Any, now: Mapping[str, Any]) -> Json:
-    """`live`, with what was set `earlier` and not `now` removed, and what is set `now` set. Lists are set whole."""
-    earlier = earlier if isinstance(earlier, dict) else {}
-    result = {name: value for name, value in live.items() if name not in earlier}
-    for name, value in now.items():
-        both_maps = isinstance(value, dict) and isinstance(live.get(name), dict)
-        result[name] = overlaid(live[name], earlier.get(name), value) if both_maps else value
-    return result
+def settable(obj: Mapping[str, Any]) -> Json:
+    """The part of an object that a render reads or writes."""
+    metadata = {name: value for name in ("labels", "annotations") if (value := dig(obj, "metadata", name)) is not None}
+    return {"metadata": metadata, "spec": obj.get("spec") or {}}
+
+
+def with_settable(obj: Object, content: Json) -> Object:
+    kept = {name: value for name, value in obj.metadata.items() if name not in ("labels", "annotations")}
+    maps = {name: value for name, value in content["metadata"].items() if value}
+    return obj | {"metadata": kept | maps, "spec": content["spec"]}
 
 
 def _applied(live: Object, ours: Object, sent: Object) -> Object:
-    """In a pool's spec, each field is replaced whole, apart from the runtimes."""
-    spec = {name: value for name, value in live["spec"].items() if name not in ours.get("spec", {})} | sent["spec"]
-    if runtimes := _runtimes(*(each.get("spec", {}).get("runtimes") or [] for each in (live, ours, sent))):
-        spec["runtimes"] = runtimes
-    metadata = dict(live.metadata)
-    for name in ("labels", "annotations"):
-        metadata[name] = overlaid(getattr(live, name), ours.metadata.get(name), getattr(sent, name))
-    metadata = {name: value for name, value in metadata.items() if value != {}}
-    return live | {"metadata": metadata, "spec": schemas()[POOL.name].with_defaults({"spec": spec})["spec"]}
-
-
-def _runtimes(live: list[Json], ours: list[Json], sent: list[Json]) -> list[Json]:
-    """They merge by name, and others' stay."""
-    if sent == ours:
-        return live
-    stored, earlier, now = ({each["name"]: each for each in listed} for listed in (live, ours, sent))
-    theirs = {name: {k: v for k, v in each.items() if k not in earlier.get(name, ())} for name, each in stored.items()}
-    merged = [theirs.get(name, {}) | each for name, each in now.items()]
-    return merged + [each for name, each in stored.items() if name not in now and name not in earlier]
+    return with_settable(live, schemas()[POOL.name].after_apply(settable(live), settable(ours), settable(sent)))

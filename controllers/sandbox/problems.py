@@ -1,5 +1,6 @@
 """Why an env is not ready, in words of a bounded length."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -38,3 +39,8 @@ def _sentence(members: list[str], cause: str) -> str:
 def some(parts: list[str], separator: str, most: int = _SHOWN) -> str:
     rest = [f"and {len(parts) - most} more"] if len(parts) > most else []
     return separator.join(parts[:most] + rest)
+
+
+def override_of(problem: Problem) -> str | None:
+    """The field of `spec.overrides` that it is about, if any."""
+    return found[1] if (found := re.match(r"overrides\.(\w+)", problem.message)) else None

@@ -5,7 +5,7 @@ from typing import Any
 
 from controllers.sandbox.fields import TIMEOUTS, dig, main_container
 from kit import Object, PermanentError
-from kit.objects import label_problem, name_problem, parse_duration
+from kit.objects import annotations_problem, label_problem, name_problem, parse_duration
 
 # The parts of the schemaless Pod template that the render edits.
 _SHAPES = {
@@ -57,3 +57,5 @@ def validate_pool(pool: Object) -> None:
     for key, value in pool.labels.items():
         if problem := label_problem(key, value):
             raise RenderError(problem)
+    if problem := annotations_problem(pool.annotations):
+        raise RenderError(problem)

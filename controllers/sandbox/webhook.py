@@ -2,20 +2,20 @@
 
 import logging
 
-from controllers.sandbox.fields import DEFAULT_CLUSTER_ID, segments, template_name
+from controllers.sandbox.fields import DEFAULT_CLUSTER_ID, dig, segments, template_name
 from controllers.sandbox.guard import cluster_problem
 from controllers.sandbox.kinds import TEMPLATE
 from controllers.sandbox.members import plan_member
-from controllers.sandbox.problems import Problem, summarise
+from controllers.sandbox.problems import Problem, override_of, summarise
 from controllers.sandbox.sources import Sources
-from kit import InformerFactory, Object, PermanentError
+from kit import Client, InformerFactory, Object, PermanentError
 from kit.manager import AdmissionRequest
 from kit.runtime import ApiError, TransportError
 
 log = logging.getLogger(__name__)
 
-# The API server waits for the answer, and a template may have thousands of envs.
-MOST_ENVS = 500
+# In seconds, for a request of our own or for a template's envs. The API server is waiting for the answer.
+PATIENCE = 2
 _MOST_WARNINGS = 3
 # With this in a missing template's place, what fails would fail with any.
 _STAND_IN = TEMPLATE.new("any", spec={"idleImage": " ", "template": {"spec": {"containers": [{"name": "main"}]}}})
@@ -27,12 +27,12 @@ class Admission:
     def __init__(
         self, informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
     ) -> None:
-        self._client = informers.client
+        self._client = Client(informers.client.transport, clock=informers.client.clock, timeout=PATIENCE)
         self._sources = Sources(informers, pull_secret=pull_secret)
         self._cluster_id = local_cluster_id
 
     def judge_env(self, request: AdmissionRequest) -> None:
-        """A fault that the env had before is only a warning, so that it can still be scaled, or mended by steps."""
+        """A member that failed before is only a warning, so that the env can still be scaled, or mended by steps."""
         env, old = request.object, request.old_object
         if env is None or env.deleting or request.subresource:
             return
@@ -44,8 +44,8 @@ class Admission:
             failures = self._failures(env, template)
         faults = self._failures(env, _STAND_IN) if template is None else failures
         if faults and old is not None:
-            before = set(self._failures(old, self._template_of(old, env, template) or _STAND_IN))
-            faults = [each for each in faults if each not in before]
+            before = dict(self._failures(old, self._template_of(old, env, template) or _STAND_IN))
+            faults = [(name, problem) for name, problem in faults if name not in before or _is_new(problem, old, env)]
         if faults:
             raise PermanentError(summarise(faults)[0].message)
         for problem in summarise(failures):
@@ -53,20 +53,24 @@ class Admission:
 
     def judge_template(self, request: AdmissionRequest) -> None:
         """It refuses nothing: the envs that would mend the fault may be next in the same `kubectl apply`."""
-        template = request.object
+        template, old = request.object, request.old_object
         if template is None or template.deleting or request.subresource:
             return
         keys = self._sources.envs.keys_by_index("template", template.name)
-        broken = []
-        for namespace, _, name in (key.partition("/") for key in keys[:MOST_ENVS]):
+        broken, give_up_at = [], self._client.clock.monotonic() + PATIENCE
+        for number, (namespace, _, name) in enumerate(key.partition("/") for key in keys):
+            if self._client.clock.monotonic() > give_up_at:
+                request.warn(f"only {number} of its {len(keys)} envs were checked; sandbox-controller diff checks all")
+                break
             env = self._sources.envs.get(name, namespace=namespace)
             if env is not None and not env.deleting and (failures := self._failures(env, template)):
-                broken.append(f"{env} cannot be rendered: {summarise(failures)[0].message}")
+                before = set(self._failures(env, old or _STAND_IN))
+                if caused := [each for each in failures if each not in before]:
+                    broken.append(f"{env} cannot be rendered: {summarise(caused)[0].message}")
         for text in broken[:_MOST_WARNINGS]:
             request.warn(text)
         if len(broken) > _MOST_WARNINGS:
-            among = f", among the first {MOST_ENVS} of {len(keys)}" if len(keys) > MOST_ENVS else ""
-            request.warn(f"nor can {len(broken) - _MOST_WARNINGS} more{among}; sandbox-controller diff lists all")
+            request.warn(f"nor can {len(broken) - _MOST_WARNINGS} more; sandbox-controller diff lists all")
 
     def _failures(self, env: Object, template: Object | None) -> _Failures:
         has_secret = self._sources.has_secret(env)
@@ -85,3 +89,9 @@ class Admission:
         except (ApiError, TransportError) as error:
             log.warning("cannot read SandboxTemplate %s, so the cached one is used: %s", name, error)
             return cached
+
+
+def _is_new(problem: Problem, old: Object, env: Object) -> bool:
+    """Only a member's first fault is known. A later one may have been there all along, unless its field is new."""
+    name = override_of(problem)
+    return name is not None and dig(old, "spec", "overrides", name) != dig(env, "spec", "overrides", name)

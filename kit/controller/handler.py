@@ -53,9 +53,10 @@ class ControllerHandler(ABC):
     # Whether the primary informer's resyncs lead to syncs.
     need_periodic_sync: bool = False
 
-    # A kit sets these two when it is built.
+    # A kit sets these when it is built, apart from a recorder that the handler has brought.
     recorder: EventRecorder
     informer: Informer
+    _add_watch: Callable[[Watch], None]  # for one that is known only during a sync
 
     @abstractmethod
     def sync(self, obj: Object, /) -> bool | Result | None:

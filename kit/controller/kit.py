@@ -37,9 +37,12 @@ class ControllerKit:
         _check(handler, informer)
         self.handler = handler
         self.event_recorder = EventRecorder(handler.agent_name, ClientSink(client, handler.agent_name), client.clock)
-        handler.recorder, handler.informer = self.event_recorder, informer
+        handler.informer = informer
+        if not hasattr(handler, "recorder") or hasattr(handler, "_add_watch"):  # or it is an earlier kit's
+            handler.recorder = self.event_recorder
         self._queue = WorkQueue(rate_limiter=rate_limiter, clock=client.clock)
         self._triggers = Triggers(handler, self._queue, informer, controlled_informers)
+        handler._add_watch = self._triggers.add
         self._worker = Worker(handler, self._queue, self.event_recorder, client.clock)
         self._factories = list(dict.fromkeys(each.factory for each in self._triggers.informers))
         self._client = client

@@ -4,7 +4,7 @@ import functools
 import logging
 from collections.abc import Callable, Iterable
 
-from kit.controller.handler import ControllerHandler
+from kit.controller.handler import ControllerHandler, Watch
 from kit.controller.keys import Keys, as_keys
 from kit.controller.predicates import Predicate
 from kit.informers import Change, Informer
@@ -31,8 +31,9 @@ class Triggers:
         self._predicate = handler.predicate if _overrides(handler, "predicate") else None
         self._subscribers: list[tuple[Informer, Callable[[Change], None]]] = [(primary, self._on_primary)]
         self._subscribers += [self._subscriber(each, mappers, None) for each in controlled]
-        self._subscribers += [self._subscriber(each.source, [each.keys], each.predicate) for each in handler.watches()]
         self._unsubscribe: list[Callable[[], None]] = []
+        for watch in handler.watches():
+            self.add(watch)
 
     @property
     def informers(self) -> list[Informer]:
@@ -41,6 +42,12 @@ class Triggers:
     @property
     def connected(self) -> bool:
         return bool(self._unsubscribe)
+
+    def add(self, watch: Watch) -> None:
+        informer, subscriber = self._subscriber(watch.source, [watch.keys], watch.predicate)
+        self._subscribers.append((informer, subscriber))
+        if self.connected:
+            self._unsubscribe.append(informer.subscribe(subscriber))
 
     def connect(self) -> None:
         """Call it once every cache is filled, so that a function that maps objects to keys can read any of them."""

@@ -15,8 +15,7 @@ LARGEST = 64 * 2**20
 _PARSER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
 _BLANK = re.compile(r"[ \t\r\n]*")
-# Files that were joined with `---` keep their own marks.
-_INNER_BYTE_ORDER_MARK = re.compile("^(---.*\n)\ufeff", re.MULTILINE)
+_SEPARATOR = re.compile(r"^---(?:[ \t]*+#.*+)?[ \t\r]*+\n\ufeff?", re.MULTILINE)
 
 
 def parse(data: bytes, source: str) -> list[Document]:
@@ -35,11 +34,16 @@ def parse(data: bytes, source: str) -> list[Document]:
         _read_json(text, builder, damaged)
         return builder.documents
     try:
-        _read_yaml(_INNER_BYTE_ORDER_MARK.sub(r"\1", text), builder, damaged)
+        _read_yaml(_as_kubectl_splits(text), builder, damaged)
     except yaml.YAMLError as error:
         meant_as_json = not builder.documents and text.startswith('"', _after_blanks(text, start + 1))
         raise (meant_as_json and json_error) or _yaml_error(error, text, builder) from None
     return builder.documents
+
+
+def _as_kubectl_splits(text: str) -> str:
+    """It cuts at each `---` line, so each part may have a byte order mark, and it ends the last line."""
+    return _SEPARATOR.sub("---\n", text if text.endswith("\n") else f"{text}\n")
 
 
 def _after_blanks(text: str, position: int) -> int:

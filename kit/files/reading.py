@@ -9,10 +9,12 @@ from typing import Any
 
 from kit.files.documents import Document, FileError, Repeat
 from kit.files.parsing import LARGEST, parse
-from kit.objects import CrdSchema, Object, deep_copy
+from kit.objects import CrdSchema, Object
+from kit.objects.codec import decode, encode
 from kit.objects.paths import FieldPath, nearest, path_text
 
 _SUFFIXES = (".yaml", ".yml", ".json")
+_LARGEST_OBJECT = 3 * 2**20
 _MOST_PROBLEMS = 20  # of one object
 
 
@@ -41,7 +43,9 @@ class Manifest:
         """With a `schema`, it is checked as the API server would, and gets its defaults. Raises `FileError`."""
         about = f"{self.kind} {self.name}".strip()
         problems = [_twice(self._document, each, len(self._path), f"{about}: ") for each in self._repeats]
-        obj = Object(deep_copy(self._content))
+        if len(encoded := encode(self._content)) > _LARGEST_OBJECT:
+            raise FileError(f"{self.where()}: {about}: as JSON it is larger than the API server's limit of 3 MiB")
+        obj = Object(decode(encoded))
         for path, cause in (schema or CrdSchema()).problems(obj):
             problems.append(f"{self.where(*path)}: {about}: {path_text(path)}: {cause}")
         if (more := len(problems) - _MOST_PROBLEMS) > 0:
@@ -110,7 +114,7 @@ def _manifests(
     match value:
         case None:
             pass
-        case {"kind": str(kind), "items": list() | None as items} if kind.endswith("List"):
+        case {"kind": str(kind), "items": list() | None as items} if _is_list(kind, items or []):
             # A typed list, as the server sends it, names its items' kind only once.
             implied = {"apiVersion": value.get("apiVersion"), "kind": kind.removesuffix("List")}
             of_items: dict[FieldPath, list[Repeat]] = {}
@@ -131,6 +135,13 @@ def _manifests(
         case _:
             cause = "expected an object with apiVersion and kind; for several, use --- or a List"
             on_error(FileError(f"{document.where(path)}: {cause}"))
+
+
+def _is_list(kind: str, items: list[Any]) -> bool:
+    """Somebody's AllowList is an object like any other."""
+    return kind == "List" or (
+        kind.endswith("List") and all(isinstance(each, dict) and "metadata" in each for each in items)
+    )
 
 
 def _twice(document: Document, repeat: Repeat, depth: int, about: str = "") -> str:

@@ -29,7 +29,7 @@ _TYPES_OF_TAGS: dict[str, tuple[type, ...]] = {
 def unquoted(text: str) -> Scalar:
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] not in _NUMBER_STARTS:
+    if text[0] not in _NUMBER_STARTS or text.startswith("._"):
         return text
     digits = text.replace("_", "")
     if (found := _INTEGER.fullmatch(digits)) and -(2**63) <= (whole := int(digits, 8 if found["octal"] else 0)) < 2**64:

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Self
+from typing import Any, Self
 
 from kit.client import Client
 from kit.informers.informer import Informer
@@ -46,6 +46,7 @@ class InformerFactory:
         self._switching = threading.Lock()  # a start waits until a stop is complete
         self._lock = threading.Lock()
         self._informers: dict[Hashable, Informer] = {}
+        self._shared: dict[type, Any] = {}  # among the handlers of one class
         self._users = 0
         self._stopping = threading.Event()
         self._threads = Threads()

@@ -60,13 +60,13 @@ class Manager(Runner):
         self._webhook_server = webhook_server
         self._webhooks: dict[str, Webhook] = {}
         self._tasks: list[tuple[Task, bool]] = []
-        self._caught_up = False
+        self._caught_up = self._filled = False
         self._metrics = Metrics(self.registry, lambda: self._factories, self._candidacy)
         self._metrics.observe_client(self.client)
         self._health = Probe("healthz")
         self._health.add("running", lambda: self._failure() is None)
         self._readiness = Probe("readyz")
-        self._readiness.add("caches", lambda: all(each.has_synced for each in self._factories))
+        self._readiness.add("caches", self._caches_have_filled)
         self._readiness.add("not-stopping", lambda: not self._must_stop())
         if (candidacy := self._candidacy) is not None:
             # A replica that cannot even read the Lease must not let a rollout replace the one that works.
@@ -114,6 +114,10 @@ class Manager(Runner):
         """`/readyz` fails while `check` raises or returns `False`."""
         self._readiness.add(name, check)
 
+    def _caches_have_filled(self) -> bool:
+        """An informer that a handler adds later must not take the replica's webhooks out of service."""
+        return self._filled or all(each.has_synced for each in self._factories)
+
     def _prepare(self, stack: ExitStack) -> None:
         clients = [each.client for each in self._factories] + [kit._client for kit in self._kits]
         for client in dict.fromkeys(clients):
@@ -140,6 +144,7 @@ class Manager(Runner):
             client._sender.fence = self._candidacy.require_lead
 
     def _wait_for_turn(self) -> bool:
+        self._filled = True
         self._start_tasks(with_lease=False)
         if self._candidacy is not None:
             self._candidacy.start(self._threads, self._stopping.wake, withdrawn=self._must_stop)

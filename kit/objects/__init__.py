@@ -5,7 +5,7 @@ from kit.objects.conditions import find_condition, set_condition, timestamp
 from kit.objects.crd import Column, Scale, custom_resource_definition
 from kit.objects.crd_schema import CrdSchema
 from kit.objects.durations import parse_duration
-from kit.objects.names import label_problem, name_problem, namespace_problem
+from kit.objects.names import annotations_problem, label_problem, name_problem, namespace_problem
 from kit.objects.object import Kind, Object
 from kit.objects.owners import is_owned_by, owner_reference
 from kit.objects.patches import changed_fields, merge_patch_between, without_nulls
@@ -27,6 +27,7 @@ __all__ = [
     "Scale",
     "Schemaless",
     "Time",
+    "annotations_problem",
     "changed_fields",
     "custom_resource_definition",
     "deep_copy",

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from kit.objects.codec import Json
-from kit.objects.names import label_problem, name_problem, namespace_problem
+from kit.objects.names import annotations_problem, label_problem, name_problem, namespace_problem
 from kit.objects.object import Object
+from kit.objects.patches import without_nulls
 from kit.objects.paths import FieldPath, nearest
 from kit.objects.rules import Problem, problems_of
-from kit.objects.structural import ANYTHING, Schema, pruned_and_defaulted
+from kit.objects.structural import ANYTHING, Schema, item_keys, pruned_and_defaulted
 
 _ANY = dict(ANYTHING.source)
 _TEXT: Json = {"type": "string"}
@@ -44,6 +45,13 @@ class CrdSchema:
         """And without unknown fields and nulls. Its schemaless parts are shared with `obj`."""
         return Object(pruned_and_defaulted(dict(obj), self._schema))
 
+    def after_apply(self, live: Mapping[str, Any], earlier: Mapping[str, Any], now: Mapping[str, Any]) -> Object:
+        """`live`, after a server-side apply of `now` by the manager that owns the `earlier` part of it.
+
+        It does not know who else owns that part, so it may remove a field that the server would keep.
+        """
+        return self.with_defaults(_applied(dict(live), dict(earlier), without_nulls(dict(now)), self._schema))
+
     def problems(self, obj: Mapping[str, Any]) -> list[tuple[FieldPath, str]]:
         """Why `kubectl apply` would be refused: the path of each field, and what is wrong with it."""
         unknown = list(_unknown_fields(obj, self._schema, ()))
@@ -74,7 +82,37 @@ def _of_names(obj: Object) -> Iterator[Problem]:
         yield ("metadata", "name"), problem
     if obj.namespace and (problem := namespace_problem(obj.namespace)):
         yield ("metadata", "namespace"), problem
-    for part, pairs in (("labels", obj.labels), ("annotations", dict.fromkeys(obj.annotations, ""))):
-        for key, value in pairs.items():
-            if problem := label_problem(key if part == "labels" else key.lower(), value):
-                yield ("metadata", part, key), problem
+    yield from (
+        (("metadata", "labels", key), each) for key in obj.labels if (each := label_problem(key, obj.labels[key]))
+    )
+    if problem := annotations_problem(obj.annotations):
+        yield ("metadata", "annotations"), problem
+
+
+def _applied(live: Any, earlier: Any, now: Any, schema: Schema) -> Any:
+    if isinstance(live, dict) and isinstance(now, dict) and not schema.atomic_map:
+        earlier, result = earlier if isinstance(earlier, dict) else {}, {}
+        for name in live | now:
+            field = schema.field(name) or ANYTHING
+            if name in now:
+                result[name] = _applied(live.get(name), earlier.get(name), now[name], field)
+            elif name not in earlier:
+                result[name] = live[name]
+            elif isinstance(live[name], dict | list):
+                theirs = _applied(live[name], earlier[name], type(live[name])(), field)
+                if theirs and theirs != field.defaults:
+                    result[name] = theirs
+        return result
+    if isinstance(live, list) and isinstance(now, list) and schema.list_type != "atomic":
+        stored, before, after = (
+            dict(zip(item_keys(each, schema) or (), each, strict=False)) for each in (live, earlier or [], now)
+        )
+        theirs = [key for key in stored if key not in before and key not in after]
+        order = [key for key in stored if key in after or key not in before]
+        order = order if [key for key in order if key in after] == list(after) else [*after, *theirs]
+        items = schema.items or ANYTHING
+        return [
+            _applied(stored.get(key), before.get(key), after[key], items) if key in after else stored[key]
+            for key in order
+        ]
+    return now

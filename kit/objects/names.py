@@ -1,10 +1,12 @@
-"""What Kubernetes accepts as a name or a label. Each function says what is wrong, or returns `None`."""
+"""What Kubernetes accepts as a name, a label or annotations. Each function says what is wrong, or returns `None`."""
 
 import re
+from collections.abc import Mapping
 
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _SUBDOMAIN = re.compile(rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*")
 _LABEL_PART = re.compile(r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_ANNOTATION_BYTES = 256 * 1024
 _LABEL_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 
 
@@ -27,4 +29,13 @@ def label_problem(key: str, value: str = "") -> str | None:
         return f"the label key {key!r} must be an optional DNS name and '/', then {_LABEL_RULE}"
     if not isinstance(value, str) or (value and not _LABEL_PART.fullmatch(value)):
         return f"the value {value!r} of label {key} must be a string of {_LABEL_RULE}"
+    return None
+
+
+def annotations_problem(annotations: Mapping[str, str]) -> str | None:
+    for key in annotations:
+        if label_problem(key.lower()):
+            return f"the annotation key {key!r} must be an optional DNS name and '/', then {_LABEL_RULE}"
+    if sum(len(key) + len(str(value).encode()) for key, value in annotations.items()) > _ANNOTATION_BYTES:
+        return f"the annotations may not have more than {_ANNOTATION_BYTES} bytes in all"
     return None

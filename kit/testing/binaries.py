@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 KUBERNETES = "1.34"
@@ -33,41 +34,48 @@ class BinariesUnavailableError(Exception):
 
 def find_binaries() -> Path:
     """The folder with the programs: `$KUBEBUILDER_ASSETS`, or else the user's cache, where they are installed once."""
+    advice = f"KUBEBUILDER_ASSETS can name a folder that has {', '.join(PROGRAMS)}"
     if assets := os.environ.get("KUBEBUILDER_ASSETS"):
-        if missing := _missing(Path(assets)):
+        if missing := _missing(Path(assets), PROGRAMS):
             raise BinariesUnavailableError(f"KUBEBUILDER_ASSETS is {assets}, which has no {', '.join(missing)}")
         return Path(assets).absolute()
+    try:
+        return installed(f"kubernetes-{KUBERNETES}", PACKAGES, PROGRAMS)
+    except BinariesUnavailableError as error:
+        raise BinariesUnavailableError(f"{error}. {advice}") from None
+
+
+def installed(name: str, packages: Sequence[str], programs: Sequence[str]) -> Path:
+    """The folder with these programs of conda-forge, under `name` in the user's cache."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (there may be no home)
-    prefix = Path(cache, "controller-kit", f"kubernetes-{KUBERNETES}").absolute()
-    if _missing(prefix / "bin"):
+    prefix = Path(cache, "controller-kit", name).absolute()
+    if _missing(prefix / "bin", programs):
         try:
-            _install(prefix)
+            _install(prefix, packages, programs)
         except (OSError, subprocess.TimeoutExpired) as error:
             cause = getattr(error, "strerror", None) or "it took too long"
-            raise _unavailable(f"cannot install into {prefix}: {cause}") from None
+            raise BinariesUnavailableError(f"cannot install into {prefix}: {cause}") from None
     return prefix / "bin"
 
 
-def _missing(folder: Path) -> list[str]:
-    return [name for name in PROGRAMS if not os.access(folder / name, os.X_OK)]
+def _missing(folder: Path, programs: Sequence[str]) -> list[str]:
+    return [name for name in programs if not os.access(folder / name, os.X_OK)]
 
 
-def _install(prefix: Path) -> None:
+def _install(prefix: Path, packages: Sequence[str], programs: Sequence[str]) -> None:
     if importlib.util.find_spec("rattler") is None:
-        raise _unavailable("py-rattler is missing; install controller-kit with its `testing` extra")
+        raise BinariesUnavailableError("py-rattler is missing; install controller-kit with its `testing` extra")
     prefix.parent.mkdir(parents=True, exist_ok=True)
     # Built aside and then renamed, so that neither an interrupted nor a parallel install leaves half of one.
     with tempfile.TemporaryDirectory(dir=prefix.parent, prefix="installing-") as work:
         built = Path(work, "prefix")
-        command = [sys.executable, "-c", _INSTALL, str(built), work, *PACKAGES]
+        command = [sys.executable, "-c", _INSTALL, str(built), work, *packages]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=INSTALL_TIMEOUT)
-        if done.returncode or _missing(built / "bin"):
+        if done.returncode or _missing(built / "bin", programs):
             errors = [line for line in done.stderr.splitlines() if "Error" in line or "Exception" in line]
-            raise _unavailable(f"conda-forge did not give them: {errors[-1] if errors else 'programs are missing'}")
-        if _missing(prefix / "bin"):
+            raise BinariesUnavailableError(
+                f"conda-forge did not give them: {errors[-1] if errors else 'programs are missing'}"
+            )
+        if _missing(prefix / "bin", programs):
             shutil.rmtree(prefix, ignore_errors=True)
             built.rename(prefix)
-
-
-def _unavailable(cause: str) -> BinariesUnavailableError:
-    return BinariesUnavailableError(f"{cause}. KUBEBUILDER_ASSETS can name a folder that has {', '.join(PROGRAMS)}")

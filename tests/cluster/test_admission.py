@@ -95,6 +95,7 @@ def test_a_standby_refuses_what_cannot_render_and_no_outage_blocks_a_deletion(re
 
     with pytest.raises(ApiError, match="failed calling webhook"):
         boxes.set_members(member(replicas=3))
+    real.patch(ENV, "e", metadata={"annotations": {"as": "for an owner that is deleted"}})
     real.delete(ENV, "e")
     real.patch(ENV, "e", metadata={"finalizers": None})
     assert boxes.env() is None

@@ -60,6 +60,8 @@ def file_options(*, default_namespace: str) -> Callable[[F], F]:
         text = f"For objects that name none. Without it: {default_namespace}."
         function = click.option("--namespace", "-n", metavar="NAME", callback=_namespace, help=text)(function)
         function = click.option("--recursive", "-R", is_flag=True, help="Read folders within folders too.")(function)
+        habit = "Changes nothing, so that -f FILE works as it does with kubectl."
+        function = click.option("-f", is_flag=True, expose_value=False, help=habit)(function)
         return click.argument("files", nargs=-1, required=True, metavar="FILE...")(function)
 
     return decorate

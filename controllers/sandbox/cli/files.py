@@ -1,15 +1,14 @@
 """The templates, envs and Secrets in a command's files, and what is wrong with them."""
 
 import difflib
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 from controllers.sandbox.cli.common import tell
-from controllers.sandbox.fields import dig, template_name
+from controllers.sandbox.fields import template_name
 from controllers.sandbox.kinds import API_VERSION, ENV, POOL, SECRET, TEMPLATE, schemas
 from controllers.sandbox.preview import Failure
-from controllers.sandbox.problems import summarise
+from controllers.sandbox.problems import override_of, summarise
 from controllers.sandbox.pull_secret import PREFIX
 from controllers.sandbox.status import is_told
 from kit import Object
@@ -45,9 +44,9 @@ class Files:
         for failure in failures:
             alike.setdefault((failure.env.key, failure.problem), []).append(failure)
         for group in alike.values():
-            env, member, problem = group[0]
-            if member is not None:
-                [problem] = summarise((each.member or "", each.problem) for each in group)
+            env, problem, _, place = group[0]
+            if place:
+                [problem] = summarise((each.name, each.problem) for each in group)
             message = problem.message
             if problem.reason == "TemplateNotFound":
                 unreadable = template_name(env) in self._unreadable_templates
@@ -57,6 +56,10 @@ class Files:
                 self.warn(f"{text} (as its status says already)")
             else:
                 self.fail(text)
+
+    def as_written(self, obj: Object) -> Object:
+        """With its nulls, and without defaults."""
+        return self._manifests[str(obj)].to_object()
 
     def has_unreadable_template(self, env: Object) -> bool:
         return template_name(env) in self._unreadable_templates
@@ -104,21 +107,14 @@ class Files:
         kept[obj.key], self._manifests[str(obj)] = obj, manifest
 
     def _where(self, failure: Failure) -> str:
-        env, member, problem = failure
+        env, problem, _, place = failure
         if (manifest := self._manifests.get(str(env))) is None:
             return ""
-        path: tuple[str | int, ...] = ("spec", "clusters")
+        path = ("spec", "clusters", *place)
         if problem.reason == "TemplateNotFound":
             path = ("spec", "templateRef", "name")
-        elif override := re.match(r"overrides\.(\w+)", problem.message):
-            path = ("spec", "overrides", override[1])
-        elif member is not None:
-            path += next(
-                (number, "members", index)
-                for number, segment in enumerate(dig(env, "spec", "clusters"))
-                for index, each in enumerate(segment.get("members") or ())
-                if each["name"] == member
-            )
+        elif override := override_of(problem):
+            path = ("spec", "overrides", override)
         return f"{manifest.where(*path)}: "
 
 

@@ -1,11 +1,12 @@
 """The cluster as it would be once the files are applied, before the controller has acted."""
 
 import json
+from typing import Any
 
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.fields import AGENT_NAME, dig, template_name
-from controllers.sandbox.kinds import ENV, LAST_APPLIED_ANNOTATION, POOL, SECRET, TEMPLATE, Json
-from controllers.sandbox.preview import State, overlaid
+from controllers.sandbox.kinds import ENV, LAST_APPLIED_ANNOTATION, POOL, SECRET, TEMPLATE, Json, schemas
+from controllers.sandbox.preview import State, settable, with_settable
 from controllers.sandbox.pull_secret import pull_secret_name
 from kit import Client, Kind, Object
 from kit.runtime import ForbiddenError
@@ -18,7 +19,7 @@ def after_applying(files: Files, client: Client, *, pull_secret: bool) -> tuple[
     """The envs that the files concern, and what their syncs would read."""
     namespaces = {key.partition("/")[0] for key in (*files.envs, *files.secrets)}
     live_envs = _listed(client, ENV, None if files.templates else namespaces)
-    envs = [_applied(client, live_envs.pop(key, None), env) for key, env in files.envs.items()]
+    envs = [_applied(client, files, live_envs.pop(key, None), env) for key, env in files.envs.items()]
     envs += [
         env for env in live_envs.values() if template_name(env) in files.templates or _secret(env) in files.secrets
     ]
@@ -26,7 +27,7 @@ def after_applying(files: Files, client: Client, *, pull_secret: bool) -> tuple[
     envs = [env for env in envs if not files.has_unreadable_template(env)]
 
     templates = _listed(client, TEMPLATE, None) if envs else {}
-    templates |= {name: _applied(client, templates.get(name), each) for name, each in files.templates.items()}
+    templates |= {name: _applied(client, files, templates.get(name), each) for name, each in files.templates.items()}
     namespaces = {env.namespace for env in envs}
     pools = _listed(client, POOL, None if files.templates and len(namespaces) > _FEW else namespaces)
     state = State(templates, set(), pools, lambda pool: client.extract(pool, field_manager=AGENT_NAME))
@@ -61,18 +62,36 @@ def _live_secrets(files: Files, client: Client, namespaces: set[str], state: Sta
     return found
 
 
-def _applied(client: Client, live: Object | None, given: Object) -> Object:
-    """As `kubectl apply` would leave it: what others have added, such as a label from Flux, stays."""
-    settable = {name: dict(getattr(given, name)) for name in ("labels", "annotations")}
+def _applied(client: Client, files: Files, live: Object | None, given: Object) -> Object:
+    """As `kubectl apply` would leave it, from the side that it was last applied from."""
     if live is None:
-        return given.kind.new(given.name, namespace=given.namespace, metadata=settable, spec=given["spec"])
-    earlier = _last_applied(live) or client.extract(live, field_manager="kubectl")
-    # Where another tool applies it, its manifest is taken to be the whole spec.
-    spec = overlaid(live.get("spec") or {}, earlier.get("spec") or live.get("spec"), given["spec"])
-    maps = {
-        name: overlaid(getattr(live, name), dig(earlier, "metadata", name), each) for name, each in settable.items()
+        return with_settable(given.kind.new(given.name, namespace=given.namespace), settable(given))
+    schema, stored, now = schemas()[given.kind.name], settable(live), settable(files.as_written(given))
+    last, owned = _last_applied(live), settable(client.extract(live, field_manager="kubectl"))
+    if owned["spec"]:
+        return with_settable(live, schema.after_apply(stored, owned, now))
+    writers = {
+        each.get("manager", "")
+        for each in live.metadata.get("managedFields", ())
+        if "f:spec" in each.get("fieldsV1", ())
     }
-    return live | {"metadata": live.metadata | maps, "spec": spec}
+    if last is None and not all(each.startswith("kubectl") for each in writers):
+        last = {"spec": live.get("spec")}  # another tool applies it, and its manifest is taken to be the whole spec
+    earlier = settable(last or {})
+    now["metadata"].setdefault("annotations", {})  # kubectl always sets one
+    return with_settable(live, schema.with_defaults(_patched(stored, earlier, now)))
+
+
+def _patched(live: Json, earlier: Any, now: Json) -> Json:
+    """A client-side apply: what was set `earlier` and not `now` goes whole, and so does a null. Lists are replaced."""
+    earlier = earlier if isinstance(earlier, dict) else {}
+    result = {name: value for name, value in live.items() if name not in earlier and name not in now}
+    for name, value in now.items():
+        if isinstance(value, dict):
+            result[name] = _patched(live[name] if isinstance(live.get(name), dict) else {}, earlier.get(name), value)
+        elif value is not None:
+            result[name] = value
+    return result
 
 
 def _last_applied(live: Object) -> Json | None:

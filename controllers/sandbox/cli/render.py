@@ -37,5 +37,6 @@ def render(
         listed = {"apiVersion": "v1", "kind": "List", "items": pools}
         write(json.dumps(listed, indent=2, sort_keys=True, ensure_ascii=False) + "\n")
     else:
-        write("---\n".join(map(to_yaml, pools)))
+        for number, pool in enumerate(pools):
+            write("---\n" * bool(number) + to_yaml(pool))
     return int(given.failed)

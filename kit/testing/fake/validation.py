@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from kit.objects import Object, label_problem, name_problem
+from kit.objects import Object, annotations_problem, label_problem, name_problem
 from kit.objects.rules import PatternError, problems_of, problems_of_fields
 from kit.objects.structural import Schema
 from kit.testing.fake.kinds import Served
@@ -28,7 +28,6 @@ _SECRET_KEYS = {
     "kubernetes.io/dockercfg": (".dockercfg",),
     "kubernetes.io/ssh-auth": ("ssh-privatekey",),
 }
-_ANNOTATION_BYTES = 256 * 1024
 _DATA_BYTES = 1024 * 1024
 
 
@@ -62,10 +61,8 @@ def _of_metadata(new: Object, old: Object | None, served: Served) -> Iterator[Pr
         yield from (
             ("metadata.labels", each) for key, value in new.labels.items() if (each := label_problem(key, value))
         )
-    if new.annotations != before.get("annotations"):
-        yield from (("metadata.annotations", each) for key in new.annotations if (each := label_problem(key.lower())))
-        if sum(len(key) + len(value.encode()) for key, value in new.annotations.items()) > _ANNOTATION_BYTES:
-            yield "metadata.annotations", f"Too long: may not be more than {_ANNOTATION_BYTES} bytes"
+    if new.annotations != before.get("annotations") and (problem := annotations_problem(new.annotations)):
+        yield "metadata.annotations", problem
     for reference in new.owner_references:
         for name in ("apiVersion", "kind", "name", "uid"):
             if not reference.get(name):

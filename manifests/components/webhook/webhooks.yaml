@@ -14,10 +14,13 @@ webhooks:
         apiVersions: [v1alpha1]
         resources: [sandboxenvs]
         operations: [CREATE, UPDATE]
-    # Taking a finalizer away is an update, and must work even while no replica does.
+    # A deletion involves updates, of finalizers and of owner references. They must work even while no replica does.
     matchConditions:
       - name: not-being-deleted
         expression: "!has(object.metadata.deletionTimestamp)"
+      - name: changes-the-render
+        expression: >-
+          oldObject == null || object.spec != oldObject.spec || object.metadata.?labels != oldObject.metadata.?labels
   # It only warns.
   - name: sandboxtemplates.agents.navix.sh
     admissionReviewVersions: [v1]

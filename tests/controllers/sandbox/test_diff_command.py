@@ -3,16 +3,18 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
 from controllers.sandbox import ENV, POOL
 from controllers.sandbox.cli.diff import _shown, diff
+from controllers.sandbox.cli.files import Files
+from controllers.sandbox.cli.live import after_applying
 from kit import Client
-from kit.files import difference
+from kit.files import difference, to_yaml
 from tests.support.kinds import SECRET
 from tests.support.sandbox import env, invoke, member, pod, segment, template
 
 HOLD = {"updateStrategy": {"autoUpdate": False}}
-LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 class Desk:
@@ -122,12 +124,34 @@ class TestOnTheFake:
         assert [(each.exit_code, each.stdout) for each in (wrong_id, unreadable)] == [(2, ""), (2, "")]
         assert "ClusterIDChanged" in wrong_id.stderr
 
-    def test_what_kubectl_last_applied_is_removed_and_what_was_patched_in_stays(self, world, desk):
-        first = desk.env(member("x"), name="x", overrides={"image": "app:2"})
-        world.user.create(first | {"metadata": first.metadata | {"annotations": {LAST_APPLIED: json.dumps(first)}}})
-        world.patch(ENV, "x", spec={"overrides": {"defaultIdleTimeout": "1h"}})
-        world.settle()
 
-        done = desk.diff(desk.env(member("x"), name="x", overrides={}))
+SLOW, HOT = {"defaultIdleTimeout": "1m"}, {"image": "hot:1"}
 
-        assert changed_lines(done.stdout) == ["+      - image: app:1", "-      - image: app:2"]
+
+FILES = {
+    "dropped": {},
+    "emptied": {"overrides": {}},
+    "kept": {"overrides": SLOW, "metadata": {"labels": {}}},
+    "null": {"overrides": {"image": None}},
+}
+WAYS = [(first, name) for first in ("apply", "create", "apply --server-side") for name in FILES]
+
+
+@pytest.mark.parametrize(("first", "file"), WAYS[:-1])  # the server refuses a null in a server-side apply
+def test_a_file_is_merged_as_the_real_kubectl_would(real, first, file):
+    ours = {"namespace": real.namespace, "metadata": {"labels": {"old": "1"}}}
+    real.plane.kubectl(*first.split(), "-f-", input=to_yaml(env(overrides=SLOW, **ours)))
+    patch = {"metadata": {"labels": {"theirs": "1"}}, "spec": {"overrides": HOT}}
+    real.user.patch(real.new(ENV, "e"), patch, field_manager="kubectl-patch")
+    extra = env(member("theirs"), namespace=real.namespace)
+    real.user.apply(extra | {"spec": {"clusters": extra["spec"]["clusters"]}}, field_manager="kubectl-other")
+    text = to_yaml(env(namespace=real.namespace, **FILES[file]))
+
+    with CliRunner().isolation(input=text):
+        [foretold], _ = after_applying(Files(["-"], "", recursive=False), real.user, pull_secret=False)
+    again = first.replace("create", "apply").split()
+    stored = json.loads(
+        real.plane.kubectl(*again, *["--force-conflicts"] * (len(again) > 1), "-f-", "-o=json", input=text)
+    )
+
+    assert (foretold["spec"], dict(foretold.labels)) == (stored["spec"], stored["metadata"].get("labels", {}))

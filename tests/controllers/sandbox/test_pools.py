@@ -368,7 +368,7 @@ def test_the_event_of_a_sync_names_the_pools_and_their_fields_and_no_value(world
         member(replicas=3, config={"labels": {"a.b/c": "d"}, "scalingGroup": ""}), member("n"), member("o")
     )
     assert last("updated pool m").message == (
-        'updated pool m: metadata.labels["a.b/c"], spec.replicas; created pool o; deleted pool gone'
+        'updated pool m: spec.replicas, metadata.labels["a.b/c"]; created pool o; deleted pool gone'
     )
 
     boxes.edit_template(idleImage="idle:2", template=pod("app:2"))

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,7 +15,7 @@ from controllers.sandbox import (
     validate,
 )
 from controllers.sandbox.images import is_image_reference
-from controllers.sandbox.members import new_pool
+from controllers.sandbox.members import plan_member
 from kit import is_transient
 from kit.objects import deep_copy
 from tests.support.kinds import SECRET
@@ -240,8 +242,9 @@ def test_validate_refuses(spec, problem):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_pool_that_would_be_refused_or_useless_does_not_go_out(owner, body, each, problem):
-    with pytest.raises(RenderError, match=problem):
-        new_pool(owner, body, each, True)
+    pool, (reason, message) = plan_member(owner, body, each, True)
+
+    assert (pool, reason, bool(re.search(problem, message))) == (None, "RenderFailed", True)
 
 
 def test_a_snapshot_takes_no_override_config_or_hash():

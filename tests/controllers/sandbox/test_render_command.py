@@ -29,7 +29,15 @@ def pools(done):
 def test_it_prints_the_pools_and_skips_other_kinds():
     foreign = {"apiVersion": "extensions.agents.x-k8s.io/v1alpha1", "kind": "SandboxTemplate"}
 
-    done = invoke(render, env(member(), member("n")), CONFIG_MAP.new("c"), POOL.new("p"), foreign, template())
+    done = invoke(
+        render,
+        env(member(), member("n")),
+        CONFIG_MAP.new("c"),
+        POOL.new("p"),
+        foreign,
+        foreign | {"kind": "AllowList", "items": ["a"]},
+        template(),
+    )
 
     assert (done.exit_code, done.stderr, list(pools(done))) == (0, "", ["default/m", "default/n"])
     assert pools(done)["default/m"]["metadata"]["labels"][HASH] == "130a29de"

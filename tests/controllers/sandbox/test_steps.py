@@ -71,7 +71,7 @@ def test_nothing_of_a_secret_but_its_name_is_cached(fake, stepped):
     fake.create(SECRET, "ips-e", data={"k": "c2VjcmV0"}, metadata={"annotations": {"last-applied": "c2VjcmV0"}})
     fake.settle()
 
-    [record] = fake.kits[0].handler._secrets._store.records()
+    [record] = fake.kits[0].handler._sources.secrets._store.records()
     assert b"c2VjcmV0" not in record.data
 
 

@@ -34,6 +34,7 @@ def judge(fake, stepped):
         env(member(), member("n"), overrides={"image": "idle:1"}),
         env(member("Upper"), member(config={"labels": {"a b": "c"}})),
         env(member(spec={"template": pod()})),
+        env(member(config={"annotations": {"bad key": "x"}})),
     ],
 )
 def test_an_env_that_cannot_render_is_refused_in_the_words_of_its_event(fake, stepped, judge, wrong):
@@ -97,3 +98,27 @@ def test_a_template_is_never_refused_and_names_the_envs_that_it_breaks(fake, jud
         "nor can 1 more; sandbox-controller diff lists all",
     ]
     assert judge(template(idleImage="idle:2"), template()) == []
+
+
+def test_two_faults_can_be_mended_one_at_a_time_but_not_swapped_for_a_third(judge):
+    slow = {"defaultIdleTimeout": "5 min"}
+    broken = env(overrides=BAD | slow)
+
+    assert judge(env(overrides=slow), broken) == [judge(env(overrides=slow))]
+    assert judge(env(overrides={"image": "Worse"} | slow), broken).startswith('member "m": overrides.image "Worse"')
+
+
+def test_a_template_is_not_blamed_for_an_envs_own_fault(fake, judge):
+    fake.user.create(env(overrides=BAD))
+    fake.settle()
+
+    assert judge(template(description="new"), template()) == judge(template()) == []
+
+
+def test_a_template_with_too_many_envs_is_answered_in_time(fake, judge, mocker):
+    for name in "abc":
+        fake.user.create(env(member(name), name=name))
+    fake.settle()
+    mocker.patch.object(Admission, "_failures", side_effect=lambda *_: fake.clock.advance(1.5) or [])
+
+    assert judge(template()) == ["only 2 of its 3 envs were checked; sandbox-controller diff checks all"]

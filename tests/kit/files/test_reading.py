@@ -17,7 +17,7 @@ THING = CrdSchema(all_crds()[0])
 # Each is the value of `spec` in a file, and what kubectl sends for it.
 AS_KUBECTL = {
     "[y, N, yes, Off, TRUE, tRUE, ~, Null]": [True, False, True, False, True, "tRUE", None, None],
-    "[010, 08, 0o17, 0x1F, -0b11, 1_000, +1, -0, _1]": [8, 8, 15, 31, -3, 1000, 1, 0, "_1"],
+    "[010, 08, 0o17, 0x1F, -0b11, 1_000, +1, -0, _1, ._5]": [8, 8, 15, 31, -3, 1000, 1, 0, "_1", "._5"],
     "[1e3, 1.0, 1.10, .5, 5., 1e400, 1.0.0, 1e21]": [1000, 1, 1.1, 0.5, 5, "1e400", "1.0.0", 1e21],
     "[2026-01-02, 2026-01-02T03:04:05Z, 10:30, =, <<]": ["2026-01-02", "2026-01-02T03:04:05Z", "10:30", "=", "<<"],
     "{1: a, on: b, 1.10: c, 0x10: d, 3.14159265358: e}": {
@@ -69,6 +69,7 @@ def test_the_real_kubectl_agrees_and_reads_back_what_is_printed(control_plane):
         lambda text: b"\xfe\xff" + text.encode("utf-16-be"),
         lambda text: "# café\n".encode("cp1252") + text.encode(),
         lambda text: f"---\n# Source: chart/empty.yaml\n---\n\ufeff{text}...\n---\nnull\n---\n",
+        lambda text: f"---# no space\n{text.rstrip()}",
         lambda text: json.dumps(yaml.safe_load(text), indent="\t"),
         lambda text: json.dumps({"apiVersion": "v1", "kind": "List", "items": [yaml.safe_load(text)]}).encode("utf-16"),
         lambda text: yaml.safe_dump(yaml.safe_load(text), default_flow_style=True),
@@ -122,6 +123,7 @@ TOWER = "spec:\n  l0: &l0 [x]\n" + "".join(f"  l{n}: &l{n} [*l{n - 1}]\n" for n 
         (f"{HEAD}spec: é".encode("cp1252"), "line 4: the text is not UTF-8"),
         (HEAD.encode("utf-16-le"), "line 1: not valid YAML: it has a control character"),
         ('{"kind": "Thing"\n "spec": 1}', "line 2: not valid JSON: Expecting ',' delimiter"),
+        (f"{HEAD}spec: {{text: {'x' * 3 * 2**20}}}", "line 1: Thing a: as JSON it is larger than"),
         (HEAD + BOMB, "line 22: aliases expand to more than the limit of 16 MiB"),
         (HEAD + TOWER, "line 103: values are nested more deeply than the limit of 100 levels"),
         ("[" * 10**6, "line 1: values are nested more deeply"),

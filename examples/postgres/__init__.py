@@ -1,0 +1,1 @@
+"""An operator for the roles and databases of one PostgreSQL server."""

@@ -1,0 +1,142 @@
+"""The handler: its settings, and when an object is synced."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from events import EventRecorder
+from kit.client import Client
+from kit.controller import ControllerHandler, Result, Watch
+from kit.lifecycle.contract import CompletionRunner, DefinitionManager, ReconcileParameters, ResourceManager
+from kit.lifecycle.deletion import Deletion
+from kit.lifecycle.dependencies import NO_DEPENDENCIES, Dependencies, DependencyDefinitions
+from kit.lifecycle.permissions import ACCESS_PERMISSION_ANNOTATION
+from kit.lifecycle.progress import Progress
+from kit.lifecycle.record import LAST_APPLIED_ANNOTATION, READY, ObjectGoneError, finalizers, inputs_of, read_status
+from kit.lifecycle.status import DEFAULT_DEFINITION, ResourceDefinition
+from kit.objects import Kind, Object, find_condition, label_problem
+from kit.objects.codec import same
+from kit.objects.object import join_key
+
+# More steps in a row than any honest way to rest has: the answers go in a circle.
+MOST_AT_ONCE = 6
+
+Completion = CompletionRunner | Callable[[Object], object]
+
+
+class LifecycleHandler(ControllerHandler):
+    """Keeps a thing outside the cluster for each object of `kind`, by the four calls of `manager`.
+
+    `annotation_base` is the prefix of its two annotations, by default the kind's group. `completion_factory` gets the
+    handler, and returns the completion or `None`.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kind: Kind,
+        manager: ResourceManager,
+        finalizer: str = "",
+        *,
+        annotation_base: str | None = None,
+        agent_name: str | None = None,
+        parameters: ReconcileParameters | None = None,
+        dependencies: Callable[[Object], DependencyDefinitions] | None = None,
+        definition: ResourceDefinition | None = None,
+        definition_manager: DefinitionManager | None = None,
+        completion: Completion | None = None,
+        completion_factory: Callable[["LifecycleHandler"], Completion | None] | None = None,
+        recorder: EventRecorder | None = None,
+        logger: logging.Logger | None = None,
+    ) -> None:
+        _check(client, kind, manager, finalizer)
+        if definition_manager and (definition or dependencies):
+            raise ValueError("definition_manager takes the place of definition and dependencies; give one or the other")
+        if completion and completion_factory:
+            raise ValueError("give completion or completion_factory, not both")
+        self.client = client
+        self.kind = kind
+        self.manager = manager
+        self.finalizer = finalizer
+        self.annotation_base = kind.group if annotation_base is None else annotation_base
+        if label_problem(self.annotation_base + LAST_APPLIED_ANNOTATION):
+            raise ValueError(f"annotation_base must be a DNS name such as example.com, not {self.annotation_base!r}")
+        self.agent_name = agent_name or f"{kind.name.lower()}-controller"
+        self.parameters = parameters or ReconcileParameters()
+        self.definition = definition or DEFAULT_DEFINITION
+        self.definition_manager = definition_manager
+        self.dependencies = definition_manager.get_dependencies if definition_manager else dependencies or _none
+        self.logger = logger or logging.getLogger(__name__)
+        if recorder is not None:
+            self.recorder = recorder
+        self._permissions_key = self.annotation_base + ACCESS_PERMISSION_ANNOTATION
+        self._last_applied_key = self.annotation_base + LAST_APPLIED_ANNOTATION
+        self._dependencies = Dependencies(client, self, self.dependencies)
+        # By key. One key is never in two workers, so these need no lock.
+        self._steps_at_once: dict[str, int] = {}
+        self._warned_of: dict[str, tuple[str, str]] = {}
+        self.completion = completion_factory(self) if completion_factory else completion
+        if not (self.completion is None or callable(getattr(self.completion, "run", self.completion))):
+            raise ValueError(
+                f"a completion is a function or has a method run, unlike a {type(self.completion).__name__}"
+            )
+
+    def watches(self) -> Iterable[Watch]:
+        self._dependencies.join()
+        return ()
+
+    def predicate(self, old: Object, new: Object) -> bool:
+        """Its own writes never pass, so they disturb no timer and no backoff."""
+        definition = self._definition_of(new)
+        if old.uid != new.uid or old.deleting != new.deleting or self.finalizer not in finalizers(new):
+            return True
+        was, status = read_status(definition, old), read_status(definition, new)
+        looked_at = (find_condition(new.get("status"), READY) or {}).get("observedGeneration")
+        if (was.state and not status.state) or (looked_at and new.generation not in (old.generation, looked_at)):
+            return True
+        before, after = (inputs_of(each, definition, self._last_applied_key) for each in (old, new))
+        if status.is_failed:
+            permissions = {each.annotations.get(self._permissions_key) for each in (old, new)}
+            return len(permissions) > 1 or not same(before["content"], after["content"])
+        return not same(before, after)
+
+    def sync(self, obj: Object) -> Result:
+        try:
+            result = (Deletion if obj.deleting else Progress)(self, obj).run()
+        except ObjectGoneError:
+            return Result()
+        steps = self._steps_at_once.pop(obj.key, 0) + 1
+        if result.requeue_after != 0:
+            return result
+        if steps > MOST_AT_ONCE:
+            self.logger.warning("%s does not come to rest: the manager's answers contradict each other", obj)
+            return replace(result, requeue_after=self.parameters.requeue_after)
+        self._steps_at_once[obj.key] = steps
+        return result
+
+    def on_gone(self, namespace: str, name: str) -> None:
+        key = join_key(namespace, name)
+        self._dependencies.remember(key, ())
+        self._steps_at_once.pop(key, None)
+        self._warned_of.pop(key, None)
+
+    def _definition_of(self, obj: Object) -> ResourceDefinition:
+        chooser = self.definition_manager
+        return chooser.get_definition(obj.namespace, obj.name) if chooser else self.definition
+
+
+def _none(obj: Object) -> DependencyDefinitions:
+    return NO_DEPENDENCIES
+
+
+def _check(client: Client, kind: Kind, manager: ResourceManager, finalizer: str) -> None:
+    if client is None:
+        raise ValueError("a LifecycleHandler needs a client")
+    if not isinstance(kind, Kind):
+        raise ValueError(f"kind must be a Kind, such as Kind('example.com/v1', 'Bucket'), not {kind!r}")
+    if lacking := [
+        name for name in ("create", "update", "verify", "delete") if not callable(getattr(manager, name, None))
+    ]:
+        raise ValueError(f"the manager has no method {', '.join(lacking)}")
+    if not isinstance(finalizer, str) or label_problem(finalizer):
+        raise ValueError(f"finalizer must be a name such as example.com/bucket, not {finalizer!r}")

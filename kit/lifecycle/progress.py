@@ -1,0 +1,113 @@
+"""The sync of an object that is not being deleted."""
+
+from typing import Any
+
+from kit.controller import Result
+from kit.lifecycle.dependencies import Found, title
+from kit.lifecycle.machine import Call, Facts, Move, after_apply, after_delete, after_verify, next_sync
+from kit.lifecycle.record import refers_to, spec_text
+from kit.lifecycle.status import ReconcileState as State
+from kit.lifecycle.status import is_current
+from kit.lifecycle.step import CallError, Step
+from kit.objects import Object
+from kit.runtime import is_transient
+
+
+class Progress(Step):
+    _has_applied = False
+
+    def run(self) -> Result:
+        if self.record.add_finalizer(self.handler.finalizer):
+            self.event("Normal", "Finalizer", f"{self.obj} has the finalizer {self.handler.finalizer}")
+        if self.record.obj.deleting:
+            return self.result(0)
+        try:
+            move = self._start() or self._wait() or self._advance()
+        except CallError as failure:
+            if is_transient(failure.error):
+                self.store(Move(self.status.state or State.PENDING, failure.reason, str(failure)), retrying=True)
+                self._note_applied(succeeded=False)
+                raise failure.error from failure.error.__cause__
+            move = Move(State.FAILED, failure.reason, str(failure))
+        if move is None:
+            return self.result(0)
+        if self.store(move) and move[:2] == (State.FAILED, "Ensure"):
+            self.event("Warning", "Failed", self.status.message)
+        self._note_applied(succeeded=move.state is not State.FAILED)
+        return self.result(next_sync(move, self.handler.parameters))
+
+    def _start(self) -> Move | None:
+        # A restored copy of an object that was being deleted may say Terminating.
+        if self.status.state in (None, State.TERMINATING):
+            return Move(State.PENDING, "Finalizer")
+        if self.status.is_recreating and not is_current(self.status, self.obj):
+            return Move(State.PENDING, "Verify")
+        return None
+
+    def _wait(self) -> Move | None:
+        """`None` if every dependency is ready."""
+        try:
+            self.found = self.handler._dependencies.find(self.obj, self.handler.dependencies(self.obj.copy()))
+        except Exception as error:
+            raise CallError("reading its dependencies", "Dependency", error) from error
+        if cycle := self.handler._dependencies.cycle(self.obj, self.found):
+            return Move(State.FAILED, "Dependency", f"its dependencies form a cycle: {' -> '.join(map(title, cycle))}")
+        return next(filter(None, map(self._wait_for, self.found)), None)
+
+    def _wait_for(self, found: Found) -> Move | None:
+        name, obj = title(found.identity), found.obj
+        if found.is_owner and found.identity[1] not in ("", self.obj.namespace):
+            # The garbage collector would not find it, and would delete this object.
+            return Move(State.FAILED, "OwnerReferences", f"its owner, {name}, must be in its own namespace")
+        if found.is_owner and obj is not None and not refers_to(self.obj, obj):
+            obj = self._refer_to(self.handler._dependencies.fetch(found.identity))
+        if obj is None or obj.deleting:
+            cause = "does not exist" if obj is None else "is being deleted"
+            return Move(State.PENDING, "Dependency", f"it waits for {name}, which {cause}")
+        try:
+            ready = found.declared.succeeded(obj.copy())
+        except Exception as error:
+            return Move(State.FAILED, "Dependency", f"cannot tell whether {name} has succeeded: {error!r}")
+        return None if ready else Move(State.PENDING, "Dependency", f"it waits for {name}, which has not succeeded")
+
+    def _refer_to(self, owner: Object | None) -> Object | None:
+        """`owner` comes from the server: a reference to one that is gone, or is going, would delete this object."""
+        if owner is not None and not owner.deleting and self.record.add_owner(owner):
+            self.event("Normal", "OwnerReferences", f"{self.obj} is owned by {owner}")
+        return owner
+
+    def _advance(self) -> Move | None:
+        """`None` if the object has changed too much to go on."""
+        # After an edit, what would be completed is no longer what is asked for.
+        if self.status.is_completing and is_current(self.status, self.obj):
+            run: Any = getattr(self.handler.completion, "run", self.handler.completion)
+            if run is not None:
+                self.call("the completion", "Completion", lambda: run(self.obj.copy()))
+            return Move(State.SUCCEEDED, "Completion")
+        verified = self.verify()
+        if isinstance(step := after_verify(verified, self._facts()), Move):
+            return step
+        # The cache may be behind, and verify may have taken long.
+        fresh = self.record.refresh()
+        if fresh.deleting or fresh.generation != self.obj.generation:
+            return None
+        if isinstance(step := after_verify(verified, self._facts()), Move):
+            return step
+        if step is Call.DELETE:
+            return after_delete(self.delete("Verify"))
+        self._has_applied = True
+        return after_apply(step, self.apply(step), self._facts())
+
+    def _facts(self) -> Facts:
+        state, has_completion = self.status.state or State.PENDING, self.handler.completion is not None
+        return Facts(state, self.permissions(), has_completion, is_current(self.status, self.obj), self.in_grace)
+
+    def _note_applied(self, *, succeeded: bool) -> None:
+        if not self._has_applied:
+            return
+        key, text = self.handler._last_applied_key, spec_text(self.obj) if succeeded else ""
+        if text and not self.record.has_room_for(key, text):
+            self.event("Warning", "LastApplied", f"the spec is too large for the annotation {key}, which is left empty")
+            text = ""
+        if self.record.has_room_for(key, text):
+            self.record.annotate(key, text)

@@ -1,0 +1,170 @@
+"""What the handler keeps on an object: its finalizer, owner reference, status and last applied spec."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from kit.client import Client
+from kit.lifecycle.status import DEFAULT_DEFINITION, ReconcileState, ResourceDefinition, Status, known_state
+from kit.objects import Object, annotations_problem, find_condition, set_condition
+from kit.objects.codec import Json, decode, encode, same
+from kit.runtime import ConflictError, NotFoundError
+
+LAST_APPLIED_ANNOTATION = "/last-applied-spec"
+READY = "Ready"
+ATTEMPTS = 5
+
+
+class ObjectGoneError(Exception):
+    """It was deleted, or another has its name."""
+
+
+class Record:
+    """For one sync. After a conflict a write is made anew on a fresh copy, so that no outside call is repeated.
+
+    `obj` is the latest copy. Each method that writes returns whether it had to, or raises `ObjectGoneError`.
+    """
+
+    def __init__(self, client: Client, obj: Object, definition: ResourceDefinition) -> None:
+        self.obj = obj
+        self.changed = False
+        self._client = client
+        self._definition = definition
+
+    @property
+    def status(self) -> Status:
+        return read_status(self._definition, self.obj)
+
+    def refresh(self) -> Object:
+        try:
+            fresh = self._client.get(self.obj.kind, self.obj.name, namespace=self.obj.namespace)
+        except NotFoundError:
+            raise ObjectGoneError from None
+        if fresh.uid != self.obj.uid:
+            raise ObjectGoneError
+        self.obj = fresh
+        return fresh
+
+    def add_finalizer(self, name: str) -> bool:
+        def added(obj: Object) -> Json | None:
+            return None if obj.deleting or name in finalizers(obj) else {"finalizers": [*finalizers(obj), name]}
+
+        return self._patch_metadata(added)
+
+    def remove_finalizer(self, name: str) -> bool:
+        def removed(obj: Object) -> Json | None:
+            kept = [each for each in finalizers(obj) if each != name]
+            return {"finalizers": kept or None} if name in finalizers(obj) else None
+
+        return self._patch_metadata(removed)
+
+    def add_owner(self, owner: Object) -> bool:
+        reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name, "uid": owner.uid}
+        return self._patch_metadata(
+            lambda obj: None if refers_to(obj, owner) else {"ownerReferences": [*obj.owner_references, reference]}
+        )
+
+    def annotate(self, key: str, text: str) -> bool:
+        return self._patch_metadata(
+            lambda obj: None if obj.annotations.get(key) == text else {"annotations": {key: text}}
+        )
+
+    def has_room_for(self, key: str, text: str) -> bool:
+        return annotations_problem({**self.obj.annotations, key: text}) is None
+
+    def store(self, status: Status, generation: int) -> bool:
+        """`generation` is the one that the sync has looked at."""
+        has_subresource = "status" in self._client.resource(self.obj.kind).subresources
+        uncounted = {"metadata", "status"} if has_subresource else {"metadata"}
+
+        def write(obj: Object) -> Object | None:
+            new = self._with_status(obj, status, generation)
+            if self._says_the_same(obj, new):
+                return None
+            if generation == obj.generation and not same(_without(obj, uncounted), _without(new, uncounted)):
+                # This very write will raise the generation, and that is no change of the spec.
+                observed = status.observed_generation
+                ahead = replace(status, observed_generation=generation + 1) if observed == generation else status
+                new = self._with_status(obj, ahead, generation + 1)
+            if not has_subresource:
+                return self._client.update(new)
+            if not same(_without(obj, {"status"}), _without(new, {"status"})):
+                self.obj = obj = self._client.update(new)
+                new["metadata"] = obj.metadata
+            return self._client.update_status(new)
+
+        return self._write(write)
+
+    def _with_status(self, obj: Object, status: Status, generation: int) -> Object:
+        new = obj.copy()
+        new["status"] = new.get("status") or {}
+        ready = status.is_succeeded and not status.message
+        reason = "Retrying" if status.is_succeeded and not ready else str(status.state)
+        set_condition(
+            new["status"], READY, ready, reason, status.message, generation=generation, now=self._client.clock.time()
+        )
+        self._definition.status_updater(new, status)
+        return new
+
+    def _says_the_same(self, old: Object, new: Object) -> bool:
+        """A definition of the user's may be for a CRD that has no conditions, and drops ours."""
+        if self._definition != DEFAULT_DEFINITION and find_condition(old.get("status"), READY) is None:
+            before, after = (vars(read_status(self._definition, each)) for each in (old, new))
+            return same(before, after)
+        return same(old, new)
+
+    def _patch_metadata(self, patch_for: Callable[[Object], Json | None]) -> bool:
+        def write(obj: Object) -> Object | None:
+            if (patch := patch_for(obj)) is None:
+                return None
+            return self._client.patch(obj, {"metadata": patch | {"resourceVersion": obj.resource_version}})
+
+        return self._write(write)
+
+    def _write(self, write: Callable[[Object], Object | None], attempts: int = ATTEMPTS) -> bool:
+        try:
+            reply = write(self.obj)
+        except (ConflictError, NotFoundError):
+            self.refresh()
+            if attempts == 1:
+                raise
+            return self._write(write, attempts - 1)
+        if reply is not None:
+            self.obj, self.changed = reply, True
+        return reply is not None
+
+
+def read_status(definition: ResourceDefinition, obj: Object) -> Status:
+    status = definition.status_accessor(obj)
+    return replace(status, state=known_state(status.state))
+
+
+def finalizers(obj: Object) -> list[str]:
+    return obj.metadata.get("finalizers") or []
+
+
+def refers_to(obj: Object, owner: Object) -> bool:
+    return any(each.get("uid") == owner.uid for each in obj.owner_references)
+
+
+def spec_text(obj: Object) -> str:
+    return encode(obj.get("spec"), sort=True).decode()
+
+
+def parse_spec(text: str) -> Any:
+    try:
+        return decode(text.encode())
+    except ValueError:
+        return None
+
+
+def inputs_of(obj: Object, definition: ResourceDefinition, own_annotation: str) -> Json:
+    """All that a manager may go by, and nothing that the handler writes, wherever the definition puts the status."""
+    obj = obj.copy()
+    definition.status_updater(obj, Status(ReconcileState.PENDING))
+    annotations = _without(obj.annotations, {own_annotation})
+    return {"content": _without(obj, {"metadata", "status"}), "labels": dict(obj.labels), "annotations": annotations}
+
+
+def _without(fields: Mapping[str, Any], names: set[str]) -> Json:
+    return {name: value for name, value in fields.items() if name not in names}

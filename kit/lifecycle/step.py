@@ -1,0 +1,130 @@
+"""What every sync needs: calling the manager, and storing and announcing an outcome."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+from events import Event, EventfulError
+from kit.controller import Result
+from kit.lifecycle.contract import ResourceSpec
+from kit.lifecycle.dependencies import Found
+from kit.lifecycle.machine import Call, Move
+from kit.lifecycle.permissions import AccessPermissions, is_understood
+from kit.lifecycle.record import Record, parse_spec
+from kit.lifecycle.results import ApplyResponse, ApplyResult, DeleteResult, VerifyResponse, VerifyResult
+from kit.lifecycle.status import ReconcileState, Status
+from kit.objects import Object, deep_copy
+from kit.runtime import ApiError, PermanentError, shortened
+
+if TYPE_CHECKING:
+    from kit.lifecycle.handler import LifecycleHandler
+
+T = TypeVar("T")
+
+MESSAGE_LENGTH = 800
+
+
+class CallError(Exception):
+    """The user's code has raised `error`. `reason` is that of the Event."""
+
+    def __init__(self, what: str, reason: str, error: Exception) -> None:
+        super().__init__(f"{what} failed: {str(error) or type(error).__name__}")
+        self.reason = reason
+        self.error = error
+
+
+class Step:
+    """One sync. It decides by `obj` as it was at its start; a later change leads to another."""
+
+    def __init__(self, handler: "LifecycleHandler", obj: Object) -> None:
+        self.handler = handler
+        self.obj = obj
+        self.record = Record(handler.client, obj, handler._definition_of(obj))
+        self.status = self.record.status
+        self.payload = self.status.payload
+        self.found: list[Found] = []
+
+    @property
+    def in_grace(self) -> bool:
+        since, grace = self.status.since, self.handler.parameters.missing_grace
+        return since is not None and self.handler.client.clock.time() - since.timestamp() < grace
+
+    def permissions(self) -> AccessPermissions:
+        """By the latest copy."""
+        key = self.handler._permissions_key
+        text = self.record.obj.annotations.get(key, "")
+        if not is_understood(text) and self.handler._warned_of.get(self.obj.key) != (self.obj.uid, text):
+            self.handler._warned_of[self.obj.key] = (self.obj.uid, text)
+            advice = "so nothing outside is changed; use the letters C, U and D, or none"
+            self.event("Warning", "AccessPermissions", f"{key} is {shortened(text, 80)!r}, {advice}")
+        return AccessPermissions.parse(text)
+
+    def call(self, what: str, reason: str, function: Callable[[], T]) -> T:
+        """Code of the user's that may act outside the cluster."""
+        if (fence := self.handler.client._sender.fence) is not None:
+            fence()
+        try:
+            return function()
+        except Exception as error:
+            raise CallError(what, reason, error) from error
+
+    def verify(self) -> VerifyResult:
+        return self.call("verify", "Verify", lambda: self._ask("verify", VerifyResponse, VerifyResult))
+
+    def apply(self, call: Call) -> ApplyResult:
+        return self.call(call, "Ensure", lambda: self._ask(call, ApplyResponse, ApplyResult))
+
+    def delete(self, reason: str) -> DeleteResult:
+        return self.call("delete", reason, lambda: _of_type(self.handler.manager.delete(self._spec()), DeleteResult))
+
+    def store(self, move: Move, *, retrying: bool = False) -> bool:
+        """Whether its state or its message is new, which is then announced.
+
+        A step that is being retried has not finished with this generation, and must not look as if it had.
+        """
+        old, message = self.status, shortened(move.message, MESSAGE_LENGTH)
+        now = datetime.fromtimestamp(int(self.handler.client.clock.time()), UTC)
+        generation = old.observed_generation if retrying and old.state else self.obj.generation
+        status = Status(move.state, message, self.payload, generation, old.since if old.state == move.state else now)
+        try:
+            self.record.store(status, self.obj.generation)
+        except ApiError as error:
+            if not error.permanent:
+                raise
+            raise EventfulError(
+                error, Event("Warning", "StatusRefused", f"cannot store {move.state}: {error}")
+            ) from error
+        self.status = status
+        if (old.state, old.message) == (move.state, message):
+            return False
+        level: Any = "Warning" if retrying or move.state is ReconcileState.FAILED else "Normal"
+        self.event(level, move.reason, f"{self.obj} is {move.state}{': ' * bool(message)}{message}")
+        return True
+
+    def event(self, type: Literal["Normal", "Warning"], reason: str, message: str) -> None:
+        (self.handler.logger.info if type == "Normal" else self.handler.logger.warning)("%s", message)
+        self.handler.recorder.record(self.obj, Event(type, reason, message))
+
+    def result(self, requeue_after: float | None = None) -> Result:
+        return Result(self.record.changed, requeue_after, event=None)
+
+    def _ask(self, name: str, response_type: type[VerifyResponse | ApplyResponse], result_type: type[T]) -> T:
+        response = _of_type(getattr(self.handler.manager, name)(self._spec()), response_type)
+        result = _of_type(response.result, result_type)
+        if response.status is not None and result != "Error":
+            try:
+                self.payload = deep_copy(response.status)
+            except TypeError as error:
+                raise PermanentError(f"its payload cannot be stored: {error}") from None
+        return result
+
+    def _spec(self) -> ResourceSpec:
+        present = {each.identity: each.obj.copy() for each in self.found if each.obj is not None}
+        last_applied = parse_spec(self.obj.annotations.get(self.handler._last_applied_key, ""))
+        return ResourceSpec(self.obj.copy(), present, deep_copy(self.payload), last_applied)
+
+
+def _of_type(value: object, expected: type[T]) -> T:
+    if not isinstance(value, expected):
+        raise PermanentError(f"it answered with a {type(value).__name__}, and not a {expected.__name__}")
+    return value
