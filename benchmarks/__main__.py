@@ -8,6 +8,7 @@ import click
 
 from benchmarks.busy import busy
 from benchmarks.converge import converge
+from benchmarks.lifecycle import lifecycle
 from benchmarks.render import render
 from benchmarks.simulate import simulate
 from benchmarks.soak import soak
@@ -15,7 +16,9 @@ from benchmarks.takeover import takeover
 from kit.testing import BinariesUnavailableError, find_binaries
 
 
-@click.group(commands=[converge, takeover, busy, soak, simulate, render], context_settings={"show_default": True})
+@click.group(
+    commands=[converge, takeover, busy, soak, simulate, render, lifecycle], context_settings={"show_default": True}
+)
 def main() -> None:
     """Measure sandbox-controller on a throwaway control plane."""
     if sys.platform != "linux":

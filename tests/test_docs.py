@@ -13,7 +13,7 @@ from kit.testing import SimulationError
 from scripts.built_in_kinds import KINDS
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *ROOT.glob("examples/*/README.md"), *sorted((ROOT / "docs").glob("*.md"))]
 PACKAGES = ["events", "kit", "controllers.sandbox", "controllers.sandbox.handler"]
 PACKAGES += [f"kit.{path.parent.name}" for path in sorted((ROOT / "kit").glob("*/__init__.py"))]
 
@@ -110,6 +110,14 @@ def test_the_manual_has_every_flag():
 
     assert [option.opts[0] for option in command.params if f"`{option.opts[0]}" not in page] == []
     assert [flag for flag in of_previews if f"`{flag}" not in (ROOT / "docs/preview.md").read_text()] == []
+
+
+def test_the_lifecycle_pages_test_passes_and_its_dependencies_are_as_it_says(fake_world):
+    page = run("docs/lifecycle.md")
+
+    page["test_a_bucket_lives_as_long_as_its_object"](fake_world)
+
+    assert page["needs"]({"spec": {"project": "p"}}).owner.name == "p"
 
 
 def test_the_webhooks_pages_own_assertion_holds():

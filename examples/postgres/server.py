@@ -47,7 +47,8 @@ class Server:
     """What `settings` do not say comes from libpq's variables, such as PGUSER and PGPASSWORD."""
 
     def __init__(self, **settings: Any) -> None:
-        self._settings = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "client_encoding": "utf8"} | settings
+        self._settings: dict[str, Any] = {"connect_timeout": 5, "tcp_user_timeout": 30_000, "client_encoding": "utf8"}
+        self._settings |= settings
 
     def is_taken(self, what: Literal["role", "database"], name: str) -> bool:
         query = {"role": "FROM pg_roles WHERE rolname", "database": "FROM pg_database WHERE datname"}[what]

@@ -18,10 +18,12 @@ INSTALL_TIMEOUT = 600
 _INSTALL = """
 import asyncio, os, pathlib, sys, rattler
 
-async def install(prefix, cache, *packages):
+async def install(built, prefix, cache, *packages):
     gateway = rattler.Gateway(cache_dir=pathlib.Path(cache, "index"))
     found = await rattler.solve(["conda-forge"], packages, gateway, virtual_packages=rattler.VirtualPackage.detect())
-    await rattler.install(found, prefix, cache_dir=pathlib.Path(cache, "packages"), show_progress=False)
+    await rattler.install(
+        found, built, pathlib.Path(cache, "packages"), show_progress=False, alternative_target_prefix=prefix
+    )
 
 asyncio.run(install(*sys.argv[1:]))
 os._exit(0)
@@ -40,15 +42,18 @@ def find_binaries() -> Path:
             raise BinariesUnavailableError(f"KUBEBUILDER_ASSETS is {assets}, which has no {', '.join(missing)}")
         return Path(assets).absolute()
     try:
-        return installed(f"kubernetes-{KUBERNETES}", PACKAGES, PROGRAMS)
+        return installed(in_cache(f"kubernetes-{KUBERNETES}"), PACKAGES, PROGRAMS)
     except BinariesUnavailableError as error:
         raise BinariesUnavailableError(f"{error}. {advice}") from None
 
 
-def installed(name: str, packages: Sequence[str], programs: Sequence[str]) -> Path:
-    """The folder with these programs of conda-forge, under `name` in the user's cache."""
+def in_cache(name: str) -> Path:
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (there may be no home)
-    prefix = Path(cache, "controller-kit", name).absolute()
+    return Path(cache, "controller-kit", name).absolute()
+
+
+def installed(prefix: Path, packages: Sequence[str], programs: Sequence[str]) -> Path:
+    """The folder with these programs of conda-forge. Some have `prefix` written into them, and cannot be moved."""
     if _missing(prefix / "bin", programs):
         try:
             _install(prefix, packages, programs)
@@ -69,7 +74,7 @@ def _install(prefix: Path, packages: Sequence[str], programs: Sequence[str]) -> 
     # Built aside and then renamed, so that neither an interrupted nor a parallel install leaves half of one.
     with tempfile.TemporaryDirectory(dir=prefix.parent, prefix="installing-") as work:
         built = Path(work, "prefix")
-        command = [sys.executable, "-c", _INSTALL, str(built), work, *packages]
+        command = [sys.executable, "-c", _INSTALL, str(built), str(prefix), work, *packages]
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=INSTALL_TIMEOUT)
         if done.returncode or _missing(built / "bin", programs):
             errors = [line for line in done.stderr.splitlines() if "Error" in line or "Exception" in line]
