@@ -82,10 +82,8 @@ def measure(plane: ControlPlane, objects: int, workers: int) -> None:
     took, cpu, verifies = time.perf_counter() - began, time.process_time() - cpu, len(buckets.verified)
     if {each["status"]["state"] for each in user.list(BUCKET)} != {"Succeeded"}:
         raise click.ClickException("not every object has succeeded")
-    print(
-        f"{workers:3} workers, new: {took:5.1f} s for {verifies} verifies, which imply {ideal * verifies / objects:.1f} s",
-        end="",
-    )
+    implied = verifies * VERIFY_SECONDS / workers
+    print(f"{workers:3} workers, new: {took:5.1f} s for {verifies} verifies, which imply {implied:.1f} s", end="")
     print(f"; {cpu / objects * 1000:.0f} ms of CPU and {len(plane.calls('a')) / objects:.1f} requests each")
 
     began, earlier, period = time.perf_counter(), len(plane.calls("a")), 1.5 * ideal

@@ -17,7 +17,8 @@ class Progress(Step):
     _has_applied = False
 
     def run(self) -> Result:
-        if self.record.add_finalizer(self.handler.finalizer):
+        # For a new object, the Event of its first state tells of it.
+        if self.record.add_finalizer(self.handler.finalizer) and self.status.state:
             self.event("Normal", "Finalizer", f"{self.obj} has the finalizer {self.handler.finalizer}")
         if self.record.obj.deleting:
             return self.result(0)

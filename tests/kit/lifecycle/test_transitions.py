@@ -113,7 +113,7 @@ def test_the_rows_that_depend_on_more(rig, state, more, answers, expected):
 def test_a_new_object_gets_its_finalizer_before_any_call(rig):
     rig.start().world.create(CRATE, "c", spec={})
 
-    assert (rig.sync(), rig.obj().metadata["finalizers"]) == (("", "Pending", 0, "Finalizer Finalizer"), [FINALIZER])
+    assert (rig.sync(), rig.obj().metadata["finalizers"]) == (("", "Pending", 0, "Finalizer"), [FINALIZER])
 
 
 def test_without_a_completion_done_is_succeeded(rig):
