@@ -16,7 +16,7 @@ Limit = Annotated[int, Meta(ge=-1, le=2**31 - 1, description="Connections at onc
 
 
 class RoleSpec(Struct, rename="camel"):
-    """A role that can log in, and has no other privilege."""
+    """A role that can log in, and has no special attribute."""
 
     name: Name | None = None
     connection_limit: Limit = -1
@@ -24,7 +24,7 @@ class RoleSpec(Struct, rename="camel"):
 
 
 class DatabaseSpec(Struct, rename="camel"):
-    """A database that only its role can use. The Secret <name>-postgres tells how to connect."""
+    """A database that is closed to PUBLIC. The Secret <name>-postgres tells how to connect."""
 
     role: Annotated[str, Meta(min_length=1, description="The PostgresRole in this namespace that owns it.")]
     name: Name | None = None

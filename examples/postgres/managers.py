@@ -1,12 +1,13 @@
 """The four calls for each kind, and the two kits."""
 
-from base64 import b64encode
+import logging
+from dataclasses import replace
 from typing import Literal
 from urllib.parse import quote
 
 from examples.postgres.kinds import DATABASE, ROLE, DatabaseSpec, RoleSpec
 from examples.postgres.passwords import Passwords
-from examples.postgres.server import Database, Role, Server
+from examples.postgres.server import Claim, Database, Role, Server, draft_name
 from kit import ControllerKit, InformerFactory, Kind, Object, PermanentError, TransientError
 from kit.lifecycle import (
     ApplyResponse,
@@ -18,7 +19,9 @@ from kit.lifecycle import (
     ResourceSpec,
     VerifyResponse,
 )
-from kit.runtime import NotFoundError
+from kit.objects import name_problem
+
+log = logging.getLogger(__name__)
 
 SECRET = Kind("v1", "Secret")
 FINALIZER = "postgres.example.com/drop"
@@ -59,65 +62,63 @@ class Databases:
         self._host, self._port = host, port
 
     def verify(self, spec: ResourceSpec) -> VerifyResponse:
-        database = spec.instance
+        database, found = spec.instance, self._server.database(_claim(spec))
         if database.deleting:  # its role may be gone
-            return VerifyResponse.READY if self._server.database(database.uid) else VerifyResponse.MISSING
-        found, wanted = self._server.database(database.uid), self._wanted(spec)
+            return VerifyResponse.READY if found else VerifyResponse.MISSING
+        wanted, is_draft = self._wanted(spec), found is not None and found.name == draft_name(database.uid)
+        if found and not is_draft and spec.payload:
+            # Its role's password may change while the database is stuck, far from its next completion.
+            self.write_secret(database, found.name)
         _require_name(self._server, "database", wanted.name, found)
-        if found is None:
+        if found is None or (is_draft and found.encoding == wanted.encoding):
             return VerifyResponse.MISSING
-        if found.encoding != wanted.encoding:
+        if found.encoding == wanted.encoding:
+            return VerifyResponse.ready(_payload(found)) if found == wanted else VerifyResponse.UPDATE_REQUIRED
+        if is_draft or spec.payload == _payload(found):  # it was once as the spec said, so the spec has changed
             return VerifyResponse.RECREATE_REQUIRED
-        if found != wanted:
-            return VerifyResponse.UPDATE_REQUIRED
-        if _is_settled(database) and not self._has_secret(database):
-            return VerifyResponse.IN_PROGRESS  # the way back to Succeeded leads through the completion
-        return VerifyResponse.READY
+        raise PermanentError(
+            f"the database is {found.encoding}, and spec.encoding is {wanted.encoding}; it is not dropped"
+        )
 
     def create(self, spec: ResourceSpec) -> ApplyResponse:
-        self._server.draft_database(spec.instance.uid, spec.instance.spec_as(DatabaseSpec).encoding)
+        self._server.draft_database(_claim(spec), spec.instance.spec_as(DatabaseSpec).encoding)
         return self.update(spec)
 
     def update(self, spec: ResourceSpec) -> ApplyResponse:
-        self._server.save_database(spec.instance.uid, self._wanted(spec))
-        return ApplyResponse.SUCCEEDED
+        wanted = self._wanted(spec)
+        return ApplyResponse.succeeded(_payload(replace(wanted, oid=self._server.save_database(_claim(spec), wanted))))
 
     def delete(self, spec: ResourceSpec) -> DeleteResult:
-        self._server.drop_database(spec.instance.uid)
+        log.warning("dropping the database of %s, with all its data", spec.instance)
+        self._server.drop_database(_claim(spec))
         return DeleteResult.SUCCEEDED
 
-    def write_secret(self, database: Object) -> None:
-        self._client.apply(self._secret(database), owner=database)
+    def write_secret(self, database: Object, name: str | None = None) -> None:
+        if (role := self._roles.get(database["spec"]["role"], namespace=database.namespace)) is None:
+            raise TransientError("its role has just been deleted")
+        user, password, name = _name_of(role), self._passwords.of(role), name or _name_of(database)
+        address = f"[{self._host}]:{self._port}" if ":" in self._host else f"{self._host}:{self._port}"
+        texts = {"host": self._host, "port": str(self._port), "dbname": name, "user": user, "password": password}
+        texts["uri"] = f"postgresql://{quote(user, safe='')}:{password}@{address}/{quote(name, safe='')}"
+        self._client.apply(SECRET.new(f"{database.name}-postgres", stringData=texts), owner=database)
 
     def _wanted(self, spec: ResourceSpec) -> Database:
         fields, [role] = spec.instance.spec_as(DatabaseSpec), spec.dependencies.values()
+        if problem := name_problem(f"{spec.instance.name}-postgres"):
+            raise PermanentError(f"the name of its Secret, {problem}")
         # By its UID: a role that merely has the name may be somebody else's.
         if (owner := self._server.role(role.uid)) is None:
             raise TransientError(f"the role of {role} is not in PostgreSQL")
         return Database(_name_of(spec.instance), owner.name, fields.connection_limit, fields.encoding)
 
-    def _has_secret(self, database: Object) -> bool:
-        wanted = self._secret(database)
-        try:
-            found = self._client.get(SECRET, wanted.name, namespace=database.namespace)
-        except NotFoundError:
-            return False
-        return bool(wanted["data"].items() <= found.get("data", {}).items())
 
-    def _secret(self, database: Object) -> Object:
-        if (role := self._roles.get(database["spec"]["role"], namespace=database.namespace)) is None:
-            raise TransientError("its role has just been deleted")
-        user, password, name = _name_of(role), self._passwords.of(role), _name_of(database)
-        address = f"[{self._host}]:{self._port}" if ":" in self._host else f"{self._host}:{self._port}"
-        texts = {"host": self._host, "port": str(self._port), "dbname": name, "user": user, "password": password}
-        texts["uri"] = f"postgresql://{quote(user, safe='')}:{password}@{address}/{quote(name, safe='')}"
-        data = {key: b64encode(text.encode()).decode() for key, text in texts.items()}
-        return SECRET.new(f"{database.name}-postgres", data=data)
+def _payload(database: Database) -> dict[str, object]:
+    return {"oid": database.oid, "name": database.name, "encoding": database.encoding}
 
 
-def _is_settled(obj: Object) -> bool:
-    """From any other state, the completion is still to come."""
-    return bool((obj["status"]["state"], obj["status"].get("observedGeneration")) == ("Succeeded", obj.generation))
+def _claim(spec: ResourceSpec) -> Claim:
+    known = spec.payload or {}
+    return Claim(spec.instance.uid, known.get("oid", 0), known.get("name", ""))
 
 
 def _name_of(obj: Object) -> str:
@@ -129,7 +130,7 @@ def _name_of(obj: Object) -> str:
 
 def _require_name(server: Server, what: Literal["role", "database"], name: str, ours: Role | Database | None) -> None:
     if (ours is None or ours.name != name) and server.is_taken(what, name):
-        raise PermanentError(f'the {what} "{name}" exists and was not made for this object; choose another spec.name')
+        raise PermanentError(f'the {what} "{name}" exists and was not made for this object, so it is left alone')
 
 
 def _role_of(database: Object) -> DependencyDefinitions:

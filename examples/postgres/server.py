@@ -1,4 +1,4 @@
-"""All the SQL. What is ours has the UID of its object in its comment, and is found by that, never by its name."""
+"""All the SQL. What is ours has the UID of its object in its comment, and is never found by its name alone."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +11,8 @@ from psycopg.sql import SQL, Identifier
 from kit import PermanentError, TransientError
 
 Connection = psycopg.Connection[tuple[Any, ...]]
+
+_HALF_DROPPED = -2  # as a connection limit; such a database cannot be altered
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,28 @@ class Role:
 
 @dataclass(frozen=True)
 class Database:
-    """`is_private`: it takes connections, but not from every role."""
+    """`is_in_order`: it has our comment, and takes connections from its owner but not from every role."""
 
     name: str
     owner: str
     connection_limit: int
     encoding: str
-    is_private: bool = True
+    is_in_order: bool = True
+    oid: int = field(default=0, compare=False)
 
 
-def comment(uid: str) -> str:
-    return f"managed by postgres-operator for {uid}"
+@dataclass(frozen=True)
+class Claim:
+    """Which database is an object's. Its owner may replace the comment, so its last known OID and name count too."""
+
+    uid: str
+    oid: int = 0
+    name: str = ""
+
+
+def comment(uid: str, name: str = "") -> str:
+    """A database's has its name, so that a copy under another name is not taken for it."""
+    return f"managed by postgres-operator for {uid}{' as ' * bool(name)}{name}"
 
 
 def draft_name(uid: str) -> str:
@@ -76,38 +89,43 @@ class Server:
             if found := _role(connection, uid):
                 _run(connection, "DROP ROLE {}", Identifier(found.name))
 
-    def database(self, uid: str) -> Database | None:
+    def database(self, claim: Claim) -> Database | None:
         with self._connect() as connection:
-            return _database(connection, uid)
+            return _database(connection, claim)
 
-    def draft_database(self, uid: str, encoding: str) -> None:
+    def draft_database(self, claim: Claim, encoding: str) -> None:
         # The server's own locale may not fit another encoding.
         locale = "" if encoding == "UTF8" else "LOCALE_PROVIDER libc LOCALE 'C'"
         statement = f"CREATE DATABASE {{}} TEMPLATE template0 ALLOW_CONNECTIONS false ENCODING {{}} {locale}"
         with self._connect() as connection:
-            if _database(connection, uid) is None:
-                _run(connection, statement, Identifier(draft_name(uid)), encoding)
+            if _database(connection, claim) is None:
+                _run(connection, statement, Identifier(draft_name(claim.uid)), encoding)
 
-    def save_database(self, uid: str, wanted: Database) -> None:
+    def save_database(self, claim: Claim, wanted: Database) -> int:
+        """Returns its OID."""
         with self._connect() as connection, connection.transaction():
-            if (found := _database(connection, uid)) is None:
+            if (found := _database(connection, claim)) is None:
                 raise TransientError("the database has just been dropped")
             name = Identifier(wanted.name)
             if found.name != wanted.name:
                 _run(connection, "ALTER DATABASE {} RENAME TO {}", Identifier(found.name), name)
-            _run(connection, "COMMENT ON DATABASE {} IS {}", name, comment(uid))
+            _run(connection, "COMMENT ON DATABASE {} IS {}", name, comment(claim.uid, wanted.name))
             _run(connection, "ALTER DATABASE {} OWNER TO {}", name, Identifier(wanted.owner))
             _run(connection, "REVOKE ALL ON DATABASE {} FROM PUBLIC", name)
+            _run(connection, "GRANT ALL ON DATABASE {} TO {}", name, Identifier(wanted.owner))
             _run(
                 connection,
                 "ALTER DATABASE {} ALLOW_CONNECTIONS true CONNECTION LIMIT {}",
                 name,
                 wanted.connection_limit,
             )
+            return found.oid
 
-    def drop_database(self, uid: str) -> None:
+    def drop_database(self, claim: Claim) -> None:
         with self._connect() as connection:
-            if found := _database(connection, uid):
+            if found := _database(connection, claim):
+                if found.connection_limit != _HALF_DROPPED:
+                    _run(connection, "ALTER DATABASE {} IS_TEMPLATE false", Identifier(found.name))
                 _run(connection, "DROP DATABASE {} WITH (FORCE)", Identifier(found.name))
 
     @contextmanager
@@ -135,18 +153,36 @@ def _role(connection: Connection, uid: str) -> Role | None:
             rolcanlogin AND coalesce(rolvaliduntil, 'infinity') = 'infinity'
             AND NOT (rolsuper OR rolcreatedb OR rolcreaterole OR rolreplication OR rolbypassrls)
         FROM pg_authid JOIN pg_shdescription ON objoid = oid AND classoid = 'pg_authid'::regclass
-        WHERE description = %s ORDER BY oid
+        WHERE description = %s
     """
-    row = connection.execute(query, [comment(uid)]).fetchone()
+    row = _only(connection.execute(query, [comment(uid)]).fetchall())
     return Role(*row) if row else None
 
 
-def _database(connection: Connection, uid: str) -> Database | None:
+def _database(connection: Connection, claim: Claim) -> Database | None:
     query = """
         SELECT datname, pg_get_userbyid(datdba), datconnlimit, pg_encoding_to_char(encoding),
-            datallowconn AND NOT has_database_privilege('public', oid, 'CONNECT')
+            datallowconn AND has_database_privilege(datdba, oid, 'CONNECT')
+            AND NOT has_database_privilege('public', oid, 'CONNECT'),
+            oid, coalesce(description, '')
         FROM pg_database LEFT JOIN pg_shdescription ON objoid = oid AND classoid = 'pg_database'::regclass
-        WHERE description = %s OR (description IS NULL AND datname = %s) ORDER BY oid
+        WHERE starts_with(description, %s) OR datname = %s OR oid = %s
     """
-    row = connection.execute(query, [comment(uid), draft_name(uid)]).fetchone()
+    marked, known = [], []
+    rows = connection.execute(query, [comment(claim.uid), draft_name(claim.uid), claim.oid])
+    for name, owner, limit, encoding, is_private, oid, text in rows:
+        if text == comment(claim.uid, name) or name == draft_name(claim.uid):
+            marked.append((name, owner, limit, encoding, is_private, oid))
+        elif oid == claim.oid and (
+            text.startswith(comment(claim.uid)) or (name == claim.name and not text.startswith(comment("")))
+        ):
+            known.append((name, owner, limit, encoding, False, oid))
+    row = _only(marked or known)
     return Database(*row) if row else None
+
+
+def _only(rows: list[tuple[Any, ...]]) -> tuple[Any, ...] | None:
+    if len(rows) > 1:
+        names = " and ".join(f'"{row[0]}"' for row in rows)
+        raise PermanentError(f"{names} have this object's comment; take it off all but one")
+    return rows[0] if rows else None

@@ -1,13 +1,14 @@
 """The sync of an object that is being deleted."""
 
+from events import EventfulError
 from kit.controller import Result
 from kit.lifecycle.dependencies import NO_DEPENDENCIES, DependencyDefinitions, in_order
 from kit.lifecycle.machine import Move
 from kit.lifecycle.record import finalizers
 from kit.lifecycle.results import DeleteResult, VerifyResult
 from kit.lifecycle.status import ReconcileState as State
-from kit.lifecycle.step import CallError, Step
-from kit.runtime import KindNotServedError, TransientError, is_transient
+from kit.lifecycle.step import CallError, Step, cause_of
+from kit.runtime import ForbiddenError, KindNotServedError, TransientError, is_transient
 
 _TERMINATING = Move(State.TERMINATING, "Finalizer")
 _LEFT = "without the permission D, so what is outside stays"
@@ -18,7 +19,7 @@ class Deletion(Step):
         if self.handler.finalizer not in finalizers(self.obj):
             return self.result()
         # What was made a moment ago may not show yet. Until it does or the grace is over, the state must remember that.
-        may_lag = self.status.is_verifying and self.in_grace and self.permissions().delete
+        may_lag = self.may_lag and self.permissions().delete
         if not may_lag:
             self._terminate()
         if not self.permissions().delete:
@@ -41,6 +42,16 @@ class Deletion(Step):
             # Even a permanent error is retried: no further change will come, and to let go would leak.
             raise TransientError(str(failure)) from failure.error
 
+    def store(self, move: Move, *, retrying: bool = False) -> bool:
+        """A status that can never be stored must not keep the finalizer on."""
+        try:
+            return super().store(move, retrying=retrying)
+        except EventfulError as error:
+            if not error.permanent:
+                raise
+            self.event("Warning", error.event.reason, error.event.message)
+            return False
+
     def _terminate(self) -> None:
         if not self.status.is_terminating:
             self.store(_TERMINATING)
@@ -50,13 +61,13 @@ class Deletion(Step):
         try:
             declared = self.handler.dependencies(self.obj.copy())
         except Exception as error:
-            self.handler.logger.warning("%s is deleted without its dependencies: %r", self.obj, error)
+            self.handler.logger.warning("%s is deleted without its dependencies: %s", self.obj, cause_of(error))
             declared = NO_DEPENDENCIES
         for each in in_order(declared):
             try:
                 self.found += self.handler._dependencies.find(self.obj, DependencyDefinitions(dependencies=[each]))
             except Exception as error:
-                if is_transient(error) and not isinstance(error, KindNotServedError):
+                if is_transient(error) and not isinstance(error, KindNotServedError | ForbiddenError):
                     raise CallError("reading its dependencies", "Finalizer", error) from error
         self.handler._dependencies.remember(self.obj.key, ())
 

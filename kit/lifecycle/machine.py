@@ -24,20 +24,20 @@ class Move(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """`is_current`: the state is of this generation. `in_grace`: it was entered less than `missing_grace` ago."""
+    """`is_current`: the state is of this generation. `may_lag`: it has been Verifying for less than the grace."""
 
     state: State
     permissions: AccessPermissions
     has_completion: bool
     is_current: bool
-    in_grace: bool
+    may_lag: bool
 
 
 def after_verify(result: VerifyResult, facts: Facts) -> Move | Call:
     match result, facts.state:
         case VerifyResult.ERROR, _:
             return Move(State.FAILED, "Verify", "verify answered Error")
-        case VerifyResult.MISSING, State.VERIFYING if facts.in_grace:
+        case VerifyResult.MISSING, State.VERIFYING if facts.may_lag:
             return Move(State.VERIFYING, "Verify")
         case VerifyResult.MISSING, State.CREATING:
             return _lacking("creating it", "C", facts) or Call.CREATE

@@ -27,4 +27,6 @@ class AccessPermissions:
 
 
 def is_understood(text: str) -> bool:
-    return text.strip().lower() == "none" or bool(_LETTERS.fullmatch(text))
+    return (
+        not text or text.strip().lower() == "none" or bool(text.replace(",", "").strip() and _LETTERS.fullmatch(text))
+    )

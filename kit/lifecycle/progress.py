@@ -5,16 +5,17 @@ from typing import Any
 from kit.controller import Result
 from kit.lifecycle.dependencies import Found, title
 from kit.lifecycle.machine import Call, Facts, Move, after_apply, after_delete, after_verify, next_sync
-from kit.lifecycle.record import refers_to, spec_text
+from kit.lifecycle.record import finalizers, refers_to, spec_text
 from kit.lifecycle.status import ReconcileState as State
 from kit.lifecycle.status import is_current
-from kit.lifecycle.step import CallError, Step
+from kit.lifecycle.step import CallError, Step, cause_of
 from kit.objects import Object
 from kit.runtime import is_transient
 
 
 class Progress(Step):
     _has_applied = False
+    _in_cycle = False
 
     def run(self) -> Result:
         # For a new object, the Event of its first state tells of it.
@@ -23,7 +24,7 @@ class Progress(Step):
         if self.record.obj.deleting:
             return self.result(0)
         try:
-            move = self._start() or self._wait() or self._advance()
+            move = self._start() or self._held(self._wait()) or self._advance()
         except CallError as failure:
             if is_transient(failure.error):
                 self.store(Move(self.status.state or State.PENDING, failure.reason, str(failure)), retrying=True)
@@ -35,7 +36,8 @@ class Progress(Step):
         if self.store(move) and move[:2] == (State.FAILED, "Ensure"):
             self.event("Warning", "Failed", self.status.message)
         self._note_applied(succeeded=move.state is not State.FAILED)
-        return self.result(next_sync(move, self.handler.parameters))
+        timers = self.handler.parameters
+        return self.result(timers.requeue_after if self._in_cycle else next_sync(move, timers))
 
     def _start(self) -> Move | None:
         # A restored copy of an object that was being deleted may say Terminating.
@@ -45,6 +47,10 @@ class Progress(Step):
             return Move(State.PENDING, "Verify")
         return None
 
+    def _held(self, move: Move | None) -> Move | None:
+        """From any other state, a thing that does not show yet would be made again, or left behind."""
+        return move._replace(state=State.VERIFYING) if move and self.may_lag else move
+
     def _wait(self) -> Move | None:
         """`None` if every dependency is ready."""
         try:
@@ -52,6 +58,7 @@ class Progress(Step):
         except Exception as error:
             raise CallError("reading its dependencies", "Dependency", error) from error
         if cycle := self.handler._dependencies.cycle(self.obj, self.found):
+            self._in_cycle = True  # it is polled: a change far along the way wakes nobody here
             return Move(State.FAILED, "Dependency", f"its dependencies form a cycle: {' -> '.join(map(title, cycle))}")
         return next(filter(None, map(self._wait_for, self.found)), None)
 
@@ -68,7 +75,7 @@ class Progress(Step):
         try:
             ready = found.declared.succeeded(obj.copy())
         except Exception as error:
-            return Move(State.FAILED, "Dependency", f"cannot tell whether {name} has succeeded: {error!r}")
+            return Move(State.FAILED, "Dependency", f"cannot tell whether {name} has succeeded: {cause_of(error)}")
         return None if ready else Move(State.PENDING, "Dependency", f"it waits for {name}, which has not succeeded")
 
     def _refer_to(self, owner: Object | None) -> Object | None:
@@ -90,7 +97,7 @@ class Progress(Step):
             return step
         # The cache may be behind, and verify may have taken long.
         fresh = self.record.refresh()
-        if fresh.deleting or fresh.generation != self.obj.generation:
+        if fresh.deleting or fresh.generation != self.obj.generation or self.handler.finalizer not in finalizers(fresh):
             return None
         if isinstance(step := after_verify(verified, self._facts()), Move):
             return step
@@ -101,7 +108,7 @@ class Progress(Step):
 
     def _facts(self) -> Facts:
         state, has_completion = self.status.state or State.PENDING, self.handler.completion is not None
-        return Facts(state, self.permissions(), has_completion, is_current(self.status, self.obj), self.in_grace)
+        return Facts(state, self.permissions(), has_completion, is_current(self.status, self.obj), self.may_lag)
 
     def _note_applied(self, *, succeeded: bool) -> None:
         if not self._has_applied:

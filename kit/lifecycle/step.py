@@ -15,6 +15,7 @@ from kit.lifecycle.results import ApplyResponse, ApplyResult, DeleteResult, Veri
 from kit.lifecycle.status import ReconcileState, Status
 from kit.objects import Object, deep_copy
 from kit.runtime import ApiError, PermanentError, shortened
+from kit.runtime.errors import is_expected
 
 if TYPE_CHECKING:
     from kit.lifecycle.handler import LifecycleHandler
@@ -24,11 +25,16 @@ T = TypeVar("T")
 MESSAGE_LENGTH = 800
 
 
+def cause_of(error: Exception) -> str:
+    """Not its `repr`, which for a failure to decode has the whole of the data."""
+    return str(error) if is_expected(error) else f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
 class CallError(Exception):
     """The user's code has raised `error`. `reason` is that of the Event."""
 
     def __init__(self, what: str, reason: str, error: Exception) -> None:
-        super().__init__(f"{what} failed: {str(error) or type(error).__name__}")
+        super().__init__(f"{what} failed: {cause_of(error)}")
         self.reason = reason
         self.error = error
 
@@ -45,9 +51,14 @@ class Step:
         self.found: list[Found] = []
 
     @property
-    def in_grace(self) -> bool:
+    def may_lag(self) -> bool:
+        """Whether a thing may have been made so recently that it does not show yet."""
         since, grace = self.status.since, self.handler.parameters.missing_grace
-        return since is not None and self.handler.client.clock.time() - since.timestamp() < grace
+        return (
+            self.status.is_verifying
+            and since is not None
+            and self.handler.client.clock.time() - since.timestamp() < grace
+        )
 
     def permissions(self) -> AccessPermissions:
         """By the latest copy."""
@@ -82,7 +93,7 @@ class Step:
 
         A step that is being retried has not finished with this generation, and must not look as if it had.
         """
-        old, message = self.status, shortened(move.message, MESSAGE_LENGTH)
+        old, message = self.status, shortened(move.message.encode(errors="backslashreplace").decode(), MESSAGE_LENGTH)
         now = datetime.fromtimestamp(int(self.handler.client.clock.time()), UTC)
         generation = old.observed_generation if retrying and old.state else self.obj.generation
         status = Status(move.state, message, self.payload, generation, old.since if old.state == move.state else now)
@@ -91,9 +102,9 @@ class Step:
         except ApiError as error:
             if not error.permanent:
                 raise
-            raise EventfulError(
-                error, Event("Warning", "StatusRefused", f"cannot store {move.state}: {error}")
-            ) from error
+            raise _refusal(move, str(error)) from error
+        if self.record.status.state != move.state:
+            raise _refusal(move, "the server dropped it; does the CRD have these fields in its status?")
         self.status = status
         if (old.state, old.message) == (move.state, message):
             return False
@@ -128,3 +139,8 @@ def _of_type(value: object, expected: type[T]) -> T:
     if not isinstance(value, expected):
         raise PermanentError(f"it answered with a {type(value).__name__}, and not a {expected.__name__}")
     return value
+
+
+def _refusal(move: Move, cause: str) -> EventfulError:
+    message = f"cannot store the state {move.state}: {cause}"
+    return EventfulError(message, Event("Warning", "StatusRefused", message))

@@ -125,6 +125,9 @@ def test_a_whole_life(shop, postgres, real_world, caplog):
         "ALTER ROLE {it} RENAME TO elsewhere",
         "ALTER DATABASE {it} OWNER TO postgres; ALTER DATABASE {it} CONNECTION LIMIT 0",
         "GRANT CONNECT ON DATABASE {it} TO PUBLIC",
+        "REVOKE CONNECT ON DATABASE {it} FROM {it}",
+        "COMMENT ON DATABASE {it} IS 'by a migration'",
+        "ALTER DATABASE {it} RENAME TO elsewhere",
         "DROP DATABASE {it}",
     ],
 )
@@ -195,8 +198,9 @@ def test_a_recreation_under_a_taken_name_drops_nothing_and_a_comment_hands_a_dat
     shop.edit(DATABASE, name=f"{shop.name}-theirs", encoding="LATIN1")
     assert (shop.statuses(), shop.in_postgres()) == (["Succeeded", "Failed"], before)
 
-    other = real_world.create(DATABASE, "other", spec={"role": "r", "name": f"{shop.name}-theirs"})
-    shop.postgres.sql(f"COMMENT ON DATABASE \"{shop.name}-theirs\" IS '{comment(other.uid)}'")
+    theirs = f"{shop.name}-theirs"
+    other = real_world.create(DATABASE, "other", spec={"role": "r", "name": theirs})
+    shop.postgres.sql(f"COMMENT ON DATABASE \"{shop.name}-theirs\" IS '{comment(other.uid, theirs)}'")
     real_world.settle()
     assert shop.statuses()[-1] == "Succeeded"
 
@@ -217,6 +221,37 @@ def test_two_namespaces_cannot_claim_one_database_or_use_each_others(shop, postg
     assert (shop.in_postgres(), rival.in_postgres()) == (before, [])
 
 
+def test_a_database_of_another_encoding_that_is_handed_over_is_not_dropped(shop, real_world):
+    shop.admin("CREATE DATABASE {it} TEMPLATE template0 ENCODING 'LATIN1'")
+    before = shop.open().in_postgres()
+
+    shop.admin(f"COMMENT ON DATABASE {{it}} IS '{comment(real_world.find(DATABASE, 'd').uid, shop.name)}'")
+    real_world.advance(PERIOD)
+
+    assert (shop.in_postgres(), "the database is LATIN1" in shop.statuses("message")[1]) == (before, True)
+
+
+def test_a_copy_with_our_comment_is_not_ours_and_the_owners_own_changes_hold_up_no_drop(shop, postgres, real_world):
+    copy, text = f"{shop.open().name}-copy", comment(real_world.find(DATABASE, "d").uid, shop.name)
+    postgres.sql(f'CREATE DATABASE "{copy}"')
+    postgres.sql(f"COMMENT ON DATABASE \"{copy}\" IS '{text}'")
+
+    shop.edit(DATABASE, encoding="LATIN1")
+    shop.admin("ALTER DATABASE {it} IS_TEMPLATE true; COMMENT ON DATABASE {it} IS 'mine'")
+    shop.close()
+
+    assert (shop.in_postgres(), postgres.sql("SELECT 1 FROM pg_database WHERE datname = %s", copy)) == ([], [(1,)])
+
+
+def test_a_new_password_reaches_the_secret_of_a_database_that_is_stuck(shop):
+    shop.open().permit("CU")
+    shop.edit(DATABASE, encoding="LATIN1", name=f"{shop.name}-new")
+
+    shop.edit(ROLE, passwordVersion=2)
+
+    assert (shop.statuses(), shop.ask("SELECT current_database()")) == (["Succeeded", "Failed"], (shop.name,))
+
+
 def test_a_create_that_was_cut_short_is_finished_or_dropped(shop, postgres, real_world, mocker):
     drafts = "SELECT count(*) FROM pg_database WHERE datname LIKE 'unfinished-%'"
     failing = mocker.patch.object(Server, "save_database", side_effect=TransientError("cut"))
@@ -226,6 +261,7 @@ def test_a_create_that_was_cut_short_is_finished_or_dropped(shop, postgres, real
     assert postgres.sql(drafts) == [(2,)]
 
     mocker.stop(failing)
+    shop.permit("C")
     real_world.delete(DATABASE, "other")
     real_world.advance(1)
 

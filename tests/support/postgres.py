@@ -93,8 +93,8 @@ class FakeServer:
     def role(self, uid):
         return self.roles.get(uid)
 
-    def database(self, uid):
-        return self.databases.get(uid)
+    def database(self, claim):
+        return self.databases.get(claim.uid)
 
     def save_role(self, uid, wanted):
         if (old := self.roles.get(uid)) is None:
@@ -103,25 +103,26 @@ class FakeServer:
         for key, each in self.databases.items():
             self.databases[key] = replace(each, owner=wanted.name) if old and each.owner == old.name else each
 
-    def draft_database(self, uid, encoding):
-        if uid not in self.databases:
+    def draft_database(self, claim, encoding):
+        if (uid := claim.uid) not in self.databases:
             self.made[uid, encoding] = self.made.get((uid, encoding), 0) + 1
-            self.databases[uid] = Database(draft_name(uid), "postgres", -1, encoding, is_private=False)
+            self.databases[uid] = Database(draft_name(uid), "postgres", -1, encoding, is_in_order=False)
 
-    def save_database(self, uid, wanted):
-        if uid not in self.databases:
+    def save_database(self, claim, wanted):
+        if (uid := claim.uid) not in self.databases:
             raise TransientError("the database has just been dropped")
         if not self.is_taken("role", wanted.owner):
             raise PermanentError("the role does not exist")
         self._put(self.databases, uid, replace(wanted, encoding=self.databases[uid].encoding))
+        return 0
 
     def drop_role(self, uid):
         if uid in self.roles and any(each.owner == self.roles[uid].name for each in self.databases.values()):
             raise TransientError("some objects depend on it")
         self.roles.pop(uid, None)
 
-    def drop_database(self, uid):
-        self.databases.pop(uid, None)
+    def drop_database(self, claim):
+        self.databases.pop(claim.uid, None)
 
     def _put(self, table, uid, wanted):
         if any(each.name == wanted.name for key, each in table.items() if key != uid):

@@ -1,7 +1,7 @@
 import pytest
 
 from kit import Kind, PermanentError, TransientError
-from kit.lifecycle import Dependency, DependencyDefinitions
+from kit.lifecycle import ApplyResponse, Dependency, DependencyDefinitions, VerifyResponse
 from kit.testing import FakeInformers
 from tests.support.kinds import CONFIG_MAP
 from tests.support.lifecycle import CRATE, POLL, SHELF
@@ -168,3 +168,34 @@ def test_a_cycle_that_is_closed_among_succeeded_objects_or_on_one_alone_is_seen(
 
     assert [rig.state(name) for name in "abc"] == ["Failed"] * 3
     assert waits_for(rig).endswith(": Crate c -> Crate c")
+
+
+def test_a_dependency_that_flaps_just_after_a_create_does_not_end_the_grace(rig):
+    shelve(rig.start().answer(verify=VerifyResponse.MISSING, create=ApplyResponse.AWAITING_VERIFICATION))
+    rig.create(needs=["Shelf s"])
+
+    shelve(rig, state="Updating")
+    assert (rig.state(), waits_for(rig)) == ("Verifying", "Shelf s, which has not succeeded")
+    shelve(rig)
+
+    assert rig.calls().count("create") == 1
+
+
+def test_a_secret_that_cannot_be_decoded_is_not_quoted(rig):
+    key = Dependency(SHELF, "s", succeeded=lambda obj: b"hunter2-\xe4".decode())
+    shelve(rig.start(dependencies=lambda obj: DependencyDefinitions(dependencies=[key])))
+
+    told = str([made := rig.create(), rig.world.events(made)])
+
+    assert ("UnicodeDecodeError" in told, "hunter2" in told) == (True, False)
+
+
+def test_a_dependency_that_may_not_be_read_holds_up_no_deletion(rig):
+    rig.world.informers = FakeInformers(rig.world.client, namespace="default")
+    rig.world.fail("get shelfs", 403, times=100)
+    rig.start().create(needs=["Shelf far/s"])
+
+    rig.world.delete(CRATE, "c")
+    rig.world.settle()
+
+    assert rig.obj() is None

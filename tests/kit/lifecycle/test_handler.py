@@ -15,8 +15,20 @@ from kit.lifecycle import (
     Status,
     VerifyResponse,
 )
+from kit.objects import custom_resource_definition
 from kit.runtime import NotLeaderError
-from tests.support.lifecycle import CRATE, FAILURE, FINALIZER, FLAT, LAST_APPLIED, PERMISSIONS, POLL, SUCCESS, Manager
+from tests.support.lifecycle import (
+    CRATE,
+    FAILURE,
+    FINALIZER,
+    FLAT,
+    LAST_APPLIED,
+    PERMISSIONS,
+    POLL,
+    SUCCESS,
+    Manager,
+    Spec,
+)
 
 CREATION = ["verify", "verify", "create", "completion"]
 UPDATE = ["verify", "verify", "update", "completion"]
@@ -300,3 +312,38 @@ def test_the_timers_are_not_negative_and_a_poll_of_0_is_30():
     assert ReconcileParameters(0) == ReconcileParameters(30, 0, 0, 60)
     with pytest.raises(ValueError, match="missing_grace must be 0 or more"):
         ReconcileParameters(missing_grace=-1)
+
+
+def test_a_finalizer_that_is_taken_away_during_verify_is_back_before_create(rig):
+    rig.start().place("Creating")
+
+    def strip(spec):
+        rig.world.patch(CRATE, "c", metadata={"finalizers": None})
+        return VerifyResponse.MISSING
+
+    assert rig.answer(verify=strip).sync()[:3] == ("verify", "Creating", 0)
+
+
+def test_a_status_that_is_always_refused_holds_up_no_deletion(rig):
+    rig.start().create()
+    rig.world.fail("update crates/status", 422, times=100)
+    rig.answer(delete=DeleteResult.AWAITING_VERIFICATION).world.delete(CRATE, "c")
+    rig.world.settle()
+
+    rig.answer().world.advance(POLL)
+
+    assert (rig.obj(), rig.manager.things) == (None, {})
+
+
+def test_an_error_whose_text_cannot_be_sent_is_escaped(rig):
+    rig.start().answer(create=TransientError("bad \udc80")).create()
+
+    assert rig.status()["message"] == "create failed: bad \\udc80"
+
+
+def test_a_crd_without_the_status_fields_is_named_as_the_cause(rig):
+    rig.world.install(custom_resource_definition(bare := Kind(CRATE.api_version, "Bare"), plural="bares", spec=Spec))
+
+    [event] = rig.world.events(rig.start(bare).create())
+
+    assert (event.reason, "does the CRD have these fields" in event.message, rig.calls()) == ("StatusRefused", True, [])

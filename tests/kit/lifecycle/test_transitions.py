@@ -144,6 +144,7 @@ def test_permissions_are_letters_and_never_substrings(text, letters):
     [
         ("UD", "Pending", V.MISSING, "C", "!Verify"),
         ("none", "Creating", V.MISSING, "C", "!Verify"),
+        (" ", "Pending", V.MISSING, "C", "!AccessPermissions !Verify"),
         ("cd", "Succeeded", V.UPDATE_REQUIRED, "U", "!Verify"),
         ("cd", "Updating", V.UPDATE_REQUIRED, "U", "!Verify"),
         ("D", "Succeeded", V.RECREATE_REQUIRED, "C", "!Verify"),
