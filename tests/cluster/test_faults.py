@@ -258,3 +258,28 @@ def test_it_goes_on_when_the_crds_are_deleted_and_made_again(forgetful, alone, s
     run.change()
     run.converges()
     assert len(run.world.user.list(ENV)) == 1
+
+
+def test_while_secrets_cannot_be_read_a_pool_keeps_its_pull_secret(real, replica, new_proxy, boxes):
+    def pull_secrets():
+        return boxes.spec()["template"]["spec"].get("imagePullSecrets")
+
+    def of_secrets(seen):
+        return "secrets" in seen.path
+
+    proxy, secret = new_proxy(), real.create(Kind("v1", "Secret"), "ips-e")
+    replica(kubeconfig=proxy.kubeconfig)
+    boxes.add_template()
+    boxes.add_env()
+    boxes.until()
+
+    outage = proxy.inject(refuse(500), of_secrets, times=float("inf"))
+    proxy.cut(of_secrets)
+    wait_for(lambda: outage.hits)
+    boxes.edit_template(idleImage="idle:2")
+    wait_for(lambda: boxes.spec()["idleImage"] == "idle:2")
+    assert pull_secrets() == [{"name": "ips-e"}]
+
+    outage.times = 0
+    real.user.delete(secret)
+    assert wait_for(lambda: pull_secrets() is None)
