@@ -335,7 +335,8 @@ def test_a_status_that_is_always_refused_holds_up_no_deletion(rig):
     assert (rig.obj(), rig.manager.things) == (None, {})
 
 
-def test_an_error_whose_text_cannot_be_sent_is_escaped(rig):
+def test_an_error_whose_text_cannot_be_sent_is_escaped(rig, caplog):
+    caplog.set_level("CRITICAL", "kit")  # nor can pytest pass it between its processes
     rig.start().answer(create=TransientError("bad \udc80")).create()
 
     assert rig.status()["message"] == "create failed: bad \\udc80"
