@@ -10,6 +10,7 @@ import pytest
 from controllers.sandbox import ENV, POOL, crds
 from kit import Kind
 from kit.objects import without_nulls
+from kit.runtime import InvalidError
 from kit.testing import wait_for
 from tests.support.kinds import EVENT, ROOT, SECRET, load
 from tests.support.sandbox import Sandboxes, env, member, pod, template
@@ -124,14 +125,30 @@ def test_a_broken_env_warns_once_rests_and_heals_while_others_go_on(real, contro
     boxes.until()
 
 
-def test_a_pool_that_the_server_refuses_is_named_with_the_field_once(controller, boxes):
+def test_a_pool_that_the_server_refuses_is_named_with_the_field_once(real, controller, boxes, stack):
+    stricter = crds()[2]
+    fields = stricter["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
+    fields["runtimes"]["items"]["properties"]["port"]["maximum"] = 65535
+    runtimes = [{"name": f"r{number}", "port": 70_000} for number in range(6)]
+
+    def is_refused():
+        path = f"/apis/{POOL.api_version}/namespaces/{real.namespace}/sandboxpools"
+        trial = POOL.new("trial", spec={"replicas": 0, "runtimes": runtimes})
+        try:
+            real.user.request("POST", path, query={"dryRun": "All"}, body=trial)
+        except InvalidError:
+            return True
+
+    stack.callback(real.plane.install, *crds())
+    real.plane.install(stricter)
+    wait_for(is_refused)
     boxes.add_template()
-    boxes.add_env(member(config={"annotations": {f"bad key {number}": "x" for number in range(6)}}), member("n"))
+    boxes.add_env(member(spec={"idleImage": "idle:0", "template": pod(), "runtimes": runtimes}), member("n"))
 
     controller.running("--resync-period=1s").until_logged("nothing to change", times=2)
 
     boxes.until("PoolRejected")
-    assert "metadata.annotations" in wait_for(lambda: dict(boxes.warnings()).get("PoolRejected"))
+    assert "spec.runtimes[0].port" in wait_for(lambda: dict(boxes.warnings()).get("PoolRejected"))
     assert (bool(boxes.pool("n")), controller.requests()["patch sandboxenvs/status"]) == (True, 1)
 
 

@@ -88,8 +88,7 @@ def test_it_shows_what_the_controller_then_does(world, desk, change):
 
     default = "+  podCreationImagePolicy: IdleImage"  # of a new pool, which is shown as it is sent
     world.until(lambda: set(changed_lines(what_happened())) | {default} == set(changed_lines(done.stdout)) | {default})
-    again = desk.diff(*objects)
-    assert (again.exit_code, again.stdout) == (0, "")
+    world.until(lambda: desk.diff(*objects).exit_code == 0)
 
 
 @pytest.mark.parametrize("world", ["fake"], indirect=True)
