@@ -62,7 +62,7 @@ def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Cha
 
     for env, members in active:
         template = state.templates.get(template_name(env))
-        has_secret = f"{env.namespace}/{pull_secret_name(env.name)}" in state.secrets
+        has_secret = secret_key(env) in state.secrets
         for index, member in enumerate(members):
             live = pools.get(key := f"{env.namespace}/{member['name']}")
             sent, problem = plan_member(env, template, member, has_secret, live, state.extract)
@@ -75,6 +75,11 @@ def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Cha
                 if live is None or changed_fields(live, pools[key]):
                     changes.append(Change(live, pools[key]))
     return changes, failures
+
+
+def secret_key(env: Object) -> str:
+    """That of its pull Secret."""
+    return f"{env.namespace}/{pull_secret_name(env.name)}"
 
 
 def settable(obj: Mapping[str, Any]) -> Json:

@@ -39,9 +39,9 @@ class Admission:
         if problem := cluster_problem(env, self._cluster_id, owns_pools=False):
             request.warn(problem.message)
         template = self._sources.templates.get(template_name(env))
-        if failures := self._failures(env, template):
-            template = self._newest(template_name(env), template)
-            failures = self._failures(env, template)
+        failures = self._failures(env, template)
+        if failures and _version(newest := self._newest(template_name(env), template)) != _version(template):
+            template, failures = newest, self._failures(env, newest)
         faults = self._failures(env, _STAND_IN) if template is None else failures
         if faults and old is not None:
             before = dict(self._failures(old, self._template_of(old, env, template) or _STAND_IN))
@@ -89,6 +89,10 @@ class Admission:
         except (ApiError, TransportError) as error:
             log.warning("cannot read SandboxTemplate %s, so the cached one is used: %s", name, error)
             return cached
+
+
+def _version(template: Object | None) -> str | None:
+    return None if template is None else template.resource_version
 
 
 def _is_new(problem: Problem, old: Object, env: Object) -> bool:

@@ -2,7 +2,7 @@
 
 from events import EventfulError
 from kit.controller import Result
-from kit.lifecycle.dependencies import NO_DEPENDENCIES, DependencyDefinitions, in_order
+from kit.lifecycle.dependencies import NO_DEPENDENCIES, in_order
 from kit.lifecycle.machine import Move
 from kit.lifecycle.record import finalizers
 from kit.lifecycle.results import DeleteResult, VerifyResult
@@ -65,7 +65,7 @@ class Deletion(Step):
             declared = NO_DEPENDENCIES
         for each in in_order(declared):
             try:
-                self.found += self.handler._dependencies.find(self.obj, DependencyDefinitions(dependencies=[each]))
+                self.found.append(self.handler._dependencies.look_up(self.obj, each))
             except Exception as error:
                 if is_transient(error) and not isinstance(error, KindNotServedError | ForbiddenError):
                     raise CallError("reading its dependencies", "Finalizer", error) from error

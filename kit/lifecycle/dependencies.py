@@ -78,12 +78,17 @@ class Dependencies:
 
     def find(self, obj: Object, declared: DependencyDefinitions) -> list[Found]:
         """The owner comes first."""
-        identities = [self._identity(each, obj) for each in in_order(declared)]
-        self.remember(obj.key, identities)  # before reading, so that no change falls in between
+        listed = [(each, self._identity(each, obj)) for each in in_order(declared)]
+        self.remember(obj.key, (identity for _, identity in listed))  # before reading, so that no change is missed
         return [
             Found(each, identity, self._read(identity), is_owner=declared.owner is not None and index == 0)
-            for index, (each, identity) in enumerate(zip(in_order(declared), identities, strict=True))
+            for index, (each, identity) in enumerate(listed)
         ]
+
+    def look_up(self, obj: Object, dependency: Dependency) -> Found:
+        """Without waking `obj` when it changes."""
+        identity = self._identity(dependency, obj)
+        return Found(dependency, identity, self._read(identity), is_owner=False)
 
     def fetch(self, identity: Identity) -> Object | None:
         """From the server."""

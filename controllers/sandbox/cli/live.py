@@ -6,8 +6,7 @@ from typing import Any
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.fields import AGENT_NAME, dig, template_name
 from controllers.sandbox.kinds import ENV, LAST_APPLIED_ANNOTATION, POOL, SECRET, TEMPLATE, Json, schemas
-from controllers.sandbox.preview import State, settable, with_settable
-from controllers.sandbox.pull_secret import pull_secret_name
+from controllers.sandbox.preview import State, secret_key, settable, with_settable
 from kit import Client, Kind, Object
 from kit.runtime import ForbiddenError
 
@@ -21,7 +20,7 @@ def after_applying(files: Files, client: Client, *, pull_secret: bool) -> tuple[
     live_envs = _listed(client, ENV, None if files.templates else namespaces)
     envs = [_applied(client, files, live_envs.pop(key, None), env) for key, env in files.envs.items()]
     envs += [
-        env for env in live_envs.values() if template_name(env) in files.templates or _secret(env) in files.secrets
+        env for env in live_envs.values() if template_name(env) in files.templates or secret_key(env) in files.secrets
     ]
     # Shown against the live template instead, they would be a wrong answer to what was asked.
     envs = [env for env in envs if not files.has_unreadable_template(env)]
@@ -39,10 +38,6 @@ def after_applying(files: Files, client: Client, *, pull_secret: bool) -> tuple[
 def _listed(client: Client, kind: Kind, namespaces: set[str] | None) -> dict[str, Object]:
     scopes = [None] if namespaces is None else sorted(namespaces)
     return {each.key: each for namespace in scopes for each in client.list(kind, namespace=namespace)}
-
-
-def _secret(env: Object) -> str:
-    return f"{env.namespace}/{pull_secret_name(env.name)}"
 
 
 def _live_secrets(files: Files, client: Client, namespaces: set[str], state: State) -> set[str]:
