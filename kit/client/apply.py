@@ -1,15 +1,13 @@
 """Server-side apply that sends only what differs, and never takes over another owner's object."""
 
 import base64
-import hashlib
 import re
-import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from kit.client.caches import Caches, is_gone
 from kit.client.discovery import ApiResource
+from kit.client.normalised import Normalised
 from kit.objects import Object, deep_copy, is_owned_by, without_nulls
 from kit.objects.codec import Json, encode
 from kit.objects.managed_fields import applied_entries, applied_fields, is_applied, owned_part
@@ -18,11 +16,10 @@ from kit.objects.owners import set_controller
 from kit.runtime import ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
 
 ATTEMPTS = 5
-REMEMBERED = 100_000
 # With this version an absent object is created, and a present one is a conflict.
 CREATE_ONLY = "1"
 
-_SETTABLE = ("labels", "annotations", "finalizers", "ownerReferences")
+SETTABLE = ("labels", "annotations", "finalizers", "ownerReferences")
 # The body is parsed as YAML, which refuses or rewrites these characters unless they are escaped: U+007F to U+009F,
 # U+2028, U+2029, U+FEFF, U+FFFE and U+FFFF. It also refuses surrogate pairs, so all other text goes as raw UTF-8.
 _UNSAFE_IN_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
@@ -61,14 +58,12 @@ class Applier:
         self._caches = caches
         self._get = get
         self._send = send
-        # Digests of "this was sent, and the server made that of it", where the two differ (`0.5` became `500m`).
-        self._normalised: OrderedDict[tuple[str, str, str], bytes] = OrderedDict()
-        self._lock = threading.Lock()
+        self._normalised = Normalised()
 
     def apply(self, intent: Intent) -> ApplyResult:
         obj = intent.obj
         content = _content(intent)
-        cache = next((cache for cache in self._caches.of(obj.kind) if cache.answers_for(obj)), None)
+        cache = self._caches.answering(obj)
         live = cache.read(obj.key) if cache else None
         if live is None and (cache is None or _must_exist(intent)):
             live = self._fetch(intent)
@@ -120,19 +115,13 @@ class Applier:
         fields = applied_fields(live, intent.manager, intent.subresource)
         if is_applied(content, live, fields):
             return True
-        known = self._normalised.get((live.uid, intent.manager, intent.subresource))
-        return known is not None and known == _digest(content, live, fields)
+        key = (live.uid, intent.manager, intent.subresource)
+        return self._normalised.holds(key, lambda: [content, fields, owned_part(live, fields)])
 
     def _remember(self, intent: Intent, content: Json, reply: Object) -> None:
         fields = applied_fields(reply, intent.manager, intent.subresource)
-        key = (reply.uid, intent.manager, intent.subresource)
-        digest = None if is_applied(content, reply, fields) else _digest(content, reply, fields)
-        with self._lock:
-            self._normalised.pop(key, None)
-            if digest is not None:
-                self._normalised[key] = digest
-                if len(self._normalised) > REMEMBERED:
-                    self._normalised.popitem(last=False)
+        outcome = None if is_applied(content, reply, fields) else [content, fields, owned_part(reply, fields)]
+        self._normalised.note((reply.uid, intent.manager, intent.subresource), outcome)
 
 
 def extract(live: Object, manager: str, subresource: str) -> Object:
@@ -159,7 +148,7 @@ def _content(intent: Intent) -> Json:
     content = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "metadata")}
     if "status" in intent.resource.subresources:
         content.pop("status", None)
-    if metadata := {name: obj.metadata[name] for name in _SETTABLE if obj.metadata.get(name)}:
+    if metadata := {name: obj.metadata[name] for name in SETTABLE if obj.metadata.get(name)}:
         content["metadata"] = metadata
     if obj.kind == SECRET and (texts := content.pop("stringData", None)):
         # `stringData` is never stored, so a change of its keys could be neither seen nor undone.
@@ -176,7 +165,3 @@ def _is_other_uid(error: ConflictError | InvalidError) -> bool:
 
 def _escaped(character: re.Match[bytes]) -> bytes:
     return b"\\u%04x" % ord(character[0].decode())
-
-
-def _digest(content: Json, live: Object, fields: Json) -> bytes:
-    return hashlib.blake2b(encode([content, fields, owned_part(live, fields)], sort=True), digest_size=16).digest()

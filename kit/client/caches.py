@@ -37,6 +37,10 @@ class Caches:
     def of(self, kind: Kind) -> list[Cache]:
         return self._by_kind.get(kind, [])
 
+    def answering(self, obj: Object) -> Cache | None:
+        """One that can be believed about `obj`, also if it lacks it."""
+        return next((cache for cache in self.of(obj.kind) if cache.answers_for(obj)), None)
+
     def uids(self, kind: Kind, key: str) -> list[str]:
         return [uid for cache in self.of(kind) if (uid := cache.uid_of(key))]
 

@@ -65,6 +65,7 @@ class Client:
         self.clock = clock or Clock()
         self.namespace = namespace
         self._caches = Caches()
+        self._first_factory: Any = None  # of informers: for what is given only the client
         limit = TokenBucket(qps, burst, clock=self.clock) if qps else None
         self._sender = Sender(transport, self.clock, timeout, limit)
         self._discovery = Discovery(self._sender)

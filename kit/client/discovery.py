@@ -1,6 +1,8 @@
 """From a kind to its URL. Asks about one group version at a time, so that a dead aggregated API harms no other."""
 
 import functools
+import itertools
+import logging
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -8,7 +10,9 @@ from kit.client.sender import Sender, parse_reply
 from kit.client.transport import Request
 from kit.objects import Kind
 from kit.objects.object import join_key
-from kit.runtime import KindNotServedError, NotFoundError, PermanentError
+from kit.runtime import ApiError, KindNotServedError, NotFoundError, PermanentError
+
+log = logging.getLogger(__name__)
 
 EVENT = Kind("v1", "Event")
 
@@ -67,6 +71,24 @@ class Discovery:
             raise KindNotServedError(
                 f"the API server does not serve {kind}; install its CustomResourceDefinition, or check the spelling"
             )
+        return found
+
+    def find(self, name: str, group: str | None = None) -> list[Kind]:
+        """The kinds of that name, in that group or in all: each at the most preferred version that serves it."""
+        versions = {"": ["v1"]}
+        if group != "":
+            for each in parse_reply(self._sender.send(Request("GET", "/apis")).body).get("groups") or ():
+                listed = [each.get("preferredVersion"), *each["versions"]]
+                versions[each["name"]] = list(dict.fromkeys(it["groupVersion"] for it in listed if it))
+        found: list[Kind] = []
+        for searched in versions if group is None else versions.keys() & {group}:
+            candidates = (Kind(version, name) for version in versions[searched])
+            try:
+                found += itertools.islice((each for each in candidates if each in self._ask(each)), 1)
+            except ApiError as error:
+                if group is not None or error.status != 503:
+                    raise
+                log.warning("the API group %s is down, so it was not searched for %s: %s", searched, name, error)
         return found
 
     def forget(self, kind: Kind) -> None:

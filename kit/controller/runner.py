@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING
 
 from kit.controller.stopping import Stopping, handling_signals
 from kit.informers import InformerFactory
-from kit.runtime import Clock, RunError
+from kit.runtime import ApiError, CacheSyncError, Clock, RunError, TransportError
 from kit.runtime.threads import Threads
 
 if TYPE_CHECKING:
-    from kit.controller.kit import ControllerKit
+    from kit.controller.loop import Loop
 
 log = logging.getLogger(__name__)
 
 TICK = 0.2
+OPEN_AGAIN = 1.0
+ASK_AGAIN = 0.02  # whether a kit may connect
 # Short, since a standby waits for it: Events are not worth a slow takeover.
 EVENT_FLUSH = 2.0
 
@@ -33,7 +35,7 @@ class Runner:
         self._clock = clock
         self._cache_sync_timeout = cache_sync_timeout
         self._grace_period = math.inf if grace_period is None else grace_period
-        self._kits: dict[ControllerKit, int] = {}
+        self._kits: dict[Loop, int] = {}
         self._factories: list[InformerFactory] = []
         self._threads = Threads()
         self._working: list[threading.Thread] = []  # these are waited for at a stop
@@ -41,11 +43,11 @@ class Runner:
         self._draining = threading.Event()
         self._started = False
 
-    def add(self, kit: "ControllerKit", *, workers: int = 1) -> None:
+    def add(self, kit: "Loop", *, workers: int = 1) -> None:
         if workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
         if self._started:
-            raise RuntimeError(f"{kit.handler.agent_name} cannot be added after run")
+            raise RuntimeError(f"{kit.name} cannot be added after run")
         kit._claim(self)
         self._kits[kit] = workers
         self._use(kit._factories)
@@ -57,6 +59,7 @@ class Runner:
         self._started = True
         with handling_signals(self._stopping.on_signal), ExitStack() as stack:
             self._prepare(stack)
+            self._open_kits()
             for factory in self._factories:
                 factory.start()
                 stack.callback(factory.stop)
@@ -105,22 +108,40 @@ class Runner:
             self._stopping.wait(TICK)
         return False
 
+    def _open_kits(self) -> None:
+        """A server that cannot answer yet is given as long as it is given for the caches."""
+        deadline = self._clock.monotonic() + self._cache_sync_timeout
+        while not self._must_stop():
+            try:
+                for kit in self._kits:
+                    kit._open()
+                return
+            except (ApiError, TransportError) as error:
+                if self._clock.monotonic() >= deadline:
+                    raise CacheSyncError(
+                        f"{kit.name} did not start in {self._cache_sync_timeout:g}s: {error}"
+                    ) from None
+                log.warning("%s cannot start: %s. Trying again in %gs", kit.name, error, OPEN_AGAIN)
+                self._stopping.wait(OPEN_AGAIN)
+
     def _wait_for_caches(self) -> bool:
         return all(each.wait_for_sync(self._cache_sync_timeout, give_up=self._must_stop) for each in self._factories)
 
     def _start_work(self) -> None:
         for kit, workers in self._kits.items():
-            name = kit.handler.agent_name
+            name = kit.name
             kit.event_recorder.start(functools.partial(self._threads.start, f"{name}-events"))
             take_keys = functools.partial(self._take_keys, kit, threading.Lock())
             self._working += [self._threads.start(f"{name}-{number}", take_keys) for number in range(workers)]
             log.info("%s is running with %d worker%s", name, workers, "s" * (workers > 1))
 
-    def _take_keys(self, kit: "ControllerKit", connecting: "threading.Lock") -> None:
+    def _take_keys(self, kit: "Loop", connecting: "threading.Lock") -> None:
         # Here and not in the supervising thread, since it calls the handler's hooks, which may hang.
         with connecting:
+            while not (kit._triggers.connected or self._must_stop() or kit._may_connect()):
+                self._draining.wait(ASK_AGAIN)
             if not (kit._triggers.connected or self._must_stop()):
-                kit._triggers.connect()
+                kit._connect()
         while (key := kit._queue.get()) is not None and not self._must_stop():
             kit._worker.process(key)
 
@@ -128,7 +149,7 @@ class Runner:
         self._draining.set()
         deadline = self._clock.monotonic() + self._grace_period
         for kit in self._kits:
-            log.info("%s is stopping", kit.handler.agent_name)
+            log.info("%s is stopping", kit.name)
             kit._queue.shut_down()
             kit._triggers.disconnect()
         while (busy := [each for each in self._working if each.is_alive()]) and not self._turn_is_lost():

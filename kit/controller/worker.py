@@ -1,6 +1,7 @@
 """One sync, and what follows from its outcome."""
 
 import logging
+from abc import ABC, abstractmethod
 from typing import Protocol
 
 from events import Event, EventRecorder, has_event
@@ -19,26 +20,34 @@ class SyncObserver(Protocol):
     def ended(self, outcome: Result | Exception, seconds: float) -> None: ...
 
 
-class Worker:
-    """Any number of threads can share one."""
+class Worker(ABC):
+    """Any number of threads can share one. A subclass says what a key stands for, and how to sync that."""
 
-    def __init__(self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
-        self.running = RunningSyncs(handler.agent_name, clock)
+    def __init__(self, name: str, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
+        self.running = RunningSyncs(name, clock)
         self.observer: SyncObserver | None = None
         self._clock = clock
-        self._handler = handler
-        self._cache = handler.informer._store
         self._queue = queue
         self._recorder = recorder
-        self._synced = Event("Normal", SUCCESS_SYNCED, MESSAGE_RESOURCE_SYNCED % handler.kind.name)
+
+    @abstractmethod
+    def _read(self, key: str) -> Object | None: ...
+
+    @abstractmethod
+    def _sync(self, key: str, obj: Object | None) -> object:
+        """Returns what a handler's `sync` may."""
+
+    @abstractmethod
+    def _title(self, key: str) -> str:
+        """The name of its kind, a space, and which object it is."""
+
+    @abstractmethod
+    def _subject(self, key: str, read: Object | None) -> Object | None:
+        """What an Event is about. `read` is the identity of the object, if one was read."""
 
     def process(self, key: str) -> Exception | None:
         """Sync a key that was taken from the queue, and hand it back. Returns the error, if the sync failed."""
         try:
-            if "/" in key and not self._cache.resource.namespaced:
-                # Two spellings of one key would let two workers have the same object.
-                self._queue.add(split_key(key)[1])
-                return None
             began = self._clock.monotonic()
             with self.running.track(key):
                 outcome = self._handle(key)
@@ -49,40 +58,29 @@ class Worker:
             self._queue.done(key)
 
     def _handle(self, key: str) -> Result | Exception:
-        subject = None
+        read = None
         try:
-            obj = self._handler.custom_resource_instance(*split_key(key))
-            if obj is None:
-                self._handler.on_gone(*split_key(key))
-                self._queue.forget(key)
-                return Result()
-            subject = _identity(obj)  # taken now, since the handler may change its copy
-            result = self._sync(obj)
-            self._succeeded(key, subject, result)
+            obj = self._read(key)
+            read = None if obj is None else _identity(obj)  # taken now, since the handler may change its copy
+            result = as_result(self._sync(key, obj))
+            self._succeeded(key, read, result)
         except Exception as error:
-            self._failed(key, subject, error)
+            self._failed(key, read, error)
             return error
         return result
 
-    def _sync(self, obj: Object) -> Result:
-        outcome = self._handler.sync(obj)
-        if outcome is None or isinstance(outcome, bool):
-            return Result(bool(outcome))
-        if not isinstance(outcome, Result):
-            raise PermanentError(f"sync must return True, False, None or a Result, not a {type(outcome).__name__}")
-        return outcome
-
-    def _succeeded(self, key: str, subject: Object, result: Result) -> None:
-        log.debug("%s %s: %s", self._handler.kind.name, key, "synced" if result.changed else "nothing to change")
+    def _succeeded(self, key: str, read: Object | None, result: Result) -> None:
+        if log.isEnabledFor(logging.DEBUG):
+            log.debug("%s: %s", self._title(key), "synced" if result.changed else "nothing to change")
         self._queue.forget(key)
         if result.requeue_after is not None:
             self._queue.add_after(key, result.requeue_after)
-        if isinstance(result.event, Event):
-            self._recorder.record(subject, result.event)
-        elif result.event and result.changed:
-            self._recorder.record(subject, self._synced)
+        event = result.event
+        if (isinstance(event, Event) or (event and result.changed)) and (subject := self._subject(key, read)):
+            synced = Event("Normal", SUCCESS_SYNCED, MESSAGE_RESOURCE_SYNCED % self._title(key).partition(" ")[0])
+            self._recorder.record(subject, event if isinstance(event, Event) else synced)
 
-    def _failed(self, key: str, subject: Object | None, error: Exception) -> None:
+    def _failed(self, key: str, read: Object | None, error: Exception) -> None:
         if is_transient(error):
             next_step = f"Trying again in {self._queue.add_rate_limited(key):.3g}s"
         else:
@@ -92,11 +90,48 @@ class Worker:
         level = logging.INFO if isinstance(error, ConflictError) else logging.ERROR
         traceback = None if is_expected(error) else error
         text = error if traceback is None else repr(error)
-        log.log(level, "%s %s: %s. %s", self._handler.kind.name, key, text, next_step, exc_info=traceback)
-        if event := has_event(error):
-            namespace, name = split_key(key)
-            subject = subject or self._cache.read(key)
-            self._recorder.record(subject or self._handler.kind.new(name, namespace=namespace), event)
+        log.log(level, "%s: %s. %s", self._title(key), text, next_step, exc_info=traceback)
+        if (event := has_event(error)) and (subject := self._subject(key, read)):
+            self._recorder.record(subject, event)
+
+
+class HandlerWorker(Worker):
+    def __init__(self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
+        super().__init__(handler.agent_name, queue, recorder, clock)
+        self._handler = handler
+        self._cache = handler.informer._store
+
+    def process(self, key: str) -> Exception | None:
+        if "/" in key and not self._cache.resource.namespaced:
+            # Two spellings of one key would let two workers have the same object.
+            self._queue.add(split_key(key)[1])
+            self._queue.done(key)
+            return None
+        return super().process(key)
+
+    def _read(self, key: str) -> Object | None:
+        return self._handler.custom_resource_instance(*split_key(key))
+
+    def _sync(self, key: str, obj: Object | None) -> object:
+        if obj is not None:
+            return self._handler.sync(obj)
+        self._handler.on_gone(*split_key(key))
+        return None
+
+    def _title(self, key: str) -> str:
+        return f"{self._handler.kind.name} {key}"
+
+    def _subject(self, key: str, read: Object | None) -> Object:
+        namespace, name = split_key(key)
+        return read or self._cache.read(key) or self._handler.kind.new(name, namespace=namespace)
+
+
+def as_result(outcome: object) -> Result:
+    if outcome is None or isinstance(outcome, bool):
+        return Result(bool(outcome))
+    if not isinstance(outcome, Result):
+        raise PermanentError(f"sync must return True, False, None or a Result, not a {type(outcome).__name__}")
+    return outcome
 
 
 def _identity(obj: Object) -> Object:

@@ -40,6 +40,7 @@ class InformerFactory:
         label_selectors: Mapping[Kind, Selector] | None = None,
     ) -> None:
         self.client = client
+        client._first_factory = client._first_factory or self
         self._namespaces = _distinct(namespace)
         self._label_selectors = {kind: LabelSelector(each) for kind, each in (label_selectors or {}).items()}
         self._resync_period = resync_period
@@ -47,6 +48,7 @@ class InformerFactory:
         self._lock = threading.Lock()
         self._informers: dict[Hashable, Informer] = {}
         self._shared: dict[type, Any] = {}  # among the handlers of one class
+        self._local_writes = 0  # to informers of views, which no cluster knows of
         self._users = 0
         self._stopping = threading.Event()
         self._threads = Threads()
@@ -71,22 +73,10 @@ class InformerFactory:
         period = self._resync_period if resync_period is None else resync_period
         if period is not None and not period >= 0:
             raise ValueError(f"resync_period must be 0 or more seconds, not {period!r}")
-        namespaces = self._namespaces if namespace is None else _distinct(namespace)
         if label_selector != "" and kind in self._label_selectors:
             both = (self._label_selectors[kind], LabelSelector(label_selector))
             label_selector = ",".join(filter(None, map(str, both)))
-        selections = [
-            Selection(kind, each, label_selector, field_selector, metadata_only, transform) for each in namespaces
-        ]
-        identity = tuple(selection.identity for selection in selections)
-        with self._lock:
-            informer = self._informers.get(identity)
-            if informer is None:
-                informer = self._informers[identity] = Informer(self, selections)
-                if self._users:
-                    self._running += informer._start(self._threads, self._stopping)
-            informer.resync_period = min(filter(None, (informer.resync_period, period)), default=None)
-            return informer
+        return self._select(kind, namespace, label_selector, field_selector, metadata_only, transform, period)
 
     def start(self) -> None:
         """Run each informer in a thread, later ones too, until every `start` has had its `stop`."""
@@ -144,6 +134,34 @@ class InformerFactory:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def _select(
+        self,
+        kind: Kind,
+        namespace: Namespaces,
+        label_selector: Selector,
+        field_selector: Selector = None,
+        metadata_only: bool = False,
+        transform: Transform | None = None,
+        period: float | None = None,
+    ) -> Informer:
+        """`informer`, with neither the factory's selectors nor its period."""
+        namespaces = self._namespaces if namespace is None else _distinct(namespace)
+        selections = [
+            Selection(kind, each, label_selector, field_selector, metadata_only, transform) for each in namespaces
+        ]
+        identity = tuple(selection.identity for selection in selections)
+        return self._share(identity, lambda: Informer(self, selections), period)
+
+    def _share(self, identity: Hashable, make: Callable[[], Informer], period: float | None) -> Informer:
+        with self._lock:
+            informer = self._informers.get(identity)
+            if informer is None:
+                informer = self._informers[identity] = make()
+                if self._users:
+                    self._running += informer._start(self._threads, self._stopping)
+            informer.resync_period = min(filter(None, (informer.resync_period, period)), default=None)
+            return informer
 
     def _all(self) -> list[Informer]:
         with self._lock:

@@ -30,6 +30,9 @@ class Index:
     def keys(self, value: str) -> list[str]:
         return sorted(self._keys.get(value, ()))
 
+    def count(self, value: str) -> int:
+        return len(self._keys.get(value, ()))
+
     def put(self, key: str, record: Record | None) -> None:
         for value in self._values.pop(key, ()):
             self._keys[value].discard(key)

@@ -35,8 +35,8 @@ class Informer(Lister):
         self._subscribers: list[Subscriber] = []
         self._resynced_at = 0.0
         self._reflectors = self._new_reflectors()
-        for part in self._store.parts:
-            factory.client._caches.add(self.kind, part)
+        for reflector in self._reflectors:
+            factory.client._caches.add(self.kind, reflector.store)
 
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
         """Tell `subscriber` of each cached object, then of each change. Returns a function that unsubscribes.

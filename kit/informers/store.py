@@ -1,7 +1,7 @@
 """One watch's objects: the watch's truth, with our own newer writes laid over it."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from kit.client import ApiResource
 from kit.informers.change import Change
@@ -25,6 +25,7 @@ class Store:
         self.resource: ApiResource  # known once a list has begun
         self._lock = lock
         self._watched: dict[str, Record] = {}
+        self.unreadable: set[str] = set()  # keys of the last list that have never been recorded
         self._overlay = Overlay()
         # What reads see: `_watched` through `_overlay`. The indexes follow this one.
         self._visible: dict[str, Record] = {}
@@ -37,11 +38,12 @@ class Store:
             self.resource = resource
             self._lists_at = self._overlay.count
 
-    def replace(self, listed: Iterable[tuple[str, Record | None]], version: str) -> list[Change]:
+    def replace(self, listed: Sequence[tuple[str, Record | None]], version: str) -> list[Change]:
         """Store a whole list. An object that could not be recorded keeps its last good state."""
         with self._lock:
             before, self._changed_at = self._watched, version
             self._watched = {key: kept for key, record in listed if (kept := _newest(before.get(key), record))}
+            self.unreadable = {key for key, record in listed if record is None and key not in self._watched}
             passed = self._overlay.relisted(version, self._lists_at or 0)
             # An object that we wrote and that vanished before the watch saw it must be reported too, or it stays lost.
             known = {key: record for key, record in passed.items() if record and key not in self._watched} | before
@@ -55,18 +57,23 @@ class Store:
 
     def take(self, obj: Object, *, deleted: bool) -> list[Change]:
         """Store one watch event."""
-        record, key = self.selection.record(obj), obj.key
+        return self.put(obj.key, obj.uid, obj.resource_version, self.selection.record(obj), deleted=deleted)
+
+    def put(self, key: str, uid: str, version: str, record: Record | None, *, deleted: bool) -> list[Change]:
+        """`take`, of an object that has been recorded, or could not be."""
         with self._lock:
-            old, self._changed_at = self._watched.get(key), obj.resource_version
+            old, self._changed_at = self._watched.get(key), version
             changes = []
             if deleted:
                 self._watched.pop(key, None)
-                self._overlay.saw_deletion(obj.uid)
+                self._overlay.saw_deletion(uid)
                 changes = [Change(record or old, None)] if old else []
             elif record is not None:
                 self._watched[key] = record
                 changes = _changes(old, record)
-            self.advance(obj.resource_version)
+            if deleted or record is not None:
+                self.unreadable.discard(key)
+            self.advance(version)
             self._refresh(key)
             return changes
 
@@ -119,6 +126,10 @@ class Store:
             else:
                 raise ValueError(f"the {self.selection.kind.name} informer has no index named {index!r}")
             return [self._visible[key] for key in keys]
+
+    def count_in(self, index: str, value: str) -> int:
+        with self._lock:
+            return self._indexes[index].count(value)
 
     def answers_for(self, obj: Object) -> bool:
         return self.filled and self.selection.whole and (obj.key in self._visible or self.selection.matches(obj))

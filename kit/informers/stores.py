@@ -37,11 +37,17 @@ class Stores:
         """In the order of their keys."""
         return sorted(record for part in self.parts for record in part.records(index, value))
 
+    def count_in(self, index: str, value: str) -> int:
+        return sum(part.count_in(index, value) for part in self.parts)
+
     def watched(self) -> list[Record]:
         return [record for part in self.parts for record in part.watched()]
 
     def read(self, key: str) -> Object | None:
-        return next((obj for part in self.parts if (obj := part.read(key)) is not None), None)
+        for part in self.parts:
+            if (obj := part.read(key)) is not None:
+                return obj
+        return None
 
     def uid_of(self, key: str) -> str | None:
         return next((uid for part in self.parts if (uid := part.uid_of(key)) is not None), None)

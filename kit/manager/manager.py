@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from prometheus_client import CollectorRegistry
 
 from kit.client import Client
-from kit.controller import ControllerKit
+from kit.controller.loop import Loop
 from kit.controller.runner import Runner
 from kit.informers import InformerFactory
 from kit.informers.factory import SYNC_TIMEOUT
@@ -78,10 +78,10 @@ class Manager(Runner):
         """Whether it may write at this moment. Always, without leader election."""
         return self._candidacy is None or self._candidacy.elector.is_leading
 
-    def add(self, kit: ControllerKit, *, workers: int | None = None) -> None:
-        """Its handler's `agent_name` tells it from the others in metrics and logs."""
-        name = kit.handler.agent_name
-        if any(each.handler.agent_name == name for each in self._kits):
+    def add(self, kit: Loop, *, workers: int | None = None) -> None:
+        """A `ControllerKit`, a `Pipeline` or a `SourceKit`. Its name tells it from the others in metrics and logs."""
+        name = kit.name
+        if any(each.name == name for each in self._kits):
             raise ValueError(f"the manager already has a kit whose agent_name is {name!r}")
         workers = self._workers if workers is None else workers
         super().add(kit, workers=workers)

@@ -13,7 +13,8 @@ from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
 from kit.client import Client
-from kit.controller import ControllerKit, Result
+from kit.controller import Result
+from kit.controller.loop import Loop
 from kit.informers import Informer, InformerFactory
 from kit.manager.candidacy import Candidacy
 from kit.manager.server import NOT_FOUND, Answer
@@ -75,7 +76,7 @@ class Metrics(Collector):
         self._registry = registry
         self._factories = factories
         self._candidacy = candidacy
-        self._kits: dict[ControllerKit, int] = {}
+        self._kits: dict[Loop, int] = {}
         self._families: dict[str, Any] = {name: Counter(name, *each, registry=None) for name, each in _COUNTERS.items()}
         for name, (text, labels, buckets) in _HISTOGRAMS.items():
             self._families[name] = Histogram(name, text, labels, buckets=buckets, registry=None)
@@ -87,9 +88,9 @@ class Metrics(Collector):
     def observe_client(self, client: Client) -> None:
         client._sender.observer = _Requests(self._families, getattr(client.transport, "host", ""))
 
-    def observe_kit(self, kit: ControllerKit, workers: int) -> None:
+    def observe_kit(self, kit: Loop, workers: int) -> None:
         self._kits = self._kits | {kit: workers}
-        kit._queue._observer = kit._worker.observer = _Work(self._families, kit.handler.agent_name)
+        kit._queue._observer = kit._worker.observer = _Work(self._families, kit.name)
 
     def observed(self, path: str, post: Post) -> Post:
         requests = self._families["controller_runtime_webhook_requests_total"]
@@ -132,8 +133,8 @@ class Metrics(Collector):
             yield "leader_election_master_status", [self._candidacy.name], self._candidacy.elector.is_leading
 
 
-def _of_kit(kit: ControllerKit, workers: int) -> Iterator[_Reading]:
-    name, ages = kit.handler.agent_name, kit._worker.running.ages()
+def _of_kit(kit: Loop, workers: int) -> Iterator[_Reading]:
+    name, ages = kit.name, kit._worker.running.ages()
     yield "controller_runtime_max_concurrent_reconciles", [name], workers
     yield "controller_runtime_active_workers", [name], len(ages)
     yield "workqueue_unfinished_work_seconds", [name, name], sum(ages)

@@ -57,6 +57,9 @@ class LabelSelector:
     def __str__(self) -> str:
         return ",".join(map(str, self._requirements))
 
+    def _equalities(self) -> list[tuple[str, str]]:
+        return [(key, values[0]) for key, operator, values in self._requirements if (operator, len(values)) == ("In", 1)]
+
 
 def _terms(pattern: re.Pattern[str], text: str, what: str) -> Iterator[re.Match[str]]:
     position = 0
@@ -113,10 +116,13 @@ class FieldSelector:
         self._terms = sorted({(term[1], term[2] != "!=", re.sub(r"\\(.)", r"\1", term[3])) for term in terms})
 
     def matches(self, obj: Mapping[str, Any]) -> bool:
-        return not self._terms or all((wanted in _spellings(obj, path)) == equal for path, equal, wanted in self._terms)
+        return not self._terms or all((wanted in spellings(obj, path)) == equal for path, equal, wanted in self._terms)
 
     def __str__(self) -> str:
         return ",".join(f"{path}{'=' if equal else '!='}{_escape(value)}" for path, equal, value in self._terms)
+
+    def _equalities(self) -> list[tuple[str, str]]:
+        return [(path, value) for path, equal, value in self._terms if equal]
 
 
 def _escape(value: str) -> str:
@@ -127,7 +133,7 @@ def _text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _spellings(value: Any, path: str) -> tuple[str, ...]:
+def spellings(value: Any, path: str) -> tuple[str, ...]:
     for name in path.split("."):
         value = value.get(name) if isinstance(value, Mapping) else None
     # The server omits zero values, and an absent field does not say which type it has.

@@ -25,7 +25,7 @@ class TransportError(ConnectionError):
 
 
 class ConfigError(Exception):
-    """The kubeconfig or the service account cannot be used. The message is one line and holds no credentials."""
+    """A kubeconfig, service account, source or target cannot be used. The message is one line, with no credentials."""
 
 
 class KindNotServedError(Exception):

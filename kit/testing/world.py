@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 
 from kit.client import Client, Request, Response, Transport
 from kit.controller import ControllerKit
+from kit.controller.loop import Loop
 from kit.objects import Kind, Object
 from kit.objects.codec import decode
 from kit.testing.calls import Call
@@ -15,13 +16,15 @@ from kit.testing.informers import FakeInformers
 from kit.testing.scene import USER, Scene, require_equal
 from kit.testing.tap import Send, Tap, lost_reply, refusal
 
-Built = ControllerKit | Iterable[ControllerKit]
+Built = Loop | Iterable[Loop]
 
 
-def kits_of(built: Built) -> list[ControllerKit]:
+def kits_of(built: Built) -> list[Loop]:
     found = list(built) if isinstance(built, Iterable) else [built]
-    if not all(isinstance(each, ControllerKit) for each in found):
+    if not all(isinstance(each, Loop) for each in found):
         raise TypeError(f"the function must return a ControllerKit or several, not {built!r}")
+    for kit in found:
+        kit._open()
     return found
 
 
@@ -69,9 +72,9 @@ class World(Scene):
         """Bring the caches up to date, sync this one object, and raise whatever that raises."""
         self.informers.deliver()
         self.informers._require_filled()
-        kits = [kit for kit in self.kits if kit.handler.kind == kind]
+        kits = [kit for kit in self.kits if isinstance(kit, ControllerKit) and kit.handler.kind == kind]
         if not kits:
-            raise ValueError(f"no kit that was added syncs {kind}")
+            raise ValueError(f"no ControllerKit that was added syncs {kind}")
         if self.find(kind, name) is None:
             raise ValueError(f"there is no {kind.name} {name} to sync; for what follows a deletion, use settle")
         for kit in kits:

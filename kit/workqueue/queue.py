@@ -115,6 +115,16 @@ class WorkQueue:
         """How many keys are ready to be handed out."""
         return sum(self._depths().values())
 
+    def _has(self, key: str) -> bool:
+        """Whether it is ready or being processed."""
+        with self._lock:
+            return key in self._dirty or key in self._processing
+
+    def _load(self) -> int:
+        """How many syncs are ready or running."""
+        with self._lock:
+            return len(self._dirty) + len(self._processing)
+
     def _depths(self) -> dict[bool, int]:
         """The ready keys, by whether they are background work."""
         with self._lock:

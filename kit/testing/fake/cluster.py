@@ -63,6 +63,8 @@ class FakeCluster:
 
     def _serve(self, user: str, request: Request) -> Response:
         api_version, call = parse_call(request)
+        if request.path == "/apis":
+            return Response(200, encode({"kind": "APIGroupList", "groups": self._catalogue.groups()}))
         if not api_version:
             raise NotModelledError(f"the fake cluster has no {request.path}")
         if unknown := request.query.keys() - (_OF_WATCHES if call.verb == "watch" else _KNOWN_PARAMETERS):

@@ -68,6 +68,14 @@ class Catalogue:
         """`None` for a kind that discovery does not list."""
         return next((each["namespaced"] for each in self.resources(api_version) if each["kind"] == kind), None)
 
+    def groups(self) -> list[Json]:
+        """As `/apis` lists them, but with no preferred version."""
+        built_in = (key.rpartition("/")[0] for key in _table()["resources"])
+        versions: dict[str, list[Json]] = {}
+        for version in dict.fromkeys([*built_in, *(version for version, _ in self.custom)]):
+            versions.setdefault(version.rpartition("/")[0], []).append({"groupVersion": version})
+        return [{"name": group, "versions": listed} for group, listed in versions.items() if group]
+
     def resources(self, api_version: str) -> list[Json]:
         """As discovery lists them. That includes built-in kinds that are not modelled, so that using one says so."""
         found = list(_built_in_resources(api_version))

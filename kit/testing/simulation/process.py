@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kit.client import Client, Request, Response, Transport
-from kit.controller import ControllerKit
+from kit.controller.loop import Loop
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.informers import FakeInformers
@@ -27,7 +27,7 @@ class Process:
     def __init__(self, build: Callable[..., Built], transport: Transport, clock: FakeClock, around: Around) -> None:
         self.build = build
         self.dead = False
-        self.kits: list[ControllerKit] = []
+        self.kits: list[Loop] = []
         self.syncing = 0
         self.errors: dict[str, Exception] = {}  # by key, if its last sync failed
         self.polled_at: object = None  # the state of the world in which its informers last had nothing to do
@@ -36,7 +36,7 @@ class Process:
 
     @property
     def name(self) -> str:
-        return self.kits[0].handler.agent_name if self.kits else "the controller"
+        return self.kits[0].name if self.kits else "the controller"
 
     def start(self, outside: object, around_outside: AroundOutside) -> None:
         given = () if outside is None else (_Outside(outside, functools.partial(self._call_outside, around_outside)),)

@@ -47,8 +47,7 @@ class Run(Scheduler):
         if not call.is_write:
             return send(request)
         self._managers.add(request.query.get("fieldManager", ""))
-        kinds = (kit.handler.kind for kit in process.kits if sync and kit.handler.agent_name == sync.controller)
-        subject = next(((kind, sync.key) for kind in kinds if sync), None)
+        subject = next((kit._works_for(sync.key) for kit in process.kits if sync and kit.name == sync.controller), None)
         response = self.stage.write(who, call, request, send, subject)
         if self._visit("after", label, process, request):
             self.stage.story.append(f"the reply to {label} is lost")
@@ -161,6 +160,6 @@ class Run(Scheduler):
         """The primary objects that the user has made, unless something that they wrote would go with them."""
         if not self.user.can_recreate or self.stage.user_has_meddled:
             return {}
-        primary = [kit.handler.kind for process in self.processes for kit in process.kits]
+        primary = [kind for process in self.processes for kit in process.kits for kind in kit._primary_kinds]
         live = filter(None, map(self.stage.storage.by_uid.get, self.stage.users_own))
         return {str(each.obj): each for each in live if each.served.kind in primary and not each.obj.deleting}

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kit.client import Request, Response
-from kit.controller import ControllerKit
+from kit.controller.loop import Loop
 from kit.informers import Informer
 from kit.runtime.errors import is_expected
 from kit.testing.calls import Call
@@ -124,18 +124,19 @@ class Scheduler(ABC):
             for kit in process.kits:
                 if process.dead or self._sync(process, kit) or self._act(kit.event_recorder.step):
                     return True
-        return any(process.polled_at != self._moment() for process in self.processes)
+        return any(process.polled_at != self._moment(process) for process in self.processes)
 
     def _started(self, build: Callable[..., Any]) -> Process:
         process = Process(build, self._transport, self._clock, self._around)
         process.start(self.stage.outside, self._around_outside)
         return process
 
-    def _moment(self) -> object:
-        return self.stage.storage.version, self._clock.monotonic(), len(self._lags), self.disturbances
+    def _moment(self, process: Process) -> object:
+        writes = self.stage.storage.version, process.informers._local_writes
+        return writes, self._clock.monotonic(), len(self._lags), self.disturbances
 
     def _deliver(self, process: Process) -> None:
-        if process.polled_at != (moment := self._moment()):
+        if process.polled_at != (moment := self._moment(process)):
             process.polled_at = moment
             for informer in process.informers._all():
                 while (informer.kind.name not in self._lags or not informer.has_synced) and self._take_in(informer):
@@ -150,10 +151,10 @@ class Scheduler(ABC):
         finally:
             self._stepping.pop()
 
-    def _sync(self, process: Process, kit: ControllerKit) -> bool:
+    def _sync(self, process: Process, kit: Loop) -> bool:
         if process.syncing >= self._setup.workers or (key := kit._next_key()) is None:
             return False
-        name, self.all_syncs = kit.handler.agent_name, self.all_syncs + 1
+        name, self.all_syncs = kit.name, self.all_syncs + 1
         self._syncs[f"{name} on {key}"] += 1
         if self._syncs[f"{name} on {key}"] > self._setup.most_syncs or len(self._syncs) > MOST_KEYS:
             limit = f"most_syncs is {self._setup.most_syncs}" if len(self._syncs) <= MOST_KEYS else "and ever more keys"

@@ -61,7 +61,7 @@ def _require_health(run: Run) -> None:
             raise Failure("caches", f"{process.name} cannot fill its caches: {error}") from None
         for kit in process.kits:
             if hook := kit._triggers.hook_error:
-                raise Failure("bug", f"A hook of {kit.handler.agent_name} raises {hook!r}") from hook
+                raise Failure("bug", f"A hook of {kit.name} raises {hook!r}") from hook
         for what, cause in process.errors.items():
             if not is_expected(cause):
                 raise Failure("bug", f"The sync of {what} keeps raising {cause!r}") from cause

@@ -173,7 +173,7 @@ def test_a_standby_that_is_stopping_no_longer_stands(fake, new_rig, caplog):
     rig = new_rig(elect=True)
     rig.manager.add_task(rig.hang, needs_lease=False)
     rig.start()
-    wait_for(lambda: rig.get("/readyz")[0] == 200)
+    wait_for(lambda: rig.manager._candidacy._thread)
     rig.manager.stop()
 
     fake.user.patch(fake.new(LEASE, "lock"), {"spec": {"holderIdentity": ""}})

@@ -1,0 +1,49 @@
+"""A kit's subscriptions to informers, begun and ended together."""
+
+import logging
+from collections.abc import Callable
+
+from kit.controller.predicates import Predicate
+from kit.informers import Change, Informer
+
+log = logging.getLogger(__name__)
+
+
+class Subscriptions:
+    def __init__(self, name: str) -> None:
+        self.hook_error: Exception | None = None  # the last, for a test to raise
+        self._name = name
+        self._subscribers: list[tuple[Informer, Callable[[Change], None]]] = []
+        self._unsubscribe: list[Callable[[], None]] = []
+
+    @property
+    def informers(self) -> list[Informer]:
+        return [informer for informer, _ in self._subscribers]
+
+    @property
+    def connected(self) -> bool:
+        return bool(self._unsubscribe)
+
+    def subscribe(self, informer: Informer, subscriber: Callable[[Change], None]) -> None:
+        self._subscribers.append((informer, subscriber))
+        if self.connected:
+            self._unsubscribe.append(informer.subscribe(subscriber))
+
+    def connect(self) -> None:
+        """Call it once every cache is filled, so that a function that maps objects to keys can read any of them."""
+        self._unsubscribe = [informer.subscribe(subscriber) for informer, subscriber in self._subscribers]
+
+    def disconnect(self) -> None:
+        while self._unsubscribe:
+            self._unsubscribe.pop()()
+
+    def passes(self, predicate: Predicate | None, change: Change) -> bool:
+        """Adds and deletes always do."""
+        if predicate is None or (old := change.old) is None or (new := change.new) is None:
+            return True
+        try:
+            return predicate(old, new)
+        except Exception as error:
+            self.hook_error = error
+            log.exception("%s: a predicate failed on %s, so the update counts", self._name, new)
+            return True
