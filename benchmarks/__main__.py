@@ -9,6 +9,7 @@ import click
 from benchmarks.busy import busy
 from benchmarks.converge import converge
 from benchmarks.lifecycle import lifecycle
+from benchmarks.pipeline import pipeline
 from benchmarks.render import render
 from benchmarks.simulate import simulate
 from benchmarks.soak import soak
@@ -17,7 +18,8 @@ from kit.testing import BinariesUnavailableError, find_binaries
 
 
 @click.group(
-    commands=[converge, takeover, busy, soak, simulate, render, lifecycle], context_settings={"show_default": True}
+    commands=[converge, takeover, busy, soak, simulate, render, lifecycle, pipeline],
+    context_settings={"show_default": True},
 )
 def main() -> None:
     """Measure sandbox-controller on a throwaway control plane."""

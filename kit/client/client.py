@@ -145,7 +145,7 @@ class Client:
         """One snapshot, fetched in pages. `convert` shrinks each object as its page arrives."""
         path = self.resource(kind).collection_path(namespace)
         accept = _accept("PartialObjectMetadataList", metadata_only)
-        selectors = _selectors(label_selector, field_selector)
+        selectors = selector_query(label_selector, field_selector)
         paging = {"limit": str(PAGE)}
         found: ObjectList[Any] = ObjectList()
         while True:
@@ -182,7 +182,7 @@ class Client:
         if resource_version in ("", "0"):
             # That would ask for a streaming list, which a server on an older etcd refuses.
             raise ValueError("a watch needs the resource_version of a list")
-        query = _selectors(label_selector, field_selector)
+        query = selector_query(label_selector, field_selector)
         query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         query["resourceVersion"] = resource_version
         path = self.resource(kind).collection_path(namespace)
@@ -338,7 +338,7 @@ def _manager(given: str | None) -> str:
     return given or (sync.controller if sync else DEFAULT_FIELD_MANAGER)
 
 
-def _selectors(labels: Selector, fields: Selector) -> dict[str, str]:
+def selector_query(labels: Selector, fields: Selector) -> dict[str, str]:
     if not (labels or fields):
         return {}
     both = {"labelSelector": str(LabelSelector(labels)), "fieldSelector": str(FieldSelector(fields))}

@@ -73,8 +73,8 @@ class Discovery:
             )
         return found
 
-    def find(self, name: str, group: str | None = None) -> list[Kind]:
-        """The kinds of that name, in that group or in all: each at the most preferred version that serves it."""
+    def find(self, name: str, group: str | None, version: str | None) -> list[Kind]:
+        """The kinds of that name, in that group or in all: each at that version, or the most preferred that has it."""
         versions = {"": ["v1"]}
         if group != "":
             for each in parse_reply(self._sender.send(Request("GET", "/apis")).body).get("groups") or ():
@@ -82,7 +82,7 @@ class Discovery:
                 versions[each["name"]] = list(dict.fromkeys(it["groupVersion"] for it in listed if it))
         found: list[Kind] = []
         for searched in versions if group is None else versions.keys() & {group}:
-            candidates = (Kind(version, name) for version in versions[searched])
+            candidates = (kind for it in versions[searched] if version in (None, (kind := Kind(it, name)).version))
             try:
                 found += itertools.islice((each for each in candidates if each in self._ask(each)), 1)
             except ApiError as error:

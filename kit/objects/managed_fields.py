@@ -42,6 +42,22 @@ def applied_fields(obj: Object, manager: str, subresource: str) -> Json:
     return {}
 
 
+def sparing_others(wanted: Json, fields: Json, others: list[Json] | None) -> Json:
+    """`wanted`, with an empty map for each one that it gives up and in which `others`, their trees, own a field.
+
+    Whoever adds a map that the schema does not declare owns the map itself, and the server removes it whole, with
+    what others have put into it since. With `None` for `others`, every such map is taken to be shared.
+    """
+    spared = dict(wanted)
+    for name, inner in _named(fields).items():
+        if inner and isinstance(given := wanted.get(name, {}), dict):
+            theirs = None if others is None else [each[f"f:{name}"] for each in others if f"f:{name}" in each]
+            is_shared = theirs is None or (any(map(_named, theirs)) and not any("." in each for each in theirs))
+            if (kept := sparing_others(given, inner, theirs)) or ("." in inner and is_shared):
+                spared[name] = kept
+    return spared
+
+
 def owned_part(live: Json, fields: Json) -> Json:
     """The values of `live` that `fields` covers. They are shared, not copied."""
     return {name: _owned(live[name], inner) for name, inner in _named(fields).items() if name in live}

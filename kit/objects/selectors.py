@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
+import msgspec
+
 from kit.objects.names import label_problem
 
 _WORD = r"[^\s!=<>(),]"
@@ -58,7 +60,9 @@ class LabelSelector:
         return ",".join(map(str, self._requirements))
 
     def _equalities(self) -> list[tuple[str, str]]:
-        return [(key, values[0]) for key, operator, values in self._requirements if (operator, len(values)) == ("In", 1)]
+        return [
+            (key, values[0]) for key, operator, values in self._requirements if (operator, len(values)) == ("In", 1)
+        ]
 
 
 def _terms(pattern: re.Pattern[str], text: str, what: str) -> Iterator[re.Match[str]]:
@@ -83,13 +87,28 @@ def _from_text(text: str) -> Iterator[_Requirement]:
             yield _Requirement(term["key"], "Exists")
 
 
+class _Expression(msgspec.Struct, forbid_unknown_fields=True):
+    key: str = ""
+    operator: str = ""
+    values: list[Any] | None = None
+
+
+class _Structured(msgspec.Struct, rename="camel"):
+    match_labels: dict[str, Any] | None = None
+    match_expressions: list[_Expression] | None = None
+
+
 def _from_mapping(selector: Mapping[str, Any]) -> Iterator[_Requirement]:
     if not selector.keys() <= {"matchLabels", "matchExpressions"}:
         selector = {"matchLabels": selector}
-    for key, value in (selector.get("matchLabels") or {}).items():
+    try:
+        given = msgspec.convert(selector, _Structured)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"label selector: {error}") from None
+    for key, value in (given.match_labels or {}).items():
         yield _Requirement(key, "In", (value,))
-    for each in selector.get("matchExpressions") or ():
-        yield _Requirement(each.get("key", ""), each.get("operator", ""), tuple(each.get("values") or ()))
+    for each in given.match_expressions or ():
+        yield _Requirement(each.key, each.operator, tuple(each.values or ()))
 
 
 def _check(requirement: _Requirement) -> None:
@@ -111,6 +130,8 @@ class FieldSelector:
 
     def __init__(self, selector: "Selector" = None) -> None:
         if isinstance(selector, Mapping):
+            if wrong := [path for path, value in selector.items() if not isinstance(value, str | int | float)]:
+                raise ValueError(f"field selector: {wrong[0]} needs one plain value; write a path as spec.nodeName")
             selector = ",".join(f"{path}={_escape(_text(value))}" for path, value in selector.items())
         terms = _terms(_FIELD_TERM, str(selector or ""), "field")
         self._terms = sorted({(term[1], term[2] != "!=", re.sub(r"\\(.)", r"\1", term[3])) for term in terms})

@@ -11,6 +11,7 @@ from controllers.sandbox import crds
 from examples.typed_gadget import GADGET_CRD
 from kit import Kind, Object
 from kit.objects import ATOMIC, Schemaless, custom_resource_definition, list_by
+from tests.support.pipelines import free_crds
 from tests.support.rich import DEFAULTED_CRD, RICH_CRD
 
 ROOT = Path(__file__).parent.parent.parent
@@ -54,5 +55,6 @@ def all_crds():
         GADGET_CRD,
         RICH_CRD,
         DEFAULTED_CRD,
+        *free_crds(),
         *crds(),
     ]

@@ -1,0 +1,128 @@
+"""Views, and the reloader's joins."""
+
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+
+from examples.reloader.pipelines import CONFIGS, OPT_IN, STAMP, WORKLOADS, reloader
+from kit import InformerFactory, Manager, Object
+from kit.pipeline import Pipeline, Source, Target, ViewStore
+from kit.testing import ControlPlane, FakeCluster, wait_for
+
+CONFIG_MAP, DEPLOYMENT = CONFIGS[0], WORKLOADS[0]
+USERS = 10  # of each ConfigMap
+REPEATS = 5
+
+
+@contextmanager
+def running(informers: InformerFactory, pipelines: list[Pipeline], workers: int) -> Iterator[Manager]:
+    manager = Manager(informers, workers=workers)
+    for each in pipelines:
+        manager.add(each)
+    thread = threading.Thread(target=manager.run)
+    thread.start()
+    try:
+        yield manager
+    finally:
+        manager.stop()
+        thread.join()
+
+
+def changes_a_second(changes: int, *, piped: bool) -> float:
+    """Each change is to another object, so that none is coalesced. The time ends when a watcher has had the last."""
+    views, informers = ViewStore(), InformerFactory(FakeCluster().client())
+    first, second = views.kind("bench", "First"), views.kind("bench", "Second")
+    for number in range(changes):
+        views.create(first.new(f"o{number}", n=0))
+
+    def copy(obj: Object) -> Object:
+        return second.new(obj.name, n=obj["n"])
+
+    pipelines = [Pipeline("copy", [Source(first)], copy, Target(second), client=informers, views=views)]
+    with running(informers, pipelines if piped else [], 1), views.watch(second if piped else first) as watch:
+        events = iter(watch)
+        for _ in range(changes):
+            next(events)
+        began = time.perf_counter()
+        for number in range(changes):
+            views.update(first.new(f"o{number}", n=1))
+        if not all(next(events).object["n"] == 1 for _ in range(changes)):
+            raise click.ClickException("an event has the wrong content")
+        return changes / (time.perf_counter() - began)
+
+
+def deployment(number: int) -> Object:
+    container = {"name": "app", "image": "app:1", "envFrom": [{"configMapRef": {"name": f"c{number // USERS}"}}]}
+    template = {"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [container]}}
+    spec = {"selector": {"matchLabels": {"app": "a"}}, "template": template}
+    return DEPLOYMENT.new(f"d{number}", namespace="default", metadata={"annotations": {OPT_IN: "true"}}, spec=spec)
+
+
+def total(manager: Manager, name: str, **labels: str) -> int:
+    samples = (each for family in manager.registry.collect() for each in family.samples)
+    return int(sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items()))
+
+
+def wait_for_rest(syncs: Callable[[], int]) -> None:
+    seen = None
+    while seen != (seen := syncs()):
+        time.sleep(1)
+
+
+def measure_reloader(plane: ControlPlane, workloads: int) -> None:
+    user = plane.client()
+    for number in range(workloads):
+        if number % USERS == 0:
+            user.create(CONFIG_MAP.new(f"c{number // USERS}", namespace="default", data={"a": "0"}))
+        user.create(deployment(number))
+
+    def syncs() -> int:
+        return total(manager, "controller_runtime_reconcile_total")
+
+    def writes() -> int:
+        return total(manager, "rest_client_requests_total", method="PATCH")
+
+    for title in ("first start", "restart"):
+        informers, began = InformerFactory(plane.client()), time.perf_counter()
+        with running(informers, reloader(informers, b"key"), 4) as manager:
+            wait_for(lambda: syncs() >= 2 * (workloads + workloads // USERS), timeout=3600)
+            took = time.perf_counter() - began
+            wait_for_rest(syncs)
+            print(f"{workloads} workloads, {title}: {took:.1f} s, {writes()} writes")
+            if title == "restart":
+                measure_changes(plane, syncs, writes)
+
+
+def measure_changes(plane: ControlPlane, syncs: Callable[[], int], writes: Callable[[], int]) -> None:
+    user, seconds, before = plane.client(), [], (syncs(), writes())
+    for number in range(REPEATS):
+        version = user.list(DEPLOYMENT, field_selector="metadata.name=d0").resource_version
+        with user.watch(DEPLOYMENT, resource_version=version) as watch:
+            began, events = time.perf_counter(), (each.object for each in watch if each.type == "MODIFIED")
+            user.patch(CONFIG_MAP.new(f"c{number}", namespace="default"), {"data": {"a": "1"}})
+            stamped = [next(events) for _ in range(USERS)]
+            seconds.append(time.perf_counter() - began)
+        if not all(STAMP in each["spec"]["template"]["metadata"]["annotations"] for each in stamped):
+            raise click.ClickException("a workload was not stamped")
+    wait_for_rest(syncs)
+    print(
+        f"  a change of a ConfigMap with {USERS} users: {(syncs() - before[0]) / REPEATS:.0f} syncs, "
+        f"{(writes() - before[1]) / REPEATS:.0f} writes, {statistics.median(seconds) * 1000:.0f} ms to the last"
+    )
+
+
+@click.command()
+@click.option("--changes", type=click.IntRange(1), default=20_000)
+@click.option("--workloads", type=click.IntRange(USERS * REPEATS), multiple=True, default=[100, 10_000])
+def pipeline(changes: int, workloads: list[int]) -> None:
+    """Pass changes through views; then change one ConfigMap while the reloader has many workloads cached."""
+    for title, piped in [("a view to a watcher", False), ("a view, a pipeline, a view, a watcher", True)]:
+        rates = sorted(changes_a_second(changes, piped=piped) for _ in range(REPEATS))
+        print(f"{title}: {statistics.median(rates):,.0f} changes a second ({rates[0]:,.0f} to {rates[-1]:,.0f})")
+    for count in workloads:
+        with ControlPlane() as plane:
+            measure_reloader(plane, count)

@@ -1,0 +1,1 @@
+"""Restarts workloads when a ConfigMap or Secret that they use changes."""

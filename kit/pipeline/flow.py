@@ -1,0 +1,170 @@
+"""A pipeline's work. A source key runs the function, and an output's key writes, so each has its own retries.
+
+One key is never in two workers, which also keeps two writes of one output apart.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from events import EventRecorder
+from kit.controller import Result
+from kit.controller.worker import Worker
+from kit.informers import Change, Informer
+from kit.objects import Object
+from kit.objects.codec import decode, encode
+from kit.objects.object import split_key
+from kit.pipeline.first_pass import FirstPass
+from kit.pipeline.inputs import Inputs
+from kit.pipeline.ledger import Ledger, Output
+from kit.pipeline.lookups import Reading
+from kit.pipeline.sweep import Sweep
+from kit.pipeline.views import is_view
+from kit.pipeline.writers import Writer
+from kit.runtime import Clock, PermanentError
+from kit.runtime.backoff import doubling
+from kit.workqueue import WorkQueue
+
+log = logging.getLogger(__name__)
+
+Function = Callable[[Object], Any]
+
+OUTPUT = "target:"  # before an output's key in the queue; alone, it is the sweep's
+# Two writers that disagree would take turns as fast as they can, so repairs beyond these few wait ever longer.
+FREE_REPAIRS = 5
+REPAIR_WAITS = (1.0, 300.0)
+CALM = 600.0  # this long without a repair resets the count
+SHORTLY = 0.05
+
+_CHANGED, _UNCHANGED = Result(changed=True, event=None), Result()
+
+
+class Flow(Worker):
+    # Known once the pipeline has been opened.
+    writer: Writer
+    written: Informer  # of the target's kind
+    sweep: Sweep
+
+    def __init__(
+        self,
+        name: str,
+        queue: WorkQueue,
+        recorder: EventRecorder,
+        clock: Clock,
+        inputs: Inputs,
+        function: Function,
+        first_pass: FirstPass,
+    ) -> None:
+        super().__init__(name, queue, recorder, clock)
+        self.ledger = Ledger(name)
+        self._inputs = inputs
+        self._function = function
+        self._first_pass = first_pass
+
+    def on_written(self, change: Change) -> None:
+        """Anything but the echo of our own write may need a repair."""
+        output = self.ledger.outputs.get(change.key)
+        if output and not change.resync and (change.type == "deleted" or change._latest.version != output.version):
+            self._first_pass.ask([OUTPUT + change.key])
+
+    def source_of(self, key: str) -> str | None:
+        """The source key that a key of either sort works for."""
+        if not key.startswith(OUTPUT):
+            return key
+        winner = self.ledger.winner(key.removeprefix(OUTPUT))
+        return winner[0] if winner else None
+
+    def _handle(self, key: str) -> Result | Exception:
+        outcome = super()._handle(key)
+        self._first_pass.ended(key, outcome if isinstance(outcome, Exception) else None)
+        return outcome
+
+    def _read(self, key: str) -> None:
+        """Nothing: the subject of an Event is looked up only when there is an Event."""
+
+    def _sync(self, key: str, _: Object | None) -> Result:
+        if key == OUTPUT:
+            return self._sweep()
+        return self._write(key.removeprefix(OUTPUT)) if key.startswith(OUTPUT) else self._run(key)
+
+    def _run(self, key: str) -> Result:
+        obj = self._inputs.read(key)
+        with Reading(self._inputs.lookups, key):
+            produced = {} if obj is None else self._outputs_of(obj)
+        self._first_pass.ask([OUTPUT + each for each in self.ledger.record(key, produced)], source=key)
+        return _UNCHANGED
+
+    def _outputs_of(self, obj: Object) -> dict[str, bytes]:
+        returned = self._function(obj)
+        several = isinstance(returned, Iterable) and not isinstance(returned, Mapping | str | bytes)
+        produced: dict[str, bytes] = {}
+        for each in returned if several else [returned]:
+            if each is not None:
+                output = self.writer.prepare(each)
+                if produced.setdefault(output.key, data := encode(output)) != data:
+                    raise PermanentError(f"the function returned {output} twice, with different content")
+        return produced
+
+    def _write(self, key: str) -> Result:
+        output, winner = self.ledger.outputs.get(key), self.ledger.winner(key)
+        if output is None:
+            return _UNCHANGED
+        if winner is None:
+            return self._withdraw(key, output)
+        source, data = winner
+        obj, is_repair = Object(decode(data)), data == output.written
+        if is_repair:
+            live = self.written._store.read(key)
+            if live is not None and self.writer.still_holds(obj, live):
+                return _UNCHANGED
+            if self._queue._has(source):
+                return Result(requeue_after=SHORTLY)  # the same change may be about to alter what is wanted
+            if (wait := self._repair_due(output) - self._clock.monotonic()) > 0:
+                return Result(requeue_after=wait)
+        output.written = None
+        result = self.writer.put(obj)
+        output.written, output.version = data, result.object.resource_version
+        if is_repair and result.changed:
+            self._count_repair(obj, output)
+        return _CHANGED if result.changed else _UNCHANGED
+
+    def _withdraw(self, key: str, output: Output) -> Result:
+        kind, (namespace, name) = self.writer.resource.kind, split_key(key)
+        output.written = None
+        # In the cluster, the mark tells whether it is ours. In a view no reply is ever lost, so we know.
+        changed = bool(output.version or not is_view(kind)) and self.writer.withdraw(
+            kind.new(name, namespace=namespace)
+        )
+        output.version = ""
+        self.ledger.withdrawn(key)
+        return _CHANGED if changed else _UNCHANGED
+
+    def _repair_due(self, output: Output) -> float:
+        beyond = output.repairs - FREE_REPAIRS
+        return output.repaired_at + (doubling(*REPAIR_WAITS, beyond) if beyond >= 0 else 0)
+
+    def _count_repair(self, obj: Object, output: Output) -> None:
+        now = self._clock.monotonic()
+        output.repairs = 1 if now - output.repaired_at >= CALM else output.repairs + 1
+        output.repaired_at = now
+        if output.repairs == FREE_REPAIRS:
+            log.warning("something else keeps undoing what is written to %s, so repairs now wait ever longer", obj)
+
+    def _sweep(self) -> Result:
+        stale = self.sweep.stale()
+        if stale is None:
+            return Result(requeue_after=Sweep.PERIOD)
+        self.ledger.adopt(stale)
+        self._first_pass.ask([OUTPUT + key for key in stale])
+        return _UNCHANGED
+
+    def _title(self, key: str) -> str:
+        if not key.startswith(OUTPUT):
+            kind, rest = self._inputs.locate(key)
+            return f"{kind.name} {rest}"
+        source = self.source_of(key)
+        return f"{self.writer.resource.kind.name} {key.removeprefix(OUTPUT)}" + (f", from {source}" if source else "")
+
+    def _subject(self, key: str, read: Object | None) -> Object | None:
+        source = self.source_of(key)
+        return self._inputs.read(source) if source and self._inputs.native(source) else None

@@ -1,0 +1,77 @@
+"""Sources, a function and a target, run as one controller."""
+
+import hashlib
+from collections.abc import Iterable
+
+from kit.client import Client
+from kit.informers import InformerFactory
+from kit.informers.selection import Selection
+from kit.objects import Kind
+from kit.objects.codec import encode
+from kit.pipeline.driven import SourceDriven
+from kit.pipeline.first_pass import FirstPass
+from kit.pipeline.flow import OUTPUT, Flow, Function
+from kit.pipeline.source import Source
+from kit.pipeline.sweep import Sweep
+from kit.pipeline.target import Target
+from kit.pipeline.view_informer import view_informer
+from kit.pipeline.views import ViewStore
+from kit.workqueue import RateLimiter
+
+
+class Pipeline(SourceDriven):
+    """Keeps `target` equal to what `transform` returns for the objects of `sources`: an object, several, or `None`.
+
+    The function may read `sources` and `lookups` through `Source.get` and `Source.list`, and runs again when their
+    answers change. `client` may be an `InformerFactory`. Run it as a `ControllerKit` is run.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sources: Iterable[Source],
+        transform: Function,
+        target: Target,
+        *,
+        client: Client | InformerFactory,
+        views: ViewStore | None = None,
+        lookups: Iterable[Source] = (),
+        rate_limiter: RateLimiter | None = None,
+    ) -> None:
+        if not (callable(transform) and isinstance(target, Target)):
+            raise TypeError(f"{name}: after the sources come a function and a Target, not {transform!r} and {target!r}")
+        super().__init__(name, sources, lookups, client, views, rate_limiter)
+        self._target = target.bind(client, views=views)
+        queue, clock = self._queue, self._client.clock
+        first_pass = FirstPass(name, self._views._fillings, self._target._view, self._inputs, queue, clock)
+        self._filling = self._first_pass = first_pass
+        self._worker = self._flow = Flow(name, queue, self.event_recorder, clock, self._inputs, transform, first_pass)
+
+    def _works_for(self, key: str) -> tuple[Kind, str] | None:
+        source = self._flow.source_of(key)
+        return self._inputs.native(source) if source else None
+
+    def _subscribe(self) -> None:
+        target, flow, factory = self._target, self._flow, self._factories[0]
+        kind, view = target.gvk(), target._view()
+        flow.writer = target._writer(self._mark(), labelled=not view)
+        if view:
+            flow.written = view_informer(factory, self._views, Selection(kind, "", None, None, False, None))
+        else:
+            flow.written = factory._select(kind, target.namespace, flow.writer.selector)
+        flow.sweep = Sweep(flow.written, flow.writer, flow.ledger, self._filling, lambda: self._views._version)
+        super()._subscribe()
+        self._triggers.subscribe(flow.written, flow.on_written)
+
+    def _connect(self) -> None:
+        super()._connect()
+        self._first_pass.begin([] if self._target._view() else [OUTPUT])
+
+    def _mark(self) -> str:
+        """It is stored in the cluster, so it must never be computed in another way.
+
+        It covers the filters of the sources, through views too, so that instances with others leave each other alone.
+        """
+        fillings = [self._filling, *self._filling.reach(lambda each: each.drivers())]
+        filters = sorted({found for each in fillings for found in each.filters()})
+        return f"{self.name[:50]}-{hashlib.sha256(encode([self.name, filters])).hexdigest()[:12]}"

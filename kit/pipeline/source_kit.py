@@ -1,0 +1,90 @@
+"""Sources that drive a function of a request, with no target."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from events import EventRecorder
+from kit.client import Client
+from kit.controller.worker import Worker
+from kit.informers import InformerFactory
+from kit.objects import Kind, Object
+from kit.objects.object import split_key
+from kit.pipeline.driven import SourceDriven
+from kit.pipeline.filling import Filling
+from kit.pipeline.inputs import Inputs
+from kit.pipeline.lookups import Reading
+from kit.pipeline.requests import DeltaType, Reconciler, Request
+from kit.pipeline.source import Source
+from kit.pipeline.views import ViewStore
+from kit.runtime import Clock
+from kit.workqueue import RateLimiter, WorkQueue
+
+
+class SourceKit(SourceDriven):
+    """Calls `reconciler` with a `Request` for each change. It returns and raises as a handler's `sync` does.
+
+    The other arguments are a `Pipeline`'s.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sources: Iterable[Source],
+        reconciler: Reconciler,
+        *,
+        client: Client | InformerFactory,
+        views: ViewStore | None = None,
+        lookups: Iterable[Source] = (),
+        rate_limiter: RateLimiter | None = None,
+    ) -> None:
+        super().__init__(name, sources, lookups, client, views, rate_limiter)
+        self._filling = Filling(name, self._views._fillings, reads=self._inputs.views)
+        self._worker = _Requests(name, self._queue, self.event_recorder, self._client.clock, self._inputs, reconciler)
+
+    def _works_for(self, key: str) -> tuple[Kind, str] | None:
+        return self._inputs.native(key)
+
+
+class _Seen(NamedTuple):
+    uid: str
+    handled: bool
+
+
+class _Requests(Worker):
+    def __init__(
+        self, name: str, queue: WorkQueue, recorder: EventRecorder, clock: Clock, inputs: Inputs, reconciler: Reconciler
+    ) -> None:
+        super().__init__(name, queue, recorder, clock)
+        self._inputs = inputs
+        self._reconciler = reconciler
+        # From the first attempt until a `Deleted` has succeeded, since a failure may leave half of its work.
+        self._seen: dict[str, _Seen] = {}
+
+    def _read(self, key: str) -> Object | None:
+        return self._inputs.read(key)
+
+    def _sync(self, key: str, obj: Object | None) -> object:
+        with Reading(self._inputs.lookups, key):
+            seen = self._seen.get(key)
+            if obj is None or (seen and seen.uid != obj.uid):
+                if seen:
+                    self._seen[key] = seen._replace(handled=False)
+                outcome = self._ask(key, DeltaType.DELETED)
+                self._seen.pop(key, None)
+                if obj is None:
+                    return outcome
+            seen = self._seen.setdefault(key, _Seen(obj.uid, handled=False))
+            outcome = self._ask(key, DeltaType.UPDATED if seen.handled else DeltaType.ADDED)
+            self._seen[key] = _Seen(obj.uid, handled=True)
+            return outcome
+
+    def _ask(self, key: str, event_type: DeltaType) -> object:
+        kind, rest = self._inputs.locate(key)
+        return self._reconciler(Request(*split_key(rest), event_type, kind))
+
+    def _title(self, key: str) -> str:
+        kind, rest = self._inputs.locate(key)
+        return f"{kind.name} {rest}"
+
+    def _subject(self, key: str, read: Object | None) -> Object | None:
+        return read if self._inputs.native(key) else None

@@ -1,0 +1,108 @@
+"""Read, edit and write back, on a native kind or a view."""
+
+from collections.abc import Callable
+from typing import Any
+
+from kit.client import ApplyResult, Client
+from kit.client.apply import ATTEMPTS
+from kit.objects import Object
+from kit.objects.codec import same
+from kit.objects.object import as_object
+from kit.pipeline.views import ViewStore, is_view
+from kit.runtime import ConflictError, NotFoundError, PermanentError
+
+Store = Client | ViewStore
+Mutate = Callable[[Object], object]
+
+
+def create_or_update(client: Store, obj: Any, mutate: Mutate) -> ApplyResult:
+    """`mutate` edits the live object in place, or a copy of `obj` if there is none. What it changes is written.
+
+    That includes `status`. After a conflict, the object is read again and `mutate` is called again, up to five times
+    in all. For a view, `client` is its `ViewStore`.
+    """
+    template = as_object(obj)
+    if isinstance(client, Client) and is_view(template.kind):
+        raise PermanentError(f"{template} is in a view, so its ViewStore must be given in place of the client")
+    if not client.resource(template.kind).namespaced:
+        template.metadata.pop("namespace", None)
+    return upsert(client, template, mutate)
+
+
+def upsert(store: Store, template: Object, mutate: Mutate) -> ApplyResult:
+    """`template` is left as it is."""
+    write = _Upsert(store, template, mutate)
+    live = read(store, template)
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return write.attempt(live)
+        except _StaleError:
+            live = read(store, template, fresh=True)
+    try:
+        return write.attempt(live)
+    except _StaleError as stale:
+        raise stale.error from None
+
+
+def read(store: Store, obj: Object, *, fresh: bool = False) -> Object | None:
+    """From a cache of whole objects if there is one, as `apply` does."""
+    if not fresh and isinstance(store, Client) and (cache := store._caches.answering(obj)):
+        return cache.read(obj.key)
+    try:
+        return store.get(obj.kind, obj.name, namespace=obj.namespace)
+    except NotFoundError:
+        return None
+
+
+class _StaleError(Exception):
+    """A write was refused because of what was read. An error of the same class from `mutate` is not that."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+class _Upsert:
+    def __init__(self, store: Store, template: Object, mutate: Mutate) -> None:
+        self._store = store
+        self._template = template
+        self._mutate = mutate
+        self._operation: Any = "unchanged"  # an attempt may write the object and then fail on its status
+
+    def attempt(self, live: Object | None) -> ApplyResult:
+        template = self._template
+        new = (template if live is None else live).copy()
+        self._mutate(new)
+        if (new.key, new.get("apiVersion"), new.get("kind")) != (
+            template.key,
+            template["apiVersion"],
+            template["kind"],
+        ):
+            raise PermanentError(f"mutate must not change the kind, name or namespace of {template}, but made it {new}")
+        try:
+            stored = self._write(live, new)
+        except (ConflictError, NotFoundError) as error:
+            # On a create, 404 is about the namespace.
+            if isinstance(error, NotFoundError) and live is None:
+                raise
+            raise _StaleError(error) from None
+        return ApplyResult(self._operation, stored)
+
+    def _write(self, live: Object | None, new: Object) -> Object:
+        store = self._store
+        apart = isinstance(store, Client) and "status" in store.resource(new.kind).subresources
+        status, stored = new.get("status"), live
+        if stored is None:
+            for name in ("uid", "resourceVersion"):
+                new.metadata.pop(name, None)
+            stored, self._operation = store.create(new), "created"
+        elif not same(*((each | {"status": None} for each in (stored, new)) if apart else (stored, new))):
+            stored = self._noted(stored, store.update(new))
+        wants_status = status if live is None else not same(status, live.get("status"))
+        if apart and isinstance(store, Client) and wants_status and not same(status, stored.get("status")):
+            stored = self._noted(stored, store.update_status(stored | {"status": status or {}}))
+        return stored
+
+    def _noted(self, before: Object, after: Object) -> Object:
+        if self._operation == "unchanged" and before.resource_version != after.resource_version:
+            self._operation = "updated"
+        return after
