@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import click
 
 from examples.reloader.pipelines import CONFIGS, OPT_IN, STAMP, WORKLOADS, reloader
-from kit import InformerFactory, Manager, Object
+from kit import Client, InformerFactory, Manager, Object
 from kit.pipeline import Pipeline, Source, Target, ViewStore
 from kit.testing import ControlPlane, FakeCluster, wait_for
 
@@ -34,7 +34,7 @@ def running(informers: InformerFactory, pipelines: list[Pipeline], workers: int)
 
 def changes_a_second(changes: int, *, piped: bool) -> float:
     """Each change is to another object, so that none is coalesced. The time ends when a watcher has had the last."""
-    views, informers = ViewStore(), InformerFactory(FakeCluster().client())
+    views, informers = ViewStore(), InformerFactory(Client(FakeCluster().client().transport))  # on the real clock
     first, second = views.kind("bench", "First"), views.kind("bench", "Second")
     for number in range(changes):
         views.create(first.new(f"o{number}", n=0))

@@ -120,6 +120,17 @@ def test_the_lifecycle_pages_test_passes_and_its_dependencies_are_as_it_says(fak
     assert page["needs"]({"spec": {"project": "p"}}).owner.name == "p"
 
 
+def test_the_pipelines_pages_test_passes_and_its_reconciler_works(fake_world):
+    page = run("docs/pipelines.md")
+    fake_world.add(page["last_words"])
+
+    page["test_a_pod_knows_how_many_share_its_node"](fake_world)
+    fake_world.delete(page["POD"], "b")
+    fake_world.settle()
+
+    fake_world.assert_has(CONFIG_MAP, "last-deleted", data={"pod": "b"})
+
+
 def test_the_webhooks_pages_own_assertion_holds():
     assert run("docs/webhooks.md", __name__="page")["request"].object.annotations
 
