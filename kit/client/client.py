@@ -288,6 +288,15 @@ class Client:
         data = None if body is None else encode(body)
         return self._sender.send(Request(method, path, query or {}, data, accept=f"{JSON}, */*")).body
 
+    def _current(self, obj: Object, *, fresh: bool = False) -> Object | None:
+        """The object of that name: from a cache of whole objects if there is one, as for `apply`, unless `fresh`."""
+        if not fresh and (cache := self._caches.answering(obj)):
+            return cache.read(obj.key)
+        try:
+            return self.get(obj.kind, obj.name, namespace=obj.namespace)
+        except NotFoundError:
+            return None
+
     def _send_apply(self, intent: Intent, body: bytes) -> tuple[bool, Object]:
         return self._write("PATCH", intent.obj, intent.subresource, body, APPLY_PATCH, intent.manager)
 

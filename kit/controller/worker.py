@@ -45,11 +45,15 @@ class Worker(ABC):
     def _subject(self, key: str, read: Object | None) -> Object | None:
         """What an Event is about. `read` is the identity of the object, if one was read."""
 
+    def _object_key(self, key: str) -> str:
+        """As `current_sync` and the log's fields have it."""
+        return key
+
     def process(self, key: str) -> Exception | None:
         """Sync a key that was taken from the queue, and hand it back. Returns the error, if the sync failed."""
         try:
             began = self._clock.monotonic()
-            with self.running.track(key):
+            with self.running.track(self._object_key(key)):
                 outcome = self._handle(key)
             if self.observer is not None:
                 self.observer.ended(outcome, self._clock.monotonic() - began)

@@ -165,6 +165,12 @@ def as_object(value: Any) -> Object:
     return Object(plain)
 
 
+def require_in_place(returned: object, obj: Object, who: str) -> None:
+    """For a function that was to edit `obj`. Its author would otherwise wonder why the edit is never written."""
+    if returned is not obj and isinstance(returned, Mapping) and {"kind", "metadata"} <= returned.keys():
+        raise PermanentError(f"{who} returned a new object, but must edit the one that it is given")
+
+
 def identity_of(obj: Mapping[str, Any]) -> Json:
     """The fields of `metadata` that say which object this is, and which state of it."""
     metadata = obj.get("metadata") or {}

@@ -158,7 +158,12 @@ class Flow(Worker):
         self._first_pass.ask([OUTPUT + key for key in stale])
         return _UNCHANGED
 
+    def _object_key(self, key: str) -> str:
+        return key.removeprefix(OUTPUT) if key.startswith(OUTPUT) else key.partition(" ")[2]
+
     def _title(self, key: str) -> str:
+        if key == OUTPUT:
+            return f"{self.writer.resource.kind.name} objects that have lost their source"
         if not key.startswith(OUTPUT):
             kind, rest = self._inputs.locate(key)
             return f"{kind.name} {rest}"

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from kit.client import ApiResource, Client
 from kit.informers import InformerFactory
-from kit.objects import Kind
+from kit.objects import Kind, namespace_problem
 from kit.objects.paths import nearest
 from kit.pipeline.views import GROUP_SUFFIX, ViewStore, view_kind
 from kit.runtime import ConfigError, KindNotServedError
@@ -38,6 +38,7 @@ class Resource:
             group, version, kind = kind.group, kind.version, kind.name
         if not (isinstance(kind, str) and kind.isascii() and kind.isalnum()):
             raise ValueError(f"kind: expected a Kind or the name of one, such as 'Pod', not {kind!r}")
+        group = "" if group == "core" else group  # as it is printed
         self._name: str = kind
         self._group: str | None = group
         self._version: str | None = version or None
@@ -119,9 +120,10 @@ class Resource:
         discovery = self._factory.client._discovery
         if found := discovery.find(self._name, self._group, self._version):
             return self._only(found)
+        name = self._name + (f" at version {self._version}" if self._version else "")
         if self._group is not None:
-            raise ConfigError(f"the API server serves no {self._name} in the group {self._group or 'core'}")
-        raise ConfigError(f"{self._name} is neither a declared view nor a kind that the API server serves")
+            raise ConfigError(f"the API server serves no {name} in the group {self._group or 'core'}")
+        raise ConfigError(f"{name} is neither a declared view nor a kind that the API server serves")
 
     def _only(self, found: list[Kind]) -> Kind:
         if len(found) > 1:
@@ -142,6 +144,8 @@ class Resource:
             raise ConfigError(str(error)) from error
         if namespace and not resource.namespaced:
             raise ConfigError(f"{kind} is cluster-scoped, so it cannot have the namespace {namespace!r}")
+        if namespace and not self._view() and (problem := namespace_problem(namespace)):
+            raise ConfigError(f"{self}: {problem}")
         return resource
 
 

@@ -9,7 +9,7 @@ from kit.client.client import selector_query
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer, InformerFactory
 from kit.informers.selection import Selection, Transform
-from kit.objects import Kind, Object, namespace_problem
+from kit.objects import Kind, Object
 from kit.objects.selectors import Selector
 from kit.pipeline.lookups import Reading, current_reading
 from kit.pipeline.predicates import PredicateSpec, compiled
@@ -113,8 +113,6 @@ class Source(Resource):
 
     def _try_filters(self, path_in: Callable[[str | None], str]) -> None:
         """An informer would go on asking until the caches' time is up."""
-        if self.namespace and (problem := namespace_problem(self.namespace)):
-            raise ConfigError(f"the source {self}: {problem}")
         if selectors := selector_query(self.label_selector, self.field_selector):
             namespace = self._factory._namespaces[0] if self.namespace is None else self.namespace
             try:

@@ -82,6 +82,9 @@ class _Requests(Worker):
         kind, rest = self._inputs.locate(key)
         return self._reconciler(Request(*split_key(rest), event_type, kind))
 
+    def _object_key(self, key: str) -> str:
+        return key.partition(" ")[2]
+
     def _title(self, key: str) -> str:
         kind, rest = self._inputs.locate(key)
         return f"{kind.name} {rest}"

@@ -5,9 +5,10 @@ from typing import Any
 
 from kit.client import ApplyResult, Client
 from kit.client.apply import ATTEMPTS
+from kit.informers import InformerFactory
 from kit.objects import Object
 from kit.objects.codec import same
-from kit.objects.object import as_object
+from kit.objects.object import as_object, require_in_place
 from kit.pipeline.views import ViewStore, is_view
 from kit.runtime import ConflictError, NotFoundError, PermanentError
 
@@ -15,13 +16,13 @@ Store = Client | ViewStore
 Mutate = Callable[[Object], object]
 
 
-def create_or_update(client: Store, obj: Any, mutate: Mutate) -> ApplyResult:
+def create_or_update(client: Store | InformerFactory, obj: Any, mutate: Mutate) -> ApplyResult:
     """`mutate` edits the live object in place, or a copy of `obj` if there is none. What it changes is written.
 
     That includes `status`. After a conflict, the object is read again and `mutate` is called again, up to five times
     in all. For a view, `client` is its `ViewStore`.
     """
-    template = as_object(obj)
+    template, client = as_object(obj), client.client if isinstance(client, InformerFactory) else client
     if isinstance(client, Client) and is_view(template.kind):
         raise PermanentError(f"{template} is in a view, so its ViewStore must be given in place of the client")
     if not client.resource(template.kind).namespaced:
@@ -32,26 +33,16 @@ def create_or_update(client: Store, obj: Any, mutate: Mutate) -> ApplyResult:
 def upsert(store: Store, template: Object, mutate: Mutate) -> ApplyResult:
     """`template` is left as it is."""
     write = _Upsert(store, template, mutate)
-    live = read(store, template)
+    live = store._current(template)
     for _ in range(ATTEMPTS - 1):
         try:
             return write.attempt(live)
         except _StaleError:
-            live = read(store, template, fresh=True)
+            live = store._current(template, fresh=True)
     try:
         return write.attempt(live)
     except _StaleError as stale:
         raise stale.error from None
-
-
-def read(store: Store, obj: Object, *, fresh: bool = False) -> Object | None:
-    """From a cache of whole objects if there is one, as `apply` does."""
-    if not fresh and isinstance(store, Client) and (cache := store._caches.answering(obj)):
-        return cache.read(obj.key)
-    try:
-        return store.get(obj.kind, obj.name, namespace=obj.namespace)
-    except NotFoundError:
-        return None
 
 
 class _StaleError(Exception):
@@ -71,7 +62,7 @@ class _Upsert:
     def attempt(self, live: Object | None) -> ApplyResult:
         template = self._template
         new = (template if live is None else live).copy()
-        self._mutate(new)
+        require_in_place(self._mutate(new), new, f"the mutate of {template}")
         if (new.key, new.get("apiVersion"), new.get("kind")) != (
             template.key,
             template["apiVersion"],

@@ -168,6 +168,11 @@ class ViewStore:
             view.claims[obj.key] = claims
         return ApplyResult("unchanged" if stored.resource_version == record.version else "updated", stored)
 
+    def _current(self, obj: Object, *, fresh: bool = False) -> Object | None:
+        """As the client's. What it holds is always fresh."""
+        record = self._view(obj.kind).records.get(obj.key)
+        return record.decode() if record else None
+
     def _declared(self, name: str) -> builtins.list[Kind]:
         return [kind for kind in self._views.copy() if kind.name == name]
 

@@ -10,8 +10,9 @@ from kit.client.normalised import Normalised
 from kit.objects import Object, without_nulls
 from kit.objects.codec import Json, decode, encode, same
 from kit.objects.managed_fields import applied_entries, applied_fields, sparing_others
+from kit.objects.object import SECRET
 from kit.pipeline.content import check_metadata, content_of
-from kit.pipeline.upsert import Store, read, upsert
+from kit.pipeline.upsert import Store, upsert
 from kit.pipeline.views import ViewStore
 from kit.runtime import NotFoundError, PermanentError
 
@@ -60,7 +61,11 @@ class Writer(ABC):
 
 
 class Updater(Writer):
-    """With a `mark`, it labels what it writes, and deletes only what has that label."""
+    """With a `mark`, it labels what it writes, and deletes only what has that label.
+
+    The label's value has two digests. That of the name keeps a copy from being taken for an output. That of the content
+    keeps an unchanged output from wiping what others have added, such as a Job's selector or an autoscaler's replicas.
+    """
 
     def __init__(self, store: Store, resource: ApiResource, mark: str | None = None) -> None:
         super().__init__(store, resource)
@@ -68,19 +73,23 @@ class Updater(Writer):
         self._normalised = Normalised()
 
     def put(self, obj: Object) -> ApplyResult:
+        content, main = content_of(obj), self._compared(obj, {})
+        value = ""
         if self.selector:
-            obj = obj | {"metadata": obj.metadata | {"labels": {**obj.labels, self.selector: _fingerprint(obj)}}}
-        content = content_of(obj)
+            # A digest of a Secret would let whoever sees the label try guesses.
+            value = _digest(obj.key.encode()) + ("" if obj.kind == SECRET else f"-{_digest(encode(main, sort=True))}")
+            obj = obj | {"metadata": obj.metadata | {"labels": {**obj.labels, self.selector: value}}}
 
         def replace(live: Object) -> None:
+            present = self._compared(live, content)
+            stands = "-" in value and live.labels.get(self.selector) == value and _is_within(main, live)
+            if not self._normalised.holds(obj.key, lambda: [content, present]):
+                for name in () if stands else present:
+                    del live[name]
+                live.update({name: each for name, each in content.items() if not (stands and name in main)})
             for name in ("labels", "annotations"):
                 if name in obj.metadata:
                     live["metadata"][name] = (live["metadata"].get(name) or {}) | obj.metadata[name]
-            present = self._compared(live, content)
-            if not self._normalised.holds(obj.key, lambda: [content, present]):
-                for name in present:
-                    del live[name]
-                live.update(content)
 
         result = upsert(self._store, obj, replace)
         if isinstance(self._store, Client):
@@ -93,11 +102,11 @@ class Updater(Writer):
         if not self.selector:
             return self._store.delete(obj)
         # No cache is asked: it may not know of a write whose reply was lost.
-        live = read(self._store, obj, fresh=True)
+        live = self._store._current(obj, fresh=True)
         return live is not None and self.has_marked(live) and self._store.delete(live)
 
     def has_marked(self, live: Object) -> bool:
-        return live.labels.get(self.selector) == _fingerprint(live)
+        return live.labels.get(self.selector, "").partition("-")[0] == _digest(live.key.encode())
 
     def still_holds(self, obj: Object, live: Object) -> bool:
         """What was only added stays, or a Patcher of the same object and this Updater would never come to rest."""
@@ -134,7 +143,7 @@ class Patcher(Writer):
         store = self._store
         if isinstance(store, ViewStore):
             return store._apply(obj, self._manager)
-        live = read(store, obj, fresh=fresh) or (None if fresh else read(store, obj, fresh=True))
+        live = store._current(obj, fresh=fresh) or (None if fresh else store._current(obj, fresh=True))
         if live is None:
             raise NotFoundError(404, "NotFound", f"{obj} does not exist, and a Patcher creates nothing")
         if fresh and not self.has_marked(live):
@@ -160,9 +169,8 @@ class Patcher(Writer):
         return client.apply(pinned, subresource=part, field_manager=self._manager)
 
 
-def _fingerprint(obj: Object) -> str:
-    """The label's value. It fits only this name, so that a copy which someone makes is not taken for an output."""
-    return hashlib.sha256(obj.key.encode()).hexdigest()[:12]
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
 
 
 def _is_within(part: Any, whole: Any) -> bool:

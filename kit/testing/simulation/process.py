@@ -28,7 +28,7 @@ class Process:
         self.build = build
         self.dead = False
         self.kits: list[Loop] = []
-        self.syncing = 0
+        self.syncing: list[tuple[Loop, str]] = []  # the innermost last
         self.errors: dict[str, Exception] = {}  # by key, if its last sync failed
         self.polled_at: object = None  # the state of the world in which its informers last had nothing to do
         self._around = around

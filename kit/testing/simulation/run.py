@@ -47,7 +47,7 @@ class Run(Scheduler):
         if not call.is_write:
             return send(request)
         self._managers.add(request.query.get("fieldManager", ""))
-        subject = next((kit._works_for(sync.key) for kit in process.kits if sync and kit.name == sync.controller), None)
+        subject = next((kit._works_for(key) for kit, key in reversed(process.syncing) if sync), None)
         response = self.stage.write(who, call, request, send, subject)
         if self._visit("after", label, process, request):
             self.stage.story.append(f"the reply to {label} is lost")

@@ -152,17 +152,17 @@ class Scheduler(ABC):
             self._stepping.pop()
 
     def _sync(self, process: Process, kit: Loop) -> bool:
-        if process.syncing >= self._setup.workers or (key := kit._next_key()) is None:
+        if len(process.syncing) >= self._setup.workers or (key := kit._next_key()) is None:
             return False
         name, self.all_syncs = kit.name, self.all_syncs + 1
         self._syncs[f"{name} on {key}"] += 1
         if self._syncs[f"{name} on {key}"] > self._setup.most_syncs or len(self._syncs) > MOST_KEYS:
             limit = f"most_syncs is {self._setup.most_syncs}" if len(self._syncs) <= MOST_KEYS else "and ever more keys"
             raise Failure("rest", f"It does not come to rest: {name} keeps syncing {key} ({limit}).")
-        process.syncing += 1
+        process.syncing.append((kit, key))
         self._between(f"{name} syncs {key}")
         error = None if process.dead else self._act(lambda: kit._worker.process(key))
-        process.syncing -= 1
+        process.syncing.pop()
         process.errors.pop(f"{name} on {key}", None)
         # Where nothing has gone wrong yet, what looks like a bug is one, even if a later sync succeeds.
         if isinstance(error, AssertionError) or (error and not is_expected(error) and not self.disturbances):

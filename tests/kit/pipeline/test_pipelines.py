@@ -5,6 +5,7 @@ import pytest
 from events import Event, EventfulError
 from kit import PermanentError, TransientError
 from kit.pipeline import Source, Target
+from kit.runtime import current_sync
 from tests.support.pipelines import named
 
 
@@ -28,6 +29,16 @@ def test_outputs_follow_their_source(rig):
 
     assert rig.other.contents() == {}
     assert rig.world.kits[0]._flow.ledger.outputs == {}
+
+
+def test_the_current_sync_names_the_pipeline_and_the_object(in_memory):
+    rig = in_memory
+    rig.add("p", [Source(rig.one.kind)], lambda obj: named(obj, sync=current_sync()[:2]), Target(rig.other.kind))
+
+    rig.one.create("a")
+    rig.settle()
+
+    assert rig.other.content("a") == {"sync": ["p", "default/a"]}
 
 
 def test_native_to_view_to_view_to_native(native):

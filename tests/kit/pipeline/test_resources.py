@@ -34,6 +34,7 @@ def test_each_way_of_naming_a_kind(any_world, views):
         (Resource("Secret", ""), Kind("v1", "Secret")),
         (Resource("Twin", operator="bank"), Kind("bank.views.local/v1alpha1", "Twin")),
         (Resource("ConfigMap", operator="shop"), CONFIG_MAP),
+        (Resource("Secret", "core", "v1"), Kind("v1", "Secret")),
         (Resource("Thing"), THING),
         (Resource("Deployment", "apps", "v1"), DEPLOYMENT),
         (Resource("Deployment", "apps"), DEPLOYMENT),
@@ -77,6 +78,8 @@ def test_printing():
         (Source(Kind("no.example/v1", "No")), Target(THING), r"p: the API server does not serve No \(no.example/v1\)"),
         (Source(GLOBAL_THING, namespace="a"), Target(THING), "GlobalThing .* is cluster-scoped, so it cannot have"),
         (Source(THING), Target(GLOBAL_THING, namespace="a"), "GlobalThing .* is cluster-scoped, so it cannot have"),
+        (Source(Resource("Pod", version="v2")), Target(THING), "p: Pod at version v2 is neither"),
+        (Source(THING), Target(THING, namespace="Bad_"), "Thing<type:Updater>: 'Bad_' is not a namespace's name"),
         (Source(THING, namespace="Not/one"), Target(THING), "'Not/one' is not a namespace's name"),
         (
             Source(CONFIG_MAP, field_selector="data.a=1"),

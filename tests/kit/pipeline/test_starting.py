@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
-from kit import InformerFactory, Manager, PermanentError, TransientError
+from kit import InformerFactory, Kind, Manager, PermanentError, TransientError
 from kit.pipeline import Pipeline, Source, Target, ViewStore
 from kit.runtime import CacheSyncError
 from kit.testing import wait_for
-from tests.support.kinds import CONFIG_MAP
+from tests.support.kinds import CONFIG_MAP, SECRET
 from tests.support.pipelines import APART, FREE, Shelf, named
 
 
@@ -81,8 +81,45 @@ def test_the_marks_are_stored_so_they_must_stay_as_they_are(fake_world):
     fake_world.settle()
 
     found = fake_world.find(APART, "a")
-    assert found.labels == {"pipeline.controller-kit/p-8265403c2c28": "9efb36117d50"}
+    assert found.labels == {"pipeline.controller-kit/p-8265403c2c28": "9efb36117d50-2bfd14f43d17"}
     assert found.metadata["managedFields"][0]["manager"] == "p-09ef9ff41904"
+
+
+def test_an_unchanged_output_keeps_what_was_added_to_it_across_a_restart(real_world, caplog):
+    def job(obj):
+        pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a:1"}]}
+        return named(obj, metadata={"labels": dict(obj.labels)}, spec={"template": {"spec": pod}})
+
+    kind = Kind("batch/v1", "Job")
+    real_world.create(FREE, "a")
+    real_world.add(lambda informers: Pipeline("p", [Source(FREE)], job, Target(kind), client=informers))
+    real_world.settle()
+    real_world.patch(kind, "a", spec={"parallelism": 5})
+
+    restart(real_world)
+    real_world.settle()
+    real_world.assert_writes()
+    real_world.patch(FREE, "a", metadata={"labels": {"new": "1"}})
+    real_world.settle()
+
+    real_world.assert_has(kind, "a", metadata={"labels": {"new": "1"}}, spec={"parallelism": 5})
+    assert caplog.messages == []
+
+
+def test_a_secrets_label_says_nothing_of_its_content(fake_world):
+    def secret(obj):
+        return named(obj, data=obj["data"])
+
+    fake_world.add(lambda informers: Pipeline("p", [Source(FREE)], secret, Target(SECRET), client=informers))
+    fake_world.create(FREE, "a", data={"a": "AA==", "b": "AA=="})
+    fake_world.settle()
+    before = fake_world.find(SECRET, "a")
+
+    fake_world.patch(FREE, "a", data={"b": None})
+    fake_world.settle()
+
+    after = fake_world.find(SECRET, "a")
+    assert (after.labels, after["data"]) == (before.labels, {"a": "AA=="})
 
 
 def test_a_copy_of_an_output_is_not_taken_for_one(native):

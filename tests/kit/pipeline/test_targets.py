@@ -233,7 +233,7 @@ def test_a_cluster_scoped_target_drops_the_namespace(fake_world):
 
 
 def upsert(shelf, mutate, **fields):
-    return create_or_update(shelf.views or shelf.world.client, shelf.new("a", **fields), mutate)
+    return create_or_update(shelf.views or shelf.world.informers, shelf.new("a", **fields), mutate)
 
 
 def test_create_or_update_has_three_results_and_saves_status(shelf):
@@ -289,6 +289,8 @@ def test_a_mutate_that_raises_or_renames_writes_nothing(rig, exists):
 
     with pytest.raises(ConflictError, match="its own"):
         upsert(rig.one, conflicting)
+    with pytest.raises(PermanentError, match="returned a new object, but must edit the one that it is given"):
+        upsert(rig.one, lambda obj: obj | {"n": 1})
     for field in ("name", "namespace"):
         with pytest.raises(PermanentError, match="must not change the kind, name or namespace"):
             upsert(rig.one, lambda obj, field=field: obj["metadata"].update({field: "b"}))
