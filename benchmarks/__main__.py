@@ -7,6 +7,7 @@ import sys
 import click
 
 from benchmarks.busy import busy
+from benchmarks.component import component
 from benchmarks.converge import converge
 from benchmarks.lifecycle import lifecycle
 from benchmarks.pipeline import pipeline
@@ -18,11 +19,11 @@ from kit.testing import BinariesUnavailableError, find_binaries
 
 
 @click.group(
-    commands=[converge, takeover, busy, soak, simulate, render, lifecycle, pipeline],
+    commands=[converge, takeover, busy, soak, simulate, render, lifecycle, pipeline, component],
     context_settings={"show_default": True},
 )
 def main() -> None:
-    """Measure sandbox-controller on a throwaway control plane."""
+    """Measure the kit and sandbox-controller on a throwaway control plane."""
     if sys.platform != "linux":
         raise click.ClickException("the benchmarks read /proc, so they need Linux")
     try:

@@ -115,11 +115,7 @@ class Metrics(Collector):
         return self.collect()
 
     def collect(self) -> Iterator[Metric]:
-        for family in self._families.values():
-            for metric in family.collect():
-                # Go has no such series, and the library's own switch for them is global.
-                metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
-                yield metric
+        yield from as_in_go(self._families.values())
         gauges = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
         for name, labels, value in self._readings():
             gauges[name].add_metric(labels, value)
@@ -131,6 +127,14 @@ class Metrics(Collector):
         yield from _of_informers(informer for factory in self._factories() for informer in factory._all())
         if self._candidacy is not None:
             yield "leader_election_master_status", [self._candidacy.name], self._candidacy.elector.is_leading
+
+
+def as_in_go(families: Iterable[Collector]) -> Iterator[Metric]:
+    """Without the `_created` series: Go has none, and the library's own switch for them is global."""
+    for family in families:
+        for metric in family.collect():
+            metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
+            yield metric
 
 
 def _of_kit(kit: Loop, workers: int) -> Iterator[_Reading]:

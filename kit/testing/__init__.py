@@ -6,6 +6,7 @@ from kit.testing.clock import FakeClock
 from kit.testing.control_plane import ControlPlane
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.fake.refusals import NotModelledError
+from kit.testing.golden import assert_golden
 from kit.testing.informers import FakeInformers
 from kit.testing.real_world import RealWorld
 from kit.testing.scene import Scene
@@ -29,6 +30,7 @@ __all__ = [
     "Simulation",
     "SimulationError",
     "World",
+    "assert_golden",
     "find_binaries",
     "wait_for",
 ]

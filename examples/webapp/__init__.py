@@ -1,0 +1,1 @@
+"""An operator for WebApps, built from one component."""

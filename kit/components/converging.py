@@ -1,0 +1,95 @@
+"""The ordinary pass: each resource in order, then the condition that their statuses and the grace period give."""
+
+import logging
+from collections.abc import Sequence
+
+from kit.components.actions import Actions
+from kit.components.conditions import Verdict, fold, unready_since, worst
+from kit.components.entry import Entry
+from kit.components.statuses import (
+    AliveStatus,
+    GraceStatus,
+    GuardStatus,
+    IntegrationStatus,
+    Reason,
+    Report,
+    TaskStatus,
+    checked,
+    reason_of,
+)
+from kit.objects.codec import Json
+from kit.runtime import NotFoundError, NotOwnedError
+
+log = logging.getLogger(__name__)
+
+# The owner hears nothing of an object that is not its own, unless its handler watches that too.
+LOOK_AGAIN = 30.0
+_JUST_AFTER = 0.001
+
+
+class Converging:
+    def __init__(self, actions: Actions) -> None:
+        self.requeue_after: float | None = None
+        self._actions = actions
+        self._reports: list[Report] = []
+        self._counted: list[tuple[Entry, Report | None]] = []  # and observed
+        self._awaits_a_stranger = False
+
+    def run(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            part = entry.resource
+            guard = checked(part.guard_status(), f"the guard of {part.identity}", GuardStatus)
+            blocked = guard if guard.status is GuardStatus.BLOCKED else self._converge(entry)
+            if blocked is not None:
+                self._reports.append(blocked)
+                self.requeue_after = LOOK_AGAIN if self._awaits_a_stranger else None
+                return
+
+    def verdict(self, last: Json, grace_period: float, now: float) -> Verdict:
+        verdict = fold(self._reports, reason_of(last.get("reason")))
+        if verdict.reason.holds or verdict.reason is Reason.BLOCKED or not grace_period:
+            return verdict
+        if (left := unready_since(last, now) + grace_period - now) >= 0:
+            self.requeue_after = min(left + _JUST_AFTER, self.requeue_after or float("inf"))
+            return verdict
+        return self._after_grace(verdict)
+
+    def _converge(self, entry: Entry) -> Report | None:
+        """Returns what blocks it, if something does."""
+        part, operation = entry.resource, None
+        if not entry.read_only:
+            try:
+                operation = self._actions.apply(entry)
+            except NotOwnedError as error:
+                self._awaits_a_stranger = True
+                return Report(GuardStatus.BLOCKED, str(error))
+        elif (live := self._actions.fetch(part)) is not None:
+            part.record_observation(live)
+        elif entry.block_on_absence or entry.ignore_if_absent:
+            self._awaits_a_stranger = True
+            return Report(GuardStatus.BLOCKED, f"waiting for {part._named}") if entry.block_on_absence else None
+        else:
+            raise NotFoundError(404, "NotFound", f"{part._named} is only read, and does not exist")
+        part.extract_data()
+        if not entry.auxiliary:
+            if (report := part.converging_status(operation)) is not None:
+                who = f"the converging status of {part.identity}"
+                self._reports.append(report := checked(report, who, AliveStatus, TaskStatus, IntegrationStatus))
+            self._counted.append((entry, report))
+        return None
+
+    def _after_grace(self, verdict: Verdict) -> Verdict:
+        graces = [
+            (entry, report, checked(grace, f"the grace status of {entry.resource.identity}", GraceStatus))
+            for entry, report in self._counted
+            if (grace := entry.resource.grace_status()) is not None
+        ]
+        if not graces:
+            return verdict._replace(reason=Reason.DOWN)
+        if unwell := [grace for _, _, grace in graces if grace.status is not GraceStatus.HEALTHY]:
+            return worst(unwell)
+        for entry, report in self._counted:
+            if report and not reason_of(report.status).holds and not entry.suppress_grace_warning:
+                message = "%s is still %s after the grace period, yet every grace status is Healthy"
+                log.warning(message, entry.resource.identity, report.status)
+        return verdict

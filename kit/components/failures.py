@@ -1,0 +1,42 @@
+"""Says where an error happened, without changing whether it is retried or logged with a traceback."""
+
+from collections.abc import Callable, Sequence
+from typing import ParamSpec, TypeVar
+
+from events.event import WrappingError
+from kit.runtime import PermanentError, TransientError, is_transient
+from kit.runtime.errors import is_expected
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class CallbackError(Exception):
+    """A callback has raised what looks like a bug. The text is safe to show; the cause has the rest."""
+
+
+def describe(error: Exception) -> str:
+    """For the owner's condition. The text of an unforeseen error may quote anything, a Secret's data too."""
+    if is_expected(error) or isinstance(error, CallbackError):
+        return str(error)
+    return f"{type(error).__name__}; see the controller's log"
+
+
+def call(who: str, function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
+    try:
+        return function(*arguments, **options)
+    except Exception as error:
+        raise (WrappingError if is_expected(error) else CallbackError)(f"{who}: {describe(error)}") from error
+
+
+def together(errors: Sequence[Exception]) -> Exception:
+    """One that is retried if any of them would be."""
+    if len(errors) == 1:
+        return errors[0]
+    text = "; ".join(map(describe, errors))
+    if not all(map(is_expected, errors)):
+        combined: Exception = CallbackError(text)
+    else:
+        combined = TransientError(text) if any(map(is_transient, errors)) else PermanentError(text)
+    combined.__cause__ = ExceptionGroup("several resources failed", errors)
+    return combined

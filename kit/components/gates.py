@@ -1,0 +1,70 @@
+"""Switches for a mutation, an entry or a component."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Protocol, Self
+
+from kit.runtime import PermanentError, shortened
+
+Constraint = Callable[[str], bool]
+
+_VERSION = re.compile(r"v?([0-9]{1,18}(?:\.[0-9]{1,18})*)(?:-([0-9A-Za-z.-]{1,200}))?(?:\+[0-9A-Za-z.-]+)?")
+
+
+class Gate(Protocol):
+    def enabled(self) -> bool:
+        """It may raise."""
+
+
+class VersionGate:
+    """On when every flag is true and then every constraint, a function of the version, accepts it."""
+
+    def __init__(self, version: str, constraints: Iterable[Constraint | None] = ()) -> None:
+        self._version = version
+        self._constraints = [each for each in constraints if each is not None]
+        self._flags = True
+
+    def when(self, flag: bool) -> Self:
+        """Add a flag, and return the same gate."""
+        self._flags = self._flags and bool(flag)
+        return self
+
+    def enabled(self) -> bool:
+        return self._flags and all(accepts(self._version) for accepts in self._constraints)
+
+
+class BooleanGate:
+    def __init__(self, flag: bool) -> None:
+        self._flag = bool(flag)
+
+    def enabled(self) -> bool:
+        return self._flag
+
+
+def at_least(minimum: str) -> Constraint:
+    """By the order of semantic versions, so `2.1.0-rc.1` is not yet `2.1`. One that cannot be read is an error."""
+    bound = _ordered(minimum)
+    return lambda version: _ordered(version) >= bound
+
+
+def below(limit: str) -> Constraint:
+    """The opposite of `at_least`."""
+    bound = _ordered(limit)
+    return lambda version: _ordered(version) < bound
+
+
+def check_gate(gate: object) -> str | None:
+    if gate is None or callable(getattr(gate, "enabled", None)):
+        return None
+    return f"a gate has a method enabled, unlike a {type(gate).__name__}; for a flag, use BooleanGate"
+
+
+def _ordered(version: str) -> tuple[list[int], bool, list[tuple[bool, int, str]]]:
+    found = _VERSION.fullmatch(version) if isinstance(version, str) else None
+    if found is None:
+        raise PermanentError(f"{shortened(repr(version), 80)} is not a version such as '2', '2.1' or 'v2.1.0-rc.1'")
+    numbers = [int(each) for each in found[1].split(".")]
+    while numbers and not numbers[-1]:
+        numbers.pop()
+    labels = found[2].split(".") if found[2] else []
+    return numbers, not labels, [(False, int(each), "") if each.isdigit() else (True, 0, each) for each in labels]
