@@ -69,7 +69,7 @@ def measure(plane: ControlPlane, title: str) -> None:
         return int(sum(each.value for each in samples if each.name == "rest_client_requests_total"))
 
     def is_healthy() -> bool:
-        app = apps.get("app", namespace="default") or {}
+        (app,) = apps.list()
         return (find_condition(app.get("status"), "Ready") or {}).get("reason") == "Healthy"
 
     with informers:

@@ -23,6 +23,7 @@ class Filling:
         self.name = name
         self.filled = False
         self.had_gaps = False  # at the moment when it became filled
+        self.only_patches = False
         self._reads = reads
         self._writes = writes
         self._everyone = everyone
@@ -51,11 +52,11 @@ class Filling:
     def writers_of(self, kinds: Collection[Kind]) -> list["Filling"]:
         return [each for each in self._everyone if each._writes() in kinds]
 
-    def reach(self, inputs: Callable[["Filling"], Collection[Kind]]) -> list["Filling"]:
-        """Those that write its inputs, and theirs in turn. It is among them if it is part of a cycle."""
-        found = self.writers_of(inputs(self))
+    def reach(self, parents: Callable[["Filling"], list["Filling"]]) -> list["Filling"]:
+        """Its parents, and theirs in turn. It is among them if it is part of a cycle."""
+        found = list(dict.fromkeys(parents(self)))
         for each in found:
-            found += [further for further in each.writers_of(inputs(each)) if further not in found]
+            found += [further for further in dict.fromkeys(parents(each)) if further not in found]
         return found
 
     def upstream(self) -> list["Filling"]:
@@ -73,7 +74,12 @@ class Filling:
 
     @property
     def _ancestors(self) -> list["Filling"]:
-        return self.reach(lambda each: each._reads())
+        return self.reach(Filling._parents)
+
+    def _parents(self) -> list["Filling"]:
+        """Those that write what it reads, and those that create what it patches."""
+        patched = self.writers_of([kind]) if self.only_patches and (kind := self._writes()) else []
+        return self.writers_of(self._reads()) + [each for each in patched if not each.only_patches]
 
 
 def are_idle(fillings: Collection[Filling], version: Callable[[], int]) -> bool:

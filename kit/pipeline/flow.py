@@ -3,7 +3,6 @@
 One key is never in two workers, which also keeps two writes of one output apart.
 """
 
-import logging
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -18,22 +17,17 @@ from kit.pipeline.first_pass import FirstPass
 from kit.pipeline.inputs import Inputs
 from kit.pipeline.ledger import Ledger, Output
 from kit.pipeline.lookups import Reading
+from kit.pipeline.pace import Pace
+from kit.pipeline.requests import key_prefix
 from kit.pipeline.sweep import Sweep
 from kit.pipeline.views import is_view
 from kit.pipeline.writers import Writer
 from kit.runtime import Clock, PermanentError
-from kit.runtime.backoff import doubling
 from kit.workqueue import WorkQueue
-
-log = logging.getLogger(__name__)
 
 Function = Callable[[Object], Any]
 
 OUTPUT = "target:"  # before an output's key in the queue; alone, it is the sweep's
-# Two writers that disagree would take turns as fast as they can, so repairs beyond these few wait ever longer.
-FREE_REPAIRS = 5
-REPAIR_WAITS = (1.0, 300.0)
-CALM = 600.0  # this long without a repair resets the count
 SHORTLY = 0.05
 
 _CHANGED, _UNCHANGED = Result(changed=True, event=None), Result()
@@ -44,6 +38,7 @@ class Flow(Worker):
     writer: Writer
     written: Informer  # of the target's kind
     sweep: Sweep
+    pace: Pace
 
     def __init__(
         self,
@@ -112,43 +107,33 @@ class Flow(Worker):
         if winner is None:
             return self._withdraw(key, output)
         source, data = winner
-        obj, is_repair = Object(decode(data)), data == output.written
-        if is_repair:
+        obj = Object(decode(data))
+        if data == output.written:  # a repair
             live = self.written._store.read(key)
             if live is not None and self.writer.still_holds(obj, live):
                 return _UNCHANGED
-            if self._queue._has(source):
-                return Result(requeue_after=SHORTLY)  # the same change may be about to alter what is wanted
-            if (wait := self._repair_due(output) - self._clock.monotonic()) > 0:
+            # The same change may be about to alter what is wanted.
+            if wait := SHORTLY if self._queue._has(source) else self.pace.wait(key, output):
                 return Result(requeue_after=wait)
         output.written = None
         result = self.writer.put(obj)
-        output.written, output.version = data, result.object.resource_version
-        if is_repair and result.changed:
-            self._count_repair(obj, output)
+        output.written, output.version, output.source = data, result.object.resource_version, source
+        self.pace.wrote(key, output, changed=result.changed)
         return _CHANGED if result.changed else _UNCHANGED
 
     def _withdraw(self, key: str, output: Output) -> Result:
         kind, (namespace, name) = self.writer.resource.kind, split_key(key)
+        # An output that takes its own object out of the source is withdrawn, which brings it back in.
+        if output.source == f"{key_prefix(kind)} {key}" and (wait := self.pace.wait(key, output)):
+            return Result(requeue_after=wait)
         output.written = None
         # In the cluster, the mark tells whether it is ours. In a view no reply is ever lost, so we know.
-        changed = bool(output.version or not is_view(kind)) and self.writer.withdraw(
-            kind.new(name, namespace=namespace)
-        )
+        may_be_ours = bool(output.version) or not is_view(kind)
+        changed = may_be_ours and self.writer.withdraw(kind.new(name, namespace=namespace))
         output.version = ""
+        self.pace.wrote(key, output, changed=changed)
         self.ledger.withdrawn(key)
         return _CHANGED if changed else _UNCHANGED
-
-    def _repair_due(self, output: Output) -> float:
-        beyond = output.repairs - FREE_REPAIRS
-        return output.repaired_at + (doubling(*REPAIR_WAITS, beyond) if beyond >= 0 else 0)
-
-    def _count_repair(self, obj: Object, output: Output) -> None:
-        now = self._clock.monotonic()
-        output.repairs = 1 if now - output.repaired_at >= CALM else output.repairs + 1
-        output.repaired_at = now
-        if output.repairs == FREE_REPAIRS:
-            log.warning("something else keeps undoing what is written to %s, so repairs now wait ever longer", obj)
 
     def _sweep(self) -> Result:
         stale = self.sweep.stale()
@@ -172,4 +157,4 @@ class Flow(Worker):
 
     def _subject(self, key: str, read: Object | None) -> Object | None:
         source = self.source_of(key)
-        return self._inputs.read(source) if source and self._inputs.native(source) else None
+        return self._inputs.cached(source) if source and self._inputs.native(source) else None

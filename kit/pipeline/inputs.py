@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer, InformerFactory
 from kit.objects import Kind, Object
+from kit.objects.object import split_key
 from kit.pipeline.lookups import Lookups
 from kit.pipeline.requests import EventHandler, key_prefix
 from kit.pipeline.source import Source, report
@@ -67,6 +68,19 @@ class Inputs:
         return self._by_prefix[prefix][0].kind, rest
 
     def read(self, key: str) -> Object | None:
+        """Each source has its own watch, so an object that has left one may not have been seen to enter another yet."""
+        prefix, _, rest = key.partition(" ")
+        if (obj := self.cached(key)) is not None or len(informers := self._by_prefix[prefix]) == 1:
+            return obj
+        self.catch_up()
+        client, (namespace, name) = informers[0].factory.client, split_key(rest)
+        for kind in {each.kind for each in informers if not is_view(each.kind)}:
+            # A list, since a source needs no right to get.
+            for live in client.list(kind, namespace=namespace, field_selector={"metadata.name": name}):
+                client._caches.note_reply(kind, live)
+        return self.cached(key)
+
+    def cached(self, key: str) -> Object | None:
         """From the first source that has it."""
         prefix, _, rest = key.partition(" ")
         for informer in self._by_prefix[prefix]:

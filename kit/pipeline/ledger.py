@@ -1,6 +1,7 @@
 """Which source keys produce which outputs, and what has been written."""
 
 import logging
+import math
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,8 +16,9 @@ class Output:
     wanted: dict[str, bytes] = field(default_factory=dict)  # by source key
     written: bytes | None = None  # `None` while a write is on its way, and after one has failed
     version: str = ""  # of the object after the last write that succeeded
-    repairs: int = 0
-    repaired_at: float = 0.0
+    source: str = ""  # the key for which that write was made
+    changed_at: float = -math.inf  # by a write of ours
+    doubted_at: float | None = None  # when we first saw that it may have been undone since
 
 
 class Ledger:
@@ -34,13 +36,13 @@ class Ledger:
         with self._lock:
             for key, data in produced.items():
                 output = self.outputs.get(key) or self.outputs.setdefault(key, Output())
-                is_new = source not in output.wanted
-                output.wanted[source] = data
+                earlier, output.wanted[source] = output.wanted.get(source), data
                 winner = min(output.wanted)
-                if is_new and len(output.wanted) > 1:
+                if earlier is None and len(output.wanted) > 1:
                     loser = source if source != winner else min(output.wanted.keys() - {winner})
                     log.warning("%s: both %s and %s produce %s; the first wins", self._name, winner, loser, key)
-                if output.wanted[winner] != output.written:
+                # A worker may have just read the earlier wish, so going back to what is written counts too.
+                if earlier != data or output.wanted[winner] != output.written:
                     due.append(key)
             for key in self._produced.pop(source, ()):
                 if key not in produced:

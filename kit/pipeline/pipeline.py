@@ -11,6 +11,7 @@ from kit.objects.codec import encode
 from kit.pipeline.driven import SourceDriven
 from kit.pipeline.first_pass import FirstPass
 from kit.pipeline.flow import OUTPUT, Flow, Function
+from kit.pipeline.pace import Pace
 from kit.pipeline.source import Source
 from kit.pipeline.sweep import Sweep
 from kit.pipeline.target import Target
@@ -44,6 +45,7 @@ class Pipeline(SourceDriven):
         self._target = target.bind(client, views=views)
         queue, clock = self._queue, self._client.clock
         first_pass = FirstPass(name, self._views._fillings, self._target._view, self._inputs, queue, clock)
+        first_pass.only_patches = target.type == "Patcher"
         self._filling = self._first_pass = first_pass
         self._worker = self._flow = Flow(name, queue, self.event_recorder, clock, self._inputs, transform, first_pass)
 
@@ -59,6 +61,7 @@ class Pipeline(SourceDriven):
             flow.written = view_informer(factory, self._views, Selection(kind, "", None, None, False, None))
         else:
             flow.written = factory._select(kind, target.namespace, flow.writer.selector)
+        flow.pace = Pace(kind.name, self._client.clock)
         flow.sweep = Sweep(flow.written, flow.writer, flow.ledger, self._filling, lambda: self._views._version)
         super()._subscribe()
         self._triggers.subscribe(flow.written, flow.on_written)
@@ -72,6 +75,6 @@ class Pipeline(SourceDriven):
 
         It covers the filters of the sources, through views too, so that instances with others leave each other alone.
         """
-        fillings = [self._filling, *self._filling.reach(lambda each: each.drivers())]
+        fillings = [self._filling, *self._filling.reach(lambda each: each.writers_of(each.drivers()))]
         filters = sorted({found for each in fillings for found in each.filters()})
         return f"{self.name[:50]}-{hashlib.sha256(encode([self.name, filters])).hexdigest()[:12]}"

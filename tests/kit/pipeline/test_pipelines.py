@@ -234,10 +234,11 @@ def test_an_updater_and_a_patcher_of_one_object_come_to_rest(rig):
     rig.add("patch", [Source(rig.one.kind)], lambda obj: named(obj, m=1), Target(rig.other.kind, "Patcher"))
     rig.settle()
 
-    rig.one.patch("a", n=2)
-    rig.settle()
-
-    assert rig.other.content("a") == {"n": 2, "m": 1}
+    for n in range(2, 10):
+        rig.world.clock.advance(2)
+        rig.one.patch("a", n=n)
+        rig.settle()
+        assert rig.other.content("a") == {"n": n, "m": 1}
 
 
 def test_two_writers_that_disagree_slow_down(in_memory, caplog):
@@ -246,10 +247,63 @@ def test_two_writers_that_disagree_slow_down(in_memory, caplog):
     for n in (1, 2):
         rig.add(f"p{n}", [Source(rig.one.kind)], lambda obj, n=n: named(obj, n=n), Target(rig.other.kind))
 
-    rig.world.advance(3600)
+    rig.world.advance(600)
 
     assert 12 < rig.other.find("a").generation < 60
-    assert "something else keeps undoing what is written to Apart default/a" in caplog.text
+    assert "what is written to Apart default/a keeps being undone at once" in caplog.text
+
+
+def test_so_does_an_output_that_takes_its_object_out_of_the_source(in_memory, caplog):
+    def seen(obj):
+        return named(obj, metadata={"labels": {"seen": "1"}})
+
+    rig = in_memory
+    rig.one.create("a")
+    rig.add("p", [Source(rig.one.kind, label_selector="!seen")], seen, Target(rig.one.kind, "Patcher"))
+
+    rig.world.advance(600)
+
+    assert 12 < int(rig.one.find("a").resource_version) < 60
+    assert "keeps being undone at once" in caplog.text
+
+
+def test_a_change_back_while_another_worker_is_about_to_write_is_not_lost(in_memory, mocker):
+    def change_back_after(key):
+        found = winner(key)
+        mocker.stopall()
+        rig.one.patch("a", n=1)
+        rig.world.informers.deliver()
+        assert pipeline.step()
+        return found
+
+    rig = in_memory
+    rig.one.create("a", n=1)
+    pipeline = rig.add("p", [Source(rig.one.kind)], copying, Target(rig.other.kind))
+    rig.settle()
+    winner = pipeline._flow.ledger.winner
+    mocker.patch.object(pipeline._flow.ledger, "winner", change_back_after)
+
+    rig.one.patch("a", n=2)
+    rig.settle()
+
+    assert (rig.other.content("a"), rig.other.find("a").generation) == ({"n": 1}, 3)
+
+
+def test_an_object_that_moves_between_two_sources_keeps_its_output(rig):
+    rig.one.create("a", n=1, colour="red")
+    sources = [Source(rig.one.kind, field_selector={"colour": each}) for each in ("red", "blue")]
+    pipeline = rig.add("p", sources, copying, Target(rig.other.kind))
+    rig.settle()
+    before, red = rig.other.find("a"), pipeline._inputs.sources[0]._open()
+
+    rig.one.patch("a", colour="blue")
+    while red.step() or pipeline.step():
+        pass
+    assert rig.other.find("a") == before
+
+    rig.one.patch("a", colour="green")
+    rig.settle()
+    assert rig.other.find("a") is None
 
 
 class Join:

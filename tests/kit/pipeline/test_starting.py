@@ -232,6 +232,21 @@ def test_an_error_that_says_it_will_pass_holds_the_view_for_ten_seconds(in_memor
     assert totals == expected
 
 
+def test_a_views_patcher_waits_for_those_who_create_its_objects(in_memory):
+    rig, read = in_memory, []
+    release = rig.views.hold(rig.other.kind)
+    rig.one.create("a", n=1)
+    rig.add("read", [Source(rig.other.kind)], lambda obj: read.append(obj.get("n")), Target(APART))
+    rig.add("patch", [Source(rig.one.kind)], copying, Target(rig.other.kind, "Patcher"))
+    rig.world.advance(60)
+
+    rig.other.create("a")
+    release()
+    rig.settle()
+
+    assert read == [1]
+
+
 def test_a_view_that_feeds_itself_is_filled_once_it_is_at_rest(in_memory):
     def countdown(obj):
         return named(obj, f"o{obj['n'] - 1}", n=obj["n"] - 1) if obj["n"] else None
