@@ -131,6 +131,17 @@ def test_the_pipelines_pages_test_passes_and_its_reconciler_works(fake_world):
     fake_world.assert_has(CONFIG_MAP, "last-deleted", data={"pod": "b"})
 
 
+def test_the_components_pages_tests_pass(fake_world, tmp_path, monkeypatch):
+    page = run("docs/components.md")
+
+    page["test_a_shop_waits_for_its_database_and_is_down_if_no_pod_comes"](fake_world)
+    for update in ("1", ""):
+        monkeypatch.setenv("UPDATE_GOLDEN", update)
+        page["test_the_previews"](tmp_path)
+
+    assert ["--http3" in each.read_text() for each in sorted(tmp_path.iterdir())] == [False, True]
+
+
 def test_the_webhooks_pages_own_assertion_holds():
     assert run("docs/webhooks.md", __name__="page")["request"].object.annotations
 

@@ -299,6 +299,7 @@ def test_an_object_that_moves_between_two_sources_keeps_its_output(rig):
     rig.one.patch("a", colour="blue")
     while red.step() or pipeline.step():
         pass
+    rig.settle()
     assert rig.other.find("a") == before
 
     rig.one.patch("a", colour="green")
