@@ -3,14 +3,15 @@
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from queue import SimpleQueue
 
 import click
 
 from examples.reloader.pipelines import CONFIGS, OPT_IN, STAMP, WORKLOADS, reloader
 from kit import Client, InformerFactory, Manager, Object
-from kit.pipeline import Pipeline, Source, Target, ViewStore
+from kit.pipeline import Pipeline, Request, Source, SourceKit, Target, ViewStore
 from kit.testing import ControlPlane, FakeCluster, wait_for
 
 CONFIG_MAP, DEPLOYMENT = CONFIGS[0], WORKLOADS[0]
@@ -19,9 +20,9 @@ REPEATS = 5
 
 
 @contextmanager
-def running(informers: InformerFactory, pipelines: list[Pipeline], workers: int) -> Iterator[Manager]:
+def running(informers: InformerFactory, kits: Sequence[Pipeline | SourceKit], workers: int) -> Iterator[Manager]:
     manager = Manager(informers, workers=workers)
-    for each in pipelines:
+    for each in kits:
         manager.add(each)
     thread = threading.Thread(target=manager.run)
     thread.start()
@@ -32,8 +33,8 @@ def running(informers: InformerFactory, pipelines: list[Pipeline], workers: int)
         thread.join()
 
 
-def changes_a_second(changes: int, *, piped: bool) -> float:
-    """Each change is to another object, so that none is coalesced. The time ends when a watcher has had the last."""
+def changes_a_second(changes: int, taker: str) -> float:
+    """Each change is to another object, so that none is coalesced. The time ends when the last has been taken."""
     views, informers = ViewStore(), InformerFactory(Client(FakeCluster().client().transport))  # on the real clock
     first, second = views.kind("bench", "First"), views.kind("bench", "Second")
     for number in range(changes):
@@ -42,16 +43,24 @@ def changes_a_second(changes: int, *, piped: bool) -> float:
     def copy(obj: Object) -> Object:
         return second.new(obj.name, n=obj["n"])
 
-    pipelines = [Pipeline("copy", [Source(first)], copy, Target(second), client=informers, views=views)]
-    with running(informers, pipelines if piped else [], 1), views.watch(second if piped else first) as watch:
-        events = iter(watch)
+    requests: SimpleQueue[Request] = SimpleQueue()
+    kits: list[Pipeline | SourceKit] = []
+    if taker == "a reconciler":
+        kits.append(SourceKit("take", [Source(first)], requests.put, client=informers, views=views))
+        taken: Iterator[object] = iter(requests.get, None)
+    elif taker == "a watcher":
+        taken = iter(views.watch(first))
+    else:
+        kits.append(Pipeline("copy", [Source(first)], copy, Target(second), client=informers, views=views))
+        taken = iter(views.watch(second))
+    with running(informers, kits, 1):
         for _ in range(changes):
-            next(events)
+            next(taken)
         began = time.perf_counter()
         for number in range(changes):
             views.update(first.new(f"o{number}", n=1))
-        if not all(next(events).object["n"] == 1 for _ in range(changes)):
-            raise click.ClickException("an event has the wrong content")
+        for _ in range(changes):
+            next(taken)
         return changes / (time.perf_counter() - began)
 
 
@@ -120,9 +129,9 @@ def measure_changes(plane: ControlPlane, syncs: Callable[[], int], writes: Calla
 @click.option("--workloads", type=click.IntRange(USERS * REPEATS), multiple=True, default=[100, 10_000])
 def pipeline(changes: int, workloads: list[int]) -> None:
     """Pass changes through views; then change one ConfigMap while the reloader has many workloads cached."""
-    for title, piped in [("a view to a watcher", False), ("a view, a pipeline, a view, a watcher", True)]:
-        rates = sorted(changes_a_second(changes, piped=piped) for _ in range(REPEATS))
-        print(f"{title}: {statistics.median(rates):,.0f} changes a second ({rates[0]:,.0f} to {rates[-1]:,.0f})")
+    for taker in ("a watcher", "a reconciler", "a pipeline, a second view and its watcher"):
+        rates = sorted(changes_a_second(changes, taker) for _ in range(REPEATS))
+        print(f"to {taker}: {statistics.median(rates):,.0f} changes a second ({rates[0]:,.0f} to {rates[-1]:,.0f})")
     for count in workloads:
         with ControlPlane() as plane:
             measure_reloader(plane, count)

@@ -4,10 +4,21 @@ import hashlib
 import json
 from typing import Any
 
-from events import Event, EventfulError
 from examples.webapp.kinds import WebAppSpec
 from kit import Kind, Object, PermanentError
-from kit.components import BooleanGate, Component, Data, Deployment, Entry, Mutation, Static, VersionGate, at_least
+from kit.components import (
+    BooleanGate,
+    Component,
+    Data,
+    Deployment,
+    Entry,
+    GuardStatus,
+    Mutation,
+    Report,
+    Static,
+    VersionGate,
+    at_least,
+)
 
 CONFIG_MAP = Kind("v1", "ConfigMap")
 DEPLOYMENT = Kind("apps/v1", "Deployment")
@@ -16,13 +27,10 @@ SERVICE = Kind("v1", "Service")
 
 def web_component(app: Object) -> Component:
     spec, labels = app.spec_as(WebAppSpec), {"example.com/webapp": app.name}
-    if spec.database == app.name:
-        problem = "spec.database cannot be the WebApp's own name, which its settings have"
-        raise EventfulError(problem, Event("Warning", "InvalidSpec", problem))
     digest, host = Data[str]("settings-digest"), Data[str]("database-host")
 
     def connect(obj: Object) -> None:
-        # The digest makes a change of the settings roll the Pods. While suspended, the database is not looked up.
+        # The digest makes a change of the settings roll the Pods.
         obj["spec"]["template"]["metadata"]["annotations"] = {"example.com/settings": digest.get("")}
         if host.is_set:
             container_of(obj)["env"] = [{"name": "DATABASE_HOST", "value": host.require()}]
@@ -39,11 +47,10 @@ def web_component(app: Object) -> Component:
     } | ({} if spec.replicas is None else {"replicas": spec.replicas})
     ports = [{"name": "http", "port": 80, "targetPort": "http"}]
 
-    settings = Static(
-        CONFIG_MAP.new(app.name, namespace=app.namespace, data=spec.settings), extract={digest: digest_of}
-    )
+    config, clash = CONFIG_MAP.new(app.name, namespace=app.namespace, data=spec.settings), spec.database == app.name
+    settings = Static(config, extract={digest: digest_of}, guard=name_is_taken if clash else None)
     database = None
-    if spec.database:
+    if spec.database and not clash:
         found = Static(CONFIG_MAP.new(spec.database, namespace=app.namespace), extract={host: host_of})
         database = Entry(found, read_only=True, ignore_if_absent=True)
     web = Deployment(
@@ -70,6 +77,10 @@ def add_probe(deployment: Object) -> None:
 
 def add_metrics_port(deployment: Object) -> None:
     container_of(deployment)["ports"].append({"name": "metrics", "containerPort": 9090})
+
+
+def name_is_taken(settings: Object) -> Report:
+    return Report(GuardStatus.BLOCKED, "spec.database cannot be the WebApp's own name, which its settings have")
 
 
 def digest_of(settings: Object) -> str:

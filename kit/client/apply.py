@@ -7,15 +7,16 @@ from typing import Literal, NamedTuple
 
 from kit.client.caches import Caches, is_gone
 from kit.client.discovery import ApiResource
-from kit.client.normalised import Normalised
+from kit.client.outcomes import Outcomes
 from kit.objects import Object, deep_copy, is_owned_by, without_nulls
 from kit.objects.codec import Json, encode
 from kit.objects.managed_fields import applied_entries, applied_fields, is_applied, owned_part
 from kit.objects.object import SECRET, identity_of
-from kit.objects.owners import set_controller
+from kit.objects.owners import has_other_controller, set_controller
 from kit.runtime import ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
 
 ATTEMPTS = 5
+COMPARED = 10_000
 # With this version an absent object is created, and a present one is a conflict.
 CREATE_ONLY = "1"
 
@@ -58,7 +59,8 @@ class Applier:
         self._caches = caches
         self._get = get
         self._send = send
-        self._normalised = Normalised()
+        self._normalised = Outcomes()
+        self._compared = Outcomes(COMPARED)  # "this is current at that version", which spares comparing again
 
     def apply(self, intent: Intent) -> ApplyResult:
         obj = intent.obj
@@ -91,7 +93,7 @@ class Applier:
         if live is not None:
             if obj.uid not in ("", live.uid):
                 raise NotFoundError(404, "NotFound", f"{obj} with uid {obj.uid} has been replaced by another")
-            if owner is not None and not is_owned_by(live, owner):
+            if owner is not None and (not is_owned_by(live, owner) or has_other_controller(live, owner)):
                 raise NotOwnedError(f"{live} exists and is not owned by {owner}, so it is left alone")
             if intent.create_only or self._is_current(intent, content, live):
                 return ApplyResult("unchanged", live)
@@ -112,11 +114,14 @@ class Applier:
         return ApplyResult("unchanged" if unchanged else "updated", reply)
 
     def _is_current(self, intent: Intent, content: Json, live: Object) -> bool:
-        fields = applied_fields(live, intent.manager, intent.subresource)
-        if is_applied(content, live, fields):
-            return True
         key = (live.uid, intent.manager, intent.subresource)
-        return self._normalised.holds(key, lambda: [content, fields, owned_part(live, fields)])
+        if self._compared.holds(key, lambda: [content, live.resource_version]):
+            return True
+        fields = applied_fields(live, intent.manager, intent.subresource)
+        if not is_applied(content, live, fields):
+            return self._normalised.holds(key, lambda: [content, fields, owned_part(live, fields)])
+        self._compared.note(key, [content, live.resource_version])
+        return True
 
     def _remember(self, intent: Intent, content: Json, reply: Object) -> None:
         fields = applied_fields(reply, intent.manager, intent.subresource)

@@ -1,19 +1,24 @@
 """What a component does to the cluster, one object at a time, and which objects it may touch."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 
 from events import Event
 from kit.client import ApplyResult
+from kit.client.apply import ATTEMPTS
 from kit.components.context import ReconcileContext
 from kit.components.entry import Entry
 from kit.components.part import Part
 from kit.components.statuses import Operation
 from kit.objects import Object, is_owned_by
-from kit.objects.managed_fields import applied_fields
-from kit.objects.owners import controller_of, set_controller
-from kit.runtime import KindNotServedError, NotOwnedError, PermanentError
+from kit.objects.owners import has_other_controller, set_controller
+from kit.runtime import ConflictError, KindNotServedError, NotFoundError, NotOwnedError, PermanentError
 
 log = logging.getLogger(__name__)
+
+# On an object that has no reference to its owner: `<kind>/<namespace>/<name>` of the owner that made it.
+MADE_FOR = "controller-kit/made-for"
 
 _OPERATIONS = {"created": Operation.CREATED, "updated": Operation.UPDATED, "unchanged": None}
 
@@ -25,18 +30,27 @@ class Actions:
         self._client, self._owner = context.client, context.owner
         self._component = component
         self._manager = f"{self._owner['kind']}/{component}"
+        self._stamp = f"{self._owner['kind']}/{self._owner.key}"
 
     def fetch(self, part: Part) -> Object | None:
         self._check_scope(part)
         return self._client._current(part._named)
 
-    def apply(self, entry: Entry) -> Operation | None:
-        """The resource then has its observation. Raises `NotOwnedError` for an object that is another's."""
+    def as_applied(self, part: Part) -> Object | None:
+        """What this component has set of the object, if it is the owner's."""
+        if (live := self.fetch(part)) is None or not self._is_ours(live):
+            return None
+        obj = self._client.extract(live, field_manager=self._manager)
+        del obj["metadata"]["resourceVersion"]
+        return obj
+
+    def apply(self, entry: Entry, obj: Object | None = None) -> Operation | None:
+        """The mutated base, or `obj`. The resource then has its observation. Another's raises `NotOwnedError`."""
         part, metrics = entry.resource, self._context.metrics
         try:
             self._check_scope(part)
-            obj = part.object()
-            part.mutate(obj)
+            if obj is None:
+                part.mutate(obj := part.object())
             result = self._apply(entry, obj)
         except Exception:
             if metrics is not None:
@@ -51,21 +65,41 @@ class Actions:
         return operation
 
     def delete(self, entry: Entry) -> None:
-        """`delete=True` spares only what another controls. A gate or a suspension removes only what we have applied."""
-        live = self._find(entry.resource)
-        if live is None or live.deleting or self._is_anothers(live) or not (entry.delete or self._is_ours(live)):
-            return
-        # The version keeps us off an object that has found another owner since we looked.
-        if self._client.delete(live, resource_version=live.resource_version):
-            self._did("ResourceDeleted", f"Deleted {live}")
+        """`delete=True` spares only what another controls. A gate or a suspension removes only what is the owner's."""
+
+        def attempt(live: Object) -> None:
+            may = not (live.deleting or has_other_controller(live, self._owner)) and (
+                entry.delete or self._is_ours(live)
+            )
+            if may and self._client.delete(live, resource_version=live.resource_version):
+                self._did("ResourceDeleted", f"Deleted {live}")
+
+        self._on_latest(entry.resource, attempt)
 
     def orphan(self, entry: Entry) -> None:
-        live = self._find(entry.resource)
-        if live is not None and is_owned_by(live, self._owner):
-            others = [each for each in live.owner_references if each.get("uid") != self._owner.uid]
-            patch = {"metadata": {"resourceVersion": live.resource_version, "ownerReferences": others or None}}
-            self._client.patch(live, patch, field_manager=self._manager)
-            self.changed = True
+        def attempt(live: Object) -> None:
+            if is_owned_by(live, self._owner):
+                others = [each for each in live.owner_references if each.get("uid") != self._owner.uid]
+                metadata = {"ownerReferences": others or None, "annotations": {MADE_FOR: self._stamp}}
+                patch = {"metadata": metadata | {"resourceVersion": live.resource_version}}
+                self._client.patch(live, patch, field_manager=self._manager)
+                self.changed = True
+
+        self._on_latest(entry.resource, attempt)
+
+    def _on_latest(self, part: Part, attempt: Callable[[Object], None]) -> None:
+        """`attempt` writes with the version as a precondition, since the object may find another owner meanwhile."""
+        with suppress(KindNotServedError, NotFoundError):
+            live = self.fetch(part)
+            for left in reversed(range(ATTEMPTS)):
+                try:
+                    if live is not None:
+                        attempt(live)
+                    return
+                except ConflictError:
+                    if not left:
+                        raise
+                live = self._client._current(part._named, fresh=True)
 
     def _apply(self, entry: Entry, obj: Object) -> ApplyResult:
         owner, client = self._owner, self._client
@@ -73,9 +107,7 @@ class Actions:
         if not (can_own or entry.unowned or entry.resource.cluster_scoped):
             raise PermanentError(f"{obj} is not in the namespace of {owner}, so its Entry needs unowned=True")
         if entry.unowned or not can_own:
-            if (live := client._current(obj)) is not None and self._is_anothers(live):
-                raise NotOwnedError(f"{live} is controlled by another owner, so it is left alone")
-            result = client.apply(obj, field_manager=self._manager)
+            result = self._apply_unowned(obj)
             if result.operation == "created" and not entry.unowned:
                 log.warning("%s is cluster-scoped, so %s cannot own it, and it will outlive that", obj, owner)
             return result
@@ -83,25 +115,24 @@ class Actions:
             return client.apply(obj, owner=owner, field_manager=self._manager)
         except NotOwnedError:
             live = client._current(obj, fresh=True)
-            if live is None or self._is_anothers(live) or not self._is_ours(live):
+            if live is None or has_other_controller(live, owner) or not self._is_ours(live):
                 raise
         # It was orphaned or unowned, and is taken back.
         set_controller(obj, owner)
         obj["metadata"]["resourceVersion"] = live.resource_version
         return client.apply(obj, field_manager=self._manager)
 
-    def _find(self, part: Part) -> Object | None:
-        try:
-            return self.fetch(part)
-        except KindNotServedError:
-            return None
-
-    def _is_anothers(self, live: Object) -> bool:
-        controller = controller_of(live)
-        return controller is not None and controller.get("uid") != self._owner.uid
+    def _apply_unowned(self, obj: Object) -> ApplyResult:
+        """Several owners may apply one such object. It stays that of whoever made it, be that a stranger."""
+        live = self._client._current(obj)
+        if live is not None and has_other_controller(live, self._owner):
+            raise NotOwnedError(f"{live} is controlled by another owner, so it is left alone")
+        if stamp := self._stamp if live is None or self._is_ours(live) else live.annotations.get(MADE_FOR):
+            obj["metadata"]["annotations"] = {**obj.annotations, MADE_FOR: stamp}
+        return self._client.apply(obj, field_manager=self._manager)
 
     def _is_ours(self, live: Object) -> bool:
-        return is_owned_by(live, self._owner) or bool(applied_fields(live, self._manager, ""))
+        return is_owned_by(live, self._owner) or live.annotations.get(MADE_FOR) == self._stamp
 
     def _check_scope(self, part: Part) -> None:
         if self._client.resource(part.kind).namespaced == part.cluster_scoped:

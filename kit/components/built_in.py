@@ -98,6 +98,8 @@ class Job(Task):
     def __init__(self, obj: Any, **options: Unpack[RunningOptions]) -> None:
         super().__init__(obj, **_JOB | options)
         _require_kind(self, "batch", "Job")
+        if (self.object().get("spec") or {}).get("ttlSecondsAfterFinished") is not None:
+            self._refuse("with spec.ttlSecondsAfterFinished it would be deleted, made again and run again, forever")
 
 
 def _require_kind(part: Part, group: str, name: str) -> None:

@@ -7,7 +7,7 @@ from kit.components.conditions import Verdict, stage
 from kit.components.context import ReconcileContext
 from kit.components.converging import LOOK_AGAIN, Converging
 from kit.components.entry import Entry, faults
-from kit.components.failures import call, describe
+from kit.components.failures import call, describe, without_texts
 from kit.components.gates import Gate, check_gate
 from kit.components.part import Part
 from kit.components.statuses import Reason, reason_of
@@ -15,7 +15,9 @@ from kit.components.suspending import suspend
 from kit.controller import Result
 from kit.objects import Object, find_condition
 from kit.objects.codec import Json
+from kit.objects.object import SECRET
 from kit.runtime import PermanentError
+from kit.runtime.errors import is_expected
 
 # Returns whether it is met, alone or with a text for the condition.
 Prerequisite = Callable[[ReconcileContext], bool | tuple[bool, str]]
@@ -74,7 +76,7 @@ class Component:
         try:
             if not self._is_on():
                 # `Error` would tell the next pass that the prerequisites have been met.
-                on_error = reason_of(last.get("reason")) if is_starting else Reason.ERROR
+                on_error = on_error if is_starting else Reason.ERROR
                 self._remove(actions, [each for each in self._entries if not each.read_only])
                 verdict, wait = Verdict(Reason.DISABLED, "its gate is off"), None
             else:
@@ -84,6 +86,8 @@ class Component:
                 verdict, wait = (unmet, None) if unmet else self._work(context, actions, last)
         except Exception as error:
             self._stage(context, Verdict(on_error, describe(error)))
+            if not is_expected(error) and any(each.resource.kind == SECRET for each in self._entries):
+                raise without_texts(error) from None
             raise
         finally:
             self._reset(cells=False)
@@ -96,7 +100,7 @@ class Component:
         return dict(find_condition(owner.get("status"), self.condition_type) or unknown)
 
     def preview(self) -> list[Object]:
-        """What a pass would apply, in order, but for owner references. No guard or extraction runs."""
+        """What a pass would apply, in order, but for the marks of its owner. No guard or extraction runs."""
         parts = self._managed()
         if wrong := [each.identity for each in parts if not each.previewable]:
             raise PermanentError(f"the component {self.name!r}: {', '.join(wrong)} cannot be previewed")
@@ -137,18 +141,17 @@ class Component:
         return None
 
     def _work(self, context: ReconcileContext, actions: Actions, last: Json) -> tuple[Verdict | None, float | None]:
-        active = [each for each in self._entries if each.is_active()]
         verdict, wait = None, None
         # What is made for an owner that is being deleted would only be collected again.
         if self._suspended:
-            verdict = suspend(actions, active, may_create=not context.owner.deleting)
+            verdict = suspend(actions, self._entries, may_create=not context.owner.deleting)
             wait = LOOK_AGAIN if verdict.reason is Reason.BLOCKED else None
         elif not context.owner.deleting:
             converging = Converging(actions)
-            converging.run(active)
+            converging.run(each for each in self._entries if each.is_active())
             verdict = converging.verdict(last, self._grace_period, context.client.clock.time())
             wait = converging.requeue_after
-        self._remove(actions, [each for each in self._entries if not any(each is it for it in active)])
+        self._remove(actions, [each for each in self._entries if not each.is_active()])
         return verdict, wait
 
     def _remove(self, actions: Actions, entries: list[Entry]) -> None:

@@ -83,6 +83,8 @@ def flush_status(context: ReconcileContext) -> bool:
         if same(stored, wanted) or not (patch := merge_patch_between(stored, wanted)):
             return False
         subresource = "status" if "status" in client.resource(owner.kind).subresources else None
+        if subresource is None and live is owner:
+            patch = merge_patch_between(stored, wanted := _a_generation_on(wanted, owner.generation))
         body = {"metadata": {"resourceVersion": live.resource_version}, "status": patch}
         try:
             written = client.patch(owner, body, subresource=subresource)
@@ -97,9 +99,19 @@ def flush_status(context: ReconcileContext) -> bool:
         else:
             if live is owner:  # otherwise its spec may be older than that version
                 owner["metadata"]["resourceVersion"] = written.resource_version
+                owner["metadata"]["generation"], owner["status"] = written.generation, wanted
             context._take_as_stored()
             break
     return True
+
+
+def _a_generation_on(status: Json, generation: int) -> Json:
+    """Without a subresource the write itself raises the generation, and each sync would find a new one to record."""
+    status = deep_copy(status)
+    for each in (status, *_conditions(status).values()):
+        if each.get("observedGeneration") == generation:
+            each["observedGeneration"] += 1
+    return status
 
 
 def _conditions(status: Json) -> dict[str, Json]:

@@ -1,7 +1,7 @@
 """The ordinary pass: each resource in order, then the condition that their statuses and the grace period give."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from kit.components.actions import Actions
 from kit.components.conditions import Verdict, fold, unready_since, worst
@@ -35,7 +35,7 @@ class Converging:
         self._counted: list[tuple[Entry, Report | None]] = []  # and observed
         self._awaits_a_stranger = False
 
-    def run(self, entries: Sequence[Entry]) -> None:
+    def run(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             part = entry.resource
             guard = checked(part.guard_status(), f"the guard of {part.identity}", GuardStatus)
@@ -72,7 +72,10 @@ class Converging:
             raise NotFoundError(404, "NotFound", f"{part._named} is only read, and does not exist")
         part.extract_data()
         if not entry.auxiliary:
-            if (report := part.converging_status(operation)) is not None:
+            report = part.converging_status(operation)
+            if part.live.deleting and not entry.read_only:
+                report = Report(AliveStatus.CREATING, f"{part.live} is being deleted, and will be made again")
+            if report is not None:
                 who = f"the converging status of {part.identity}"
                 self._reports.append(report := checked(report, who, AliveStatus, TaskStatus, IntegrationStatus))
             self._counted.append((entry, report))

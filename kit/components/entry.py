@@ -58,7 +58,8 @@ def faults(entries: Sequence[Entry]) -> Iterator[str]:
 
 def _of_options(entry: Entry) -> Iterator[str]:
     given = {name for name, value in vars(entry).items() if value}
-    yield from (f"{one} cannot be combined with {other}" for one, other in _EXCLUSIVE if {one, other} <= given)
+    if len(given) > 1:
+        yield from (f"{one} cannot be combined with {other}" for one, other in _EXCLUSIVE if {one, other} <= given)
     if not entry.read_only:
         yield from (f"{name} needs read_only" for name in _EXCLUSIVE[-1] if name in given)
     if problem := check_gate(entry.gate):

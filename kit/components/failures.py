@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
 
-from events.event import WrappingError
+from events.event import WrappingError, causes
 from kit.runtime import PermanentError, TransientError, is_transient
 from kit.runtime.errors import is_expected
 
@@ -27,6 +27,14 @@ def call(who: str, function: Callable[P, T], *arguments: P.args, **options: P.kw
         return function(*arguments, **options)
     except Exception as error:
         raise (WrappingError if is_expected(error) else CallbackError)(f"{who}: {describe(error)}") from error
+
+
+def without_texts(error: Exception) -> CallbackError:
+    """For the log, where a Secret is involved: the frames in which it began, and no text that a callback made."""
+    *_, origin = causes(error)
+    if isinstance(origin, ExceptionGroup):
+        *_, origin = causes(next(each for each in origin.exceptions if not is_expected(each)))
+    return CallbackError(describe(error)).with_traceback(origin.__traceback__)
 
 
 def together(errors: Sequence[Exception]) -> Exception:

@@ -83,7 +83,7 @@ class Part:
         """Run the mutations that are on, and then, after `suspend`, the one that suspends."""
         self._run_mutations(obj)
         if self._armed:
-            self._edit("the suspension", self.suspension_mutation, obj)
+            self._stop_in(obj)
 
     def suspend(self) -> None:
         """Until the end of the pass."""
@@ -154,6 +154,9 @@ class Part:
         for each in self._mutations:
             if self._fires(each):
                 self._edit(f"the mutation {each.name!r}", each.mutate, obj)
+
+    def _stop_in(self, obj: Object) -> None:
+        self._edit("the suspension", self.suspension_mutation, obj)
 
     def _edit(self, title: str, function: Edit, obj: Object) -> None:
         who = f"{title} of {self.identity}"

@@ -1,5 +1,6 @@
 """What a resource can say of itself, and the reasons of a component's condition."""
 
+import functools
 from enum import StrEnum
 from typing import NamedTuple, Self, TypeAlias
 
@@ -106,10 +107,17 @@ def reason_of(text: object) -> Reason:
     return _REASONS.get(text, Reason.UNKNOWN)
 
 
+@functools.cache
+def _members(enums: tuple[type[StrEnum], ...]) -> dict[str, StrEnum]:
+    return {member.value: member for enum in enums for member in enum}
+
+
 def checked(answer: object, who: str, *enums: type[StrEnum]) -> Report:
     status, reason = answer if isinstance(answer, tuple) and len(answer) == 2 else (answer, "")
-    allowed = [member for enum in enums for member in enum]
-    if status in allowed and isinstance(reason, str):
-        return Report(next(each for each in allowed if each == status), reason)
+    allowed = _members(enums)
+    if isinstance(status, str) and status in allowed and isinstance(reason, str):
+        return Report(allowed[status], reason)
     shown = repr(str(status)) if isinstance(status, str) else f"a {type(status).__name__}"
-    raise PermanentError(f"{who} must return one of {', '.join(allowed)} with a text, not {shown} with {reason!r}")
+    raise PermanentError(
+        f"{who} must return one of {', '.join(allowed)} with a text, not {shown} with a {type(reason).__name__}"
+    )

@@ -29,6 +29,10 @@ def controller_of(obj: Object) -> Json | None:
     return next((ref for ref in obj.owner_references if ref.get("controller")), None)
 
 
+def has_other_controller(obj: Object, owner: Object) -> bool:
+    return any(ref.get("controller") and ref.get("uid") != owner.uid for ref in obj.owner_references)
+
+
 def set_controller(obj: Object, owner: Object) -> None:
     if not owner.uid:
         raise PermanentError(f"{owner} cannot own {obj}: it has no uid, so it was not read from the cluster")

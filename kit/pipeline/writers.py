@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from kit.client import ApiResource, ApplyResult, Client
 from kit.client.apply import SETTABLE
-from kit.client.normalised import Normalised
+from kit.client.outcomes import Outcomes
 from kit.objects import Object, without_nulls
 from kit.objects.codec import Json, decode, encode, same
 from kit.objects.managed_fields import applied_entries, applied_fields, sparing_others
@@ -70,7 +70,7 @@ class Updater(Writer):
     def __init__(self, store: Store, resource: ApiResource, mark: str | None = None) -> None:
         super().__init__(store, resource)
         self.selector = LABEL_PREFIX + mark if mark else ""
-        self._normalised = Normalised()
+        self._normalised = Outcomes()
 
     def put(self, obj: Object) -> ApplyResult:
         content, main = content_of(obj), self._compared(obj, {})

@@ -53,7 +53,7 @@ def _previews(build: Callable[[str], Component], versions: Iterable[str]) -> dic
             raise ValueError(f"the version {version!r} cannot be the name of a file")
         component = build(version)
         firing, objects = component.firing_set(), component.preview()
-        if earlier != (earlier := (firing, [(each.kind, each.key) for each in objects])):
+        if earlier != (earlier := [(each.identity, each.firing_set()) for each in component._managed()]):
             found[version] = "---\n".join([f"{_HEADER} {', '.join(firing) or 'none'}\n", *map(to_yaml, objects)])
     return found
 

@@ -50,16 +50,13 @@ def test_a_bad_app_is_told_so_and_stops_no_other(fake_world, edit, message):
     fake_world.install(CRD)
     fake_world.create(CONFIG_MAP, "empty")
     spec = {"image": "shop", "version": "1"}
-    bad = fake_world.create(WEB_APP, "bad", spec=spec | edit)
+    fake_world.create(WEB_APP, "bad", spec=spec | edit)
     fake_world.create(WEB_APP, "good", spec=spec)
 
     fake_world.add(webapp_kit)
     fake_world.settle()
 
-    conditions = fake_world.find(WEB_APP, "bad").get("status", {}).get("conditions", [])
-    assert message in " ".join(
-        [*(each["message"] for each in conditions), *(it.message for it in fake_world.events(bad))]
-    )
+    assert message in fake_world.find(WEB_APP, "bad")["status"]["conditions"][0]["message"]
     assert reason(fake_world, "good") == "Creating"
 
 

@@ -307,11 +307,17 @@ def test_the_status_of_an_owner_that_is_gone_reaches_no_successor(any_owner, rep
     assert (flush_status(context), world.find(APART, "owner")) == (False, successor)
 
 
-def test_an_owner_with_no_status_subresource(owner):
-    with ReconcileContext(owner.world.client, owner.world.create(FREE, "plain")) as context:
-        ready().reconcile(context)
+def test_an_owner_with_no_status_subresource_comes_to_rest(any_owner):
+    world = any_owner.world
+    world.create(FREE, "plain")
 
-    owner.world.assert_has(FREE, "plain", status={"conditions": [{"reason": "Healthy"}]})
+    for _ in range(2):
+        with ReconcileContext(world.client, world.find(FREE, "plain")) as context:
+            ready().reconcile(context)
+        assert not flush_status(context)
+
+    world.assert_writes("patch frees plain")
+    world.assert_has(FREE, "plain", metadata={"generation": 2}, status={"conditions": [{"observedGeneration": 2}]})
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kit import PermanentError
+from kit import Kind, PermanentError
 from kit.components import (
     BooleanGate,
     Component,
@@ -12,6 +12,7 @@ from kit.components import (
     Deployment,
     Entry,
     Integration,
+    Job,
     Mutation,
     Operation,
     Static,
@@ -27,6 +28,7 @@ from tests.support.kinds import GLOBAL_THING
 
 ON, OFF = BooleanGate(True), BooleanGate(False)
 CELL = Data("cell")
+JOB = Kind("batch/v1", "Job")
 
 
 def setting(name, gate=None):
@@ -74,6 +76,7 @@ def test_the_defaults_of_a_workload():
         (lambda: static("a", data_guard=["cell"]), "default/a: data_guard, .* take Data cells"),
         (lambda: static("a", extract={CELL: "data.a"}), 'default/a: extract has no function for "cell"'),
         (lambda: Deployment(config("a")), "default/a: it is not a Deployment of the group apps"),
+        (lambda: Job(JOB.new("a", namespace="n", spec={"ttlSecondsAfterFinished": 0})), "n/a: with spec.ttl"),
         (lambda: Data(" "), "a data cell needs a name"),
     ],
     ids=lambda each: each[-30:] if isinstance(each, str) else "",
@@ -248,6 +251,14 @@ def test_golden_files_are_kept_for_each_version_at_which_something_changes(tmp_p
     monkeypatch.setenv("UPDATE_GOLDEN", "1")
     assert_golden(versioned, versions[:2], tmp_path)
     assert sorted(each.name for each in tmp_path.iterdir()) == ["1.0.yaml", "notes.yaml"]
+
+
+def test_a_mutations_name_may_fire_on_another_resource_from_a_later_version(tmp_path):
+    def build(version):
+        parts = [static(f"from-{it}", mutations=[setting("tls", VersionGate(version, [at_least(it)]))]) for it in "23"]
+        return Component("c", "Ready", parts)
+
+    assert assert_golden(build, ["1", "2", "3", "4"], tmp_path, update=True) == ["1", "2", "3"]
 
 
 @pytest.mark.parametrize("versions", ["1.0", [], ["../1.0"], [1.0]])

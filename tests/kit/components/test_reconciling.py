@@ -11,6 +11,7 @@ from kit.components import (
     Component,
     Data,
     Entry,
+    Job,
     Mutation,
     Part,
     ReconcileContext,
@@ -25,8 +26,8 @@ from kit.components import (
 )
 from kit.objects import owner_reference
 from kit.runtime import ApiError, NotFoundError
-from tests.support.components import config, free, saying, static
-from tests.support.kinds import CONFIG_MAP, GLOBAL_THING
+from tests.support.components import Owner, config, free, saying, static
+from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET
 from tests.support.pipelines import APART, FREE
 
 OFF = BooleanGate(False)
@@ -208,10 +209,12 @@ def test_what_it_let_go_of_is_taken_back(any_owner, option):
     assert owners == [1, 0, 1]
 
 
+@pytest.mark.parametrize("also_ours", [False, True])
 @pytest.mark.parametrize("options", [{}, {"unowned": True}])
-def test_what_another_controls_is_neither_applied_over_nor_deleted(owner, options):
-    rival = owner.world.create(FREE, "rival")
-    owner.world.create(FREE, "w", metadata={"ownerReferences": [owner_reference(rival)]})
+def test_what_another_controls_is_neither_applied_over_nor_deleted(owner, options, also_ours):
+    references = [owner_reference(owner.world.create(FREE, "rival"))]
+    references += [owner_reference(owner.object) | {"controller": False}] * also_ours
+    owner.world.create(FREE, "w", metadata={"ownerReferences": references})
     part = saying("Healthy")
 
     for suspended in (False, True):
@@ -224,7 +227,7 @@ def test_what_another_controls_is_neither_applied_over_nor_deleted(owner, option
 
 def test_a_strangers_object_with_no_owner_goes_only_by_an_explicit_delete(owner):
     owner.world.create(CONFIG_MAP, "a")
-    owner.run(ready(Entry(Static(config("ours", n="1")), unowned=True)))
+    owner.run(ready(*(Entry(static(name), unowned=True) for name in ("ours", "a"))))
 
     assert owner.run(ready(static("a")))[0] == "Blocked"
     owner.run(ready(Entry(static("a"), gate=OFF)))
@@ -232,6 +235,57 @@ def test_a_strangers_object_with_no_owner_goes_only_by_an_explicit_delete(owner)
     assert owner.names() == ["a"]
     owner.run(ready(Entry(static("a"), delete=True)))
     assert owner.names() == []
+
+
+def test_what_one_owner_made_without_a_reference_is_not_another_owners(owner):
+    def reconcile(*entries):
+        with ReconcileContext(owner.world.client, owner.world.find(APART, "second")) as context:
+            ready(*entries).reconcile(context)
+        return context.owner["status"]["conditions"][0]["reason"]
+
+    owner.world.create(APART, "second")
+    owner.run(ready(Entry(static("shared"), unowned=True), static("orphan")))
+    owner.run(ready(Entry(static("orphan"), orphan=True)))
+    owner.writes()
+
+    assert reconcile(Entry(static("shared"), unowned=True)) == "Healthy"
+    assert [reconcile(static(name)) for name in ("shared", "orphan")] == ["Blocked", "Blocked"]
+    reconcile(*(Entry(static(name), gate=OFF) for name in ("shared", "orphan")))
+
+    assert owner.writes() == []
+    assert owner.world.find(CONFIG_MAP, "shared").annotations == {"controller-kit/made-for": "Apart/default/owner"}
+
+
+@pytest.mark.parametrize(("option", "left"), [("delete", []), ("orphan", ["w"])])
+def test_a_write_that_the_cache_has_not_seen_fails_no_deletion(owner, option, left):
+    owner.run(ready(saying("Healthy")))
+    owner.world.informers.deliver()
+    owner.world.hold(FREE)
+    owner.world.patch(FREE, "w", n=1)
+
+    assert (owner.run(ready(Entry(saying("Healthy"), **{option: True})))[0], owner.names()) == ("Healthy", left)
+
+
+@pytest.mark.parametrize("suspended", [False, True])
+def test_the_log_of_a_component_with_a_secret_has_the_frames_and_not_the_text(owner, caplog, suspended):
+    def as_number(live):
+        return int(live["data"]["a"])
+
+    secret = owner.world.create(SECRET, "s", data={"a": "hunter22"})
+    resources = [
+        Static(secret | {"metadata": {"name": name, "namespace": "default"}}, extract={Data(name): as_number})
+        for name in "st"
+    ]
+    owner.world.create(SECRET, "t", data=secret["data"])
+
+    with pytest.raises(Exception, match="the extraction"):
+        owner.run(ready(*(Entry(each, unowned=True) for each in resources), suspended=suspended))
+
+    assert ("in as_number" in caplog.text, "ValueError" in caplog.text, "hunter22" in caplog.text) == (
+        True,
+        True,
+        False,
+    )
 
 
 def test_scopes(owner, caplog):
@@ -317,6 +371,7 @@ def test_a_failed_deletion_while_it_is_off_does_not_pass_for_a_start(owner):
     with pytest.raises(ApiError):
         owner.run(ready(Entry(static("old"), delete=True), gate=OFF))
 
+    assert owner.condition["status"] == "False"
     assert owner.run(ready(prerequisites=[lambda context: False]))[0] == "PrerequisiteNotMet"
 
 
@@ -385,6 +440,56 @@ def test_resources_that_fail_to_suspend_keep_no_other_running(owner, second, tra
         owner.run(ready(*failing, stoppable("c"), suspended=True))
 
     assert (is_transient(caught.value), owner.condition["reason"], owner.names()) == (transient, "Error", ["c"])
+
+
+def test_a_job_that_lacks_its_data_is_suspended_as_it_is_and_not_created(real_world):
+    def build(**options):
+        pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": "a:1"}]}
+        obj = kind.new("a", namespace=real_world.namespace, spec={"template": {"spec": pod}})
+        named = Mutation("m", lambda obj: obj["spec"]["template"]["spec"].update(hostname=cell.get("none")))
+        source = Static(config("source", real_world.namespace), extract={cell: lambda live: live.name})
+        return ready(Entry(source, read_only=True), Job(obj, data_guard=[cell], mutations=[named]), **options)
+
+    owner, cell, kind, found = Owner(real_world), Data("cell"), Kind("batch/v1", "Job"), []
+    real_world.create(CONFIG_MAP, "source")
+
+    for suspended in (True, False, True, True, False):
+        owner.run(build(suspended=suspended))
+        found.append((job := real_world.find(kind, "a")) and (job["spec"]["suspend"], job.generation))
+
+    assert found == [None, (False, 1), (True, 2), (True, 2), (False, 3)]
+
+
+def test_a_spec_that_cannot_be_applied_does_not_keep_it_running(owner):
+    def failing(**options):
+        return ready(stoppable(mutations=[Mutation("m", raising(PermanentError("bad")))], **options), suspended=True)
+
+    owner.run(ready(stoppable(mutations=[Mutation("m", lambda obj: obj.update(mutated="earlier"))])))
+    owner.writes()
+
+    for component in (failing(suspend_mutation=lambda obj: obj.update(n=obj.get("n", 0) + 1)), failing(), failing()):
+        with pytest.raises(Exception, match="bad"):
+            owner.run(component)
+
+    assert owner.writes() == ["patch frees w"]
+    owner.world.assert_has(FREE, "w", mutated="earlier", stopped="earlier", n=None)
+
+
+def test_an_object_that_is_being_deleted_is_not_ready(owner):
+    owner.run(ready(static("a")))
+    owner.world.patch(CONFIG_MAP, "a", metadata={"finalizers": ["a.example/b"]})
+    owner.world.delete(CONFIG_MAP, "a")
+
+    assert owner.run(owner.build) == ("Creating", "ConfigMap default/a is being deleted, and will be made again")
+
+
+def test_an_entrys_gate_that_raises_keeps_no_other_running(owner):
+    broken = Entry(static("a"), gate=VersionGate("latest", [at_least("1")]))
+
+    with pytest.raises(Exception, match="is not a version"):
+        owner.run(ready(broken, stoppable(), suspended=True))
+
+    assert owner.world.find(FREE, "w")["stopped"]
 
 
 def test_a_users_own_resource(owner):

@@ -1,4 +1,4 @@
-"""Remembers "this was sent, and the server made that of it", where the two differ (`0.5` became `500m`)."""
+"""Remembers an outcome for each object, such as "this was sent, and the server made that of it"."""
 
 import hashlib
 import threading
@@ -10,10 +10,11 @@ from kit.objects.codec import encode
 REMEMBERED = 100_000
 
 
-class Normalised:
+class Outcomes:
     """Keeps only digests, and only the latest."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int = REMEMBERED) -> None:
+        self._most = most
         self._digests: OrderedDict[Hashable, bytes] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -28,7 +29,7 @@ class Normalised:
             self._digests.pop(key, None)
             if digest is not None:
                 self._digests[key] = digest
-                if len(self._digests) > REMEMBERED:
+                if len(self._digests) > self._most:
                     self._digests.popitem(last=False)
 
 
