@@ -23,7 +23,7 @@ from kit.components import (
 from kit.objects import find_condition
 from kit.testing import ControlPlane
 
-SYNCS = 1000
+SYNCS = 10_000
 
 
 def ten_resources(app: Object) -> Component:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import re
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -15,6 +16,7 @@ from kit.runtime import ApiError, KindNotServedError, NotFoundError, PermanentEr
 log = logging.getLogger(__name__)
 
 EVENT = Kind("v1", "Event")
+_PLAIN = re.compile(r"[a-z0-9.-]+")
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class ApiResource:
                 f"{text!r} cannot be the {what} of a {self.kind.name}: "
                 "it must be text other than '', '.' or '..', with no '/' or '%'"
             )
-        return quote(text, safe="", errors="replace")
+        return text if _PLAIN.fullmatch(text) else quote(text, safe="", errors="replace")
 
 
 def _root(kind: Kind) -> str:

@@ -1,5 +1,6 @@
 """Counts each attempt to apply a resource. The names are those of the prior art, so that its dashboards work."""
 
+import functools
 from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Metric
@@ -20,6 +21,7 @@ class ApplyMetrics(Collector):
     def __init__(self, registry: CollectorRegistry) -> None:
         self._applies = Counter("ocf_resource_apply_total", "Applies.", (*_LABELS, "operation"), registry=None)
         self._errors = Counter("ocf_resource_apply_errors_total", "Applies that failed.", _LABELS, registry=None)
+        self._series = functools.cache(self._applies.labels)  # whose own search costs more than the count
         registry.register(self)
 
     def collect(self) -> Iterable[Metric]:
@@ -29,7 +31,7 @@ class ApplyMetrics(Collector):
         return self.collect()
 
     def _applied(self, owner: Object, component: str, part: Part, operation: Operation | None) -> None:
-        self._applies.labels(*_labels(owner, component, part), (operation or "none").lower()).inc()
+        self._series(*_labels(owner, component, part), (operation or "none").lower()).inc()
 
     def _failed(self, owner: Object, component: str, part: Part) -> None:
         self._errors.labels(*_labels(owner, component, part)).inc()

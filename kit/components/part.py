@@ -9,7 +9,7 @@ from kit.components.gates import Gate, check_gate
 from kit.components.statuses import Answer, GuardStatus, Operation, Report, SuspensionStatus, checked
 from kit.objects import Kind, Object
 from kit.objects.codec import decode, encode
-from kit.objects.object import as_object, require_in_place
+from kit.objects.object import as_object, join_key, require_in_place
 from kit.runtime import PermanentError
 
 Edit = Callable[[Object], object]
@@ -66,7 +66,6 @@ class Part:
         self._armed = False
         self._check_object(base)
         self._check_options(metrics_identifier)
-        self.kind: Kind = base.kind
         self._named = self.kind.new(base.name, namespace=base.namespace)
 
     def object(self) -> Object:
@@ -173,8 +172,8 @@ class Part:
         if missing := [field for field, value in named.items() if not (value and isinstance(value, str))]:
             self._refuse(f"it needs {' and '.join(missing)}")
         try:
-            Kind(base["apiVersion"], base["kind"])
-        except ValueError:
+            self.kind: Kind = base.kind
+        except PermanentError:
             self._refuse(f"{base['apiVersion']!r} is not an apiVersion")
         if self.cluster_scoped and base.namespace:
             self._refuse("it is cluster_scoped, so it cannot have a metadata.namespace")
@@ -211,5 +210,5 @@ class Static(Part):
 
 def _identity(obj: Object) -> str:
     metadata = obj.metadata if isinstance(obj.metadata, dict) else {}
-    place = [metadata["namespace"]] if metadata.get("namespace") else []
-    return "/".join(str(each or "?") for each in (obj.get("apiVersion"), obj.get("kind"), *place, metadata.get("name")))
+    key = join_key(metadata.get("namespace"), metadata.get("name") or "?")
+    return f"{obj.get('apiVersion') or '?'}/{obj.get('kind') or '?'}/{key}"

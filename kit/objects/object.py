@@ -86,21 +86,22 @@ class Object(dict[str, Any]):
 
     @property
     def name(self) -> str:
-        return self.metadata.get("name") or ""
+        return (self.get("metadata") or _NONE).get("name") or ""
 
     @property
     def namespace(self) -> str:
         """Empty for a cluster-scoped object."""
-        return self.metadata.get("namespace") or ""
+        return (self.get("metadata") or _NONE).get("namespace") or ""
 
     @property
     def key(self) -> str:
         """`namespace/name`, or `name`."""
-        return join_key(self.namespace, self.name)
+        metadata = self.get("metadata") or _NONE
+        return join_key(metadata.get("namespace"), metadata.get("name") or "")
 
     @property
     def uid(self) -> str:
-        return self.metadata.get("uid") or ""
+        return (self.get("metadata") or _NONE).get("uid") or ""
 
     @property
     def resource_version(self) -> str:
