@@ -115,6 +115,8 @@ class Flow(Worker):
             # The same change may be about to alter what is wanted.
             if wait := SHORTLY if self._queue._has(source) else self.pace.wait(key, output):
                 return Result(requeue_after=wait)
+        elif output.written is None and output.version:  # the last write failed, but may have taken effect
+            self.writer.refresh(obj)
         output.written = None
         result = self.writer.put(obj)
         output.written, output.version, output.source = data, result.object.resource_version, source

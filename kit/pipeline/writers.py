@@ -45,6 +45,10 @@ class Writer(ABC):
         obj["metadata"] = {name: value for name, value in obj["metadata"].items() if value and name in kept}
         return obj
 
+    def refresh(self, obj: Object) -> None:
+        """Bring the caches up to date on it."""
+        self._store._current(obj, fresh=True)
+
     @abstractmethod
     def put(self, obj: Object) -> ApplyResult: ...
 

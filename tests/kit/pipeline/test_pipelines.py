@@ -188,6 +188,22 @@ def test_a_write_whose_reply_was_lost_is_withdrawn_although_the_cache_lags(nativ
     assert native.other.contents() == left
 
 
+def test_a_write_whose_reply_was_lost_is_undone_although_the_cache_lags(native):
+    native.one.create("a", spec={"n": 1})
+    native.add("p", [Source(native.one.kind)], lambda obj: named(obj, spec=obj["spec"]), Target(native.other.kind))
+    native.settle()
+    native.world.hold(native.other.kind)
+    native.world.fail("update", "lost reply")
+
+    for extra in (1, None):
+        native.one.patch("a", spec={"extra": extra})
+        native.settle()
+    native.world.release(native.other.kind)
+    native.settle()
+
+    assert native.other.content("a") == {"spec": {"n": 1}}
+
+
 def test_an_object_that_could_never_be_written_is_not_deleted(native, caplog):
     native.other.create("a", theirs=1)
     native.one.create("a")
