@@ -5,6 +5,7 @@ import time
 
 import click
 
+from benchmarks.deployment import total
 from examples.webapp.component import CONFIG_MAP, DEPLOYMENT, SERVICE, add_metrics_port, add_probe, digest_of
 from examples.webapp.kinds import CRD, WEB_APP
 from kit import ControllerHandler, ControllerKit, InformerFactory, Manager, Object, Result
@@ -65,8 +66,7 @@ def measure(plane: ControlPlane, title: str) -> None:
     manager.add(kit := ControllerKit(Handler(manager), manager.client, apps, [CONFIG_MAP, DEPLOYMENT, SERVICE]))
 
     def requests() -> int:
-        samples = (each for family in manager.registry.collect() for each in family.samples)
-        return int(sum(each.value for each in samples if each.name == "rest_client_requests_total"))
+        return int(total(manager.registry, "rest_client_requests_total"))
 
     def is_healthy() -> bool:
         (app,) = apps.list()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import urllib3
+from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
 from controllers.sandbox import crds
@@ -118,7 +119,8 @@ class Replica:
         self.kill()
 
 
-def total(exposition: str, name: str, /, **labels: str) -> float:
-    """The sum of the series that have these labels."""
-    samples = (sample for family in text_string_to_metric_families(exposition) for sample in family.samples)
+def total(metrics: str | CollectorRegistry, name: str, /, **labels: str) -> float:
+    """The sum of the series that have these labels, in an exposition or in a registry."""
+    families = text_string_to_metric_families(metrics) if isinstance(metrics, str) else metrics.collect()
+    samples = (sample for family in families for sample in family.samples)
     return sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items())

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 
 import click
 
+from benchmarks.deployment import total
 from examples.reloader.pipelines import CONFIGS, OPT_IN, STAMP, WORKLOADS, reloader
 from kit import Client, InformerFactory, Manager, Object
 from kit.pipeline import Pipeline, Request, Source, SourceKit, Target, ViewStore
@@ -71,11 +72,6 @@ def deployment(number: int) -> Object:
     return DEPLOYMENT.new(f"d{number}", namespace="default", metadata={"annotations": {OPT_IN: "true"}}, spec=spec)
 
 
-def total(manager: Manager, name: str, **labels: str) -> int:
-    samples = (each for family in manager.registry.collect() for each in family.samples)
-    return int(sum(each.value for each in samples if each.name == name and labels.items() <= each.labels.items()))
-
-
 def wait_for_rest(syncs: Callable[[], int]) -> None:
     seen = None
     while seen != (seen := syncs()):
@@ -90,10 +86,10 @@ def measure_reloader(plane: ControlPlane, workloads: int) -> None:
         user.create(deployment(number))
 
     def syncs() -> int:
-        return total(manager, "controller_runtime_reconcile_total")
+        return int(total(manager.registry, "controller_runtime_reconcile_total"))
 
     def writes() -> int:
-        return total(manager, "rest_client_requests_total", method="PATCH")
+        return int(total(manager.registry, "rest_client_requests_total", method="PATCH"))
 
     for title in ("first start", "restart"):
         informers, began = InformerFactory(plane.client()), time.perf_counter()

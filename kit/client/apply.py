@@ -11,7 +11,7 @@ from kit.client.outcomes import Outcomes
 from kit.objects import Object, deep_copy, is_owned_by, without_nulls
 from kit.objects.codec import Json, encode
 from kit.objects.managed_fields import applied_entries, applied_fields, is_applied, owned_part
-from kit.objects.object import SECRET, identity_of
+from kit.objects.object import SECRET, content_of, identity_of
 from kit.objects.owners import has_other_controller, set_controller
 from kit.runtime import ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
 
@@ -150,7 +150,7 @@ def _content(intent: Intent) -> Json:
         return {"status": obj["status"]} if "status" in obj else {}
     if intent.owner is not None:
         set_controller(obj, intent.owner)
-    content = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "metadata")}
+    content = content_of(obj)
     if "status" in intent.resource.subresources:
         content.pop("status", None)
     if metadata := {name: obj.metadata[name] for name in SETTABLE if obj.metadata.get(name)}:

@@ -48,15 +48,22 @@ def unready_since(condition: Json, now: float) -> float:
 
 
 def stage(owner: Object, type: str, verdict: Verdict, now: float) -> None:
-    """In memory. The condition becomes a new dict, by which the flush knows that this pass has staged it."""
-    status = owner["status"] = owner.get("status") or {}
+    """In memory."""
+    status = _staging(owner, type)
     if (earlier := find_condition(status, type)) is not None:
-        fresh, last = dict(earlier), reason_of(earlier.get("reason"))
+        last = reason_of(earlier.get("reason"))
         if (last in _WAITING and verdict.reason != last) or not _moved_at(earlier):
-            fresh.pop("status", None)  # so that its time moves
-        status["conditions"] = [fresh if each is earlier else each for each in status["conditions"]]
+            earlier.pop("status", None)  # so that its time moves
     reason, message = verdict
     set_condition(status, type, reason.holds, reason.value, message, generation=owner.generation, now=now)
+
+
+def _staging(owner: Object, type: str) -> Json:
+    """The owner's status. That condition becomes a new dict, by which the flush knows that this pass has staged it."""
+    status: Json = owner.get("status") or {}
+    status["conditions"] = [dict(each) if each.get("type") == type else each for each in status.get("conditions") or ()]
+    owner["status"] = status
+    return status
 
 
 class Reporter(Protocol):
@@ -79,8 +86,7 @@ def aggregate(type: str, owner: Object, components: Iterable[Reporter]) -> Json:
     # It changes when one of them does, so it needs no clock.
     created = _seconds(owner.metadata.get("creationTimestamp"))
     now = max([created, *(_moved_at(condition) for _, condition in found)])
-    status = owner["status"] = owner.get("status") or {}
-    status["conditions"] = [dict(each) if each.get("type") == type else each for each in status.get("conditions") or ()]
+    status = _staging(owner, type)
     set_condition(status, type, holds, reason, message, generation=owner.generation, now=now)
     return dict(find_condition(status, type) or {})
 

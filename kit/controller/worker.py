@@ -66,7 +66,7 @@ class Worker(ABC):
         try:
             obj = self._read(key)
             read = None if obj is None else _identity(obj)  # taken now, since the handler may change its copy
-            result = as_result(self._sync(key, obj))
+            result = _as_result(self._sync(key, obj))
             self._succeeded(key, read, result)
         except Exception as error:
             self._failed(key, read, error)
@@ -130,7 +130,7 @@ class HandlerWorker(Worker):
         return read or self._cache.read(key) or self._handler.kind.new(name, namespace=namespace)
 
 
-def as_result(outcome: object) -> Result:
+def _as_result(outcome: object) -> Result:
     if outcome is None or isinstance(outcome, bool):
         return Result(bool(outcome))
     if not isinstance(outcome, Result):

@@ -14,7 +14,6 @@ from kit.informers import Informer
 from kit.lifecycle.status import DEFAULT_DEFINITION, as_success_accessor
 from kit.objects import Kind, Object
 from kit.objects.object import join_key
-from kit.runtime import NotFoundError
 
 
 @dataclass(frozen=True)
@@ -93,10 +92,7 @@ class Dependencies:
     def fetch(self, identity: Identity) -> Object | None:
         """From the server."""
         kind, namespace, name = identity
-        try:
-            return self._client.get(kind, name, namespace=namespace)
-        except NotFoundError:
-            return None
+        return self._client._current(kind.new(name, namespace=namespace), fresh=True)
 
     def remember(self, key: str, needs: Iterable[Identity]) -> None:
         with self._lock:

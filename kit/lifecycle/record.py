@@ -36,11 +36,8 @@ class Record:
         return read_status(self._definition, self.obj)
 
     def refresh(self) -> Object:
-        try:
-            fresh = self._client.get(self.obj.kind, self.obj.name, namespace=self.obj.namespace)
-        except NotFoundError:
-            raise ObjectGoneError from None
-        if fresh.uid != self.obj.uid:
+        fresh = self._client._current(self.obj, fresh=True)
+        if fresh is None or fresh.uid != self.obj.uid:
             raise ObjectGoneError
         self.obj = fresh
         return fresh

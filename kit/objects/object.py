@@ -133,8 +133,7 @@ class Object(dict[str, Any]):
         try:
             return msgspec.convert(self.get("spec", {}), spec_type)
         except msgspec.ValidationError as error:
-            cause, _, path = str(error).partition(" - at `$")
-            message = f"spec{path.rstrip('`')}: {cause}"
+            message = problem_in("spec", error)
             raise EventfulError(f"{self}: {message}", Event("Warning", "InvalidSpec", message)) from None
 
     def copy(self) -> "Object":
@@ -164,6 +163,17 @@ def as_object(value: Any) -> Object:
     if not isinstance(plain, dict):
         raise TypeError(f"expected a Kubernetes object, not a {type(value).__name__}")
     return Object(plain)
+
+
+def problem_in(field: str, error: msgspec.ValidationError) -> str:
+    """As in `spec.replicas: Expected int`, for an error in converting that top-level field."""
+    cause, _, path = str(error).partition(" - at `$")
+    return f"{field}{path.rstrip('`')}: {cause}"
+
+
+def content_of(obj: Json) -> Json:
+    """The top-level fields apart from its kind and metadata. They are shared, not copied."""
+    return {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "metadata")}
 
 
 def require_in_place(returned: object, obj: Object, who: str) -> None:

@@ -146,14 +146,13 @@ class Flow(Worker):
         return _UNCHANGED
 
     def _object_key(self, key: str) -> str:
-        return key.removeprefix(OUTPUT) if key.startswith(OUTPUT) else key.partition(" ")[2]
+        return key.removeprefix(OUTPUT) if key.startswith(OUTPUT) else self._inputs.locate(key)[1]
 
     def _title(self, key: str) -> str:
         if key == OUTPUT:
             return f"{self.writer.resource.kind.name} objects that have lost their source"
         if not key.startswith(OUTPUT):
-            kind, rest = self._inputs.locate(key)
-            return f"{kind.name} {rest}"
+            return self._inputs.title(key)
         source = self.source_of(key)
         return f"{self.writer.resource.kind.name} {key.removeprefix(OUTPUT)}" + (f", from {source}" if source else "")
 

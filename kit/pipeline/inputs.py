@@ -67,6 +67,10 @@ class Inputs:
         prefix, _, rest = key.partition(" ")
         return self._by_prefix[prefix][0].kind, rest
 
+    def title(self, key: str) -> str:
+        kind, rest = self.locate(key)
+        return f"{kind.name} {rest}"
+
     def read(self, key: str) -> Object | None:
         """Each source has its own watch, so an object that has left one may not have been seen to enter another yet."""
         prefix, _, rest = key.partition(" ")

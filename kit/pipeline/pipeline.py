@@ -1,6 +1,5 @@
 """Sources, a function and a target, run as one controller."""
 
-import hashlib
 from collections.abc import Iterable
 
 from kit.client import Client
@@ -17,6 +16,7 @@ from kit.pipeline.sweep import Sweep
 from kit.pipeline.target import Target
 from kit.pipeline.view_informer import view_informer
 from kit.pipeline.views import ViewStore
+from kit.pipeline.writers import short_digest
 from kit.workqueue import RateLimiter
 
 
@@ -77,4 +77,4 @@ class Pipeline(SourceDriven):
         """
         fillings = [self._filling, *self._filling.reach(lambda each: each.writers_of(each.drivers()))]
         filters = sorted({found for each in fillings for found in each.filters()})
-        return f"{self.name[:50]}-{hashlib.sha256(encode([self.name, filters])).hexdigest()[:12]}"
+        return f"{self.name[:50]}-{short_digest(encode([self.name, filters]))}"

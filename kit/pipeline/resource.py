@@ -8,7 +8,7 @@ from kit.client import ApiResource, Client
 from kit.informers import InformerFactory
 from kit.objects import Kind, namespace_problem
 from kit.objects.paths import nearest
-from kit.pipeline.views import GROUP_SUFFIX, ViewStore, view_kind
+from kit.pipeline.views import GROUP_SUFFIX, ViewStore, is_view, view_kind
 from kit.runtime import ConfigError, KindNotServedError
 
 _NAMING = ("kind", "apiVersion", "group", "version", "operator")
@@ -108,10 +108,14 @@ class Resource:
             raise ConfigError(f"{self} has no client: call bind, or give it to a pipeline")
         return self._informers
 
+    @property
+    def _store(self) -> Client | ViewStore:
+        return self._views if self._views and self._view() else self._factory.client
+
     def _view(self) -> Kind | None:
         """The view that it names, if it does. It makes no request."""
         if self._resolved is not None:
-            return self._resolved if self._resolved.group.endswith(GROUP_SUFFIX) else None
+            return self._resolved if is_view(self._resolved) else None
         declared = self._views._declared(self._name) if self._views and self._group is None else []
         found = [each for each in declared if self._operator in (None, each.group.removesuffix(GROUP_SUFFIX))]
         return self._only(found) if found else None
@@ -139,7 +143,7 @@ class Resource:
     def _served(self, namespace: str | None) -> ApiResource:
         kind = self.gvk()
         try:
-            resource = (self._views if self._views and self._view() else self._factory.client).resource(kind)
+            resource = self._store.resource(kind)
         except KindNotServedError as error:
             raise ConfigError(str(error)) from error
         if namespace and not resource.namespaced:

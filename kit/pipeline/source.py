@@ -97,9 +97,9 @@ class Source(Resource):
         if self._informer is None:
             resource = self._served(self.namespace)
             selectors = self.label_selector, self.field_selector
-            if self._views and self._view():
+            if isinstance(store := self._store, ViewStore):
                 selection = Selection(resource.kind, self.namespace or "", *selectors, False, self._transform)
-                self._informer = view_informer(self._factory, self._views, selection)
+                self._informer = view_informer(self._factory, store, selection)
             else:
                 self._try_filters(resource.collection_path)
                 self._informer = self._factory.informer(

@@ -83,11 +83,10 @@ class _Requests(Worker):
         return self._reconciler(Request(*split_key(rest), event_type, kind))
 
     def _object_key(self, key: str) -> str:
-        return key.partition(" ")[2]
+        return self._inputs.locate(key)[1]
 
     def _title(self, key: str) -> str:
-        kind, rest = self._inputs.locate(key)
-        return f"{kind.name} {rest}"
+        return self._inputs.title(key)
 
     def _subject(self, key: str, read: Object | None) -> Object | None:
         return read if self._inputs.native(key) else None

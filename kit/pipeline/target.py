@@ -52,8 +52,7 @@ class Target(Resource):
         return f"{super().__str__()}<type:{self.type}>"
 
     def _writer(self, mark: str, *, labelled: bool) -> Writer:
-        resource = self._served(self.namespace)
-        store = self._views if self._views and self._view() else self._factory.client
+        resource, store = self._served(self.namespace), self._store
         if self.type == "Patcher":
             return Patcher(store, resource, mark)
         return Updater(store, resource, mark if labelled else None)

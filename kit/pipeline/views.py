@@ -12,11 +12,11 @@ from kit.client import ApiResource, ApplyResult
 from kit.informers.record import Record
 from kit.objects import Kind, Object, deep_copy, name_problem
 from kit.objects.codec import Json, encode, same
-from kit.objects.object import as_object, join_key
+from kit.objects.object import as_object, content_of, join_key
 from kit.objects.patches import merge_patched
 from kit.objects.selectors import Selector
 from kit.pipeline.claims import Claims, after_write, apply_as
-from kit.pipeline.content import check_metadata, content_of
+from kit.pipeline.content import check_metadata
 from kit.pipeline.filling import Filling
 from kit.pipeline.query import Query
 from kit.pipeline.view_watch import ViewWatch

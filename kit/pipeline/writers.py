@@ -10,8 +10,8 @@ from kit.client.outcomes import Outcomes
 from kit.objects import Object, without_nulls
 from kit.objects.codec import Json, decode, encode, same
 from kit.objects.managed_fields import applied_entries, applied_fields, sparing_others
-from kit.objects.object import SECRET
-from kit.pipeline.content import check_metadata, content_of
+from kit.objects.object import SECRET, content_of
+from kit.pipeline.content import check_metadata
 from kit.pipeline.upsert import Store, upsert
 from kit.pipeline.views import ViewStore
 from kit.runtime import NotFoundError, PermanentError
@@ -81,7 +81,9 @@ class Updater(Writer):
         value = ""
         if self.selector:
             # A digest of a Secret would let whoever sees the label try guesses.
-            value = _digest(obj.key.encode()) + ("" if obj.kind == SECRET else f"-{_digest(encode(main, sort=True))}")
+            value = short_digest(obj.key.encode()) + (
+                "" if obj.kind == SECRET else f"-{short_digest(encode(main, sort=True))}"
+            )
             obj = obj | {"metadata": obj.metadata | {"labels": {**obj.labels, self.selector: value}}}
 
         def replace(live: Object) -> None:
@@ -110,7 +112,7 @@ class Updater(Writer):
         return live is not None and self.has_marked(live) and self._store.delete(live)
 
     def has_marked(self, live: Object) -> bool:
-        return live.labels.get(self.selector, "").partition("-")[0] == _digest(live.key.encode())
+        return live.labels.get(self.selector, "").partition("-")[0] == short_digest(live.key.encode())
 
     def still_holds(self, obj: Object, live: Object) -> bool:
         """What was only added stays, or a Patcher of the same object and this Updater would never come to rest."""
@@ -173,7 +175,8 @@ class Patcher(Writer):
         return client.apply(pinned, subresource=part, field_manager=self._manager)
 
 
-def _digest(data: bytes) -> str:
+def short_digest(data: bytes) -> str:
+    """It is stored in labels and field managers, so it must stay as it is."""
     return hashlib.sha256(data).hexdigest()[:12]
 
 

@@ -14,7 +14,6 @@ from kit.files.reading import manifests_in
 from kit.objects import Kind, Object, deep_copy
 from kit.objects.codec import encode
 from kit.objects.crd import CRD
-from kit.runtime import NotFoundError
 from kit.testing.fake.cluster import event_of
 
 USER = "user"
@@ -71,11 +70,7 @@ class Scene:
         return self.user.delete(self.new(kind, name))
 
     def find(self, kind: Kind, name: str) -> Object | None:
-        target = self.new(kind, name)
-        try:
-            return self.user.get(kind, target.name, namespace=target.namespace)
-        except NotFoundError:
-            return None
+        return self.user._current(self.new(kind, name), fresh=True)
 
     def list(self, kind: Kind) -> builtins.list[Object]:
         return self.user.list(kind, namespace=self.namespace)
