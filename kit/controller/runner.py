@@ -28,7 +28,7 @@ EVENT_FLUSH = 2.0
 class Runner:
     """caches → its turn → workers; and on the way down, workers → Events → its turn → caches.
 
-    The calling thread supervises. A manager adds to this through the methods that are empty here.
+    The calling thread supervises. A manager adds to this through the methods that do next to nothing here.
     """
 
     def __init__(self, clock: Clock, *, cache_sync_timeout: float, grace_period: float | None) -> None:
@@ -66,7 +66,7 @@ class Runner:
             stack.callback(self._drain)
             if self._wait_for_caches() and self._wait_for_turn():
                 self._start_work()
-                self._wait_until(lambda: False)
+                self._supervise()
         if failure := self._failure():
             raise failure
 
@@ -80,6 +80,10 @@ class Runner:
     def _wait_for_turn(self) -> bool:
         """With the caches filled, wait until work may begin. `False` if it is stopped first."""
         return True
+
+    def _supervise(self) -> None:
+        """While the workers run. It returns when they must stop."""
+        self._wait_until(lambda: False)
 
     def _turn_is_lost(self) -> bool:
         """If so, that is the `_failure`, and no sync is waited for."""

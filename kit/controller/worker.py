@@ -2,6 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Protocol
 
 from events import Event, EventRecorder, has_event
@@ -20,12 +21,17 @@ class SyncObserver(Protocol):
     def ended(self, outcome: Result | Exception, seconds: float) -> None: ...
 
 
+# Is given each key and the function that syncs it, and may leave that uncalled.
+Gate = Callable[[str, Callable[[str], Exception | None]], Exception | None]
+
+
 class Worker(ABC):
     """Any number of threads can share one. A subclass says what a key stands for, and how to sync that."""
 
     def __init__(self, name: str, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
         self.running = RunningSyncs(name, clock)
         self.observer: SyncObserver | None = None
+        self.gate: Gate | None = None
         self._clock = clock
         self._queue = queue
         self._recorder = recorder
@@ -52,14 +58,17 @@ class Worker(ABC):
     def process(self, key: str) -> Exception | None:
         """Sync a key that was taken from the queue, and hand it back. Returns the error, if the sync failed."""
         try:
-            began = self._clock.monotonic()
-            with self.running.track(self._object_key(key)):
-                outcome = self._handle(key)
-            if self.observer is not None:
-                self.observer.ended(outcome, self._clock.monotonic() - began)
-            return outcome if isinstance(outcome, Exception) else None
+            return self._observed(key) if self.gate is None else self.gate(key, self._observed)
         finally:
             self._queue.done(key)
+
+    def _observed(self, key: str) -> Exception | None:
+        began = self._clock.monotonic()
+        with self.running.track(self._object_key(key)):
+            outcome = self._handle(key)
+        if self.observer is not None:
+            self.observer.ended(outcome, self._clock.monotonic() - began)
+        return outcome if isinstance(outcome, Exception) else None
 
     def _handle(self, key: str) -> Result | Exception:
         read = None

@@ -9,9 +9,8 @@ from events import Event, EventRecorder
 from kit.client import Client
 from kit.client.sink import ClientSink
 from kit.informers import Change, InformerFactory
-from kit.manager.election import LEASE, Elector, LeaderElection
+from kit.manager.election import LEASE, Elector, LeaderElection, holder_of, own_identity
 from kit.manager.handover import Marks
-from kit.runtime import NotLeaderError
 from kit.runtime.threads import Threads
 
 log = logging.getLogger(__name__)
@@ -27,28 +26,42 @@ class Candidacy:
         namespace = settings.namespace or workers_client.namespace
         self.elector = Elector(self.client, settings, namespace)
         self.informers = InformerFactory(self.client, namespace=namespace)
-        self._recorder = EventRecorder(
-            self.elector.identity, ClientSink(self.client, self.name[:128]), self.client.clock
-        )
+        self.identity = own_identity(settings) if self.elector.is_shared else self.elector.identity
+        self._recorder = EventRecorder(self.identity, ClientSink(self.client, self.name[:128]), self.client.clock)
         self._wake = threading.Event()
         self._thread: threading.Thread | None = None
         self._stopping = False
 
+    @property
+    def electors(self) -> list[Elector]:
+        """Those of the Leases that some replica should hold at all times."""
+        return [self.elector]
+
+    @property
+    def lost(self) -> Elector | None:
+        return next((each for each in self.electors if each.loss), None)
+
+    @property
+    def is_eligible(self) -> bool:
+        return self.elector.is_eligible
+
     def require_lead(self) -> None:
         """The fence of the workers' client."""
-        if not self.elector.is_leading:
-            raise NotLeaderError(f"not sent, since this replica does not hold the Lease {self.elector.key}")
+        self.elector.require_lead()
 
     def start(self, threads: Threads, on_change: Callable[[], None], *, withdrawn: Callable[[], bool]) -> None:
         """Once `withdrawn()`, a leader goes on renewing, and a standby no longer stands."""
-        log.info("standing for the Lease %s as %s", self.elector.key, self.elector.identity)
+        log.info("standing for the Lease %s as %s", self.elector.key, self.identity)
         self.informers.informer(LEASE, field_selector={"metadata.name": self.name}).subscribe(self._on_lease)
         self.informers.start()
         self._recorder.start(functools.partial(threads.start, "leader-election-events"))
         self._thread = threads.start("leader-election", functools.partial(self._run, on_change, withdrawn))
 
     def stop(self, *, release: bool, marks: Marks) -> None:
-        """It renews until now. Without `release`, it waits for nothing and sends nothing."""
+        """It renews until now. Without `release`, it waits for nothing and sends nothing.
+
+        A Lease that is shared is never released, since others may be working under it.
+        """
         was_leading = self.elector.is_leading
         release = release and self.elector.loss is None
         self._stopping = True
@@ -56,7 +69,7 @@ class Candidacy:
         self._wake.set()
         if self._thread is None:
             return
-        if release:
+        if release and not self.elector.is_shared:
             self._thread.join(self._timeout)
             if not self._thread.is_alive() and self.elector.release(marks) and was_leading:
                 log.info("released the Lease %s", self.elector.key)
@@ -72,18 +85,18 @@ class Candidacy:
             if self.elector.is_leading != was_leading:
                 if not was_leading:
                     log.info("acquired the Lease %s", self.elector.key)
-                    self._record("became leader")
+                    self._record(f"joined {self.elector.identity}" if self.elector.is_shared else "became leader")
                 on_change()
             if not self._stopping:
                 self._wake.wait(delay)
 
     def _on_lease(self, change: Change) -> None:
-        if change.new is None or change.new.get("spec", {}).get("holderIdentity") != self.elector.identity:
+        if holder_of(change.new) != self.elector.identity or (self.elector.is_shared and not self.elector.is_leading):
             self._wake.set()
 
     def _require_no_loss(self) -> None:
         if self.elector.loss is not None:
-            self.require_lead()
+            self.elector.require_lead()
 
     def _record(self, what: str) -> None:
-        self._recorder.record(self.elector.lease, Event("Normal", "LeaderElection", f"{self.elector.identity} {what}"))
+        self._recorder.record(self.elector.lease, Event("Normal", "LeaderElection", f"{self.identity} {what}"))

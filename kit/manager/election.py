@@ -2,23 +2,30 @@
 
 No clocks are compared. A candidate waits a whole lease duration from when it saw the record change; the leader stops
 at the renew deadline, counted from when it sent that change. The first is longer and starts later.
+
+Replicas with shards hold the Lease together, under one identity that states their count. That keeps out replicas with
+another count, or with none, which would split the keys in another way.
 """
 
 import logging
 import math
+import re
 import socket
 import uuid
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from datetime import UTC, datetime
 
 from kit.client import Client
+from kit.informers.overlay import ordinal
 from kit.manager.handover import ANNOTATION, Marks, marks_on, note
-from kit.objects import Kind, Object, name_problem
+from kit.objects import Kind, Object, label_problem, name_problem
 from kit.objects.codec import Json
 from kit.runtime import (
     ApiError,
     ConflictError,
     ForbiddenError,
+    InvalidError,
     KindNotServedError,
     NotFoundError,
     NotLeaderError,
@@ -32,12 +39,17 @@ JITTER = 1.2
 # After a failed renewal the next is not a whole period away, since the deadline is running.
 RENEW_RETRY = 0.5
 RELEASE_ATTEMPTS = 3
-_FAILURES = (ApiError, TransportError, KindNotServedError, NotLeaderError)
+MOST_SHARDS = 64  # each is a thread, and a request in every retry period
+_GROUP = re.compile(r"([0-9]+)-shards")
+FAILURES = (ApiError, TransportError, KindNotServedError, NotLeaderError)
 
 
 @dataclass(frozen=True)
 class LeaderElection:
-    """Which Lease, and its timing in seconds. With no `namespace`, it is the pod's or the kubeconfig context's."""
+    """Which Lease, and its timing in seconds. With no `namespace`, it is the pod's or the kubeconfig context's.
+
+    With more than one of `shards`, every replica works, each on its share of the keys.
+    """
 
     name: str
     _: KW_ONLY
@@ -46,10 +58,15 @@ class LeaderElection:
     renew_deadline: float = 10.0
     retry_period: float = 2.0
     identity: str | None = None
+    shards: int = 1
 
     def __post_init__(self) -> None:
         if problem := name_problem(self.name):
             raise ValueError(f"the Lease's name {problem}")
+        if not (isinstance(self.shards, int) and 1 <= self.shards <= MOST_SHARDS):
+            raise ValueError(f"the number of shards must be from 1 to {MOST_SHARDS}, not {self.shards!r}")
+        if self.shards > 1 and label_problem("name", self.name):
+            raise ValueError("with shards, the Lease's name is also a label's value, so it has 63 characters at most")
         if not self.retry_period > 0:
             raise ValueError(f"the retry period ({self.retry_period:g}s) must be above 0")
         if not self.renew_deadline > JITTER * self.retry_period:
@@ -64,14 +81,25 @@ class LeaderElection:
             )
 
 
+def holder_of(lease: Object | None) -> str:
+    return str(lease.get("spec", {}).get("holderIdentity") or "") if lease else ""
+
+
+def own_identity(settings: LeaderElection) -> str:
+    return settings.identity or f"{socket.gethostname()}_{uuid.uuid4()}"
+
+
 class Elector:
     """A standby, then the leader, then finished: it never leads twice.
 
-    One thread at a time may `look`, `step` or `release`.
+    One thread at a time may `look`, `notice`, `step` or `release`.
     """
 
-    def __init__(self, client: Client, settings: LeaderElection, namespace: str) -> None:
-        self.identity = settings.identity or f"{socket.gethostname()}_{uuid.uuid4()}"
+    def __init__(
+        self, client: Client, settings: LeaderElection, namespace: str, labels: Mapping[str, str] | None = None
+    ) -> None:
+        self.is_shared = settings.shards > 1
+        self.identity = f"{settings.shards}-shards" if self.is_shared else own_identity(settings)
         self.key = f"{namespace}/{settings.name}"
         self.lease = LEASE.new(settings.name, namespace=namespace)  # as last seen; it has no uid while there is none
         # Whether another replica may have led since `look`. Until that has answered, it may.
@@ -79,6 +107,8 @@ class Elector:
         self.inherited: Marks = {}  # from the leader just before it
         # Whether a round has gone through, with no refusal since.
         self.is_eligible = False
+        self.may_hold = False  # whether it has ever sent a claim
+        self._labels = labels
         self._client = client
         self._clock = client.clock
         self._settings = settings
@@ -87,7 +117,6 @@ class Elector:
         self._deadline: float | None = None  # set once it has led
         self._loss: str | None = None
         self._finished = False
-        self._may_hold = False
         self._problem = ""
 
     @property
@@ -103,12 +132,32 @@ class Elector:
             self._loss = f"it was not renewed within {self._settings.renew_deadline:g}s ({cause})"
         return self._loss
 
+    @property
+    def is_free(self) -> bool:
+        """Whether, as last seen, nothing keeps it from taking the Lease."""
+        return not self._finished and (self._holder == self.identity or self._until_expiry() <= 0)
+
+    def require_lead(self) -> None:
+        if not self.is_leading:
+            raise NotLeaderError(f"not sent, since this replica does not hold the Lease {self.key}")
+
+    def notice(self, lease: Object) -> None:
+        """While it does not lead: learn from a watch, which may be behind what it has read itself."""
+        known, watched = ordinal(self.lease.resource_version), ordinal(lease.resource_version)
+        if known is None or watched is None or watched > known:
+            self._saw(lease)
+
+    def until_next_look(self, stretch: float = 1.0) -> float:
+        """The retry period, or less if the Lease expires sooner."""
+        period, until_expiry = self._settings.retry_period * stretch, self._until_expiry()
+        return min(period, until_expiry) if until_expiry > 0 else period
+
     def look(self) -> None:
         """Read the Lease without standing for it."""
         try:
             self._read()
-            self.contested = bool(self._holder)
-        except _FAILURES as error:
+            self.contested = self._holder not in ("", self.identity)
+        except FAILURES as error:
             self._failed(error)
 
     def step(self) -> float:
@@ -118,15 +167,13 @@ class Elector:
             if self.loss is None and not self._finished:
                 self._round()
                 self._problem, self.is_eligible = "", True
-        except _FAILURES as error:
+        except FAILURES as error:
             self._failed(error)
             if self.is_leading:
                 return min(RENEW_RETRY, period)
         if self.is_leading:
             return began + period - self._clock.monotonic()
-        period *= 1 + JITTER * self._clock.random()
-        until_expiry = self._until_expiry()
-        return min(period, until_expiry) if until_expiry > 0 else period
+        return self.until_next_look(1 + JITTER * self._clock.random())
 
     def finish(self) -> None:
         """Stop leading, and leave the Lease to expire."""
@@ -135,7 +182,7 @@ class Elector:
     def release(self, marks: Marks) -> bool:
         """After `finish`, and once no work is running: let a standby take over at once. Whether that was done."""
         try:
-            for _ in range(RELEASE_ATTEMPTS if self._may_hold else 0):
+            for _ in range(RELEASE_ATTEMPTS if self.may_hold else 0):
                 self._read()
                 if self._holder != self.identity or not self.lease.uid:
                     break
@@ -144,7 +191,7 @@ class Elector:
                 except ConflictError:
                     continue  # a renewal that was given up on has landed after all
                 return True
-        except _FAILURES as error:
+        except FAILURES as error:
             log.warning("cannot release the Lease %s, so it is left to expire: %s", self.key, error)
         return False
 
@@ -152,7 +199,7 @@ class Elector:
         if self.is_leading and self.lease.uid:
             try:
                 return self._claim()
-            except (ConflictError, NotFoundError):
+            except (ConflictError, NotFoundError, InvalidError):
                 pass
         self._read()
         if self._holder == self.identity:
@@ -166,20 +213,32 @@ class Elector:
         return None
 
     def _claim(self, **fields: object) -> None:
-        sent_at, self._may_hold = self._clock.monotonic(), True
-        self._write(
-            {}, holderIdentity=self.identity, leaseDurationSeconds=math.ceil(self._settings.lease_duration), **fields
-        )
+        sent_at, self.may_hold = self._clock.monotonic(), True
+        duration = math.ceil(self._settings.lease_duration)
+        if self.is_shared and self._holder == self.identity and self.lease.uid:
+            self._renew_together(duration)
+        else:
+            self._write({}, holderIdentity=self.identity, leaseDurationSeconds=duration, **fields)
         deadline = sent_at + self._settings.renew_deadline
         if self.loss is None and self._clock.monotonic() < deadline:
             self._deadline = deadline
+
+    def _renew_together(self, duration: int) -> None:
+        """By a patch, since updates from many replicas would conflict. The server refuses a failed test with 422."""
+        known = (self._record or {}).get("leaseDurationSeconds") or 0
+        values = {"renewTime": self._now()} | ({"leaseDurationSeconds": duration} if duration > known else {})
+        patch: list[Json] = [{"op": "test", "path": "/spec/holderIdentity", "value": self.identity}]
+        patch += [{"op": "add", "path": f"/spec/{name}", "value": value} for name, value in values.items()]
+        self._saw(self._client.patch(self.lease, patch, type="json"))
 
     def _write(self, marks: Marks, **fields: object) -> None:
         now, lease = self._now(), self.lease.copy()
         lease["spec"] = (self._record or {}) | fields | {"renewTime": now}
         others = {name: value for name, value in lease.annotations.items() if name != ANNOTATION}
         lease["metadata"]["annotations"] = others | ({ANNOTATION: note(marks, now)} if marks else {})
-        self._saw(self._client.update(lease) if self.lease.uid else self._client.create(lease))
+        if self._labels:
+            lease["metadata"]["labels"] = {**lease.labels, **self._labels}
+        self._saw(self._client.update(lease) if self.lease.uid else self._client.create(lease), written=True)
 
     def _read(self) -> None:
         try:
@@ -188,15 +247,27 @@ class Elector:
             # Its holder does not know yet, so the record stands until it expires.
             self.lease = LEASE.new(self.lease.name, namespace=self.lease.namespace)
 
-    def _saw(self, lease: Object) -> None:
-        earlier_holder, record = self._holder, lease.get("spec") or {}
+    def _saw(self, lease: Object, *, written: bool = False) -> None:
+        earlier, earlier_holder, record = self._record or {}, self._holder, lease.get("spec") or {}
         self.lease = lease
         if record != self._record:
             self._record, self._record_seen_at = record, self._clock.monotonic()
-            if self._holder != self.identity:
-                self.contested = True
-                if self._holder not in ("", earlier_holder):
-                    log.info("%s holds the Lease %s", self._holder, self.key)
+            # A Lease that is shared can have been another's and come back, unseen.
+            changed_hands = not written and record.get("leaseTransitions") != earlier.get("leaseTransitions")
+            self.contested = self.contested or changed_hands or self._holder != self.identity
+            if self._holder not in ("", earlier_holder, self.identity):
+                self._tell_of_holder()
+
+    def _tell_of_holder(self) -> None:
+        group = _GROUP.fullmatch(self._holder)
+        if not (group or self.is_shared):
+            log.log(logging.DEBUG if self._labels else logging.INFO, "%s holds the Lease %s", self._holder, self.key)
+            return
+        log.warning(
+            "this replica has --shards=%d, but the Lease %s is held with --shards=%s. It waits until all of those "
+            "replicas have stopped, or both would sync the same keys",
+            *(self._settings.shards, self.key, group[1] if group else 1),
+        )
 
     def _failed(self, error: Exception) -> None:
         if isinstance(error, ConflictError):

@@ -9,7 +9,7 @@ import click
 
 from kit.client.client import BURST
 from kit.informers.factory import SYNC_TIMEOUT
-from kit.manager.election import LeaderElection
+from kit.manager.election import MOST_SHARDS, LeaderElection
 from kit.manager.manager import GRACE_PERIOD
 from kit.manager.server import parse_address
 from kit.manager.webhooks import WebhookServer
@@ -103,6 +103,13 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         flag("--workers", click.IntRange(1, 256), "How many objects are synced at once.", default=4, metavar="N"),
         duration("--resync-period", 0, "Replay the caches this often, as in 10m or 1h30m. 0 is never.", _period),
         flag("--leader-elect", bool, "Work only while holding a Lease.", **optional_value),
+        flag(
+            "--shards",
+            click.IntRange(1, MOST_SHARDS),
+            "Above 1: all replicas work, each on its share of this many Leases. It implies --leader-elect.",
+            default=1,
+            metavar="N",
+        ),
         flag("--leader-election-namespace", namespace, "The Lease's. Without it: the pod's, or the context's."),
         flag("--leader-election-id", _Parsed("NAME", _lease_name), "The Lease's name.", default=name),
         duration("--leader-elect-lease-duration", LeaderElection.lease_duration, "How long a standby waits."),

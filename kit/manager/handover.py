@@ -6,7 +6,7 @@ next leader lists again only where it has no such mark, or has not reached it.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 
@@ -43,6 +43,11 @@ def marks_of(factories: Iterable[InformerFactory]) -> Marks:
     for reflector in reflectors(factories):
         found.setdefault(_name(reflector), []).append(reflector.store.mark())
     return {name: max(filter(None, marks)) for name, marks in found.items() if all(marks)}
+
+
+def furthest(several: Sequence[Marks]) -> Marks:
+    """Marks that cover all of these."""
+    return {name: max(each[name] for each in several) for name in several[0] if all(name in each for each in several)}
 
 
 def has_reached(reflector: Reflector, marks: Marks) -> bool | None:

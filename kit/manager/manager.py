@@ -1,4 +1,4 @@
-"""Several kits on shared informers, with leader election, probes, metrics and webhooks."""
+"""Several kits on shared informers, with leader election or shards, probes, metrics and webhooks."""
 
 import functools
 import re
@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from prometheus_client import CollectorRegistry
 
 from kit.client import Client
+from kit.controller import ControllerKit
 from kit.controller.loop import Loop
 from kit.controller.runner import Runner
 from kit.informers import InformerFactory
@@ -16,12 +17,14 @@ from kit.informers.factory import SYNC_TIMEOUT
 from kit.manager.admission import AdmissionRequest, Webhook
 from kit.manager.candidacy import Candidacy
 from kit.manager.election import LeaderElection
-from kit.manager.handover import Marks, has_reached, marks_of, reflectors
+from kit.manager.gate import ShardGate
+from kit.manager.handover import Marks, furthest, has_reached, marks_of, reflectors
 from kit.manager.metrics import Metrics
 from kit.manager.probes import Probe
 from kit.manager.server import Address, Route, Server, parse_address
+from kit.manager.shards import Shards
 from kit.manager.webhooks import TlsServer, WebhookServer
-from kit.runtime import RunError
+from kit.runtime import ConfigError, NotLeaderError, RunError
 
 GRACE_PERIOD = 30.0
 MARK_PATIENCE = 0.5  # how long a lagging watch is given, before a new list
@@ -56,7 +59,13 @@ class Manager(Runner):
         self._workers = workers
         self._metrics_address = parse_address(metrics_address)
         self._probe_address = parse_address(health_probe_address)
-        self._candidacy = Candidacy(self.client, leader_election) if leader_election else None
+        self._candidacy: Candidacy | None = None
+        self._shards: Shards | None = None
+        if leader_election is not None and leader_election.shards > 1:
+            self._candidacy = self._shards = Shards(self.client, leader_election, self._marks)
+        elif leader_election is not None:
+            self._candidacy = Candidacy(self.client, leader_election)
+        self._gates: list[ShardGate] = []
         self._webhook_server = webhook_server
         self._webhooks: dict[str, Webhook] = {}
         self._tasks: list[tuple[Task, bool]] = []
@@ -70,27 +79,45 @@ class Manager(Runner):
         self._readiness.add("not-stopping", lambda: not self._must_stop())
         if (candidacy := self._candidacy) is not None:
             # A replica that cannot even read the Lease must not let a rollout replace the one that works.
-            self._readiness.add("lease", lambda: candidacy.elector.is_eligible)
+            self._readiness.add("lease", lambda: candidacy.is_eligible)
             self._metrics.observe_client(candidacy.client)
 
     @property
     def is_leader(self) -> bool:
-        """Whether it may write at this moment. Always, without leader election."""
-        return self._candidacy is None or self._candidacy.elector.is_leading
+        """Whether the caller may write at this moment. Always, without leader election."""
+        try:
+            if self._candidacy is not None:
+                self._candidacy.require_lead()
+        except NotLeaderError:
+            return False
+        return True
 
     def add(self, kit: Loop, *, workers: int | None = None) -> None:
         """A `ControllerKit`, a `Pipeline` or a `SourceKit`. Its name tells it from the others in metrics and logs."""
         name = kit.name
         if any(each.name == name for each in self._kits):
             raise ValueError(f"the manager already has a kit whose agent_name is {name!r}")
+        if self._shards is not None and not isinstance(kit, ControllerKit):
+            raise ConfigError(
+                f"{name} cannot run with shards: a {type(kit).__name__} must see all of its sources' objects. "
+                "Split the work by namespace or by selector"
+            )
         workers = self._workers if workers is None else workers
         super().add(kit, workers=workers)
+        if self._shards is not None and isinstance(kit, ControllerKit):
+            kit._worker.gate = gate = ShardGate(kit, self._shards)
+            self._gates.append(gate)
         self._metrics.observe_kit(kit, workers)
 
     def add_task(self, task: Task, *, needs_lease: bool = True) -> None:
         """Run `task` in a thread once the caches are filled. It should return when the Event that it gets is set."""
         if self._started:
             raise RuntimeError("a task cannot be added after run")
+        if needs_lease and self._shards is not None:
+            raise ConfigError(
+                "with shards no replica is the only leader, so a task cannot have the Lease to itself. "
+                "With needs_lease=False, it runs in each replica"
+            )
         self._tasks.append((task, needs_lease))
 
     def add_webhook(self, path: str, function: Callable[[AdmissionRequest], None], *, mutating: bool = False) -> None:
@@ -156,6 +183,25 @@ class Manager(Runner):
         self._start_tasks(with_lease=True)
         return True
 
+    def _supervise(self) -> None:
+        if (shards := self._shards) is None:
+            return super()._supervise()
+        if shards.informers.wait_for_sync(self._cache_sync_timeout, give_up=self._must_stop):
+            shards.join(self._threads, self._stopping.wake)
+        while self._wait_until(lambda: bool(shards.gained())):
+            gained = shards.gained()
+            behind = [elector.inherited for shard, elector in gained.items() if not shard.caught_up]
+            if not behind or self._catch_up(furthest(behind)):
+                opened = shards.open(gained)
+                for gate in self._gates:
+                    gate.enqueue(opened)
+        return None
+
+    def _drain(self) -> None:
+        if self._shards is not None:
+            self._shards.leave()
+        super()._drain()
+
     def _catch_up(self, marks: Marks) -> bool:
         """Until no cache is older than the last leader's writes. `False` if it must stop first."""
         ours, give_up_at = reflectors(self._own_factories()), self._clock.monotonic() + MARK_PATIENCE
@@ -176,16 +222,19 @@ class Manager(Runner):
                 name = f"task-{getattr(task, '__name__', type(task).__name__)}"
                 self._working.append(self._threads.start(name, functools.partial(task, self._draining)))
 
+    def _marks(self) -> Marks:
+        return marks_of(self._own_factories()) if self._caught_up else {}
+
     def _turn_is_lost(self) -> bool:
-        return self._candidacy is not None and self._candidacy.elector.loss is not None
+        return self._candidacy is not None and self._candidacy.lost is not None
 
     def _failure(self) -> RunError | None:
         if self._candidacy is None:
             return super()._failure()
-        if loss := self._candidacy.elector.loss:
-            return RunError(f"lost the Lease {self._candidacy.elector.key}: {loss}")
+        if lost := self._candidacy.lost:
+            return RunError(f"lost the Lease {lost.key}: {lost.loss}")
         return super()._failure() or self._candidacy.informers._threads.failure
 
     def _end_turn(self, *, drained: bool) -> None:
         if self._candidacy is not None:
-            self._candidacy.stop(release=drained, marks=marks_of(self._own_factories()) if self._caught_up else {})
+            self._candidacy.stop(release=drained, marks=self._marks())

@@ -125,8 +125,8 @@ class Metrics(Collector):
         for kit, workers in self._kits.items():
             yield from _of_kit(kit, workers)
         yield from _of_informers(informer for factory in self._factories() for informer in factory._all())
-        if self._candidacy is not None:
-            yield "leader_election_master_status", [self._candidacy.name], self._candidacy.elector.is_leading
+        for elector in self._candidacy.electors if self._candidacy else ():
+            yield "leader_election_master_status", [elector.lease.name], elector.is_leading
 
 
 def as_in_go(families: Iterable[Collector]) -> Iterator[Metric]:

@@ -107,16 +107,24 @@ def _manager(given: dict[str, Any], primary: Kind | None) -> Manager:
 def _election(given: dict[str, Any], *, narrowed: bool) -> LeaderElection | None:
     name, namespace = given.pop("leader_election_id"), given.pop("leader_election_namespace")
     timing = {each: given.pop(f"leader_elect_{each}") for each in ("lease_duration", "renew_deadline", "retry_period")}
+    shards = given.pop("shards")
     if not given.pop("leader_elect"):
-        return None
-    if narrowed and click.get_current_context().get_parameter_source("leader_election_id") is ParameterSource.DEFAULT:
+        if shards == 1:
+            return None
+        if not _is_default("leader_elect"):
+            raise click.UsageError("--shards needs Leases, so it cannot go with --leader-elect=false")
+    if narrowed and _is_default("leader_election_id"):
         raise click.UsageError(
             "--selector needs a --leader-election-id of its own: on a shared Lease, only one selector would be served"
         )
     try:
-        return LeaderElection(name, namespace=namespace, **timing)
+        return LeaderElection(name, namespace=namespace, shards=shards, **timing)
     except ValueError as error:
         raise click.UsageError(f"the --leader-elect-* flags disagree: {error}") from None
+
+
+def _is_default(flag: str) -> bool:
+    return click.get_current_context().get_parameter_source(flag) is ParameterSource.DEFAULT
 
 
 def _webhook_server(given: dict[str, Any]) -> WebhookServer | None:

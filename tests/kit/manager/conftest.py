@@ -34,11 +34,12 @@ class Scripted(ControllerHandler):
 class Rig:
     """A manager on the fake cluster, with its real threads and server."""
 
-    def __init__(self, cluster, executor, caplog, *, elect=False, **options):
+    def __init__(self, cluster, executor, caplog, *, elect=False, identity="me", shards=1, **options):
         self._executor, self._caplog = executor, caplog
         self.clock, self.release = Jumping(), threading.Event()
         self.client = Client(cluster.client("controller").transport, clock=self.clock)
-        election = LeaderElection("lock", identity="me", lease_duration=3000, renew_deadline=2000, retry_period=1000)
+        timing = {"lease_duration": 3000, "renew_deadline": 2000, "retry_period": 1000}
+        election = LeaderElection("lock", identity=identity, shards=shards, **timing)
         options = {"metrics_address": "127.0.0.1:0", "health_probe_address": "localhost:0"} | options
         self.manager = Manager(InformerFactory(self.client), leader_election=election if elect else None, **options)
 

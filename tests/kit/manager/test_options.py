@@ -128,3 +128,10 @@ def test_a_signal_before_the_manager_runs_is_a_clean_exit(made):
     done = invoke(body=lambda manager: signal.raise_signal(signal.SIGTERM))
 
     assert (done.exit_code, done.output) == (0, "")
+
+
+def test_shards_imply_an_election_and_refuse_to_go_without(made):
+    invoke("--shards=4")
+
+    assert made.Manager.call_args.kwargs["leader_election"] == LeaderElection("my.painter", shards=4)
+    assert "cannot go with --leader-elect=false" in invoke("--shards=4", "--leader-elect=false").output
