@@ -10,6 +10,7 @@ from benchmarks.busy import busy
 from benchmarks.component import component
 from benchmarks.converge import converge
 from benchmarks.lifecycle import lifecycle
+from benchmarks.peers.command import peers
 from benchmarks.pipeline import pipeline
 from benchmarks.render import render
 from benchmarks.simulate import simulate
@@ -19,7 +20,7 @@ from kit.testing import BinariesUnavailableError, find_binaries
 
 
 @click.group(
-    commands=[converge, takeover, busy, soak, simulate, render, lifecycle, pipeline, component],
+    commands=[converge, takeover, busy, soak, simulate, render, lifecycle, pipeline, component, peers],
     context_settings={"show_default": True},
 )
 def main() -> None:

@@ -1,0 +1,44 @@
+"""Finds what runs each contestant. The peers live in tox environments of their own, apart from the kit's."""
+
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+
+from benchmarks.peers.process import ROOT, Contestant
+from kit.testing import BinariesUnavailableError, find_binaries
+from kit.testing.binaries import in_cache, installed
+from kit.testing.control_plane import CONTROLLER_MANAGER
+
+NAMES = ("kit", "floor", "official", "kopf", "cloudcoil", "go")
+CLOUDCOIL_PYTHON = "3.14"
+
+
+def contestant(name: str) -> Contestant:
+    """Raises `BinariesUnavailableError` if its program cannot be had."""
+    if name in ("kit", "floor"):
+        return Contestant(name, Path(sys.executable))
+    if name == "go":
+        if not (program := find_binaries() / CONTROLLER_MANAGER).exists():
+            raise BinariesUnavailableError(f"there is no {program}")
+        return Contestant(name, program)
+    if name == "cloudcoil":
+        packages = [f"python {CLOUDCOIL_PYTHON}.*", "python-gil"]
+        python = installed(in_cache(f"python-{CLOUDCOIL_PYTHON}"), packages, ["python"]) / "python"
+        return Contestant(name, _environment("peers-cloudcoil", CLOUDCOIL_PYTHON=str(python)))
+    return Contestant(name, _environment("peers"))
+
+
+@functools.cache
+def _environment(name: str, **variables: str) -> Path:
+    """Its Python. tox makes it, and makes it again when the pins change."""
+    click.echo(f"Preparing the tox environment {name}", err=True)
+    folder = in_cache(f"peers-{sys.implementation.cache_tag}")
+    command = [sys.executable, str(ROOT / "scripts/test"), "-e", name, "--notest", "--workdir", str(folder)]
+    done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise click.ClickException(f"tox could not make {name}:\n{(done.stdout + done.stderr)[-3000:]}")
+    return folder / name / "bin/python"

@@ -1,0 +1,105 @@
+"""A contestant's process, and what it costs from the end of its start-up."""
+
+import contextlib
+import json
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from benchmarks.figures import exact_cpu_seconds, megabytes
+from benchmarks.peers.contestants.cues import READY
+
+ROOT = Path(__file__).resolve().parents[2]
+LIMIT = 900
+GLANCE = 0.1
+
+
+class Contestant(NamedTuple):
+    name: str
+    program: Path  # a Python, or kube-controller-manager
+
+
+class Process:
+    def __init__(self, popen: "subprocess.Popen[str]") -> None:
+        assert popen.stdin is not None
+        assert popen.stdout is not None
+        self._popen, self._cues, self._answers = popen, popen.stdin, popen.stdout
+        self.pid = popen.pid
+        self.start_clock()
+
+    def start_clock(self) -> None:
+        self.cpu_before, self.megabytes_before = exact_cpu_seconds(self.pid), megabytes(self.pid)
+        self._began = time.monotonic()
+
+    def go(self) -> None:
+        self.start_clock()
+        print("go", file=self._cues, flush=True)
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def cpu_seconds(self) -> float:
+        return exact_cpu_seconds(self.pid) - self.cpu_before
+
+    def check_alive(self) -> None:
+        if self._popen.poll() is not None:
+            raise click.ClickException(f"it ended with status {self._popen.returncode}")
+
+    def expect(self, cue: str) -> None:
+        if (line := self._answers.readline().strip()) != cue:
+            raise click.ClickException(f"it said {line or 'nothing'} in place of {cue!r}")
+
+    def come_to_rest(self) -> None:
+        """Until it uses under 2% of a core, so that work it has put off is counted."""
+        while True:
+            self.check_alive()
+            before = self.cpu_seconds()
+            time.sleep(GLANCE)
+            if self.cpu_seconds() - before < 0.02 * GLANCE:
+                return
+
+    def check_cache(self, versions: dict[str, str]) -> None:
+        print("tell", file=self._cues, flush=True)
+        if json.loads(self._answers.readline() or "null") != versions:
+            raise click.ClickException("its cache does not hold each Pod at its last version")
+
+
+@contextlib.contextmanager
+def running(name: str, command: Sequence[object], kubeconfig: Path) -> Iterator[Process]:
+    """It is killed at the end, or after `LIMIT` seconds. A failure comes with the end of its log."""
+    # Only the loopback server is spoken to, and the checkout is found through the working directory.
+    env = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
+    env["KUBECONFIG"] = str(kubeconfig)
+    arguments, pipe = list(map(str, command)), subprocess.PIPE
+    with (
+        tempfile.TemporaryFile("w+", errors="replace") as log,
+        subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=log, env=env, cwd=ROOT, text=True) as popen,
+    ):
+        (watchdog := threading.Timer(LIMIT, popen.kill)).start()
+        try:
+            yield Process(popen)
+        except click.ClickException as error:
+            log.seek(0)
+            raise click.ClickException(f"{name}: {error.message}\n{log.read()[-3000:]}") from None
+        finally:
+            watchdog.cancel()
+            popen.kill()
+
+
+@contextlib.contextmanager
+def ready(
+    contestant: Contestant, kubeconfig: Path, work: str, namespace: str, count: int, workers: int = 1
+) -> Iterator[Process]:
+    """A Python contestant that has imported what it needs, and waits for `go`."""
+    module = f"benchmarks.peers.contestants.{contestant.name}"
+    command = [contestant.program, "-m", module, work, namespace, count, workers]
+    with running(contestant.name, command, kubeconfig) as process:
+        process.expect(READY)
+        yield process
