@@ -14,8 +14,8 @@ class Cache(Protocol):
 
     def uid_of(self, key: str) -> str | None: ...
 
-    def note_object(self, obj: Object) -> None:
-        """The server has answered with this state. The cache must not keep or change `obj`."""
+    def note_object(self, obj: Object, data: bytes) -> None:
+        """The server has answered with this state, as these bytes. The cache must not keep or change `obj`."""
 
     def note_deletion(self, key: str, uid: str) -> None:
         """The server has answered that this object is gone."""
@@ -44,12 +44,12 @@ class Caches:
     def uids(self, kind: Kind, key: str) -> list[str]:
         return [uid for cache in self.of(kind) if (uid := cache.uid_of(key))]
 
-    def note_reply(self, kind: Kind, obj: Object) -> None:
+    def note_reply(self, kind: Kind, obj: Object, data: bytes) -> None:
         if is_gone(obj):
             self.note_deletion(kind, obj.key, [obj.uid])
         else:
             for cache in self.of(kind):
-                cache.note_object(obj)
+                cache.note_object(obj, data)
 
     def note_deletion(self, kind: Kind, key: str, uids: Iterable[str]) -> None:
         for uid in dict.fromkeys(filter(None, uids)):

@@ -5,10 +5,13 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, overload
 
+from msgspec import Raw, Struct
+from msgspec.json import Decoder
+
 from kit.client.apply import Applier, ApplyResult, Intent, extract
 from kit.client.caches import Caches
 from kit.client.discovery import ApiResource, Discovery
-from kit.client.sender import Sender, parse_reply
+from kit.client.sender import Sender, parse_reply, parse_reply_as
 from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
@@ -33,6 +36,14 @@ PATCH_TYPES = {
     "strategic": "application/strategic-merge-patch+json",
 }
 APPLY_PATCH = "application/apply-patch+yaml"
+
+
+class _Page(Struct):
+    metadata: dict[str, Any]
+    items: list[Raw] | None = None
+
+
+_PAGE = Decoder(_Page)
 
 
 class ObjectList(list[T]):
@@ -104,9 +115,9 @@ class Client:
     def get(self, kind: Kind, name: str, *, namespace: str | None = None, subresource: str | None = None) -> Object:
         """Ask the server, never a cache."""
         path = self.resource(kind).path(namespace, name, subresource)
-        obj = received(parse_reply(self._sender.send(Request("GET", path)).body))
+        obj = received(parse_reply(data := self._sender.send(Request("GET", path)).body))
         if subresource is None:
-            self._caches.note_reply(kind, obj)
+            self._caches.note_reply(kind, obj, data)
         return obj
 
     @overload
@@ -143,29 +154,11 @@ class Client:
         convert: Callable[[Object], Any] = lambda obj: obj,
     ) -> ObjectList[Any]:
         """One snapshot, fetched in pages. `convert` shrinks each object as its page arrives."""
-        path = self.resource(kind).collection_path(namespace)
-        accept = _accept("PartialObjectMetadataList", metadata_only)
-        selectors = selector_query(label_selector, field_selector)
-        paging = {"limit": str(PAGE)}
-        found: ObjectList[Any] = ObjectList()
-        while True:
-            try:
-                page = parse_reply(self._sender.send(Request("GET", path, selectors | paging, accept=accept)).body)
-            except NotFoundError:
-                self._discovery.forget(kind)  # its CRD is gone, and may come back with another plural or scope
-                raise
-            except GoneError:
-                if "continue" not in paging:
-                    raise
-                # Pages of two snapshots must not be joined, and paging again could expire again.
-                paging = {}
-                found.clear()
-                continue
-            found.extend(convert(received(item, kind, partial=metadata_only)) for item in page.get("items") or ())
-            if not page["metadata"].get("continue"):
-                found.resource_version = page["metadata"].get("resourceVersion", "")
-                return found
-            paging["continue"] = page["metadata"]["continue"]
+
+        def take(item: Raw) -> Any:
+            return convert(received(parse_reply(item), kind, partial=metadata_only))
+
+        return self._list(kind, take, namespace, label_selector, field_selector, metadata_only)
 
     def watch(
         self,
@@ -242,12 +235,12 @@ class Client:
         key = resource.key(target.namespace, target.name)
         earlier = self._caches.uids(kind, key)
         try:
-            reply = received(parse_reply(self._sender.send(request).body))
+            reply = received(parse_reply(data := self._sender.send(request).body))
         except NotFoundError:
             self._caches.note_deletion(kind, key, earlier)
             return False
         if reply.deleting:
-            self._caches.note_reply(kind, reply)
+            self._caches.note_reply(kind, reply, data)
         else:
             self._caches.note_deletion(kind, key, [*earlier, reply.uid, reply.get("details", {}).get("uid")])
         return True
@@ -288,6 +281,42 @@ class Client:
         data = None if body is None else encode(body)
         return self._sender.send(Request(method, path, query or {}, data, accept=f"{JSON}, */*")).body
 
+    def _list(
+        self,
+        kind: Kind,
+        take: Callable[[Raw], T],
+        namespace: str | None,
+        label_selector: Selector,
+        field_selector: Selector,
+        metadata_only: bool,
+    ) -> ObjectList[T]:
+        path = self.resource(kind).collection_path(namespace)
+        accept = _accept("PartialObjectMetadataList", metadata_only)
+        selectors = selector_query(label_selector, field_selector)
+        paging = {"limit": str(PAGE)}
+        found: ObjectList[Any] = ObjectList()
+        while True:
+            try:
+                page = parse_reply_as(
+                    _PAGE, self._sender.send(Request("GET", path, selectors | paging, accept=accept)).body
+                )
+            except NotFoundError:
+                self._discovery.forget(kind)  # its CRD is gone, and may come back with another plural or scope
+                raise
+            except GoneError:
+                if "continue" not in paging:
+                    raise
+                # Pages of two snapshots must not be joined, and paging again could expire again.
+                paging = {}
+                found.clear()
+                continue
+            found.extend(map(take, page.items or ()))
+            if not page.metadata.get("continue"):
+                found.resource_version = page.metadata.get("resourceVersion", "")
+                return found
+            paging["continue"] = page.metadata["continue"]
+            del page  # before the next one arrives
+
     def _current(self, obj: Object, *, fresh: bool = False) -> Object | None:
         """The object of that name: from a cache of whole objects if there is one, as for `apply`, unless `fresh`."""
         if not fresh and (cache := self._caches.answering(obj)):
@@ -321,7 +350,7 @@ class Client:
             raise
         reply = received(parse_reply(response.body))
         if reply.get("kind") == kind.name:
-            self._caches.note_reply(kind, reply)
+            self._caches.note_reply(kind, reply, response.body)
         elif self._caches.of(kind):
             self._catch_up(target, resource)
         return response.status == 201, reply

@@ -5,22 +5,27 @@ import logging
 import math
 import re
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
+from msgspec import Raw
+from msgspec.json import Decoder
 from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from kit.client.failures import error_from_response
 from kit.client.transport import Request, Response, Stream, Transport
-from kit.objects.codec import decode
+from kit.objects.codec import decode, decode_as
 from kit.runtime import ApiError, Clock, TransportError
 from kit.runtime.bucket import TokenBucket
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 RETRIES = 10
 DROPPED_WAIT = 1.0
 # An attempt with less time than this would fail here and yet take effect there.
 LEAST_ATTEMPT = 2.0
+_NOT_AN_OBJECT = "the answer is not a JSON object; check that the kubeconfig's server is an API server"
 _READS = ("GET", "HEAD")
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)+)"')
 
@@ -137,11 +142,18 @@ def _safe_wait(request: Request, error: BaseException | None) -> float | None:
     return None
 
 
-def parse_reply(body: bytes) -> dict[str, Any]:
+def parse_reply(body: bytes | Raw) -> dict[str, Any]:
     try:
         parsed = decode(body)
     except ValueError:
         parsed = None
     if not isinstance(parsed, dict):
-        raise TransportError("the answer is not a JSON object; check that the kubeconfig's server is an API server")
+        raise TransportError(_NOT_AN_OBJECT)
     return parsed
+
+
+def parse_reply_as(decoder: Decoder[T], body: bytes) -> T:
+    try:
+        return decode_as(decoder, body)
+    except ValueError:
+        raise TransportError(_NOT_AN_OBJECT) from None

@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
+
+import msgspec
 
 from kit.client.failures import error_from_status
-from kit.client.sender import parse_reply
+from kit.client.sender import parse_reply, parse_reply_as
 from kit.client.transport import Stream
 from kit.objects import Kind, Object
 from kit.objects.codec import Json
@@ -17,6 +19,14 @@ class WatchEvent(NamedTuple):
 
     type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]
     object: Object
+
+
+class EncodedEvent(msgspec.Struct):
+    type: Any
+    object: msgspec.Raw
+
+
+_EVENT = msgspec.json.Decoder(EncodedEvent)
 
 
 def received(data: Json, kind: Kind | None = None, *, partial: bool = False) -> Object:
@@ -43,15 +53,20 @@ class WatchStream:
 
     def poll(self) -> WatchEvent | None:
         """The next event. `None` once it has `ended`, or if the transport cannot wait and has nothing yet."""
+        if (event := self._poll()) is None:
+            return None
+        return WatchEvent(event.type, received(parse_reply(event.object), self._kind, partial=self._metadata_only))
+
+    def _poll(self) -> EncodedEvent | None:
         while not self._lines:
             chunk = None if self.ended else self._stream.read()
             if chunk is None:
                 return None
             self._take(chunk)
-        event = parse_reply(self._lines.popleft())
-        if event["type"] == "ERROR":
-            raise error_from_status(event["object"])
-        return WatchEvent(event["type"], received(event["object"], self._kind, partial=self._metadata_only))
+        event = parse_reply_as(_EVENT, self._lines.popleft())
+        if event.type == "ERROR":
+            raise error_from_status(parse_reply(event.object))
+        return event
 
     def _take(self, chunk: bytes) -> None:
         if not chunk:

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from kit.client import Client, WatchStream
 from kit.informers.change import Change
 from kit.informers.store import Store
+from kit.objects.encoded import Encoded
 from kit.runtime import ApiError, GoneError, TransportError
 from kit.runtime.backoff import doubling
 from kit.runtime.errors import is_expected
@@ -83,9 +84,7 @@ class Reflector:
             return
         self.store.begin_list(resource)
         # No resourceVersion is sent: a stale list could be older than writes made before a restart.
-        listed = self._client.list(
-            selection.kind, **selection.options, convert=lambda obj: (obj.key, selection.record(obj))
-        )
+        listed = self._client._list(selection.kind, lambda item: self.store.listed(Encoded(item)), **selection.options)
         self._change(lambda: self.store.replace(listed, listed.resource_version))
         self._version, self.has_listed, self.contact_at = listed.resource_version, True, self._clock.monotonic()
 
@@ -104,7 +103,7 @@ class Reflector:
             self.last_error = None
 
     def _take_event(self, stream: WatchStream) -> bool:
-        event = stream.poll()
+        event = stream._poll()
         if event is None:
             if stream.ended:
                 self._close()
@@ -113,11 +112,12 @@ class Reflector:
                     self._back_off()
             return stream.ended
         self._had_events, self.contact_at = True, self._clock.monotonic()
+        obj = Encoded(event.object)
         if event.type == "BOOKMARK":
-            self.store.advance(event.object.resource_version)
+            self.store.advance(obj.version)
         else:
-            self._change(lambda: self.store.take(event.object, deleted=event.type == "DELETED"))
-        self._version = event.object.resource_version
+            self._change(lambda: self.store.take(obj, deleted=event.type == "DELETED"))
+        self._version = obj.version
         return True
 
     def _change(self, change_store: Callable[[], list[Change]]) -> None:

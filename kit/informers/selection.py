@@ -7,8 +7,8 @@ from typing import Any
 
 from kit.informers.record import Record
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
-from kit.objects.codec import TooDeepError, encode
-from kit.objects.managed_fields import applied_entries
+from kit.objects.codec import TooDeepError, decode, packed
+from kit.objects.encoded import Encoded
 from kit.objects.object import Applied, identity_of
 from kit.objects.selectors import Selector
 
@@ -56,24 +56,24 @@ class Selection:
     def matches(self, obj: Object) -> bool:
         return self.covers_namespace(obj.namespace) and self._labels.matches(obj.labels) and self._fields.matches(obj)
 
-    def record(self, obj: Object) -> Record | None:
-        """`obj` is left as it is. `None`, with a log line, if it cannot be cached."""
+    def record(self, obj: Encoded) -> Record | None:
+        """`None`, with a log line, if it cannot be cached."""
         try:
-            applied = self._shared(applied_entries(obj) or ()) if self.whole else None
-            return Record(obj.key, obj.uid, obj.resource_version, encode(self._trimmed(obj)), applied)
+            data = obj.trimmed(self.kind, metadata_only=self._metadata_only)
+            if self._transform is not None:
+                data = _transformed(data, self._transform)
+            return Record(obj.key, obj.uid, obj.version, data, self._shared(obj.applied()) if self.whole else None)
         except (RecursionError, TooDeepError):
-            log.error("%s is ignored, since its fields are nested too deeply to be read", obj)
+            log.error("%s %s is ignored, since its fields are nested too deeply to be read", self.kind.name, obj.key)
         except Exception:
-            log.exception("%s is ignored, since the informer's transform failed on it", obj)
+            log.exception("%s %s is ignored, since the informer's transform failed on it", self.kind.name, obj.key)
         return None
 
-    def _trimmed(self, obj: Object) -> Mapping[str, Any]:
-        metadata = {name: value for name, value in obj.metadata.items() if name != "managedFields"}
-        rest = {"apiVersion": obj["apiVersion"], "kind": obj["kind"]} if self._metadata_only else obj
-        trimmed = Object(rest, metadata=metadata)
-        if self._transform is None:
-            return trimmed
-        # Whatever the transform drops, the object can still be named, owned and written to.
-        result = Object(self._transform(trimmed.copy()), apiVersion=obj["apiVersion"], kind=obj["kind"])
-        result["metadata"] = result.metadata | identity_of(obj)
-        return result
+
+def _transformed(data: bytes, transform: Transform) -> bytes:
+    """Whatever the transform drops, the object can still be named, owned and written to."""
+    obj = Object(decode(data))
+    kind, identity = obj.kind, identity_of(obj)
+    result = Object(transform(obj), apiVersion=kind.api_version, kind=kind.name)
+    result["metadata"] = result.metadata | identity
+    return packed(result)

@@ -10,6 +10,7 @@ from kit.informers.overlay import Overlay, ordinal
 from kit.informers.record import Record
 from kit.informers.selection import Selection
 from kit.objects import Object
+from kit.objects.encoded import Encoded
 from kit.objects.object import split_key
 
 
@@ -38,11 +39,16 @@ class Store:
             self.resource = resource
             self._lists_at = self._overlay.count
 
+    def listed(self, obj: Encoded) -> tuple[str, Record | None]:
+        """An item for `replace`. What has not changed is not kept twice while the rest of the list arrives."""
+        record, old = self.selection.record(obj), self._watched.get(obj.key)
+        return (old.key, old) if old is not None and record == old else (obj.key, record)
+
     def replace(self, listed: Sequence[tuple[str, Record | None]], version: str) -> list[Change]:
         """Store a whole list. An object that could not be recorded keeps its last good state."""
         with self._lock:
             before, self._changed_at = self._watched, version
-            self._watched = {key: kept for key, record in listed if (kept := _newest(before.get(key), record))}
+            self._watched = {key: kept for key, record in listed if (kept := record or before.get(key))}
             self.unreadable = {key for key, record in listed if record is None and key not in self._watched}
             passed = self._overlay.relisted(version, self._lists_at or 0)
             # An object that we wrote and that vanished before the watch saw it must be reported too, or it stays lost.
@@ -55,9 +61,9 @@ class Store:
             self.filled = True
             return changes
 
-    def take(self, obj: Object, *, deleted: bool) -> list[Change]:
+    def take(self, obj: Encoded, *, deleted: bool) -> list[Change]:
         """Store one watch event."""
-        return self.put(obj.key, obj.uid, obj.resource_version, self.selection.record(obj), deleted=deleted)
+        return self.put(obj.key, obj.uid, obj.version, self.selection.record(obj), deleted=deleted)
 
     def put(self, key: str, uid: str, version: str, record: Record | None, *, deleted: bool) -> list[Change]:
         """`take`, of an object that has been recorded, or could not be."""
@@ -142,12 +148,12 @@ class Store:
         record = self._record(key)
         return record.uid if record else None
 
-    def note_object(self, obj: Object) -> None:
+    def note_object(self, obj: Object, data: bytes) -> None:
         key, version = obj.key, ordinal(obj.resource_version)
         if version is None or not self._is_listening(key) or not self._is_news(key, version):
             return
         record = None
-        if self.selection.matches(obj) and (record := self.selection.record(obj)) is None:
+        if self.selection.matches(obj) and (record := self.selection.record(Encoded(data))) is None:
             return
         with self._lock:
             if self._is_news(key, version):
@@ -181,10 +187,6 @@ class Store:
         if before != now:
             for index in self._indexes.values():
                 index.put(key, now)
-
-
-def _newest(old: Record | None, new: Record | None) -> Record | None:
-    return old if new is None or new == old else new
 
 
 def _changes(old: Record | None, new: Record, *, initial: bool = False) -> list[Change]:

@@ -12,12 +12,16 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 _DEEPEST = 200
-_CUT_MARK = "1e999999"  # no float64, so no server sends it
+_CUT_NUMBER = "1e999999"  # no float64, so no server sends it
+_CUT_MARK = f"\t{_CUT_NUMBER}".encode()  # and no JSON string has a tab
 _STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 class TooDeepError(PermanentError):
     pass
+
+
+_TOO_DEEP = "the object's fields are nested too deeply to be read"
 
 
 class _Cut:
@@ -26,7 +30,7 @@ class _Cut:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, _Cut):
-        raise TooDeepError("the object's fields are nested too deeply to be read")
+        raise TooDeepError(_TOO_DEEP)
     if isinstance(value, Mapping):
         return dict(value)
     if type(value).__module__.startswith("kubernetes.client"):
@@ -49,13 +53,31 @@ def encode(value: Any, *, sort: bool = False) -> bytes:
         raise PermanentError(f"text with the lone surrogate U+{surrogate:04X} cannot be sent") from None
 
 
-def decode(data: bytes) -> Any:
+def packed(value: Any) -> bytes:
+    """`encode`, for what is kept: without the encoder's spare room, which can be half as much again."""
+    data = bytes(memoryview(encode(value)))
+    if b"\t" in data and _CUT_MARK in data:
+        raise TooDeepError(_TOO_DEEP)
+    return data
+
+
+def decode(data: bytes | msgspec.Raw) -> Any:
     """Parse JSON. The server stores deeper nesting than Python can parse, and one such object must not spoil a list."""
     try:
         return msgspec.json.decode(data)
+    except (RecursionError, msgspec.ValidationError) as error:
+        if not (isinstance(error, RecursionError) or _CUT_MARK in bytes(data)):
+            raise
+        decoder = msgspec.json.Decoder(float_hook=lambda text: _Cut() if text == _CUT_NUMBER else float(text))
+        return decoder.decode(_without_depths(bytes(data)))
+
+
+def decode_as(decoder: msgspec.json.Decoder[T], data: bytes | msgspec.Raw) -> T:
+    """For a type that leaves the depths `Raw`. Where those are too deep, `decode` and `packed` will know."""
+    try:
+        return decoder.decode(data)
     except RecursionError:
-        decoder = msgspec.json.Decoder(float_hook=lambda text: _Cut() if text == _CUT_MARK else float(text))
-        return decoder.decode(_without_depths(data))
+        return decoder.decode(_without_depths(bytes(data)))
 
 
 def _without_depths(data: bytes) -> bytes:
@@ -64,7 +86,7 @@ def _without_depths(data: bytes) -> bytes:
         if token[0] in b"[{":
             depth += 1
             if depth == _DEEPEST:
-                kept += [data[start : token.start()], _CUT_MARK.encode()]
+                kept += [data[start : token.start()], _CUT_MARK]
         elif token[0] in b"]}":
             if depth == _DEEPEST:
                 start = token.end()

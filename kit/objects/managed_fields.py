@@ -7,20 +7,22 @@ merges, and no schema is needed.
 
 from typing import Any
 
-from kit.objects.codec import Json, decode, encode, same
+from kit.objects.codec import Json, decode, encode, packed, same
 from kit.objects.object import Applied, Object
 
 
 def applied_entries(obj: Object) -> tuple[Applied, ...] | None:
     """`None` for an object that does not say who manages what."""
     entries = obj.metadata.get("managedFields")
-    if entries is None:
-        return obj._applied
+    return obj._applied if entries is None else applied_in(entries)
+
+
+def applied_in(entries: list[Json]) -> tuple[Applied, ...]:
     found = []
     for entry in entries:
         if entry.get("operation") == "Apply" and "fieldsV1" in entry:
             others = [each.get("fieldsV1") or {} for each in entries if each is not entry]
-            fields = encode(_with_shared_maps_marked(entry["fieldsV1"], others))
+            fields = packed(_with_shared_maps_marked(entry["fieldsV1"], others))
             found.append(Applied(entry.get("manager", ""), entry.get("subresource", ""), fields))
     return tuple(found)
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer, InformerFactory
 from kit.objects import Kind, Object
+from kit.objects.codec import encode
 from kit.objects.object import split_key
 from kit.pipeline.lookups import Lookups
 from kit.pipeline.requests import EventHandler, key_prefix
@@ -81,7 +82,7 @@ class Inputs:
         for kind in {each.kind for each in informers if not is_view(each.kind)}:
             # A list, since a source needs no right to get.
             for live in client.list(kind, namespace=namespace, field_selector={"metadata.name": name}):
-                client._caches.note_reply(kind, live)
+                client._caches.note_reply(kind, live, encode(live))
         return self.cached(key)
 
     def cached(self, key: str) -> Object | None:

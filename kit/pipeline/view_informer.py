@@ -6,6 +6,7 @@ from kit.informers import Informer, InformerFactory
 from kit.informers.record import Record
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
+from kit.objects.encoded import Encoded
 from kit.pipeline.view_watch import ViewWatch
 from kit.pipeline.views import ViewStore
 from kit.runtime.threads import Threads
@@ -61,7 +62,7 @@ class ViewInformer(Informer):
 
     def _recorded(self, record: Record) -> Record | None:
         selection = self._part.selection
-        return record if selection.whole else selection.record(record.decode())
+        return record if selection.whole else selection.record(Encoded(record.data))
 
     def _new_reflectors(self) -> list[Reflector]:
         return []

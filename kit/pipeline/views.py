@@ -11,7 +11,7 @@ from typing import Any
 from kit.client import ApiResource, ApplyResult
 from kit.informers.record import Record
 from kit.objects import Kind, Object, deep_copy, name_problem
-from kit.objects.codec import Json, encode, same
+from kit.objects.codec import Json, packed, same
 from kit.objects.object import as_object, content_of, join_key
 from kit.objects.patches import merge_patched
 from kit.objects.selectors import Selector
@@ -211,7 +211,7 @@ class ViewStore:
         self._version += 1
         metadata["resourceVersion"] = str(self._version)
         earlier = view.records.get(key)
-        view.records[key] = record = Record(key, metadata["uid"], metadata["resourceVersion"], encode(new), ())
+        view.records[key] = record = Record(key, metadata["uid"], metadata["resourceVersion"], packed(new), ())
         for watch in view.watches:
             watch._offer((earlier, record))
         return new
