@@ -119,7 +119,6 @@ def _token(user: Entry) -> str | None:
 def _authorization(user: Entry, token: str | None) -> list[tuple[str, str]]:
     if token := (token or "").strip():
         if not (token.isascii() and token.isprintable()):
-            # http.client's own complaint would quote the token.
             raise user.error("the token has a line break or another character that a header cannot carry")
         return [("Authorization", f"Bearer {token}")]
     if "username" in user.content:

@@ -124,9 +124,13 @@ class Applier:
         return True
 
     def _remember(self, intent: Intent, content: Json, reply: Object) -> None:
+        key = (reply.uid, intent.manager, intent.subresource)
         fields = applied_fields(reply, intent.manager, intent.subresource)
-        outcome = None if is_applied(content, reply, fields) else [content, fields, owned_part(reply, fields)]
-        self._normalised.note((reply.uid, intent.manager, intent.subresource), outcome)
+        if is_applied(content, reply, fields):
+            self._compared.note(key, [content, reply.resource_version])  # this write's watch event brings another sync
+            self._normalised.note(key, None)
+        else:
+            self._normalised.note(key, [content, fields, owned_part(reply, fields)])
 
 
 def extract(live: Object, manager: str, subresource: str) -> Object:

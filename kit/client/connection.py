@@ -1,22 +1,22 @@
-"""The transport to a real cluster: raw bytes through the official client's connection pool."""
+"""The transport to a real cluster: the credentials, a socket from the pool, and one exchange on it."""
 
 import contextlib
+import math
 import re
+import socket
+import ssl
 import threading
 from typing import Any
-from urllib.parse import urlencode
 
 import urllib3
-from urllib3.exceptions import HTTPError, NewConnectionError, ProtocolError, ProxyError, SSLError
+from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
-from kit.client.access import Access, Route
+from kit.client.access import Route
 from kit.client.credentials import Credentials
-from kit.client.pool import Pool, before_sending
+from kit.client.exchange import Reply, message
+from kit.client.pool import Pool
 from kit.client.transport import Request, Response
-from kit.runtime import VERSION, ConfigError, TransportError
-
-CONNECT_TIMEOUT = 10.0
-CHUNK = 1 << 16
+from kit.runtime import ConfigError, TransportError
 
 
 class HttpTransport:
@@ -27,7 +27,7 @@ class HttpTransport:
             self._pool = Pool(credentials.current().route)
         except (HTTPError, ValueError) as error:
             raise ConfigError(f"the server's or the proxy's URL cannot be used ({type(error).__name__})") from None
-        self.host = self._pool.server.partition("://")[2]
+        self.host = self._pool.host
 
     def request(self, request: Request) -> Response:
         return self._send(request, streaming=False)
@@ -41,28 +41,16 @@ class HttpTransport:
     def _send(self, request: Request, *, streaming: bool) -> Response:
         access = self._credentials.current()
         pool = self._pool_for(access.route)
-        before_sending.set(request.before_sending)
+        data = message(request, pool.prefix, pool.headers + access.headers)
         try:
-            reply = pool.urlopen(
-                request.method,
-                pool.prefix + request.path + (f"?{urlencode(request.query)}" if request.query else ""),
-                body=request.body,
-                headers=_headers(request, access),
-                retries=False,  # urllib3 would repeat a PUT or DELETE whose first attempt may have landed
-                redirect=False,
-                timeout=urllib3.Timeout(connect=min(CONNECT_TIMEOUT, request.timeout), read=request.timeout),
-                preload_content=not streaming,
-            )
-            wanted = {name: reply.headers[name] for name in ("retry-after", "warning") if name in reply.headers}
-            if streaming and reply.status == 200:
-                return Response(reply.status, headers=wanted, stream=_HttpStream(reply, pool))
-            body = reply.data
-        except HTTPError as error:
-            if isinstance(error, SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", str(error)):
+            response = _exchange(pool, request, data, streaming)
+        except (OSError, HTTPError) as error:
+            if isinstance(error, ssl.SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", str(error)):
                 self._credentials.replace(access)  # either side's certificate may have been rotated
             raise _failed(error, pool) from error
-        reauthenticated = reply.status == 401 and self._credentials.replace(access)
-        return Response(reply.status, body, wanted, reauthenticated=reauthenticated)
+        if response.status == 401 and self._credentials.replace(access):
+            return Response(401, response.body, response.headers, reauthenticated=True)
+        return response
 
     def _pool_for(self, route: Route) -> Pool:
         with self._switching:
@@ -72,15 +60,33 @@ class HttpTransport:
             return self._pool
 
 
-def _headers(request: Request, access: Access) -> Any:
-    headers = [("Accept", request.accept), ("User-Agent", f"controller-kit/{VERSION}"), *access.headers]
-    if request.body is not None:
-        headers.append(("Content-Type", request.content_type))
-    plain = dict(headers)
-    return plain if len(plain) == len(headers) else urllib3.HTTPHeaderDict(headers)  # slower, but a name may repeat
+def _exchange(pool: Pool, request: Request, data: bytes, streaming: bool) -> Response:
+    reply = Reply(sock := pool.take(request.timeout))
+    try:
+        timeout = math.ceil(request.timeout * 20) / 20  # so that it seldom changes, which is a system call
+        if sock.gettimeout() != timeout:
+            sock.settimeout(timeout)
+        if request.before_sending is not None:
+            request.before_sending()
+        # A server that refuses a body may close before all of it is sent, and its reply or its alert says why.
+        with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+            sock.sendall(data)
+        reply.read_headers()
+        if streaming and reply.status == 200:
+            return Response(200, headers=reply.headers, stream=_HttpStream(reply, sock, pool))
+        body = b"" if request.method == "HEAD" else reply.read_all()
+    except BaseException:
+        sock.close()
+        raise
+    reply.end()
+    if reply.keeps_alive:
+        pool.give_back(sock)
+    else:
+        sock.close()
+    return Response(reply.status, body, reply.headers)
 
 
-def _failed(error: HTTPError, pool: Pool) -> TransportError:
+def _failed(error: Exception, pool: Pool) -> TransportError:
     # Whatever silenced or broke this connection has likely done the same to the idle ones. Finding that out by one
     # timeout for each would cost a leader its Lease.
     pool.close_idle()
@@ -88,46 +94,46 @@ def _failed(error: HTTPError, pool: Pool) -> TransportError:
 
 
 class _HttpStream:
-    def __init__(self, reply: urllib3.BaseHTTPResponse, pool: Pool) -> None:
+    def __init__(self, reply: Reply, sock: Any, pool: Pool) -> None:
         self._reply = reply
+        self._socket = sock
         self._pool = pool
         self._closed = False
-        self._chunks = reply.stream(CHUNK)
         self._reading = threading.Lock()
 
     def read(self) -> bytes:
         with self._reading:
             try:
-                return next(self._chunks, b"")
-            except HTTPError as error:
+                return self._reply.read()
+            except OSError as error:
                 raise (
                     TransportError("the stream was closed") if self._closed else _failed(error, self._pool)
                 ) from error
 
     def close(self) -> None:
         self._closed = True
-        # Only `shutdown` wakes a reader in another thread. It raises if the response has ended.
-        with contextlib.suppress(ValueError, RuntimeError, OSError):
-            self._reply.shutdown()
+        # Only `shutdown` wakes a reader in another thread. TLS's own would pull its state from under that reader, so
+        # this is the plain socket's, which is one layer further down behind a proxy with TLS.
+        with contextlib.suppress(OSError):
+            socket.socket.shutdown(getattr(self._socket, "socket", self._socket), socket.SHUT_RDWR)
         with self._reading:
-            self._chunks = iter(())
-            self._reply.close()
-            self._reply.release_conn()
+            self._reply.end()
+            self._socket.close()
 
 
-def _translate(error: HTTPError, server: str) -> TransportError:
-    if isinstance(error, ProtocolError):
-        hint = "; should the kubeconfig's server start with https?" if server.startswith("http:") else ""
-        return TransportError(f"lost the connection to the API server at {server}{hint}", dropped=True)
-    if isinstance(error, SSLError):
+def _translate(error: Exception, server: str) -> TransportError:
+    if isinstance(error, ssl.SSLError):
         problem, remedy = str(error), "the kubeconfig's server and certificates"
     elif isinstance(error, NewConnectionError):
         problem = getattr(error.__cause__, "strerror", None) or "no connection"
         remedy = "that it is running and that the kubeconfig's server is right"
-    elif isinstance(error, urllib3.exceptions.TimeoutError):
+    elif isinstance(error, TimeoutError | urllib3.exceptions.TimeoutError):
         problem, remedy = "no answer in time", "the network and the kubeconfig's server"
     elif isinstance(error, ProxyError):
         problem, remedy = f"the proxy failed: {error.original_error}", "the proxy settings"
+    elif isinstance(error, OSError | urllib3.exceptions.ProtocolError):
+        hint = "; should the kubeconfig's server start with https?" if server.startswith("http:") else ""
+        return TransportError(f"lost the connection to the API server at {server}{hint}", dropped=True)
     else:
         problem, remedy = type(error).__name__, "the proxy settings and the kubeconfig's server"
     return TransportError(f"cannot reach the API server at {server}: {problem}; check {remedy}")

@@ -1,75 +1,98 @@
-"""The connections of one route, in the official client's pool."""
+"""The sockets of one route. urllib3 connects, tunnels and verifies them, as the official client sets it up to."""
 
+import contextlib
+import http.client
 import logging
 import ssl
-from collections.abc import Callable
-from contextvars import ContextVar
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
+from urllib3.exceptions import HTTPError, ProtocolError, ProxyError
 
 from kit.client.access import Route
+from kit.client.exchange import Headers
+from kit.runtime import VERSION
 
 log = logging.getLogger(__name__)
 
-# Only connections that were once needed at the same time are kept, so a high limit costs nothing.
-KEPT_CONNECTIONS = 256
-
-# That of the request which the calling thread is making. urllib3 has no way to pass it down.
-before_sending: ContextVar[Callable[[], None] | None] = ContextVar("before_sending", default=None)
+CONNECT_TIMEOUT = 10.0
 
 
 class Pool:
+    """Safe to share among threads. It keeps as many sockets as were once needed at the same time."""
+
     def __init__(self, route: Route) -> None:
         self.route = route
         url = urlsplit(route.server)
-        self.server = f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+        self.host = url.netloc.rpartition("@")[2]
+        self.server = f"{url.scheme}://{self.host}"
         pools: urllib3.PoolManager = RESTClientObject(_configuration(route)).pool_manager
         if url.scheme == "https":
             pools.connection_pool_kw["ssl_context"] = route.tls
         if route.insecure:
             log.warning("the certificate of %s is not verified, as the kubeconfig asks", self.server)
-        self._host_pool = pools.connection_from_url(self.server)
-        self._host_pool.ConnectionCls = type("Connection", (_Connection, self._host_pool.ConnectionCls), {})
-        # With no proxy, going straight to the host's pool saves parsing the whole URL for every request.
-        direct = type(pools) is urllib3.PoolManager
-        self.urlopen = self._host_pool.urlopen if direct else pools.urlopen
-        self.prefix = url.path if direct else self.server + url.path
+        self._dialler: Any = pools.connection_from_url(self.server)
+        self._idle: list[Any] = []
+        host = urllib3.util.parse_url(self.server).netloc or ""  # in ASCII
+        self.prefix = url.path
+        self.headers: Headers = (("Host", host), ("User-Agent", f"controller-kit/{VERSION}"))
+        if url.scheme == "http" and isinstance(pools, urllib3.ProxyManager):
+            # With no TLS there is no tunnel: the proxy itself is asked for the whole URL.
+            self.prefix = f"http://{host}{url.path}"
+            self.headers += tuple(pools.proxy_headers.items())
+
+    def take(self, timeout: float) -> Any:
+        """A socket that is the caller's, to `give_back` or to close. Raises `OSError`, or one of urllib3's errors."""
+        while (sock := self._take_idle()) is not None:
+            if not urllib3.util.wait_for_read(sock, timeout=0):
+                return sock
+            sock.close()  # the server has closed its end
+        return self._connect(timeout)
+
+    def give_back(self, sock: Any) -> None:
+        self._idle.append(sock)
 
     def close_idle(self) -> None:
-        if idle := self._host_pool.pool:
-            with idle.mutex:
-                for connection in filter(None, idle.queue):
-                    connection.close()
+        while (sock := self._take_idle()) is not None:
+            sock.close()
 
+    def __del__(self) -> None:
+        with contextlib.suppress(AttributeError):  # it was never complete
+            self.close_idle()
 
-class _Connection:
-    """Mixed into whichever class of connection the pool uses."""
+    def _take_idle(self) -> Any:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
 
-    sock: Any
-
-    def connect(self) -> None:
-        super().connect()  # type: ignore[misc]
-        self.is_verified = True  # or urllib3 would warn at every request; it verifies all the same
-        if not hasattr(self.sock, "shutdown"):
-            # TLS inside a proxy's TLS. Without this, nothing could wake a thread that reads a watch.
-            self.sock.shutdown = self.sock.socket.shutdown
-
-    def request(self, *arguments: Any, **options: Any) -> None:
-        if self.sock is None:
-            self.connect()
-        if check := before_sending.get():
-            check()
-        super().request(*arguments, **options)  # type: ignore[misc]
+    def _connect(self, timeout: float) -> Any:
+        # urllib3 has no public way to get a connection without a request. Its subclasses override these two methods.
+        connection = self._dialler._new_conn()
+        connection.timeout = min(CONNECT_TIMEOUT, timeout)
+        try:
+            if connection.proxy:
+                self._dialler._prepare_proxy(connection)
+            if connection.sock is None:
+                connection.connect()
+        except (OSError, HTTPError, http.client.HTTPException, ValueError) as error:
+            at_proxy = connection.proxy and not connection.has_connected_to_proxy
+            connection.close()
+            if at_proxy:
+                raise ProxyError("the proxy failed", error) from error
+            if isinstance(error, OSError | HTTPError):
+                raise
+            # A ValueError is urllib3's own finding that the certificate is for another name.
+            raise (ssl.SSLError(1, str(error)) if isinstance(error, ValueError) else ProtocolError(error)) from error
+        return connection.sock
 
 
 def _configuration(route: Route) -> Any:
     configuration = Configuration(host=route.server, proxy=route.proxy or "", no_proxy=route.no_proxy)
     configuration.keep_alive = True
-    configuration.connection_pool_maxsize = KEPT_CONNECTIONS
     configuration.verify_ssl = not route.insecure
     configuration.tls_server_name = route.server_name
     proxy = urlsplit(route.proxy or "")

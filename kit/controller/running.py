@@ -4,23 +4,27 @@ import logging
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 
 from kit.runtime import Clock, Sync
-from kit.runtime.current import syncing
+from kit.runtime.current import Syncing
 
 log = logging.getLogger(__name__)
 
 HUNG_AFTER = 60.0
 
 
-@dataclass(slots=True)
-class _Entry:
-    sync: Sync
-    began: float
-    report_at_age: float
+class _Entry(Syncing):
+    def __init__(self, sync: Sync, began: float, by_thread: dict[int, "_Entry"]) -> None:
+        self.sync, self.began, self.report_at_age = sync, began, HUNG_AFTER
+        self._by_thread = by_thread
+
+    def __enter__(self) -> None:
+        self._by_thread[threading.get_ident()] = self
+        super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._by_thread.pop(threading.get_ident(), None)
 
 
 class RunningSyncs:
@@ -29,17 +33,10 @@ class RunningSyncs:
         self._clock = clock
         self._by_thread: dict[int, _Entry] = {}
 
-    @contextmanager
-    def track(self, key: str) -> Iterator[None]:
+    def track(self, key: str) -> Syncing:
         """Within it, the calling thread is in a sync of `key`."""
         sync = Sync(self._controller, key, f"{int(self._clock.random() * 2**48):012x}")
-        thread = threading.get_ident()
-        self._by_thread[thread] = _Entry(sync, self._clock.monotonic(), HUNG_AFTER)
-        try:
-            with syncing(sync):
-                yield
-        finally:
-            self._by_thread.pop(thread, None)
+        return _Entry(sync, self._clock.monotonic(), self._by_thread)
 
     def ages(self) -> list[float]:
         return [self._clock.monotonic() - entry.began for entry in self._by_thread.copy().values()]
@@ -54,5 +51,5 @@ class RunningSyncs:
                 message = f"the sync of {entry.sync.key} has been running for {age:.0f}s"
                 stack = f"Stack (most recent call last):\n{stack.rstrip()}"
                 # The record is made by hand, since `stack_info` would give this thread's stack.
-                with syncing(entry.sync):
+                with Syncing(entry.sync):
                     log.handle(log.makeRecord(log.name, logging.WARNING, __file__, 0, message, (), None, sinfo=stack))

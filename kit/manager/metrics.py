@@ -3,6 +3,7 @@
 No label value comes from an object, so the number of series is fixed by the program.
 """
 
+import functools
 from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -158,15 +159,23 @@ def _of_informers(informers: Iterable[Informer]) -> Iterator[_Reading]:
 
 class _Requests:
     def __init__(self, families: Mapping[str, Any], host: str) -> None:
-        self._families = families
-        self._host = host
+        @functools.cache  # finding a series by its labels takes longer than counting
+        def series(method: str, status: int | None) -> tuple[Counter, Histogram, Callable[[], Counter]]:
+            labels = "<error>" if status is None else str(status), method, host
+            return (
+                families["rest_client_requests_total"].labels(*labels),
+                families["rest_client_request_duration_seconds"].labels(method, host),
+                lambda: families["rest_client_request_retries_total"].labels(*labels),
+            )
+
+        self._series = series
 
     def attempted(self, method: str, status: int | None, seconds: float, *, retry: bool) -> None:
-        code = "<error>" if status is None else str(status)
-        self._families["rest_client_requests_total"].labels(code, method, self._host).inc()
-        self._families["rest_client_request_duration_seconds"].labels(method, self._host).observe(seconds)
+        attempts, durations, retries = self._series(method, status)
+        attempts.inc()
+        durations.observe(seconds)
         if retry:
-            self._families["rest_client_request_retries_total"].labels(code, method, self._host).inc()
+            retries().inc()
 
 
 class _Work:

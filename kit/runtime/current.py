@@ -1,7 +1,5 @@
 """Which sync the calling code is part of."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -20,10 +18,14 @@ def current_sync() -> Sync | None:
     return _current.get()
 
 
-@contextmanager
-def syncing(sync: Sync) -> Iterator[None]:
-    token = _current.set(sync)
-    try:
-        yield
-    finally:
-        _current.reset(token)
+class Syncing:
+    """Within it, `sync` is the current one. A class, since a generator would cost a tenth of an idle sync."""
+
+    def __init__(self, sync: Sync) -> None:
+        self.sync = sync
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self.sync)
+
+    def __exit__(self, *_: object) -> None:
+        _current.reset(self._token)

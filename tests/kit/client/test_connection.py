@@ -19,6 +19,11 @@ class Handler(BaseHTTPRequestHandler):
         self.close_connection = True
         if "/hang-up" in self.path:
             return
+        if "/scripted" in self.path:
+            self.server.heads.append((self.client_address, dict(self.headers)))
+            self.close_connection = self.server.hangs_up
+            self.wfile.write(self.server.reply)
+            return
         if "/silent" not in self.path:
             self.send_response(200)
             self.send_header("Transfer-Encoding", "chunked")
@@ -27,7 +32,7 @@ class Handler(BaseHTTPRequestHandler):
         if "/silent" in self.path or "/stall" in self.path:
             self.server.finished.wait(60)
 
-    do_GET = do_PUT = do_DELETE = answer  # noqa: N815
+    do_GET = do_HEAD = do_PUT = do_DELETE = answer  # noqa: N815
 
     def log_message(self, *_):
         pass
@@ -37,6 +42,7 @@ class Handler(BaseHTTPRequestHandler):
 def server():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.seen, server.finished, server.url = [], threading.Event(), f"http://127.0.0.1:{server.server_port}"
+        server.heads, server.hangs_up = [], True
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.finished.set()
@@ -98,3 +104,73 @@ def test_a_write_that_is_forbidden_at_the_last_moment_is_not_sent(server, connec
     with pytest.raises(NotLeaderError):
         connect().request(Request("PUT", "/api", before_sending=forbid))
     assert server.seen == []
+
+
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+
+
+@pytest.mark.parametrize("chunk", [1, 1 << 16])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        OK,
+        b"HTTP/1.1 103 Early Hints\r\n\r\n" + OK,
+        b"HTTP/1.0 200 OK\r\n\r\nok",
+        b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1;x=y\r\no\r\n1\r\nk\r\n0\r\nTrailer: a\r\n\r\n",
+    ],
+)
+def test_a_body_is_whole_however_it_is_framed_and_cut(server, connect, mocker, reply, chunk):
+    mocker.patch("kit.client.exchange.CHUNK", chunk)
+    server.reply, transport, request = reply, connect(), Request("GET", "/scripted")
+
+    assert connect().request(request).body == b"ok"
+    stream = transport.stream(request).stream
+    assert b"".join(iter(stream.read, b"")) == b"ok"
+    stream.close()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        OK[:-1],
+        OK[:20],
+        OK + OK,
+        b"SSH-2.0\r\n",
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n",
+        b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: spdy\r\n\r\n",
+    ],
+)
+def test_a_reply_that_is_cut_short_or_is_not_one_is_never_taken_for_whole(server, connect, reply):
+    server.reply = reply
+
+    with pytest.raises(TransportError, match="lost the connection"):
+        connect().request(Request("GET", "/scripted"))
+
+
+def test_a_connection_is_used_again_unless_the_server_says_close_or_its_reply_has_no_body(server, connect):
+    transport, server.hangs_up = connect(), False
+    closing = OK.replace(b"OK", b"OK\r\nConnection: close")
+
+    for method, server.reply in [("GET", OK), ("PUT", closing), ("HEAD", OK[:-2]), ("GET", OK)]:
+        assert transport.request(Request(method, "/scripted")).status == 200
+
+    first, second, third, fourth = (address for address, _ in server.heads)
+    assert first == second != third != fourth
+    assert (server.heads[1][1]["Host"], server.heads[1][1]["Content-Length"]) == (server.url[7:], "0")
+    transport.close()
+
+
+def test_warnings_that_repeat_are_joined_and_a_refused_stream_has_a_body(server, connect):
+    server.reply = b"HTTP/1.1 429 No\r\nWarning: a\r\nRETRY-AFTER: 1\r\nwarning: b\r\nContent-Length: 2\r\n\r\nno"
+
+    response = connect().stream(Request("GET", "/scripted"))
+
+    assert (response.status, response.body, response.headers) == (429, b"no", {"warning": "a, b", "retry-after": "1"})
+
+
+def test_a_line_break_cannot_begin_a_header_or_a_second_request(server, connect):
+    with pytest.raises(ValueError, match="a line break cannot be sent in Accept"):
+        connect().request(Request("GET", "/api", accept="a\r\nImpersonate-User: b"))
+    connect().request(Request("GET", "/a b\r\nc"))
+
+    assert [path for _, path, _ in server.seen] == ["/a%20b%0D%0Ac"]

@@ -14,7 +14,7 @@ from kit.runtime.current import Sync, syncing
 
 configure_logging("debug", sys.argv[1], packages=["mine"])
 log, secret = logging.getLogger("mine"), Kind("v1", "Secret").new("s", data={"k": "hidden"})
-with syncing(Sync("painter", "ns/a b", "1f")):
+with Syncing(Sync("painter", "ns/a b", "1f")):
     log.debug("é\nERROR forged", extra={"secret": secret, "count": 2, "msg_": float("nan")})
 logging.getLogger("botocore").debug("hidden")
 logging.getLogger("urllib3").warning("hidden")

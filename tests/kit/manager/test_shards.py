@@ -13,7 +13,7 @@ from kit.manager.shard import shard_of
 from kit.manager.shards import Shards
 from kit.pipeline import Pipeline, Source, SourceKit, Target
 from kit.runtime import ConfigError, ForbiddenError, NotLeaderError, RunError, Sync, TransportError
-from kit.runtime.current import syncing
+from kit.runtime.current import Syncing
 from kit.testing import FakeClock, FakeCluster, wait_for
 from tests.support.kinds import CONFIG_MAP, THING
 from tests.support.transports import intercept, status
@@ -143,9 +143,9 @@ def test_a_write_needs_the_lease_of_its_own_shard_and_one_outside_a_sync_needs_a
     ours, theirs = sorted(("default/a", "default/b", "default/c", "default/d"), key=lambda it: a.of(it).is_open)[::-3]
 
     a.require_lead()
-    with syncing(Sync("things", ours, "")):
+    with Syncing(Sync("things", ours, "")):
         a.require_lead()
-    with syncing(Sync("things", theirs, "")), pytest.raises(NotLeaderError, match=r"default/lock\.shard-"):
+    with Syncing(Sync("things", theirs, "")), pytest.raises(NotLeaderError, match=r"default/lock\.shard-"):
         a.require_lead()
     intercept(mocker, a.client, lambda request: ".shard-" in request.path, *[status(500)] * 99)
     run(a, seconds=10)
