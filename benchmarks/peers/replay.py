@@ -6,7 +6,6 @@ import ssl
 import tempfile
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +14,7 @@ from urllib.parse import parse_qs, urlsplit
 from msgspec import json
 
 from benchmarks.peers.cluster import for_each
+from benchmarks.peers.contestants.cues import PAGE
 from benchmarks.peers.contestants.floor import Server
 from benchmarks.peers.pod import POD
 from kit.testing import ControlPlane
@@ -39,16 +39,15 @@ def record(plane: ControlPlane, namespace: str, count: int) -> Recording:
         pod = POD.new(name, namespace=namespace)
         client.patch(pod, UNREADY, type="strategic", subresource="status", field_manager="kubelet")
 
-    with ThreadPoolExecutor(1) as reader:
-        watched = reader.submit(lambda: list(itertools.islice(server.watch(path, version), count)))
-        try:
-            for_each(change, [pod["metadata"]["name"] for pod in page["items"]])
-        except BaseException:
-            plane.stop_api_server()  # or the reader would wait for good
-            raise
-    changed = (json.decode(line)["object"]["metadata"] for line in watched.result())
-    versions = {metadata["name"]: metadata["resourceVersion"] for metadata in changed}
-    return Recording(json.encode(page), [line + b"\n" for line in watched.result()], versions)
+    names = [pod["metadata"]["name"] for pod in page["items"]]
+    recording = Recording(json.encode(page), [], {})
+    for start in range(0, count, PAGE):  # a few at a time, since the server forgets old events
+        for_each(change, batch := names[start : start + PAGE])
+        for line in itertools.islice(server.watch(path, version), len(batch)):
+            metadata = json.decode(line)["object"]["metadata"]
+            version = recording.versions[metadata["name"]] = metadata["resourceVersion"]
+            recording.events.append(line + b"\n")
+    return recording
 
 
 class Replay(ThreadingHTTPServer):

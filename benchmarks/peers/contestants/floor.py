@@ -47,9 +47,10 @@ class Server:
 
     def watch(self, path: str, version: str) -> Iterator[bytes]:
         rest = b""
-        for chunk in self.send("GET", f"{path}?watch=true&resourceVersion={version}", stream=True).stream(None):
-            *lines, rest = (rest + chunk).split(b"\n")
-            yield from lines
+        with self.send("GET", f"{path}?watch=true&resourceVersion={version}", stream=True) as reply:
+            for chunk in reply.stream(None):
+                *lines, rest = (rest + chunk).split(b"\n")
+                yield from lines
 
 
 def cache_pods(cues: Cues, server: Server) -> None:
