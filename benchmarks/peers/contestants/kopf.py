@@ -1,9 +1,12 @@
-"""kopf on uvloop: standalone, in one namespace, with paged lists, and no Events, info logs or scanning for new kinds.
+"""kopf on uvloop: standalone, in one namespace, with no Events, info logs or scanning for new kinds.
 
 A cache: an async index of whole bodies; for events, an async event handler as well. Parents: a creation handler that
 makes the child with the official client, in as many threads as the others have workers. kopf sends the status patch
 itself, outside that limit. Its record of handling goes in the status, so that it needs no third write for annotations.
 It does not watch the children.
+
+Lists are not paged, which is the default. With `watching.chunk_size`, each object of a later page wakes all that wait
+for the index to fill, and a large cache takes many times as long.
 """
 
 import logging
@@ -12,7 +15,7 @@ from typing import Any
 import kopf
 import uvloop
 
-from benchmarks.peers.contestants.cues import GROUP, PAGE, PLURAL, VERSION, Cues
+from benchmarks.peers.contestants.cues import GROUP, PLURAL, VERSION, Cues
 
 
 def cache_pods(cues: Cues) -> None:
@@ -60,7 +63,6 @@ def main(cues: Cues) -> None:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
-    settings.watching.chunk_size = PAGE
     settings.execution.max_workers = cues.workers
     settings.persistence.progress_storage = kopf.StatusProgressStorage()
     settings.persistence.diffbase_storage = kopf.StatusDiffBaseStorage()
