@@ -13,6 +13,8 @@ from benchmarks.lifecycle import lifecycle
 from benchmarks.peers.command import peers
 from benchmarks.pipeline import pipeline
 from benchmarks.render import render
+from benchmarks.scale import scale
+from benchmarks.shards import shards
 from benchmarks.simulate import simulate
 from benchmarks.soak import soak
 from benchmarks.takeover import takeover
@@ -20,7 +22,7 @@ from kit.testing import BinariesUnavailableError, find_binaries
 
 
 @click.group(
-    commands=[converge, takeover, busy, soak, simulate, render, lifecycle, pipeline, component, peers],
+    commands=[converge, scale, shards, takeover, busy, soak, simulate, render, lifecycle, pipeline, component, peers],
     context_settings={"show_default": True},
 )
 def main() -> None:

@@ -2,36 +2,23 @@
 
 import itertools
 import threading
-import time
 from datetime import datetime
 
 import click
 
-from kit import ControllerHandler, ControllerKit, InformerFactory, Kind, Manager, Object, Result
+from benchmarks.spinner import add_spinner, create_keys, turns_in
+from kit import Client, InformerFactory, Manager
 from kit.manager import LeaderElection
 from kit.manager.election import LEASE
 from kit.runtime import RunError
 from kit.testing import ControlPlane
 
-CONFIG_MAP = Kind("v1", "ConfigMap")
 
-
-class Spinner(ControllerHandler):
-    agent_name, kind = "spinner", CONFIG_MAP
-
-    def __init__(self, turns: int) -> None:
-        self._turns = turns
-
-    def sync(self, obj: Object) -> Result:
-        for _ in range(self._turns):
-            pass
-        return Result(requeue_after=0)
-
-
-def turns_in(seconds: float) -> int:
-    began = time.process_time()
-    Spinner(10**7).sync(Object())
-    return int(10**7 * seconds / (time.process_time() - began))
+def longest_gap(client: Client, namespace: str, version: str) -> float:
+    """In seconds, between two writes of the one Lease that has been written there since that version."""
+    with client.watch(LEASE, namespace=namespace, resource_version=version, seconds=1) as watch:
+        renewals = [datetime.fromisoformat(each["spec"]["renewTime"]) for kind, each in watch if kind != "BOOKMARK"]
+    return max(later - earlier for earlier, later in itertools.pairwise(renewals)).total_seconds()
 
 
 @click.command()
@@ -42,13 +29,12 @@ def busy(workers: list[int], sync_cpu: float, seconds: int) -> None:
     """Keep every worker computing, and find the longest gap between two renewals. The deadline is 10 s."""
     turns = turns_in(sync_cpu)
     with ControlPlane() as plane:
-        for number in range(max(workers)):
-            plane.client().create(CONFIG_MAP.new(f"key-{number}", namespace="default"))
+        create_keys(plane, max(workers))
         for count in workers:
             informers, observer = InformerFactory(plane.client(), namespace="default"), plane.client()
             version = observer.list(LEASE).resource_version
             manager = Manager(informers, leader_election=LeaderElection(f"busy-{count}"), workers=count)
-            manager.add(ControllerKit(Spinner(turns), manager.client, informers.informer(CONFIG_MAP)))
+            add_spinner(manager, turns)
             timer = threading.Timer(seconds, manager.stop)
             timer.start()
             try:
@@ -61,9 +47,4 @@ def busy(workers: list[int], sync_cpu: float, seconds: int) -> None:
                 for thread in threading.enumerate():
                     if thread.name.startswith("spinner"):
                         thread.join()
-            with observer.watch(LEASE, namespace="default", resource_version=version, seconds=1) as watch:
-                renewals = [
-                    datetime.fromisoformat(each["spec"]["renewTime"]) for kind, each in watch if kind != "BOOKMARK"
-                ]
-            gap = max(later - earlier for earlier, later in itertools.pairwise(renewals))
-            print(f"{count:4} workers: at most {gap.total_seconds():.1f} s between renewals")
+            print(f"{count:4} workers: at most {longest_gap(observer, 'default', version):.1f} s between renewals")

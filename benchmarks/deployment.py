@@ -20,6 +20,7 @@ from kit.testing.control_plane import is_allowed
 
 MANIFESTS = Path(__file__).parent.parent / "manifests"
 NAME = "sandbox-controller"
+LOOPBACK = ("--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0")
 
 
 class Deployment:
@@ -54,8 +55,7 @@ class Deployment:
         """With the container's own arguments, then free ports on loopback, then `flags`."""
         [container] = self.pod["spec"]["containers"]
         arguments = [each.replace("$(POD_NAMESPACE)", self.namespace) for each in container["args"]]
-        arguments += ["--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0"]
-        arguments += [f"--kubeconfig={kubeconfig or self.kubeconfig}", *flags]
+        arguments += [*LOOPBACK, f"--kubeconfig={kubeconfig or self.kubeconfig}", *flags]
         return Replica(log, "-m", "controllers.sandbox", *arguments, env=env)
 
     def lease(self) -> dict[str, Any]:

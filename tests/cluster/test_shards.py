@@ -1,22 +1,16 @@
 """Replicas as processes, whose every key is in a sync as often as the workers allow."""
 
-import collections
 import signal
 
 import pytest
 
 from benchmarks.deployment import LEASE, MANIFESTS, Deployment
+from benchmarks.shards import shares
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP
 
 NAMES = [f"key-{number}" for number in range(18)]
 BRISK = ("--leader-elect-lease-duration=5s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms")
-
-
-def shares(client, namespace):
-    leases = client.list(LEASE, namespace=namespace)
-    held = collections.Counter(each["spec"]["holderIdentity"] for each in leases if ".shard-" in each.name)
-    return dict(held)
 
 
 @pytest.fixture
