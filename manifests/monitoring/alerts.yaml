@@ -20,7 +20,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No replica holds the Lease {{ $labels.name }}, so no env is synced.
+          summary: No replica holds the Lease {{ $labels.name }}, so its envs are not synced.
       - alert: SandboxControllerNoStandby
         expr: count by (namespace, name) (leader_election_master_status{service="sandbox-controller-metrics"}) < 2
         for: 30m
