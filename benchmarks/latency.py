@@ -21,7 +21,7 @@ _replicas = itertools.count(10)  # each value is new, so each change needs a wri
 def latencies(client: Client, envs: int, holds: Callable[[], bool]) -> list[float]:
     """In milliseconds, from sending a change until a watch shows the write: one at a time, for as long as `holds`."""
     chance, taken = random.Random(0), list[float]()
-    version = client.list(POOL, field_selector={"metadata.name": "none"}).resource_version
+    version = client.list(POOL, namespace="empty").resource_version
     with client.watch(POOL, resource_version=version, seconds=600) as watch:
 
         def change() -> float:
