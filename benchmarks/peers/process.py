@@ -54,7 +54,8 @@ class Process:
 
     def expect(self, cue: str) -> None:
         if (line := self._answers.readline().strip()) != cue:
-            raise click.ClickException(f"it said {line or 'nothing'} in place of {cue!r}")
+            what = f"said {line!r}" if line else f"ended, or was killed after {LIMIT} s,"
+            raise click.ClickException(f"it {what} before it said {cue!r}")
 
     def come_to_rest(self) -> None:
         """Until it uses under 2% of a core, so that work it has put off is counted."""

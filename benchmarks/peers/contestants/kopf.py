@@ -1,12 +1,11 @@
-"""kopf on uvloop: standalone, in one namespace, with no Events, info logs or scanning for new kinds.
+"""kopf on uvloop: standalone, in one namespace, with paged lists, and no Events, info logs or scanning for new kinds.
 
-A cache: an async index of whole bodies; for events, an async event handler as well. Parents: a creation handler that
-makes the child with the official client, in as many threads as the others have workers. kopf sends the status patch
-itself, outside that limit. Its record of handling goes in the status, so that it needs no third write for annotations.
-It does not watch the children.
+A cache: an async event handler that keeps each body in a dict. Its docs would use `kopf.index`, but while an index
+fills, each object wakes all those before it, so the cost grows with the square of their number.
 
-Lists are not paged, which is the default. With `watching.chunk_size`, each object of a later page wakes all that wait
-for the index to fill, and a large cache takes many times as long.
+Parents: a creation handler that makes the child with the official client, in as many threads as the others have
+workers. kopf sends the status patch itself, outside that limit. Its record of handling goes in the status, so that it
+needs no third write for annotations. It does not watch the children.
 """
 
 import logging
@@ -15,27 +14,23 @@ from typing import Any
 import kopf
 import uvloop
 
-from benchmarks.peers.contestants.cues import GROUP, PLURAL, VERSION, Cues
+from benchmarks.peers.contestants.cues import GROUP, PAGE, PLURAL, VERSION, Cues
 
 
 def cache_pods(cues: Cues) -> None:
-    has_callback = cues.work == "events"
+    pods: dict[str, Any] = {}
 
-    @kopf.index("v1", "pods", id="pods")
-    async def whole_pods(name: str, body: Any, **_: Any) -> dict[str, Any]:
-        if not has_callback:
-            cues.seen()
-        return {name: body}
-
-    if has_callback:
-
-        @kopf.on.event("v1", "pods")
-        async def changed(**_: Any) -> None:
-            cues.seen()
+    @kopf.on.event("v1", "pods")
+    async def changed(name: str, event: Any, **_: Any) -> None:
+        if event["type"] == "DELETED":
+            del pods[name]
+        else:
+            pods[name] = event["object"]
+        cues.seen()
 
     @kopf.on.startup()
-    async def ready(pods: Any, **_: Any) -> None:
-        cues.ready(lambda: {name: body.metadata["resourceVersion"] for name in pods for body in pods[name]})
+    async def ready(**_: Any) -> None:
+        cues.ready(lambda: {name: pod["metadata"]["resourceVersion"] for name, pod in pods.items()})
 
 
 def serve_parents(cues: Cues) -> None:
@@ -63,6 +58,7 @@ def main(cues: Cues) -> None:
     settings = kopf.OperatorSettings()
     settings.posting.enabled = False
     settings.scanning.disabled = True
+    settings.watching.chunk_size = PAGE
     settings.execution.max_workers = cues.workers
     settings.persistence.progress_storage = kopf.StatusProgressStorage()
     settings.persistence.diffbase_storage = kopf.StatusDiffBaseStorage()
