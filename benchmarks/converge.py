@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import yaml
 
-from benchmarks.deployment import LOOPBACK, MANIFESTS, Replica
+from benchmarks.deployment import LOOPBACK, MANIFESTS, SYNCS, Replica
 from benchmarks.figures import cpu_seconds, megabytes, print_spread
 from benchmarks.latency import latencies, summary
 from benchmarks.workload import populate
@@ -86,7 +86,7 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
             figures["restart: writes"] = sum(call.is_write for call in plane.calls(ACCOUNT)[len(calls) :])
             figures |= summary("at rest", latencies(client, envs, lambda: True))
         with Replica(log, *arguments) as controller:
-            wait_for(lambda: backlog(controller), "the first list to be queued", timeout=LIMIT)
+            wait_for(lambda: controller.metric(SYNCS), "the first sync", timeout=LIMIT)
             figures |= summary("in a restart", latencies(client, envs, lambda: backlog(controller) > 0))
         return figures
 

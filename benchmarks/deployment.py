@@ -20,6 +20,7 @@ from kit.testing.control_plane import is_allowed
 
 MANIFESTS = Path(__file__).parent.parent / "manifests"
 NAME = "sandbox-controller"
+SYNCS = "controller_runtime_reconcile_total"
 LOOPBACK = ("--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0")
 
 

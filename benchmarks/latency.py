@@ -19,7 +19,7 @@ _replicas = itertools.count(10)  # each value is new, so each change needs a wri
 
 
 def latencies(client: Client, envs: int, holds: Callable[[], bool]) -> list[float]:
-    """In milliseconds, from sending a change until a watch shows the write: one at a time, for as long as `holds`."""
+    """In milliseconds, from the reply to a change until a watch shows the write. One at a time, while `holds`."""
     chance, taken = random.Random(0), list[float]()
     version = client.list(POOL, namespace="empty").resource_version
     with client.watch(POOL, resource_version=version, seconds=600) as watch:
@@ -28,8 +28,8 @@ def latencies(client: Client, envs: int, holds: Callable[[], bool]) -> list[floa
             time.sleep(chance.uniform(0, 2 * PAUSE))
             name, replicas = f"env-{chance.randrange(envs)}", next(_replicas)
             patch = [{"op": "replace", "path": "/spec/clusters/0/members/0/spec/replicas", "value": replicas}]
-            began = time.monotonic()
             client.patch(ENV.new(name, namespace="default"), patch, type="json")
+            began = time.monotonic()
             if not any(pool.get("spec", {}).get("replicas") == replicas for _, pool in watch):
                 raise click.ClickException(f"the change of {name} never reached its pool")
             return (time.monotonic() - began) * 1000

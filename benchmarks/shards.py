@@ -8,14 +8,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks.deployment import LOOPBACK, Replica
+from benchmarks.deployment import LOOPBACK, SYNCS, Replica
 from benchmarks.figures import print_spread
 from benchmarks.spinner import create_keys, turns_in
 from kit import Client
 from kit.manager.election import LEASE, holder_of
 from kit.testing import ControlPlane, wait_for
-
-SYNCS = "controller_runtime_reconcile_total"
 
 
 def shares(client: Client, namespace: str) -> dict[str, int]:

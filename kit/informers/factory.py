@@ -108,9 +108,12 @@ class InformerFactory:
 
     def wait_for_sync(self, timeout: float = SYNC_TIMEOUT, *, give_up: Callable[[], bool] = lambda: False) -> bool:
         """Raises `CacheSyncError`, with each cause, after `timeout` seconds. `False` if `give_up()` came true first."""
+        return self._wait_for(self._unsynced, timeout, give_up)
+
+    def _wait_for(self, unsynced: Callable[[], list[Informer]], timeout: float, give_up: Callable[[], bool]) -> bool:
         clock = self.client.clock
         began = reported = clock.monotonic()
-        while waiting := self._unsynced():
+        while waiting := unsynced():
             if give_up():
                 return False
             now = clock.monotonic()
@@ -171,10 +174,16 @@ class InformerFactory:
         return [informer for informer in self._all() if not informer._is_current]
 
     def _list_again(self, needs_it: Callable[[Reflector], bool]) -> None:
-        """While it runs. After the next `wait_for_sync`, those caches are no older than this call."""
+        """While it runs. After the next `_wait_for_lists`, those caches are no older than this call."""
+        with self._lock:
+            self._running = [each for each in self._running if each.is_alive()]
         for informer in self._all():
             for old in [each for each in informer._reflectors if not each.ended and needs_it(each)]:
                 self._running.append(informer._follow(informer._replace(old), self._threads, self._stopping))
+
+    def _wait_for_lists(self, timeout: float, give_up: Callable[[], bool]) -> bool:
+        """Not for a cache that has never filled, which shows nothing stale and may never fill."""
+        return self._wait_for(lambda: [each for each in self._unsynced() if each.has_synced], timeout, give_up)
 
 
 def _distinct(namespace: Namespaces) -> list[str]:

@@ -107,6 +107,7 @@ class Elector:
         self.inherited: Marks = {}  # from the leader just before it
         # Whether a round has gone through, with no refusal since.
         self.is_eligible = False
+        self.problem = ""  # the error of the last round
         self.may_hold = False  # whether it has ever sent a claim
         self._labels = labels
         self._client = client
@@ -117,7 +118,6 @@ class Elector:
         self._deadline: float | None = None  # set once it has led
         self._loss: str | None = None
         self._finished = False
-        self._problem = ""
 
     @property
     def is_leading(self) -> bool:
@@ -128,7 +128,7 @@ class Elector:
         """Why it no longer leads, if it did and has not chosen to `finish`."""
         deadline = self._deadline
         if not (self._loss or self._finished) and deadline is not None and self._clock.monotonic() >= deadline:
-            cause = self._problem or "the API server did not answer, or this process was paused or starved"
+            cause = self.problem or "the API server did not answer, or this process was paused or starved"
             self._loss = f"it was not renewed within {self._settings.renew_deadline:g}s ({cause})"
         return self._loss
 
@@ -166,7 +166,7 @@ class Elector:
         try:
             if self.loss is None and not self._finished:
                 self._round()
-                self._problem, self.is_eligible = "", True
+                self.problem, self.is_eligible = "", True
         except FAILURES as error:
             self._failed(error)
             if self.is_leading:
@@ -274,9 +274,9 @@ class Elector:
             return  # another candidate was quicker
         if isinstance(error, ForbiddenError | NotFoundError):
             self.is_eligible = False
-        if str(error) != self._problem:
+        if str(error) != self.problem:
             log.warning("cannot %s the Lease %s: %s", "renew" if self._deadline else "stand for", self.key, error)
-        self._problem = str(error)
+        self.problem = str(error)
 
     @property
     def _holder(self) -> str:

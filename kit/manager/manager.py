@@ -210,7 +210,7 @@ class Manager(Runner):
         )
         for factory in self._factories:
             factory._list_again(lambda each: not (each in ours and has_reached(each, marks)))
-        return self._wait_for_caches()
+        return all(each._wait_for_lists(self._cache_sync_timeout, self._must_stop) for each in self._factories)
 
     def _own_factories(self) -> list[InformerFactory]:
         """Another client may be of another cluster, where the same versions mean something else."""

@@ -35,7 +35,10 @@ class Membership:
         self._peers = {each.name: earlier.get(each.name) or self._new_elector(each.name) for each in leases}
         for lease in leases:
             self._peers[lease.name].notice(lease)
-        alive = [name for name, peer in self._peers.items() if not peer.is_free or self._is_alive_after_all(peer)]
+        # One at a time, since this replica's own renewal waits for it. The watch event of its end brings the next.
+        if expired := next((peer for peer in self._peers.values() if peer.is_free), None):
+            self._bury(expired)
+        alive = [name for name, peer in self._peers.items() if not peer.is_free]
         return fair_share(shards, alive, own) if self.elector.is_leading else 0
 
     def until_next_look(self) -> float:
@@ -46,11 +49,10 @@ class Membership:
         if self.elector.may_hold:
             self._delete(self.elector.lease, None)
 
-    def _is_alive_after_all(self, peer: Elector) -> bool:
+    def _bury(self, peer: Elector) -> None:
         """The watch may be behind, so only the very Lease that has expired is deleted."""
         if not self._delete(peer.lease, peer.lease.resource_version):
             peer.look()
-        return not peer.is_free
 
     def _delete(self, lease: Object, version: str | None) -> bool:
         try:

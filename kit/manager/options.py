@@ -5,7 +5,8 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
@@ -25,6 +26,8 @@ from kit.runtime import CacheSyncError, ConfigError, RunError, one_line
 
 log = logging.getLogger(__name__)
 
+TURN = 0.001  # Python's own is 5 ms
+
 
 def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Decorates a click command's function: it gains the standard flags, and gets a `manager` made from them.
@@ -42,7 +45,7 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
             level, as_json = given.pop("log_level"), given["log_format"] == "json"
             configure_logging(level, given.pop("log_format"), packages=[function.__module__.partition(".")[0]])
             try:
-                with handling_signals(_exit_quietly):
+                with handling_signals(_exit_quietly), _short_turns():
                     manager = _manager(given, primary)
                     return function(*arguments, manager=manager, **given)
             except (ConfigError, click.UsageError) as error:
@@ -63,6 +66,17 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
         return command
 
     return decorate
+
+
+@contextmanager
+def _short_turns() -> Iterator[None]:
+    """A change needs the interpreter lock several times on its way, and waits for each busy worker's turn each time."""
+    earlier = sys.getswitchinterval()
+    sys.setswitchinterval(min(earlier, TURN))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(earlier)
 
 
 def _refuse_own_flags(context: click.Context) -> None:

@@ -31,6 +31,7 @@ class Shard:
         self.is_open = False
         self.running = 0
         self.is_coming = False  # wanted, and not yet asked for
+        self.is_failing = False  # whether the last attempt to acquire it met an error
         self.caught_up = False  # whether, in this term, the caches have reached what earlier holders wrote
         self._new_elector = new_elector
         self._marks = marks
@@ -76,11 +77,12 @@ class Shard:
             self.elector.notice(watched)
         if not keep:
             return self.elector.until_next_look()
-        delay, self.is_coming = elector.step(), False
+        delay = elector.step()
         if elector.is_leading and not was_held:
-            # A Lease that has never changed hands has had no holder to catch up with.
-            self.caught_up = elector.lease["spec"].get("leaseTransitions") == 0
             log.info("acquired the Lease %s", elector.key)
+            if elector.lease["spec"].get("leaseTransitions") == 0:
+                self.caught_up = True  # it has had no other holder
+        self.is_coming, self.is_failing = False, bool(elector.problem) and not elector.is_leading
         return delay
 
     def _release(self) -> None:

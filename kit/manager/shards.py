@@ -136,18 +136,16 @@ class Shards(Candidacy):
 
     def _balance(self) -> None:
         with self.lock:
-            share = 0 if self._leaving else self._share
+            # What is not open yet costs nothing to give up, and an idle shard is handed over at once. One that cannot
+            # be had must not take the place of one that can.
+            ranked = sorted(
+                (shard for shard in self.all if shard.is_available),
+                key=lambda it: (it.is_failing, not it.wanted, not it.is_open, not it.elector.is_leading, -it.running),
+            )
+            chosen = ranked[: 0 if self._leaving else self._share]
             for shard in self.all:
-                if shard.wanted and not shard.is_available:
-                    shard.want(False)  # another replica was quicker
-            wanted = [shard for shard in self.all if shard.wanted]
-            # What is not open yet costs nothing to give up, and an idle shard is handed over at once.
-            for shard in sorted(wanted, key=lambda each: (not each.is_open, -each.running))[share:]:
-                shard.want(False)
-            available = [shard for shard in self.all if not shard.wanted and shard.is_available]
-            available.sort(key=lambda each: not each.elector.is_leading)
-            for shard in available[: max(share - len(wanted), 0)]:
-                shard.want(True)
+                if shard.wanted != (shard in chosen):
+                    shard.want(not shard.wanted)
 
     def _on_other_lease(self, change: Change) -> None:
         lease = change.object

@@ -10,7 +10,7 @@ PROGRAM = r"""
 import logging, sys, threading, warnings
 from kit import Kind
 from kit.manager import configure_logging
-from kit.runtime.current import Sync, syncing
+from kit.runtime.current import Sync, Syncing
 
 configure_logging("debug", sys.argv[1], packages=["mine"])
 log, secret = logging.getLogger("mine"), Kind("v1", "Secret").new("s", data={"k": "hidden"})

@@ -1,4 +1,5 @@
 import signal
+import sys
 
 import click
 import pytest
@@ -135,3 +136,11 @@ def test_shards_imply_an_election_and_refuse_to_go_without(made):
 
     assert made.Manager.call_args.kwargs["leader_election"] == LeaderElection("my.painter", shards=4)
     assert "cannot go with --leader-elect=false" in invoke("--shards=4", "--leader-elect=false").output
+
+
+def test_threads_take_short_turns_only_while_the_command_runs(made):
+    before, during = sys.getswitchinterval(), []
+
+    invoke(body=lambda manager: during.append(sys.getswitchinterval()))
+
+    assert (during, sys.getswitchinterval()) == ([0.001], before)

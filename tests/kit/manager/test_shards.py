@@ -16,7 +16,7 @@ from kit.runtime import ConfigError, ForbiddenError, NotLeaderError, RunError, S
 from kit.runtime.current import Syncing
 from kit.testing import FakeClock, FakeCluster, wait_for
 from tests.support.kinds import CONFIG_MAP, THING
-from tests.support.transports import intercept, status
+from tests.support.transports import about, intercept, status
 
 
 class Stepped(Shards):
@@ -37,9 +37,8 @@ class Stepped(Shards):
 
     @property
     def working(self):
-        """The shards in which a sync may start, or runs and may write."""
-        held = [each.elector.is_leading and (each.is_open or each.running) for each in self.all]
-        return {number for number, each in enumerate(held) if each and self.elector.is_leading}
+        """The shards in which a sync may start, or runs. A replica that has lost a Lease has exited."""
+        return {number for number, each in enumerate(self.all) if (each.is_open or each.running) and not self.lost}
 
 
 @pytest.fixture
@@ -153,11 +152,27 @@ def test_a_write_needs_the_lease_of_its_own_shard_and_one_outside_a_sync_needs_a
         a.require_lead()
 
 
-def test_a_lease_that_cannot_be_had_keeps_no_other_shard_closed(join, run, mocker):
-    a = join("a")
-    intercept(mocker, a.client, lambda request: request.path.endswith(".shard-2"), *[status(500)] * 99)
+def test_a_lease_that_cannot_be_had_leaves_no_other_shard_closed_or_unowned(join, run, mocker):
+    replicas = [join(name) for name in "abc"]
+    for each in replicas:
+        intercept(mocker, each.client, lambda request: request.path.endswith(".shard-2"), *[status(500)] * 999)
 
-    assert run(a) == [5]
+    run(*replicas, seconds=5)
+
+    assert sorted(number for each in replicas for number in each.working) == [0, 1, 3, 4, 5]
+
+
+def test_slow_deletes_of_dead_replicas_leases_do_not_cost_the_survivor_its_own(join, run, mocker, clock):
+    survivor, *dead = map(join, "abcde")
+    run(survivor, *dead)
+
+    def slowly(request, real):
+        clock.advance(2.5)
+        return real(request)
+
+    deletes = intercept(mocker, survivor.client, lambda request: request.method == "DELETE", *[slowly] * 4)
+
+    assert (run(survivor, seconds=25), survivor.lost, len(deletes)) == ([6], None, 4)
 
 
 def test_another_count_waits_until_the_last_replica_has_gone_for_a_lease_duration(join, run, caplog):
@@ -235,9 +250,13 @@ def test_no_two_replicas_ever_work_on_one_key_and_in_calm_every_key_has_one(step
         replicas[number].turn()
         check()
 
-    fault, replicas = None, [start(), start()]
-    for _ in range(20):
+    fault = None
+    for shard in (shard for each in replicas for shard in each.all):
+        while shard.running:
+            shard.leave()
+    for _ in range(25):
         clock.advance(2)
+        replicas = [start() if each.lost or each._leaving or len(each.all) != 3 else each for each in replicas]
         for each in replicas:
             each.turn()
     assert check() == 3
@@ -306,7 +325,24 @@ def test_a_shard_whose_holder_left_no_marks_is_opened_only_after_a_new_list(fake
 
     fake.user.patch(lease, {"spec": {"holderIdentity": ""}})
 
-    wait_for(lambda: lists == {things[0]: 1, things[1]: 2})
+    wait_for(lambda: len(lists) == 2)
+    assert lists[things[1]] == lists[things[0]] + 1
+
+
+def test_an_informer_that_a_handler_adds_and_that_never_fills_keeps_no_shard_closed(fake, new_rig, things, mocker):
+    a, b = (new_rig(elect=True, identity=name, shards=2) for name in "ab")
+    intercept(mocker, b.client, about("configmaps"), *[status(403)] * 99)
+    synced = set()
+    a.add()
+    b.add(lambda thing: b.manager.informers.informer(CONFIG_MAP) and synced.add(thing.name))
+    a.start()
+    wait_for(lambda: holders(fake) == ["a", "a"])
+    b.start()
+    wait_for(lambda: synced)
+
+    a.manager.stop()
+
+    wait_for(lambda: synced == set(things))
 
 
 def test_a_replica_that_loses_a_shard_stops_so_that_its_syncs_end(fake, new_rig, things):
