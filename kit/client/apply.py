@@ -115,7 +115,7 @@ class Applier:
 
     def _is_current(self, intent: Intent, content: Json, live: Object) -> bool:
         key = (live.uid, intent.manager, intent.subresource)
-        if self._compared.holds(key, lambda: [content, live.resource_version]):
+        if live.resource_version and self._compared.holds(key, lambda: [content, live.resource_version]):
             return True
         fields = applied_fields(live, intent.manager, intent.subresource)
         if not is_applied(content, live, fields):

@@ -13,7 +13,7 @@ from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
 from kit.client.access import Route
 from kit.client.credentials import Credentials
-from kit.client.exchange import Reply, message
+from kit.client.exchange import BadReplyError, Reply, message
 from kit.client.pool import Pool
 from kit.client.transport import Request, Response
 from kit.runtime import ConfigError, TransportError
@@ -78,12 +78,16 @@ def _exchange(pool: Pool, request: Request, data: bytes, streaming: bool) -> Res
     except BaseException:
         sock.close()
         raise
+    _finish(reply, sock, pool, reusable=True)
+    return Response(reply.status, body, reply.headers)
+
+
+def _finish(reply: Reply, sock: Any, pool: Pool, *, reusable: bool) -> None:
     reply.end()
-    if reply.keeps_alive:
+    if reusable and reply.keeps_alive:
         pool.give_back(sock)
     else:
         sock.close()
-    return Response(reply.status, body, reply.headers)
 
 
 def _failed(error: Exception, pool: Pool) -> TransportError:
@@ -100,25 +104,34 @@ class _HttpStream:
         self._pool = pool
         self._closed = False
         self._reading = threading.Lock()
+        self._owning = threading.Lock()  # a late `close` must not shut down a socket that has gone back to the pool
 
     def read(self) -> bytes:
         with self._reading:
             try:
-                return self._reply.read()
+                if not (data := self._reply.read()):
+                    self._let_go()
             except OSError as error:
                 raise (
                     TransportError("the stream was closed") if self._closed else _failed(error, self._pool)
                 ) from error
+            return data
 
     def close(self) -> None:
-        self._closed = True
         # Only `shutdown` wakes a reader in another thread. TLS's own would pull its state from under that reader, so
         # this is the plain socket's, which is one layer further down behind a proxy with TLS.
-        with contextlib.suppress(OSError):
-            socket.socket.shutdown(getattr(self._socket, "socket", self._socket), socket.SHUT_RDWR)
+        with self._owning, contextlib.suppress(OSError):
+            self._closed = True
+            if self._socket is not None:
+                socket.socket.shutdown(getattr(self._socket, "socket", self._socket), socket.SHUT_RDWR)
         with self._reading:
-            self._reply.end()
-            self._socket.close()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        with self._owning:
+            if self._socket is not None:
+                _finish(self._reply, self._socket, self._pool, reusable=not self._closed)
+            self._socket = None
 
 
 def _translate(error: Exception, server: str) -> TransportError:
@@ -133,7 +146,8 @@ def _translate(error: Exception, server: str) -> TransportError:
         problem, remedy = f"the proxy failed: {error.original_error}", "the proxy settings"
     elif isinstance(error, OSError | urllib3.exceptions.ProtocolError):
         hint = "; should the kubeconfig's server start with https?" if server.startswith("http:") else ""
-        return TransportError(f"lost the connection to the API server at {server}{hint}", dropped=True)
+        cause = f" (its reply is not valid HTTP: {error})" if isinstance(error, BadReplyError) else ""
+        return TransportError(f"lost the connection to the API server at {server}{cause}{hint}", dropped=True)
     else:
         problem, remedy = type(error).__name__, "the proxy settings and the kubeconfig's server"
     return TransportError(f"cannot reach the API server at {server}: {problem}; check {remedy}")

@@ -17,7 +17,7 @@ CHUNK = 1 << 16
 _WANTED = (b"retry-after", b"warning")
 _FRAMING = (b"content-length", b"transfer-encoding")
 _LINE_BREAK = re.compile(r"[\r\n\0]")
-_UNSAFE_IN_PATH = re.compile(r"[^!-~]|#")
+_UNSAFE_IN_PATH = re.compile(r"[^!-~]|[#\[\]]|%(?![0-9A-Fa-f]{2})")
 
 Headers = tuple[tuple[str, str], ...]
 
@@ -29,11 +29,11 @@ class BadReplyError(ConnectionError):
 def message(request: Request, prefix: str, headers: Headers) -> bytes:
     """`prefix` goes before the path."""
     method, body = request.method, request.body
-    path = _UNSAFE_IN_PATH.sub(lambda found: quote(found[0], errors="replace"), prefix + request.path)
+    path = _UNSAFE_IN_PATH.sub(lambda found: quote(found[0], errors="replace"), request.path)
     content_type = None if body is None else request.content_type
     rest = _after_path(method, tuple(request.query.items()), headers, request.accept, content_type)
     length = b"" if body is None and method == "GET" else b"Content-Length: %d\r\n" % len(body or b"")
-    return b"%b %b%b%b\r\n%b" % (method.encode(), path.encode(), rest, length, body or b"")
+    return b"%b %b%b%b\r\n%b" % (method.encode(), (prefix + path).encode(), rest, length, body or b"")
 
 
 @functools.lru_cache(64)  # a controller's writes differ only in their paths and bodies
@@ -62,7 +62,7 @@ class Reply:
         self._is_framed = self._is_complete = False
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if (name := name.lower()) in _WANTED:
+        if (name := name.lower()) in _WANTED and not self._is_complete:
             key, text = name.decode(), value.decode("latin-1")
             self.headers[key] = f"{self.headers[key]}, {text}" if key in self.headers else text
         elif name in _FRAMING:
@@ -106,8 +106,10 @@ class Reply:
             try:
                 self._parser.feed_data(data)
             except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-                raise BadReplyError(str(error)) from error
+                if not self._is_complete:
+                    raise BadReplyError(str(error)) from error
+                self.keeps_alive = False  # the reply is whole, whatever came after it
         elif self.status and not self._is_framed:
             self._is_complete = True
         else:
-            raise BadReplyError("the connection was closed before the end of the reply")
+            raise ConnectionError("the connection was closed before the end of the reply")

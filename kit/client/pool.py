@@ -5,7 +5,7 @@ import http.client
 import logging
 import ssl
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import urllib3
 from kubernetes.client import Configuration
@@ -37,11 +37,11 @@ class Pool:
         self._dialler: Any = pools.connection_from_url(self.server)
         self._idle: list[Any] = []
         host = urllib3.util.parse_url(self.server).netloc or ""  # in ASCII
-        self.prefix = url.path
+        self.prefix = quote(url.path, safe="/%:@!$&'()*+,;=")
         self.headers: Headers = (("Host", host), ("User-Agent", f"controller-kit/{VERSION}"))
         if url.scheme == "http" and isinstance(pools, urllib3.ProxyManager):
             # With no TLS there is no tunnel: the proxy itself is asked for the whole URL.
-            self.prefix = f"http://{host}{url.path}"
+            self.prefix = f"http://{host}{self.prefix}"
             self.headers += tuple(pools.proxy_headers.items())
 
     def take(self, timeout: float) -> Any:
@@ -74,7 +74,7 @@ class Pool:
         connection = self._dialler._new_conn()
         connection.timeout = min(CONNECT_TIMEOUT, timeout)
         try:
-            if connection.proxy:
+            if connection.proxy and self.server.startswith("https:"):
                 self._dialler._prepare_proxy(connection)
             if connection.sock is None:
                 connection.connect()

@@ -10,6 +10,7 @@ from kit.objects.managed_fields import applied_in
 from kit.objects.object import Applied, Kind, join_key
 
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_metadata = msgspec.json.Decoder(dict[str, Raw] | None).decode
 _text = msgspec.json.Decoder(str | None).decode
 _NULL = Raw(b"null")
 
@@ -21,7 +22,7 @@ class Encoded:
 
     def __init__(self, data: bytes | Raw) -> None:
         self._fields = fields = decode_as(_FIELDS, data)
-        self._metadata = metadata = _FIELDS.decode(fields["metadata"]) if "metadata" in fields else {}
+        self._metadata = metadata = _metadata(fields.get("metadata", _NULL)) or {}
         self._managed = metadata.pop("managedFields", _NULL)
         self.key = join_key(_text(metadata.get("namespace", _NULL)), _text(metadata.get("name", _NULL)) or "")
         self.uid: str = _text(metadata.get("uid", _NULL)) or ""

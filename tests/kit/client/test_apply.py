@@ -1,4 +1,6 @@
 import itertools
+import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -316,3 +318,16 @@ def test_a_partial_object_cannot_erase_the_rest(world):
             world.client.update(partial.copy() | {"type": "Opaque"})
         with pytest.raises(PermanentError, match="cannot extract"):
             world.client.extract(partial)
+
+
+def test_drift_is_repaired_on_a_server_that_gives_no_versions(fake, mocker):
+    def without_version(request, real):
+        response = real(request)
+        return replace(response, body=re.sub(rb'"resourceVersion":"\d+"', b'"resourceVersion":""', response.body))
+
+    intercept(mocker, fake.client, about("things"), *[without_version] * 9)
+    for _ in range(2):
+        apply(fake, {"text": "ours"})
+    fake.patch(THING, "a", spec={"text": "theirs"})
+
+    assert apply(fake, {"text": "ours"}).object["spec"]["text"] == "ours"

@@ -115,6 +115,7 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
     [
         OK,
         b"HTTP/1.1 103 Early Hints\r\n\r\n" + OK,
+        OK + b"HTTP/1.1 408 Idle\r\nContent-Length: 1\r\n\r\n!",
         b"HTTP/1.0 200 OK\r\n\r\nok",
         b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1;x=y\r\no\r\n1\r\nk\r\n0\r\nTrailer: a\r\n\r\n",
     ],
@@ -134,7 +135,6 @@ def test_a_body_is_whole_however_it_is_framed_and_cut(server, connect, mocker, r
     [
         OK[:-1],
         OK[:20],
-        OK + OK,
         b"SSH-2.0\r\n",
         b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n",
         b"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: spdy\r\n\r\n",
@@ -160,6 +160,28 @@ def test_a_connection_is_used_again_unless_the_server_says_close_or_its_reply_ha
     transport.close()
 
 
+def test_a_stream_that_has_ended_gives_its_connection_back_and_closing_it_later_harms_nobody(server, connect):
+    transport, server.hangs_up, server.reply = connect(), False, OK
+    stream = transport.stream(Request("GET", "/scripted")).stream
+    assert (stream.read(), stream.read()) == (b"ok", b"")
+
+    stream.close()
+    transport.request(Request("GET", "/scripted"))
+
+    assert len({address for address, _ in server.heads}) == 1
+    transport.close()
+
+
+def test_a_proxy_with_tls_is_asked_for_no_tunnel_to_a_server_without(server, connect, mocker):
+    transport = connect(**{"proxy-url": "https://127.0.0.1:1"})
+    tunnel = mocker.spy(transport._pool._dialler, "_prepare_proxy")
+    mocker.patch("urllib3.connection.HTTPSConnection.connect", side_effect=OSError("refused"))
+
+    with pytest.raises(TransportError, match="the proxy failed: refused"):
+        transport.request(Request("GET", "/api"))
+    assert not tunnel.called
+
+
 def test_warnings_that_repeat_are_joined_and_a_refused_stream_has_a_body(server, connect):
     server.reply = b"HTTP/1.1 429 No\r\nWarning: a\r\nRETRY-AFTER: 1\r\nwarning: b\r\nContent-Length: 2\r\n\r\nno"
 
@@ -171,6 +193,6 @@ def test_warnings_that_repeat_are_joined_and_a_refused_stream_has_a_body(server,
 def test_a_line_break_cannot_begin_a_header_or_a_second_request(server, connect):
     with pytest.raises(ValueError, match="a line break cannot be sent in Accept"):
         connect().request(Request("GET", "/api", accept="a\r\nImpersonate-User: b"))
-    connect().request(Request("GET", "/a b\r\nc"))
+    connect().request(Request("GET", "/a b\r\nc%[%41"))
 
-    assert [path for _, path, _ in server.seen] == ["/a%20b%0D%0Ac"]
+    assert [path for _, path, _ in server.seen] == ["/a%20b%0D%0Ac%25%5B%41"]

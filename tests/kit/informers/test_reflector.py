@@ -142,3 +142,27 @@ def test_a_silent_watch_is_replaced_at_once_whatever_failed_before(fake, clock, 
     fake.informers.deliver()
 
     assert (len(opened), caplog.messages[-1]) == (3, "the watch of Thing (test.example/v1) broke: no answer in time")
+
+
+def test_a_relist_never_holds_two_copies_of_what_has_not_changed(fake, mocker):
+    informer = fake.informers.informer(THING)
+    made = [fake.create(THING, name, spec={}) for name in "ab"]
+    fake.start()
+    before, replace = informer._store.watched(), mocker.spy(informer._store.parts[0], "replace")
+
+    fake.user.patch(made[1], {"spec": {"text": "new"}})
+    fake.cluster.compact()
+    wait_out_backoff(fake)
+
+    assert [new is old for (_, new), old in zip(replace.call_args.args[0], before, strict=True)] == [True, False]
+
+
+def test_a_list_is_cached_whole_however_its_json_is_written(fake, mocker):
+    item = r'{"spec" :{"text":"\u003c\"Apply\"\t"}, "metadata":{"name":"\u0061","namespace":"b","managedFields":null}}'
+    page = f'{{"items": [{{"metadata": null}},\n\t{item}], "metadata": {{"resourceVersion": "1"}}}}'
+    intercept(mocker, fake.client, about("things"), Response(200, page.encode()))
+    informer = fake.informers.informer(THING)
+
+    informer.step()
+
+    assert informer.get("a", namespace="b") == THING.new("a", namespace="b", spec={"text": '<"Apply"\t'})
