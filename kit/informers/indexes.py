@@ -25,7 +25,7 @@ class Index:
         self.function = function
         self._name = name
         self._values: dict[str, tuple[str, ...]] = {}
-        self._keys: dict[str, set[str]] = {}
+        self._keys: dict[str, dict[str, None]] = {}  # not sets, which the cyclic collector would have to visit
 
     def keys(self, value: str) -> list[str]:
         return sorted(self._keys.get(value, ()))
@@ -35,13 +35,13 @@ class Index:
 
     def put(self, key: str, record: Record | None) -> None:
         for value in self._values.pop(key, ()):
-            self._keys[value].discard(key)
+            del self._keys[value][key]
             if not self._keys[value]:
                 del self._keys[value]
         if record is not None and (values := self._values_of(record)):
             self._values[key] = values
             for value in values:
-                self._keys.setdefault(value, set()).add(key)
+                self._keys.setdefault(value, {})[key] = None
 
     def _values_of(self, record: Record) -> tuple[str, ...]:
         try:

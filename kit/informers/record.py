@@ -1,13 +1,15 @@
 """An object as a cache holds it: bytes that nobody can change, and a little metadata."""
 
-from typing import NamedTuple
+import msgspec
 
 from kit.objects import Object
 from kit.objects.codec import decode
 from kit.objects.object import Applied
 
 
-class Record(NamedTuple):
+class Record(msgspec.Struct, frozen=True, order=True, gc=False):
+    """Hidden from the cyclic collector, whose pauses would otherwise grow with the cache."""
+
     key: str
     uid: str
     version: str

@@ -1,6 +1,7 @@
 """From the standard flags to a manager, and from its failures to an exit status."""
 
 import functools
+import gc
 import logging
 import os
 import sys
@@ -45,9 +46,10 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
             level, as_json = given.pop("log_level"), given["log_format"] == "json"
             configure_logging(level, given.pop("log_format"), packages=[function.__module__.partition(".")[0]])
             try:
-                with handling_signals(_exit_quietly), _short_turns():
+                with handling_signals(_exit_quietly):
                     manager = _manager(given, primary)
-                    return function(*arguments, manager=manager, **given)
+                    with _short_pauses():
+                        return function(*arguments, manager=manager, **given)
             except (ConfigError, click.UsageError) as error:
                 if as_json:
                     _fail(error)
@@ -69,13 +71,16 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
 
 
 @contextmanager
-def _short_turns() -> Iterator[None]:
-    """A change needs the interpreter lock several times on its way, and waits for each busy worker's turn each time."""
+def _short_pauses() -> Iterator[None]:
+    """Two settings of the whole process, which a command owns and a `Manager` does not."""
     earlier = sys.getswitchinterval()
+    # A change needs the interpreter lock several times on its way, and each time waits for busy workers' turns.
     sys.setswitchinterval(min(earlier, TURN))
+    gc.freeze()  # or each full collection would visit all that has been imported
     try:
         yield
     finally:
+        gc.unfreeze()
         sys.setswitchinterval(earlier)
 
 

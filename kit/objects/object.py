@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -56,7 +56,7 @@ SECRET = Kind("v1", "Secret")
 _checked_kind = functools.lru_cache(maxsize=256)(Kind)
 
 
-class Applied(NamedTuple):
+class Applied(msgspec.Struct, frozen=True, gc=False):
     """One `Apply` entry of `managedFields`, with its `fieldsV1` as JSON."""
 
     manager: str

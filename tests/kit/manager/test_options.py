@@ -1,3 +1,4 @@
+import gc
 import signal
 import sys
 
@@ -138,9 +139,11 @@ def test_shards_imply_an_election_and_refuse_to_go_without(made):
     assert "cannot go with --leader-elect=false" in invoke("--shards=4", "--leader-elect=false").output
 
 
-def test_threads_take_short_turns_only_while_the_command_runs(made):
-    before, during = sys.getswitchinterval(), []
+def test_the_interpreter_is_set_for_short_pauses_only_while_the_command_runs(made):
+    def settings():
+        return sys.getswitchinterval(), gc.get_freeze_count() > 0
 
-    invoke(body=lambda manager: during.append(sys.getswitchinterval()))
+    during = []
+    invoke(body=lambda manager: during.append(settings()))
 
-    assert (during, sys.getswitchinterval()) == ([0.001], before)
+    assert (during, settings()) == ([(0.001, True)], (0.005, False))
