@@ -18,7 +18,8 @@ from benchmarks.shards import shards
 from benchmarks.simulate import simulate
 from benchmarks.soak import soak
 from benchmarks.takeover import takeover
-from kit.testing import BinariesUnavailableError, find_binaries
+from kit.testing import BinariesUnavailableError
+from kit.testing.binaries import find_binaries
 
 
 @click.group(

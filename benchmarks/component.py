@@ -6,8 +6,8 @@ import time
 import click
 
 from benchmarks.deployment import total
-from examples.webapp.component import CONFIG_MAP, DEPLOYMENT, SERVICE, add_metrics_port, add_probe, digest_of
-from examples.webapp.kinds import CRD, WEB_APP
+from examples.webapp.component import add_metrics_port, add_probe, digest_of
+from examples.webapp.kinds import CONFIG_MAP, CRD, DEPLOYMENT, SERVICE, WEB_APP
 from kit import ControllerHandler, ControllerKit, InformerFactory, Manager, Object, Result
 from kit.components import (
     ApplyMetrics,

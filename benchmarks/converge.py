@@ -6,9 +6,8 @@ import time
 from pathlib import Path
 
 import click
-import yaml
 
-from benchmarks.deployment import LOOPBACK, MANIFESTS, SYNCS, Replica
+from benchmarks.deployment import LOOPBACK, ROLE, SYNCS, Replica
 from benchmarks.figures import cpu_seconds, megabytes, print_spread
 from benchmarks.latency import latencies, summary
 from benchmarks.workload import populate
@@ -55,19 +54,19 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
     with ControlPlane() as plane, tempfile.TemporaryDirectory() as folder:
         plane.install(*crds())
         client, pools = plane.client(), envs * members
-        kubeconfig = plane.service_account(ACCOUNT, role=yaml.safe_load((MANIFESTS / "base/role.yaml").read_bytes()))
+        kubeconfig = plane.service_account(ACCOUNT, role=ROLE)
         populate(client, envs, members)
         version = client.list(ENV, metadata_only=True).resource_version
         arguments = ["-m", "controllers.sandbox", f"--kubeconfig={kubeconfig}", *LOOPBACK]
         arguments += [f"--workers={workers}", "--local-cluster-id=local"]
         log = Path(folder, "log")
 
-        server_before, began = cpu_seconds(plane.pid()), time.monotonic()
+        server_before, began = cpu_seconds(plane._pid), time.monotonic()
         with Replica(log, *arguments) as controller:
             wait_until_ready(client, version, envs)
             figures = {"time to converge (s)": time.monotonic() - began}
             wait_until_idle(pid := controller.popen.pid)
-            own, servers = cpu_seconds(pid), cpu_seconds(plane.pid()) - server_before
+            own, servers = cpu_seconds(pid), cpu_seconds(plane._pid) - server_before
             figures["controller CPU per pool (ms)"] = own / pools * 1000
             figures["API server CPU per pool (ms)"] = servers / pools * 1000
             figures["controller / API server"] = own / servers

@@ -14,12 +14,16 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from controllers.sandbox import crds
 from kit import Kind, Object
+from kit.files import read_manifests
 from kit.manager.election import LEASE
 from kit.testing import ControlPlane, wait_for
-from kit.testing.control_plane import is_allowed
+from kit.testing.accounts import is_allowed
 
 MANIFESTS = Path(__file__).parent.parent / "manifests"
 NAME = "sandbox-controller"
+ROLE = next(
+    each.to_object() for each in read_manifests(MANIFESTS / "base/rbac.yaml") if each.kind_name == "ClusterRole"
+)
 SYNCS = "controller_runtime_reconcile_total"
 LOOPBACK = ("--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0")
 

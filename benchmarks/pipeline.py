@@ -12,7 +12,7 @@ import click
 from benchmarks.deployment import total
 from examples.reloader.pipelines import CONFIGS, OPT_IN, STAMP, WORKLOADS, reloader
 from kit import Client, InformerFactory, Manager, Object
-from kit.pipeline import Pipeline, Request, Source, SourceKit, Target, ViewStore
+from kit.pipeline import Pipeline, Source, SourceKit, SourceRequest, Target, ViewStore
 from kit.testing import ControlPlane, FakeCluster, wait_for
 
 CONFIG_MAP, DEPLOYMENT = CONFIGS[0], WORKLOADS[0]
@@ -44,15 +44,15 @@ def changes_a_second(changes: int, taker: str) -> float:
     def copy(obj: Object) -> Object:
         return second.new(obj.name, n=obj["n"])
 
-    requests: SimpleQueue[Request] = SimpleQueue()
+    requests: SimpleQueue[SourceRequest] = SimpleQueue()
     kits: list[Pipeline | SourceKit] = []
     if taker == "a reconciler":
-        kits.append(SourceKit("take", [Source(first)], requests.put, client=informers, views=views))
+        kits.append(SourceKit("take", [Source(first)], requests.put, informers=informers, views=views))
         taken: Iterator[object] = iter(requests.get, None)
     elif taker == "a watcher":
         taken = iter(views.watch(first))
     else:
-        kits.append(Pipeline("copy", [Source(first)], copy, Target(second), client=informers, views=views))
+        kits.append(Pipeline("copy", [Source(first)], copy, Target(second), informers=informers, views=views))
         taken = iter(views.watch(second))
     with running(informers, kits, 1):
         for _ in range(changes):

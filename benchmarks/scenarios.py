@@ -125,7 +125,7 @@ def simulations() -> dict[str, Simulation]:
             crds=crds(),
             workers=2,
             invariants=[a_pool_has_one_env] if each is a_member_moves_to_another_env else [],
-            without=["recreate"] if each in remembering else [],
+            without_faults=["recreate"] if each in remembering else [],
         )
         for each in scenarios
     }

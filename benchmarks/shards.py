@@ -23,7 +23,15 @@ def shares(client: Client, namespace: str) -> dict[str, int]:
 
 
 def syncs_a_second(plane: ControlPlane, count: int, turns: int, seconds: int, *flags: str) -> float:
-    arguments = ["-m", "benchmarks.spinner", turns, f"--kubeconfig={plane.kubeconfig}", "--namespace=default", *LOOPBACK, *flags]
+    arguments = [
+        "-m",
+        "benchmarks.spinner",
+        turns,
+        f"--kubeconfig={plane.kubeconfig}",
+        "--namespace=default",
+        *LOOPBACK,
+        *flags,
+    ]
     with tempfile.TemporaryDirectory() as logs, ExitStack() as stack:
         replicas = [stack.enter_context(Replica(Path(logs, str(number)), *arguments)) for number in range(count)]
         client, identities = plane.client(), {each.identity for each in replicas}

@@ -1,6 +1,7 @@
 """Decides what an occurrence becomes: a new Event, a higher count on an old one, or nothing.
 
-The steps, their order (aggregate, count, filter) and the numbers are client-go's.
+The steps, their order (aggregate, count, filter) and the numbers are client-go's. Unlike there, Events that are
+being combined stay so until the next gap, even if one message keeps repeating.
 """
 
 import re

@@ -1,8 +1,9 @@
 """An Event, and an error that carries one."""
 
+import copyreg
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,14 @@ class Event:
             raise TypeError(f"an Event's message must be a string, not {type(self.message).__name__}")
 
 
-class WrappingError(Exception):
+class PortableError(Exception):
+    """It can be copied and pickled, as a process pool does, whatever arguments its class takes."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copyreg.__newobj__, (type(self), *self.args), vars(self)  # type: ignore[attr-defined]
+
+
+class WrappingError(PortableError):
     """Made from a message, or from another error, whose text it keeps and which becomes its cause."""
 
     def __init__(self, message_or_error: str | BaseException) -> None:

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import click
-import yaml
 
 from controllers.sandbox import ENV, POOL, TEMPLATE, crds
 from controllers.sandbox.handler import sandbox_kit
 from kit import Client, Kind, Object
+from kit.files import read_manifests
 from kit.objects import find_condition
 from kit.testing import BinariesUnavailableError, ControlPlane, FakeCluster, FakeInformers, wait_for
 
@@ -97,8 +97,8 @@ class Story:
         table(rows)
 
 
-def load(name: str) -> Object:
-    return Object(yaml.safe_load((MANIFESTS / name).read_bytes()))
+def load(name: str, kind: str | None = None) -> Object:
+    return next(each.to_object() for each in read_manifests(MANIFESTS / name) if kind in (None, each.kind_name))
 
 
 def say(text: str) -> None:
@@ -116,13 +116,13 @@ def on_real_cluster(plane: ControlPlane) -> Iterator[Story]:
     plane.install(*crds())
     plane.start_controllers()
     client = plane.client()
-    kubeconfig = plane.service_account(ACCOUNT, role=load("base/role.yaml"))
+    kubeconfig = plane.service_account(ACCOUNT, role=load("base/rbac.yaml", "ClusterRole"))
     log = kubeconfig.with_name("sandbox-controller.log")
     say(f"Starting sandbox-controller --kubeconfig {kubeconfig}")
     command = [sys.executable, "-m", "controllers.sandbox", f"--kubeconfig={kubeconfig}", "--local-cluster-id=local"]
     with log.open("wb") as output, subprocess.Popen(command, stderr=output) as controller:
         try:
-            print(f"It has only the rights of manifests/base/role.yaml, and logs to {log}")
+            print(f"It has only the rights of manifests/base/rbac.yaml, and logs to {log}")
             yield Story(client, wait_for)
         except TimeoutError as error:
             raise click.ClickException(f"{error}. The controller's log:\n{log.read_text()}") from None

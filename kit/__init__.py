@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from kit.informers import InformerFactory
     from kit.manager import Manager, manager_options
     from kit.objects import Kind, Object
-    from kit.runtime import PermanentError, TransientError, is_transient
+    from kit.runtime import PermanentError, TransientError
 
 __all__ = [
     "Client",
@@ -23,7 +23,6 @@ __all__ = [
     "Result",
     "TransientError",
     "Watch",
-    "is_transient",
     "manager_options",
 ]
 

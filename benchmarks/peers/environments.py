@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from benchmarks.peers.process import ROOT, Contestant
-from kit.testing import BinariesUnavailableError, find_binaries
-from kit.testing.binaries import in_cache, installed
+from kit.testing import BinariesUnavailableError
+from kit.testing.binaries import find_binaries, in_cache, installed
 from kit.testing.control_plane import CONTROLLER_MANAGER
 
 NAMES = ("kit", "floor", "official", "kopf", "cloudcoil", "go")

@@ -58,7 +58,7 @@ def serve_parents(plane: ControlPlane, contestant: Contestant, count: int, worke
     else:
         starting = ready(contestant, kubeconfig, "parents", namespace, count, workers)
     with starting as process:
-        server_before = exact_cpu_seconds(plane.pid())
+        server_before = exact_cpu_seconds(plane._pid)
         process.go()
         _wait_until_served(client, kind, namespace, version, count, process)
         seconds = process.seconds()
@@ -67,7 +67,7 @@ def serve_parents(plane: ControlPlane, contestant: Contestant, count: int, worke
             report.CPU_PER_PARENT: process.cpu_seconds() / count * 1000,
             report.TIME: seconds,
             report.PEAK: megabytes(process.pid, peak=True),
-            report.SERVER_CPU: (exact_cpu_seconds(plane.pid()) - server_before) / count * 1000,
+            report.SERVER_CPU: (exact_cpu_seconds(plane._pid) - server_before) / count * 1000,
             report.START_UP_CPU: process.cpu_before,
         }
         check_served(

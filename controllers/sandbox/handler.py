@@ -16,7 +16,7 @@ from kit.controller import generation_changed, labels_changed
 from kit.objects import merge_patch_between
 from kit.runtime import ApiError, ConflictError
 
-__all__ = ["SandboxHandler", "sandbox_kit"]
+__all__ = ["sandbox_kit"]
 
 log = logging.getLogger(__name__)
 

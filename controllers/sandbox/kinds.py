@@ -1,11 +1,11 @@
-"""The three kinds, their CRDs, and the labels and annotations that we put on them."""
+"""The three kinds, their CRDs, our rights, and the labels and annotations that we put on them."""
 
 import functools
 from typing import Any
 
 from controllers.sandbox import types
 from kit import Kind, Object
-from kit.objects import Column, CrdSchema, Scale, custom_resource_definition
+from kit.objects import Access, Column, CrdSchema, Scale, custom_resource_definition
 
 Json = dict[str, Any]
 
@@ -14,6 +14,16 @@ TEMPLATE = Kind(API_VERSION, "SandboxTemplate")
 ENV = Kind(API_VERSION, "SandboxEnv")
 POOL = Kind(API_VERSION, "SandboxPool")
 SECRET = Kind("v1", "Secret")
+
+ACCESS = [
+    Access.informer(TEMPLATE),
+    Access.informer(ENV),
+    Access(ENV, "patch", subresource="status"),
+    Access.informer(POOL),
+    Access.apply(POOL, owner=ENV),
+    Access(POOL, "delete"),
+    Access.informer(SECRET),
+]
 
 TEAM_LABEL = "scheduling.navix.sh/team"
 USER_LABEL = "scheduling.navix.sh/user"

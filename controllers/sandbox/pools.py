@@ -7,11 +7,11 @@ from controllers.sandbox.members import NOT_OWNED, plan_member
 from controllers.sandbox.problems import Problem, some
 from controllers.sandbox.status import Outcome
 from events import Event
-from kit import Client, Object, TransientError, is_transient
+from kit import Client, Object, TransientError
 from kit.controller import SUCCESS_SYNCED
 from kit.informers import Lister
 from kit.objects import changed_fields
-from kit.runtime import ApiError, NotOwnedError, shortened
+from kit.runtime import ApiError, NotOwnedError, is_transient, shortened
 
 _SHOWN = 8
 _FIELD_LENGTH = 120

@@ -1,23 +1,32 @@
 """`python -m examples.postgres`."""
 
 import os
+from typing import Any
 
 import click
 
-from examples.postgres.kinds import crds
+from examples.postgres.kinds import ACCESS, crds
 from examples.postgres.managers import postgres_kits
 from examples.postgres.server import Server
 from kit import Manager, manager_options
-from kit.files import to_yaml
+from kit.manager import manifest_commands
 
+NAME = "postgres-operator"
 KEY = "POSTGRES_OPERATOR_KEY"
+SHOWN: dict[str, Any] = {"show_envvar": True, "show_default": True}
 
 
-@click.group(invoke_without_command=True, context_settings={"show_default": True})
-@click.option("--host", envvar="PGHOST", show_envvar=True, default="localhost", help="The server, as Pods reach it.")
-@click.option("--port", envvar="PGPORT", show_envvar=True, type=click.IntRange(1, 65535), default=5432)
-@click.option("--period", type=click.FloatRange(0.1, 86400), default=60, help="Seconds between checks for drift.")
-@manager_options("postgres-operator")
+@click.group(invoke_without_command=True, commands=manifest_commands(NAME, access=ACCESS, crds=crds()))
+@click.option("--host", envvar="PGHOST", default="localhost", help="As Pods reach it.", **SHOWN)
+@click.option("--port", envvar="PGPORT", type=click.IntRange(1, 65535), default=5432, **SHOWN)
+@click.option(
+    "--period",
+    type=click.FloatRange(0.1, 86400),
+    default=60,
+    show_default=True,
+    help="Seconds between checks for drift.",
+)
+@manager_options(NAME)
 def main(manager: Manager, host: str, port: int, period: float) -> None:
     """Keep a role for each PostgresRole and a database for each PostgresDatabase.
 
@@ -29,12 +38,6 @@ def main(manager: Manager, host: str, port: int, period: float) -> None:
     for kit in postgres_kits(manager.informers, server, key=key, host=host, port=port, period=period):
         manager.add(kit)
     manager.run()
-
-
-@main.command("crds")
-def print_crds() -> None:
-    """Print the two CustomResourceDefinitions."""
-    click.echo("---\n".join(to_yaml(each, sort_keys=False) for each in crds()), nl=False)
 
 
 main(prog_name="python -m examples.postgres")

@@ -1,4 +1,4 @@
-"""The two kinds. Their docstrings are what `kubectl explain` shows."""
+"""The two kinds, and the operator's rights. The docstrings are what `kubectl explain` shows."""
 
 from typing import Annotated, Literal
 
@@ -6,10 +6,16 @@ from msgspec import Meta, Struct
 
 from kit import Kind, Object
 from kit.lifecycle import LifecycleStatus
-from kit.objects import Column, custom_resource_definition
+from kit.objects import Access, Column, custom_resource_definition
 
 ROLE = Kind("postgres.example.com/v1", "PostgresRole")
 DATABASE = Kind("postgres.example.com/v1", "PostgresDatabase")
+
+ACCESS = [
+    *(Access(kind, "get", "list", "watch", "patch") for kind in (ROLE, DATABASE)),
+    *(Access(kind, "update", subresource="status") for kind in (ROLE, DATABASE)),
+    Access.apply(Kind("v1", "Secret"), owner=DATABASE),
+]
 
 Name = Annotated[str, Meta(min_length=1, description="Its name in PostgreSQL. By default, the object's own.")]
 Limit = Annotated[int, Meta(ge=-1, le=2**31 - 1, description="Connections at once. -1 is no limit.")]

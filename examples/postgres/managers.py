@@ -142,7 +142,9 @@ def postgres_kits(
 ) -> list[ControllerKit]:
     """`host` and `port` go into the Secrets. Each object is compared with PostgreSQL every `period` seconds."""
     client, passwords = informers.client, Passwords(key)
-    timers = ReconcileParameters(min(period, 5), requeue_after_success=period, requeue_after_failure=period)
+    timers = ReconcileParameters(
+        requeue_after=min(period, 5), requeue_after_success=period, requeue_after_failure=period
+    )
     databases = Databases(informers, server, passwords, host, port)
     handlers = [
         LifecycleHandler(client, ROLE, Roles(server, passwords), FINALIZER, parameters=timers),

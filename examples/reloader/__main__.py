@@ -4,11 +4,12 @@ import os
 
 import click
 
-from examples.reloader.pipelines import reloader
+from examples.reloader.pipelines import ACCESS, reloader
 from kit import Manager, manager_options
+from kit.manager import manifest_commands
 
 
-@click.command(context_settings={"show_default": True})
+@click.group(invoke_without_command=True, commands=manifest_commands("reloader", access=ACCESS))
 @manager_options("reloader")
 def main(manager: Manager) -> None:
     """Restart the workloads that opt in when a ConfigMap or Secret that they use changes. It needs RELOADER_KEY."""

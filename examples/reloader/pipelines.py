@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from kit import InformerFactory, Kind, Object
+from kit.objects import Access
 from kit.pipeline import Pipeline, Source, Target, ViewStore
 
 OPT_IN = "reloader.example.com/enabled"
 STAMP = "reloader.example.com/digest"
 CONFIGS = [Kind("v1", "ConfigMap"), Kind("v1", "Secret")]
 WORKLOADS = [Kind("apps/v1", name) for name in ("Deployment", "StatefulSet", "DaemonSet")]
+ACCESS = [*map(Access.informer, CONFIGS + WORKLOADS), *(Access(kind, "get", "patch") for kind in WORKLOADS)]
 # The fields through which a Pod reads one: in `env`, in `envFrom`, and as a volume or a projected source.
 REFERENCES = {"configMapKeyRef": "ConfigMap", "configMapRef": "ConfigMap", "configMap": "ConfigMap"}
 REFERENCES |= {"secretKeyRef": "Secret", "secretRef": "Secret", "secret": "Secret"}
@@ -58,8 +60,10 @@ def reloader(informers: InformerFactory, key: bytes) -> list[Pipeline]:
         return workload.kind.new(workload.name, namespace=workload.namespace, spec=patch) if value else None
 
     configs = [Source(kind, transform=only_digest) for kind in CONFIGS]
-    pipelines = [Pipeline("reloader-digests", configs, digest, Target(digest_kind), client=informers, views=views)]
+    pipelines = [Pipeline("reloader-digests", configs, digest, Target(digest_kind), informers=informers, views=views)]
     for kind in WORKLOADS:
         name, target = f"reloader-{kind.name.lower()}s", Target(kind, type="Patcher")
-        pipelines += [Pipeline(name, [Source(kind)], stamp, target, lookups=[digests], client=informers, views=views)]
+        pipelines += [
+            Pipeline(name, [Source(kind)], stamp, target, lookups=[digests], informers=informers, views=views)
+        ]
     return pipelines

@@ -4,8 +4,8 @@ import hashlib
 import json
 from typing import Any
 
-from examples.webapp.kinds import WebAppSpec
-from kit import Kind, Object, PermanentError
+from examples.webapp.kinds import CONFIG_MAP, DEPLOYMENT, SERVICE, WebAppSpec
+from kit import Object, PermanentError
 from kit.components import (
     BooleanGate,
     Component,
@@ -19,10 +19,6 @@ from kit.components import (
     VersionGate,
     at_least,
 )
-
-CONFIG_MAP = Kind("v1", "ConfigMap")
-DEPLOYMENT = Kind("apps/v1", "Deployment")
-SERVICE = Kind("v1", "Service")
 
 
 def web_component(app: Object) -> Component:

@@ -1,7 +1,7 @@
 """The controller."""
 
-from examples.webapp.component import CONFIG_MAP, DEPLOYMENT, SERVICE, web_component
-from examples.webapp.kinds import WEB_APP
+from examples.webapp.component import web_component
+from examples.webapp.kinds import CONFIG_MAP, OWNED, WEB_APP
 from kit import Client, ControllerHandler, ControllerKit, InformerFactory, Object, Result, Watch
 from kit.components import ApplyMetrics, ReconcileContext
 
@@ -30,4 +30,4 @@ def database_of(app: Object) -> str | None:
 
 def webapp_kit(informers: InformerFactory, metrics: ApplyMetrics | None = None) -> ControllerKit:
     handler = WebAppHandler(informers.client, metrics)
-    return ControllerKit(handler, informers.client, informers.informer(WEB_APP), [CONFIG_MAP, DEPLOYMENT, SERVICE])
+    return ControllerKit(handler, informers.client, informers.informer(WEB_APP), OWNED)

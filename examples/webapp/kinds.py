@@ -1,13 +1,21 @@
-"""The WebApp kind."""
+"""The WebApp kind, and the operator's rights."""
 
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
 from kit import Kind
-from kit.objects import Column, Condition, Int32, custom_resource_definition, list_by
+from kit.objects import Access, Column, Condition, Int32, custom_resource_definition, list_by
 
 WEB_APP = Kind("example.com/v1", "WebApp")
+OWNED = CONFIG_MAP, DEPLOYMENT, SERVICE = Kind("v1", "ConfigMap"), Kind("apps/v1", "Deployment"), Kind("v1", "Service")
+
+ACCESS = [
+    Access(WEB_APP, "get", "list", "watch"),
+    Access(WEB_APP, "patch", subresource="status"),
+    *(Access.informer(kind) for kind in OWNED),
+    *(Access.apply(kind, owner=WEB_APP) for kind in OWNED),
+]
 
 
 class Features(Struct):

@@ -1,6 +1,6 @@
 """The API server as functions on `Object`s, for any kind."""
 
-from kit.client.apply import ApplyResult
+from kit.client.apply import ApplyOutcome
 from kit.client.client import Client, ObjectList
 from kit.client.discovery import ApiResource
 from kit.client.transport import Request, Response, Stream, Transport
@@ -8,7 +8,7 @@ from kit.client.watch import WatchEvent, WatchStream
 
 __all__ = [
     "ApiResource",
-    "ApplyResult",
+    "ApplyOutcome",
     "Client",
     "ObjectList",
     "Request",

@@ -26,7 +26,7 @@ SETTABLE = ("labels", "annotations", "finalizers", "ownerReferences")
 _UNSAFE_IN_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
 
 
-class ApplyResult(NamedTuple):
+class ApplyOutcome(NamedTuple):
     """What `apply` did, and the object as it now stands."""
 
     operation: Literal["created", "updated", "unchanged"]
@@ -62,7 +62,7 @@ class Applier:
         self._normalised = Outcomes()
         self._compared = Outcomes(COMPARED)  # "this is current at that version", which spares comparing again
 
-    def apply(self, intent: Intent) -> ApplyResult:
+    def apply(self, intent: Intent) -> ApplyOutcome:
         obj = intent.obj
         content = _content(intent)
         cache = self._caches.answering(obj)
@@ -87,7 +87,7 @@ class Applier:
                 raise
             return None
 
-    def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyResult:
+    def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyOutcome:
         obj, owner = intent.obj, intent.owner
         preconditions = {"resourceVersion": CREATE_ONLY}
         if live is not None:
@@ -96,7 +96,7 @@ class Applier:
             if owner is not None and (not is_owned_by(live, owner) or has_other_controller(live, owner)):
                 raise NotOwnedError(f"{live} exists and is not owned by {owner}, so it is left alone")
             if intent.create_only or self._is_current(intent, content, live):
-                return ApplyResult("unchanged", live)
+                return ApplyOutcome("unchanged", live)
             # Without the uid, an object that was deleted meanwhile would be created, whatever the version.
             preconditions = {"uid": live.uid} if owner is not None or _must_exist(intent) else {}
             if owner is not None or obj.resource_version:
@@ -108,10 +108,10 @@ class Applier:
         created, reply = self._send(intent, _UNSAFE_IN_YAML.sub(_escaped, encode(body)))
         self._remember(intent, content, reply)
         if created:
-            return ApplyResult("created", reply)
+            return ApplyOutcome("created", reply)
         # Taking away the last finalizer deletes the object, and is answered with its old version.
         unchanged = live is not None and live.resource_version == reply.resource_version and not is_gone(reply)
-        return ApplyResult("unchanged" if unchanged else "updated", reply)
+        return ApplyOutcome("unchanged" if unchanged else "updated", reply)
 
     def _is_current(self, intent: Intent, content: Json, live: Object) -> bool:
         key = (live.uid, intent.manager, intent.subresource)

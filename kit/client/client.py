@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, TypeVar, overload
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
-from kit.client.apply import Applier, ApplyResult, Intent, extract
+from kit.client.apply import Applier, ApplyOutcome, Intent, extract
 from kit.client.caches import Caches
 from kit.client.discovery import ApiResource, Discovery
 from kit.client.sender import Sender, parse_reply, parse_reply_as
@@ -76,8 +76,7 @@ class Client:
         self.clock = clock or Clock()
         self.namespace = namespace
         self._caches = Caches()
-        self._first_factory: Any = None  # of informers: for what is given only the client
-        limit = TokenBucket(qps, burst, clock=self.clock) if qps else None
+        limit = TokenBucket(rate=qps, burst=burst, clock=self.clock) if qps else None
         self._sender = Sender(transport, self.clock, timeout, limit)
         self._discovery = Discovery(self._sender)
         self._applier = Applier(
@@ -253,7 +252,7 @@ class Client:
         subresource: Literal["status"] | None = None,
         create_only: bool = False,
         field_manager: str | None = None,
-    ) -> ApplyResult:
+    ) -> ApplyOutcome:
         """Make the fields that `obj` sets true, remove those set before and not now, and leave all others alone.
 
         Nothing is sent if nothing differs. `owner` becomes the controller and gives a missing namespace; an object of

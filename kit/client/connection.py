@@ -11,9 +11,9 @@ from typing import Any
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
-from kit.client.access import Route
 from kit.client.credentials import Credentials
 from kit.client.exchange import BadReplyError, Reply, message
+from kit.client.login import Route
 from kit.client.pool import Pool
 from kit.client.transport import Request, Response
 from kit.runtime import ConfigError, TransportError
@@ -39,16 +39,16 @@ class HttpTransport:
         self._pool.close_idle()
 
     def _send(self, request: Request, *, streaming: bool) -> Response:
-        access = self._credentials.current()
-        pool = self._pool_for(access.route)
-        data = message(request, pool.prefix, pool.headers + access.headers)
+        login = self._credentials.current()
+        pool = self._pool_for(login.route)
+        data = message(request, pool.prefix, pool.headers + login.headers)
         try:
             response = _exchange(pool, request, data, streaming)
         except (OSError, HTTPError) as error:
             if isinstance(error, ssl.SSLError) and re.search("CERTIFICATE|UNKNOWN_CA", str(error)):
-                self._credentials.replace(access)  # either side's certificate may have been rotated
+                self._credentials.replace(login)  # either side's certificate may have been rotated
             raise _failed(error, pool) from error
-        if response.status == 401 and self._credentials.replace(access):
+        if response.status == 401 and self._credentials.replace(login):
             return Response(401, response.body, response.headers, reauthenticated=True)
         return response
 

@@ -4,8 +4,8 @@ import logging
 import math
 import threading
 
-from kit.client.access import Access, load_access
 from kit.client.kubeconfig import Profile
+from kit.client.login import Login, load_login
 from kit.runtime import Clock, ConfigError
 
 log = logging.getLogger(__name__)
@@ -26,9 +26,9 @@ class Credentials:
         self._clock = clock
         self._loading = threading.Lock()
         self._refused_at = self._fresh_until = self._usable_until = -math.inf
-        self._adopt(load_access(profile))
+        self._adopt(load_login(profile))
 
-    def current(self) -> Access:
+    def current(self) -> Login:
         """Waits for a plugin only once the credentials have expired. Before that, it runs in the background."""
         now = self._clock.monotonic()
         if now >= self._usable_until:
@@ -38,16 +38,16 @@ class Credentials:
         elif now >= self._fresh_until and self._loading.acquire(blocking=False):
             self._fresh_until = now + PAUSE
             threading.Thread(target=self._load_ahead, name="credentials", daemon=True).start()
-        return self._access
+        return self._login
 
-    def replace(self, refused: Access) -> bool:
+    def replace(self, refused: Login) -> bool:
         """The server has refused these: read the kubeconfig again. Whether there are others to try now."""
         with self._loading:
-            if self._access == refused and self._clock.monotonic() >= self._refused_at + PAUSE:
+            if self._login == refused and self._clock.monotonic() >= self._refused_at + PAUSE:
                 self._profile = self._profile.reread()
                 self._load()
                 self._refused_at = self._clock.monotonic()
-            return self._access != refused
+            return self._login != refused
 
     def _load_ahead(self) -> None:
         try:
@@ -57,15 +57,15 @@ class Credentials:
 
     def _load(self) -> None:
         try:
-            self._adopt(load_access(self._profile))
+            self._adopt(load_login(self._profile))
         except ConfigError as error:
             log.warning("keeping the old credentials: %s", error)
             self._fresh_until = self._clock.monotonic() + PAUSE
             self._usable_until = max(self._usable_until, self._fresh_until)
 
-    def _adopt(self, access: Access) -> None:
+    def _adopt(self, login: Login) -> None:
         now = self._clock.monotonic()
-        life = FILE_PERIOD if access.from_files else max(access.expires - self._clock.time(), PAUSE)
-        self._access = access
+        life = FILE_PERIOD if login.from_files else max(login.expires - self._clock.time(), PAUSE)
+        self._login = login
         self._usable_until = now + life
-        self._fresh_until = now + life - (0 if access.from_files else min(HEAD_START, life / 2))
+        self._fresh_until = now + life - (0 if login.from_files else min(HEAD_START, life / 2))

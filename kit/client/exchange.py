@@ -63,7 +63,7 @@ class Reply:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if (name := name.lower()) in _WANTED and not self._is_complete:
-            key, text = name.decode(), value.decode("latin-1")
+            key, text = name.decode(), value.decode(errors="replace")
             self.headers[key] = f"{self.headers[key]}, {text}" if key in self.headers else text
         elif name in _FRAMING:
             self._is_framed = True

@@ -103,7 +103,7 @@ def _from_files(files: tuple[Path, ...], context_name: str | None) -> Profile:
         raise context.error("cluster is not set")
     cluster = _with_server(find("cluster", context.content["cluster"]))
     user = find("user", context.content["user"]) if "user" in context.content else context._replace(content={})
-    namespace = context.content.get("namespace", DEFAULT_NAMESPACE)
+    namespace = context.content.get("namespace") or _pod_namespace()
     return Profile(cluster, user, namespace, tuple(file.absolute() for file in files), str(chosen))
 
 

@@ -3,8 +3,8 @@
 from kit.components.built_in import DaemonSet, Deployment, Job, StatefulSet, scale_to_zero
 from kit.components.component import Component, Prerequisite, depends_on
 from kit.components.conditions import aggregate
-from kit.components.context import ReconcileContext, flush_status
-from kit.components.data import Data, DataConsumption, DataNotExtractedError
+from kit.components.context import ReconcileContext
+from kit.components.data import Data, DataNotExtractedError
 from kit.components.entry import Entry
 from kit.components.gates import BooleanGate, Gate, VersionGate, at_least, below
 from kit.components.metrics import ApplyMetrics
@@ -30,7 +30,6 @@ __all__ = [
     "Component",
     "DaemonSet",
     "Data",
-    "DataConsumption",
     "DataNotExtractedError",
     "Deployment",
     "Entry",
@@ -58,7 +57,6 @@ __all__ = [
     "at_least",
     "below",
     "depends_on",
-    "flush_status",
     "rollout_status",
     "scale_to_zero",
 ]

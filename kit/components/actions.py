@@ -5,19 +5,20 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from events import Event
-from kit.client import ApplyResult
+from kit.client import ApplyOutcome
 from kit.client.apply import ATTEMPTS
 from kit.components.context import ReconcileContext
 from kit.components.entry import Entry
 from kit.components.part import Part
 from kit.components.statuses import Operation
 from kit.objects import Object, is_owned_by
+from kit.objects.object import qualified_name
 from kit.objects.owners import has_other_controller, set_controller
 from kit.runtime import ConflictError, KindNotServedError, NotFoundError, NotOwnedError, PermanentError
 
 log = logging.getLogger(__name__)
 
-# On an object that has no reference to its owner: `<kind>/<namespace>/<name>` of the owner that made it.
+# On an object that has no reference to its owner: `<kind>.<group>/<namespace>/<name>` of the owner that made it.
 MADE_FOR = "controller-kit/made-for"
 
 _OPERATIONS = {"created": Operation.CREATED, "updated": Operation.UPDATED, "unchanged": None}
@@ -30,7 +31,7 @@ class Actions:
         self._client, self._owner = context.client, context.owner
         self._component = component
         self._manager = f"{self._owner['kind']}/{component}"
-        self._stamp = f"{self._owner['kind']}/{self._owner.key}"
+        self._stamp = f"{qualified_name(self._owner.kind)}/{self._owner.key}"
 
     def fetch(self, part: Part) -> Object | None:
         self._check_scope(part)
@@ -101,7 +102,7 @@ class Actions:
                         raise
                 live = self._client._current(part._named, fresh=True)
 
-    def _apply(self, entry: Entry, obj: Object) -> ApplyResult:
+    def _apply(self, entry: Entry, obj: Object) -> ApplyOutcome:
         owner, client = self._owner, self._client
         can_own = owner.namespace in ("", obj.namespace)
         if not (can_own or entry.unowned or entry.resource.cluster_scoped):
@@ -122,7 +123,7 @@ class Actions:
         obj["metadata"]["resourceVersion"] = live.resource_version
         return client.apply(obj, field_manager=self._manager)
 
-    def _apply_unowned(self, obj: Object) -> ApplyResult:
+    def _apply_unowned(self, obj: Object) -> ApplyOutcome:
         """Several owners may apply one such object. It stays that of whoever made it, be that a stranger."""
         live = self._client._current(obj)
         if live is not None and has_other_controller(live, self._owner):

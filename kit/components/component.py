@@ -68,7 +68,7 @@ class Component:
 
         The result says whether an object changed, and asks for a sync at the end of a grace period.
         """
-        actions, last = Actions(context, self.name), self.get_condition(context.owner)
+        actions, last = Actions(context, self.name), self.condition(context.owner)
         is_starting = reason_of(last.get("reason")) in _NOT_STARTED
         on_error = Reason.FEATURE_GATE_ERROR
         verdict: Verdict | None
@@ -94,7 +94,7 @@ class Component:
         self._stage(context, verdict)
         return context._join(Result(actions.changed, wait, event=False))
 
-    def get_condition(self, owner: Object) -> Json:
+    def condition(self, owner: Object) -> Json:
         """A copy of its condition, or `False` with the reason `Unknown`."""
         unknown = {"type": self.condition_type, "status": "False", "reason": "Unknown", "message": "it has not run yet"}
         return dict(find_condition(owner.get("status"), self.condition_type) or unknown)
@@ -122,14 +122,14 @@ class Component:
 
     def _managed(self) -> list[Part]:
         entries = self._entries if self._is_on() else []
-        return [each.resource for each in entries if not each.read_only and each.is_active()]
+        return [each.resource for each in entries if not each.read_only and each._is_active()]
 
     def _reset(self, *, cells: bool) -> None:
         for part in (each.resource for each in self._entries):
             part._armed = False
             if cells:
                 part._live = None
-                for cell in (*part.produced_data(), *(each.cell for each in part.consumed_data())):
+                for cell in (*part._produced_data(), *(each.cell for each in part._consumed_data())):
                     cell.clear()
 
     def _unmet(self, context: ReconcileContext) -> Verdict | None:
@@ -148,10 +148,10 @@ class Component:
             wait = LOOK_AGAIN if verdict.reason is Reason.BLOCKED else None
         elif not context.owner.deleting:
             converging = Converging(actions)
-            converging.run(each for each in self._entries if each.is_active())
+            converging.run(each for each in self._entries if each._is_active())
             verdict = converging.verdict(last, self._grace_period, context.client.clock.time())
             wait = converging.requeue_after
-        self._remove(actions, [each for each in self._entries if not each.is_active()])
+        self._remove(actions, [each for each in self._entries if not each._is_active()])
         return verdict, wait
 
     def _remove(self, actions: Actions, entries: list[Entry]) -> None:

@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
 def worst(reports: Sequence[Report]) -> Verdict:
     reason = max((reason_of(each.status) for each in reports), key=lambda each: each.priority)
     tier = next((each for each in _TIERS if reason in each), {reason})
-    return Verdict(reason, "; ".join(each.reason for each in reports if each.reason and each.status in tier))
+    return Verdict(reason, "; ".join(each.message for each in reports if each.message and each.status in tier))
 
 
 def fold(reports: Sequence[Report], last: Reason) -> Verdict:
@@ -69,7 +69,7 @@ def _staging(owner: Object, type: str) -> Json:
 class Reporter(Protocol):
     name: str
 
-    def get_condition(self, owner: Object) -> Json: ...
+    def condition(self, owner: Object) -> Json: ...
 
 
 def aggregate(type: str, owner: Object, components: Iterable[Reporter]) -> Json:
@@ -77,7 +77,7 @@ def aggregate(type: str, owner: Object, components: Iterable[Reporter]) -> Json:
 
     Its reason and message are those of the highest priority: among the ones that are not `True`, if there are any.
     """
-    found = [(each.name, each.get_condition(owner)) for each in components]
+    found = [(each.name, each.condition(owner)) for each in components]
     untrue = [(name, condition) for name, condition in found if condition.get("status") != "True"]
     holds, reason, message = False, str(Reason.UNKNOWN), "there are no components"
     if found:

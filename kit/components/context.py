@@ -42,14 +42,47 @@ class ReconcileContext:
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         if error is None:
-            flush_status(self)
+            self.flush()
         elif isinstance(error, Exception):
             try:
-                flush_status(self)
+                self.flush()
             except Exception as failure:
                 log.warning("the status of %s could not be written: %s", self.owner, failure)
                 if is_transient(failure) and not is_transient(error):
                     raise TransientError(error) from error  # or the status would wait for the next change
+
+    def flush(self) -> bool:
+        """Write the owner's status, unless nothing differs or the owner is gone. Returns whether it did.
+
+        After a conflict, the owner is read again and gets only what this sync has staged, so others'
+        conditions survive.
+        """
+        client, owner = self.client, self.owner
+        live, stored, wanted = owner, self._stored, owner.get("status") or {}
+        for attempt in range(1, ATTEMPTS + 1):
+            if same(stored, wanted) or not (patch := merge_patch_between(stored, wanted)):
+                return False
+            subresource = "status" if "status" in client.resource(owner.kind).subresources else None
+            if subresource is None and live is owner:
+                patch = merge_patch_between(stored, wanted := _a_generation_on(wanted, owner.generation))
+            body = {"metadata": {"resourceVersion": live.resource_version}, "status": patch}
+            try:
+                written = client.patch(owner, body, subresource=subresource)
+            except (ConflictError, NotFoundError):
+                fresh = client._current(owner, fresh=True)
+                if fresh is None or fresh.uid != owner.uid:
+                    return False
+                if attempt == ATTEMPTS:
+                    raise
+                live, stored = fresh, fresh.get("status") or {}
+                wanted = self._staged_on(stored)
+            else:
+                if live is owner:  # otherwise its spec may be older than that version
+                    owner["metadata"]["resourceVersion"] = written.resource_version
+                    owner["metadata"]["generation"], owner["status"] = written.generation, wanted
+                self._take_as_stored()
+                break
+        return True
 
     def _take_as_stored(self) -> None:
         self._stored: Json = deep_copy(self.owner.get("status") or {})
@@ -70,39 +103,6 @@ class ReconcileContext:
         kept = {type: each for type, each in _conditions(theirs).items() if type in now or type not in before}
         merged: Json = merge_patched(theirs, merge_patch_between(self._stored, ours))
         return merged | {"conditions": list((kept | staged).values())} if staged or before else merged
-
-
-def flush_status(context: ReconcileContext) -> bool:
-    """Write the owner's status, unless nothing differs or the owner is gone. Returns whether it did.
-
-    After a conflict, the owner is read again and gets only what this sync has staged, so others' conditions survive.
-    """
-    client, owner = context.client, context.owner
-    live, stored, wanted = owner, context._stored, owner.get("status") or {}
-    for attempt in range(1, ATTEMPTS + 1):
-        if same(stored, wanted) or not (patch := merge_patch_between(stored, wanted)):
-            return False
-        subresource = "status" if "status" in client.resource(owner.kind).subresources else None
-        if subresource is None and live is owner:
-            patch = merge_patch_between(stored, wanted := _a_generation_on(wanted, owner.generation))
-        body = {"metadata": {"resourceVersion": live.resource_version}, "status": patch}
-        try:
-            written = client.patch(owner, body, subresource=subresource)
-        except (ConflictError, NotFoundError):
-            fresh = client._current(owner, fresh=True)
-            if fresh is None or fresh.uid != owner.uid:
-                return False
-            if attempt == ATTEMPTS:
-                raise
-            live, stored = fresh, fresh.get("status") or {}
-            wanted = context._staged_on(stored)
-        else:
-            if live is owner:  # otherwise its spec may be older than that version
-                owner["metadata"]["resourceVersion"] = written.resource_version
-                owner["metadata"]["generation"], owner["status"] = written.generation, wanted
-            context._take_as_stored()
-            break
-    return True
 
 
 def _a_generation_on(status: Json, generation: int) -> Json:

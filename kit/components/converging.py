@@ -70,9 +70,9 @@ class Converging:
             return Report(GuardStatus.BLOCKED, f"waiting for {part._named}") if entry.block_on_absence else None
         else:
             raise NotFoundError(404, "NotFound", f"{part._named} is only read, and does not exist")
-        part.extract_data()
+        part._extract_data()
         if not entry.auxiliary:
-            report = part.converging_status(operation)
+            report = part.converge_status(operation)
             if part.live.deleting and not entry.read_only:
                 report = Report(AliveStatus.CREATING, f"{part.live} is being deleted, and will be made again")
             if report is not None:

@@ -27,7 +27,7 @@ class Entry:
     auxiliary: bool = False
     suppress_grace_warning: bool = False
 
-    def is_active(self) -> bool:
+    def _is_active(self) -> bool:
         """Whether it is applied or fetched. It raises what its gate does."""
         if self.delete or self.orphan:
             return False
@@ -71,15 +71,15 @@ def _of_data(entries: Sequence[Entry]) -> Iterator[str]:
     cells: dict[str, set[Data[Any]]] = {}
     for entry in entries:
         with suppress(Exception):  # a gate's error belongs to the pass, which can report it on the owner
-            if not entry.is_active():
+            if not entry._is_active():
                 continue
         part = entry.resource
-        read = [each.cell for each in part.consumed_data()]
+        read = [each.cell for each in part._consumed_data()]
         for cell in dict.fromkeys(read):
             if cell not in produced:
                 yield f'{part.identity} reads the data "{cell.name}", which no earlier resource that is on extracts'
-        produced.update(part.produced_data())
-        for cell in (*read, *part.produced_data()):
+        produced.update(part._produced_data())
+        for cell in (*read, *part._produced_data()):
             if cell not in (named := cells.setdefault(cell.name, set())):
                 named.add(cell)
                 if len(named) == 2:

@@ -1,5 +1,6 @@
 """Switches for a mutation, an entry or a component."""
 
+import copy
 import re
 from collections.abc import Callable, Iterable
 from typing import Protocol, Self
@@ -25,9 +26,10 @@ class VersionGate:
         self._flags = True
 
     def when(self, flag: bool) -> Self:
-        """Add a flag, and return the same gate."""
-        self._flags = self._flags and bool(flag)
-        return self
+        """A new gate, which needs this flag too."""
+        gate = copy.copy(self)
+        gate._flags = self._flags and bool(flag)
+        return gate
 
     def enabled(self) -> bool:
         return self._flags and all(accepts(self._version) for accepts in self._constraints)

@@ -36,7 +36,7 @@ class PartOptions(TypedDict, total=False):
 class Part:
     """The base of every resource. By default it is ready once it exists, has no grace status, and is not suspended.
 
-    A subclass overrides the `…_status` methods, which find the object in `live`, and sets the two flags.
+    A subclass overrides the methods that are named as a `Workload`'s arguments. They find the object in `live`.
     """
 
     suspendable = False
@@ -98,7 +98,7 @@ class Part:
             raise PermanentError(f"{self.identity} has not been observed")
         return self._live
 
-    def extract_data(self) -> None:
+    def _extract_data(self) -> None:
         for cell, function in self._extract.items():
             cell.set(call(f'the extraction of "{cell.name}" from {self.identity}', function, self.live.copy()))
 
@@ -111,7 +111,7 @@ class Part:
         who = f"the guard of {self.identity}"
         return checked(call(who, self._guard, self.object()), who, GuardStatus)
 
-    def converging_status(self, operation: Operation | None) -> Report | None:
+    def converge_status(self, operation: Operation | None) -> Report | None:
         """An alive, task or integration status. `None` is ready."""
         return None
 
@@ -119,10 +119,10 @@ class Part:
         """How bad things are once the grace period is over. `None` has no opinion."""
         return None
 
-    def suspension_mutation(self, obj: Object) -> None:
+    def suspend_mutation(self, obj: Object) -> None:
         """Edit `obj` so that it stops."""
 
-    def suspension_status(self) -> Report:
+    def suspend_status(self) -> Report:
         return Report(SuspensionStatus.SUSPENDED)
 
     def delete_on_suspend(self) -> bool:
@@ -135,10 +135,10 @@ class Part:
         """The names of the mutations that are on, in order."""
         return [each.name for each in self._mutations if self._fires(each)]
 
-    def produced_data(self) -> list[Data[Any]]:
+    def _produced_data(self) -> list[Data[Any]]:
         return list(self._extract)
 
-    def consumed_data(self) -> list[DataConsumption]:
+    def _consumed_data(self) -> list[DataConsumption]:
         needed = [DataConsumption(cell, optional=False) for cell in self._needed]
         return needed + [DataConsumption(cell, optional=True) for cell in self._optional]
 
@@ -155,7 +155,7 @@ class Part:
                 self._edit(f"the mutation {each.name!r}", each.mutate, obj)
 
     def _stop_in(self, obj: Object) -> None:
-        self._edit("the suspension", self.suspension_mutation, obj)
+        self._edit("the suspension", self.suspend_mutation, obj)
 
     def _edit(self, title: str, function: Edit, obj: Object) -> None:
         who = f"{title} of {self.identity}"

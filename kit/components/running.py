@@ -60,7 +60,7 @@ class _Running(Part):
         self._converge, self._grace = converge_status, grace_status
         self._stop, self._stopped, self._deletes = suspend_mutation, suspend_status, delete_on_suspend
 
-    def converging_status(self, operation: Operation | None) -> Report:
+    def converge_status(self, operation: Operation | None) -> Report:
         who = f"the converge_status of {self.identity}"
         return checked(call(who, self._converge, operation, self.live), who, self._statuses)
 
@@ -68,13 +68,13 @@ class _Running(Part):
         who = f"the grace_status of {self.identity}"
         return checked(call(who, self._grace, self.live), who, GraceStatus) if self._grace else self._default_grace
 
-    def suspension_mutation(self, obj: Object) -> None:
+    def suspend_mutation(self, obj: Object) -> None:
         if self._stop is not None:
             self._stop(obj)
 
-    def suspension_status(self) -> Report:
+    def suspend_status(self) -> Report:
         if self._stopped is None:
-            return super().suspension_status()
+            return super().suspend_status()
         who = f"the suspend_status of {self.identity}"
         return checked(call(who, self._stopped, self.live), who, SuspensionStatus)
 

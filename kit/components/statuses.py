@@ -56,7 +56,7 @@ class Report(NamedTuple):
     """A status, and the text that tells a user why."""
 
     status: StrEnum
-    reason: str = ""
+    message: str = ""
 
 
 # What a callback returns: a `Report`, a plain pair, or a status alone.

@@ -19,7 +19,7 @@ def suspend(actions: Actions, entries: Sequence[Entry], *, may_create: bool) -> 
     reports, errors = [], []
     for entry in entries:
         try:
-            if not entry.read_only and entry.is_active() and (report := _suspend(actions, entry, may_create)):
+            if not entry.read_only and entry._is_active() and (report := _suspend(actions, entry, may_create)):
                 reports.append(report)
         except NotOwnedError as error:
             reports.append(Report(GuardStatus.BLOCKED, str(error)))
@@ -36,11 +36,11 @@ def suspend(actions: Actions, entries: Sequence[Entry], *, may_create: bool) -> 
 def _suspend(actions: Actions, entry: Entry, may_create: bool) -> Report | None:
     part = entry.resource
     if not part.suspendable:
-        if part.produced_data() and (live := actions.fetch(part)) is not None:
+        if part._produced_data() and (live := actions.fetch(part)) is not None:
             part.record_observation(live)
-            part.extract_data()
+            part._extract_data()
         return None
-    deletes, lacks_data = part.delete_on_suspend(), not all(each.cell.is_set for each in part.consumed_data())
+    deletes, lacks_data = part.delete_on_suspend(), not all(each.cell.is_set for each in part._consumed_data())
     # A task that is made without its data could not be mended later: a Job's template is immutable.
     may_create = may_create and not deletes and not (lacks_data and isinstance(part, Task))
     if not may_create and ((live := actions.fetch(part)) is None or live.deleting):
@@ -53,8 +53,8 @@ def _suspend(actions: Actions, entry: Entry, may_create: bool) -> Report | None:
         if not (is_transient(error) and is_expected(error)) and (obj := _stopped_as_it_is(actions, part)) is not None:
             actions.apply(entry, obj)
         raise
-    part.extract_data()
-    report = checked(part.suspension_status(), f"the suspension status of {part.identity}", SuspensionStatus)
+    part._extract_data()
+    report = checked(part.suspend_status(), f"the suspension status of {part.identity}", SuspensionStatus)
     if deletes and report.status is SuspensionStatus.SUSPENDED:
         actions.delete(entry)
     return report

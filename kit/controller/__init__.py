@@ -1,5 +1,6 @@
 """A handler says how to sync one object; a kit decides when."""
 
+from kit.controller.base import Kit
 from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, ControllerHandler, Result, Watch
 from kit.controller.kit import ControllerKit
 from kit.controller.predicates import annotations_changed, any_of, generation_changed, labels_changed
@@ -9,6 +10,7 @@ __all__ = [
     "SUCCESS_SYNCED",
     "ControllerHandler",
     "ControllerKit",
+    "Kit",
     "Result",
     "Watch",
     "annotations_changed",

@@ -1,7 +1,7 @@
 """What a controller's author writes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from events import Event, EventRecorder
@@ -9,6 +9,7 @@ from kit.controller.keys import Keys
 from kit.controller.predicates import Predicate
 from kit.informers import Informer
 from kit.objects import Kind, Object
+from kit.runtime.errors import refuse_async
 
 SUCCESS_SYNCED = "Synced"
 MESSAGE_RESOURCE_SYNCED = "%s synced successfully"
@@ -42,6 +43,10 @@ class Watch:
     keys: Callable[[Object], Keys]
     predicate: Predicate | None = None
 
+    def __post_init__(self) -> None:
+        refuse_async(self.keys, "a Watch's keys")
+        refuse_async(self.predicate, "a Watch's predicate")
+
 
 class ControllerHandler(ABC):
     """Brings one object of one kind to its desired state. Several workers call it at once, never for the same key."""
@@ -59,10 +64,11 @@ class ControllerHandler(ABC):
     _add_watch: Callable[[Watch], None]  # for one that is known only during a sync
 
     @abstractmethod
-    def sync(self, obj: Object, /) -> bool | Result | None:
+    def sync(self, obj: Object, /) -> bool | Result | Awaitable[bool | Result | None] | None:
         """Gets a private copy. `True` means that it changed something, and records a `Synced` Event.
 
-        An error is retried with backoff, unless it is permanent: see `is_transient`.
+        An error is retried with backoff, unless it is permanent: see `is_transient`. It may be `async def`, and then
+        runs on a shared loop, so it must reach the client through `asyncio.to_thread`.
         """
 
     def custom_resource_instance(self, namespace: str, name: str, /) -> Object | None:
@@ -81,9 +87,9 @@ class ControllerHandler(ABC):
         """Primary objects to sync, besides its owner, when a controlled object is added, changed or deleted."""
         return None
 
-    def on_gone(self, namespace: str, name: str, /) -> None:
+    def on_gone(self, namespace: str, name: str, /) -> Awaitable[None] | None:
         """Called in place of `sync` for an object that no longer exists.
 
         For in-memory state only: it is not called for what was deleted while the process was down.
         """
-        return
+        return None

@@ -3,19 +3,20 @@
 from collections.abc import Iterable
 
 from kit.client import Client
+from kit.controller.base import Kit, event_loop_of
 from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
-from kit.controller.loop import Loop
 from kit.controller.triggers import Triggers
 from kit.controller.worker import HandlerWorker
 from kit.informers import Informer
 from kit.objects import Kind
+from kit.runtime.errors import refuse_async
 from kit.workqueue import RateLimiter
 
 FIELD_MANAGER_LENGTH = 128
 
 
-class ControllerKit(Loop):
+class ControllerKit(Kit):
     """Syncs an object when it changes, when something that it controls changes, and when a retry or period is due.
 
     `informer` holds the handler's kind. A change in one of `controlled_informers` syncs the object's controller;
@@ -40,6 +41,7 @@ class ControllerKit(Loop):
         self._triggers = triggers = Triggers(handler, self._queue, informer, controlled_informers)
         handler._add_watch = triggers.add
         self._worker = HandlerWorker(handler, self._queue, self.event_recorder, client.clock)
+        self._worker.event_loop = event_loop_of(informer.factory)
         self._factories = list(dict.fromkeys(each.factory for each in triggers.informers))
 
     def enqueue(self, key: Keys) -> None:
@@ -63,6 +65,8 @@ def _check(handler: ControllerHandler, informer: Informer) -> None:
         raise ValueError(f"{title}.agent_name must be 1 to {FIELD_MANAGER_LENGTH} printable characters")
     if not isinstance(getattr(handler, "kind", None), Kind):
         raise ValueError(f"{title}.kind must be a Kind, such as Kind('example.com/v1', 'Widget')")
+    for hook in ("custom_resource_instance", "predicate", "watches", "on_controlled_object_update"):
+        refuse_async(getattr(handler, hook), f"{title}.{hook}")
     if informer.kind != handler.kind:
         raise ValueError(f"{title} syncs {handler.kind}, but its informer holds {informer.kind}")
     if handler.need_periodic_sync and not informer.resync_period:

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from kit.controller.event_loop import EventLoop
 from kit.controller.stopping import Stopping, handling_signals
 from kit.informers import InformerFactory
 from kit.runtime import ApiError, CacheSyncError, Clock, RunError, TransportError
 from kit.runtime.threads import Threads
 
 if TYPE_CHECKING:
-    from kit.controller.loop import Loop
+    from kit.controller.base import Kit
 
 log = logging.getLogger(__name__)
 
@@ -35,15 +36,16 @@ class Runner:
         self._clock = clock
         self._cache_sync_timeout = cache_sync_timeout
         self._grace_period = math.inf if grace_period is None else grace_period
-        self._kits: dict[Loop, int] = {}
+        self._kits: dict[Kit, int] = {}
         self._factories: list[InformerFactory] = []
         self._threads = Threads()
+        self._event_loop = EventLoop()
         self._working: list[threading.Thread] = []  # these are waited for at a stop
         self._stopping = Stopping()
         self._draining = threading.Event()
         self._started = False
 
-    def add(self, kit: "Loop", *, workers: int = 1) -> None:
+    def add(self, kit: "Kit", *, workers: int = 1) -> None:
         if workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
         if self._started:
@@ -129,17 +131,18 @@ class Runner:
                 self._stopping.wait(OPEN_AGAIN)
 
     def _wait_for_caches(self) -> bool:
-        return all(each.wait_for_sync(self._cache_sync_timeout, give_up=self._must_stop) for each in self._factories)
+        return all(each._wait_for_sync(self._cache_sync_timeout, self._must_stop) for each in self._factories)
 
     def _start_work(self) -> None:
+        self._event_loop.start(self._threads, sum(self._kits.values()))
         for kit, workers in self._kits.items():
-            name = kit.name
+            name, kit._worker.event_loop = kit.name, self._event_loop
             kit.event_recorder.start(functools.partial(self._threads.start, f"{name}-events"))
             take_keys = functools.partial(self._take_keys, kit, threading.Lock())
             self._working += [self._threads.start(f"{name}-{number}", take_keys) for number in range(workers)]
             log.info("%s is running with %d worker%s", name, workers, "s" * (workers > 1))
 
-    def _take_keys(self, kit: "Loop", connecting: "threading.Lock") -> None:
+    def _take_keys(self, kit: "Kit", connecting: "threading.Lock") -> None:
         # Here and not in the supervising thread, since it calls the handler's hooks, which may hang.
         with connecting:
             while not (kit._triggers.connected or self._must_stop() or kit._may_connect()):
@@ -165,6 +168,7 @@ class Runner:
                 problem = f"still running after the grace period of {self._grace_period:g}s: {names}"
                 self._threads.failure = self._failure() or RunError(problem)
                 break
+        self._event_loop.close()
         flushed_by = self._clock.monotonic() + (0 if self._turn_is_lost() else EVENT_FLUSH)
         for kit in self._kits:
             kit.event_recorder.stop(max(flushed_by - self._clock.monotonic(), 0))

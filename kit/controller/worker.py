@@ -2,16 +2,17 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from events import Event, EventRecorder, has_event
+from kit.controller.event_loop import EventLoop
 from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, ControllerHandler, Result
 from kit.controller.running import RunningSyncs
 from kit.objects import Object
 from kit.objects.object import identity_of, split_key
 from kit.runtime import Clock, ConflictError, PermanentError, is_transient
-from kit.runtime.errors import is_expected
+from kit.runtime.errors import is_expected, leaves
 from kit.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ class Worker(ABC):
         self.running = RunningSyncs(name, clock)
         self.observer: SyncObserver | None = None
         self.gate: Gate | None = None
+        self.event_loop = EventLoop()  # a kit or a runner puts a shared one here
         self._clock = clock
         self._queue = queue
         self._recorder = recorder
@@ -78,9 +80,18 @@ class Worker(ABC):
             result = _as_result(self._sync(key, obj))
             self._succeeded(key, read, result)
         except Exception as error:
-            self._failed(key, read, error)
-            return error
+            # Of a TaskGroup's errors, one that asks for a retry wins.
+            errors = [each for each in leaves(error) if isinstance(each, Exception)]
+            self._failed(key, read, errors := sorted(errors, key=is_transient, reverse=True))
+            return errors[0]
         return result
+
+    def _awaited(self, outcome: object) -> object:
+        """What a function of the user's has returned, or for an `async def`, what it comes to."""
+        if outcome is None or not isinstance(outcome, Awaitable):
+            return outcome
+        self.running.note_coroutine(outcome)
+        return self.event_loop.finish(outcome)
 
     def _succeeded(self, key: str, read: Object | None, result: Result) -> None:
         if log.isEnabledFor(logging.DEBUG):
@@ -93,19 +104,20 @@ class Worker(ABC):
             synced = Event("Normal", SUCCESS_SYNCED, MESSAGE_RESOURCE_SYNCED % self._title(key).partition(" ")[0])
             self._recorder.record(subject, event if isinstance(event, Event) else synced)
 
-    def _failed(self, key: str, read: Object | None, error: Exception) -> None:
-        if is_transient(error):
+    def _failed(self, key: str, read: Object | None, errors: list[Exception]) -> None:
+        if is_transient(errors[0]):
             next_step = f"Trying again in {self._queue.add_rate_limited(key):.3g}s"
         else:
             self._queue.forget(key)
             next_step = "Waiting for the next change"
-        # A conflict only means that the cache was a moment behind.
-        level = logging.INFO if isinstance(error, ConflictError) else logging.ERROR
-        traceback = None if is_expected(error) else error
-        text = error if traceback is None else repr(error)
-        log.log(level, "%s: %s. %s", self._title(key), text, next_step, exc_info=traceback)
-        if (event := has_event(error)) and (subject := self._subject(key, read)):
-            self._recorder.record(subject, event)
+        for error in errors:
+            # A conflict only means that the cache was a moment behind.
+            level = logging.INFO if isinstance(error, ConflictError) else logging.ERROR
+            traceback = None if is_expected(error) else error
+            text = error if traceback is None else repr(error)
+            log.log(level, "%s: %s. %s", self._title(key), text, next_step, exc_info=traceback)
+            if (event := has_event(error)) and (subject := self._subject(key, read)):
+                self._recorder.record(subject, event)
 
 
 class HandlerWorker(Worker):
@@ -127,8 +139,8 @@ class HandlerWorker(Worker):
 
     def _sync(self, key: str, obj: Object | None) -> object:
         if obj is not None:
-            return self._handler.sync(obj)
-        self._handler.on_gone(*split_key(key))
+            return self._awaited(self._handler.sync(obj))
+        self._awaited(self._handler.on_gone(*split_key(key)))
         return None
 
     def _title(self, key: str) -> str:

@@ -19,11 +19,11 @@ _MOST_PROBLEMS = 20  # of one object
 
 
 class Manifest:
-    """One object as a file has it. It has an `api_version` and a `kind`, and nothing else has been checked."""
+    """One object as a file has it. It has an `api_version` and a `kind_name`, and nothing else has been checked."""
 
     def __init__(self, document: Document, path: FieldPath, content: dict[str, Any], repeats: list[Repeat]) -> None:
         self.api_version: str = content["apiVersion"]
-        self.kind: str = content["kind"]
+        self.kind_name: str = content["kind"]
         self._document = document
         self._path = path
         self._content = content
@@ -41,7 +41,7 @@ class Manifest:
 
     def to_object(self, schema: CrdSchema | None = None) -> Object:
         """With a `schema`, it is checked as the API server would, and gets its defaults. Raises `FileError`."""
-        about = f"{self.kind} {self.name}".strip()
+        about = f"{self.kind_name} {self.name}".strip()
         problems = [_twice(self._document, each, len(self._path), f"{about}: ") for each in self._repeats]
         if len(encoded := encode(self._content)) > _LARGEST_OBJECT:
             raise FileError(f"{self.where()}: {about}: as JSON it is larger than the API server's limit of 3 MiB")

@@ -40,7 +40,6 @@ class InformerFactory:
         label_selectors: Mapping[Kind, Selector] | None = None,
     ) -> None:
         self.client = client
-        client._first_factory = client._first_factory or self
         self._namespaces = _distinct(namespace)
         self._label_selectors = {kind: LabelSelector(each) for kind, each in (label_selectors or {}).items()}
         self._resync_period = resync_period
@@ -106,8 +105,12 @@ class InformerFactory:
     def has_synced(self) -> bool:
         return all(informer.has_synced for informer in self._all())
 
-    def wait_for_sync(self, timeout: float = SYNC_TIMEOUT, *, give_up: Callable[[], bool] = lambda: False) -> bool:
-        """Raises `CacheSyncError`, with each cause, after `timeout` seconds. `False` if `give_up()` came true first."""
+    def wait_for_sync(self, timeout: float = SYNC_TIMEOUT) -> None:
+        """Raises `CacheSyncError`, with each cause, after `timeout` seconds."""
+        self._wait_for_sync(timeout, lambda: False)
+
+    def _wait_for_sync(self, timeout: float, give_up: Callable[[], bool]) -> bool:
+        """`False` if `give_up()` came true first."""
         return self._wait_for(self._unsynced, timeout, give_up)
 
     def _wait_for(self, unsynced: Callable[[], list[Informer]], timeout: float, give_up: Callable[[], bool]) -> bool:
@@ -188,5 +191,6 @@ class InformerFactory:
 
 def _distinct(namespace: Namespaces) -> list[str]:
     """`[""]` for all."""
-    names = {namespace} if isinstance(namespace, str) else set(namespace or ())
-    return sorted(names) if names and "" not in names else [""]
+    if not (names := {namespace or ""} if isinstance(namespace, str | None) else set(namespace)):
+        raise ValueError('the list of namespaces is empty; to watch all of them, say namespace=""')
+    return sorted(names) if "" not in names else [""]

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from kit.lifecycle.dependencies import DependencyDefinitions, Identity
+from kit.lifecycle.dependencies import Identity
 from kit.lifecycle.results import ApplyResponse, DeleteResult, VerifyResponse
-from kit.lifecycle.status import ResourceDefinition
 from kit.objects import Object
 
 POLL = 30
@@ -41,21 +40,7 @@ class ResourceManager(Protocol):
     def delete(self, spec: ResourceSpec, /) -> DeleteResult: ...
 
 
-class CompletionRunner(Protocol):
-    """The last step before `Succeeded`, such as writing a Secret. A plain function will do as well."""
-
-    def run(self, obj: Object, /) -> object: ...
-
-
-class DefinitionManager(Protocol):
-    """In place of `definition` and `dependencies`."""
-
-    def get_definition(self, namespace: str, name: str, /) -> ResourceDefinition: ...
-
-    def get_dependencies(self, obj: Object, /) -> DependencyDefinitions: ...
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReconcileParameters:
     """In seconds.
 

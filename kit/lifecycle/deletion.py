@@ -1,5 +1,7 @@
 """The sync of an object that is being deleted."""
 
+import logging
+
 from events import EventfulError
 from kit.controller import Result
 from kit.lifecycle.dependencies import NO_DEPENDENCIES, in_order
@@ -9,6 +11,8 @@ from kit.lifecycle.results import DeleteResult, VerifyResult
 from kit.lifecycle.status import ReconcileState as State
 from kit.lifecycle.step import CallError, Step, cause_of
 from kit.runtime import ForbiddenError, KindNotServedError, TransientError, is_transient
+
+log = logging.getLogger(__name__)
 
 _TERMINATING = Move(State.TERMINATING, "Finalizer")
 _LEFT = "without the permission D, so what is outside stays"
@@ -61,7 +65,7 @@ class Deletion(Step):
         try:
             declared = self.handler.dependencies(self.obj.copy())
         except Exception as error:
-            self.handler.logger.warning("%s is deleted without its dependencies: %s", self.obj, cause_of(error))
+            log.warning("%s is deleted without its dependencies: %s", self.obj, cause_of(error))
             declared = NO_DEPENDENCIES
         for each in in_order(declared):
             try:
@@ -75,7 +79,7 @@ class Deletion(Step):
         try:
             return self.verify()
         except CallError as failure:
-            self.handler.logger.info("%s: %s; it is deleted all the same", self.obj, failure)
+            log.info("%s: %s; it is deleted all the same", self.obj, failure)
             return VerifyResult.ERROR
 
     def _delete(self) -> Result:

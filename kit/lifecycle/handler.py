@@ -4,10 +4,9 @@ import logging
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from events import EventRecorder
 from kit.client import Client
 from kit.controller import ControllerHandler, Result, Watch
-from kit.lifecycle.contract import CompletionRunner, DefinitionManager, ReconcileParameters, ResourceManager
+from kit.lifecycle.contract import ReconcileParameters, ResourceManager
 from kit.lifecycle.deletion import Deletion
 from kit.lifecycle.dependencies import NO_DEPENDENCIES, Dependencies, DependencyDefinitions
 from kit.lifecycle.permissions import ACCESS_PERMISSION_ANNOTATION
@@ -17,18 +16,19 @@ from kit.lifecycle.status import DEFAULT_DEFINITION, ResourceDefinition
 from kit.objects import Kind, Object, find_condition, label_problem
 from kit.objects.codec import same
 from kit.objects.object import join_key
+from kit.runtime.errors import refuse_async
+
+log = logging.getLogger(__name__)
 
 # More steps in a row than any honest way to rest has: the answers go in a circle.
 MOST_AT_ONCE = 6
-
-Completion = CompletionRunner | Callable[[Object], object]
 
 
 class LifecycleHandler(ControllerHandler):
     """Keeps a thing outside the cluster for each object of `kind`, by the four calls of `manager`.
 
-    `annotation_base` is the prefix of its two annotations, by default the kind's group. `completion_factory` gets the
-    handler, and returns the completion or `None`.
+    `annotation_base` is the prefix of its two annotations, by default the kind's group. `completion` is the last step
+    before `Succeeded`, such as writing a Secret.
     """
 
     def __init__(
@@ -36,24 +36,16 @@ class LifecycleHandler(ControllerHandler):
         client: Client,
         kind: Kind,
         manager: ResourceManager,
-        finalizer: str = "",
+        finalizer: str,
         *,
         annotation_base: str | None = None,
         agent_name: str | None = None,
         parameters: ReconcileParameters | None = None,
         dependencies: Callable[[Object], DependencyDefinitions] | None = None,
         definition: ResourceDefinition | None = None,
-        definition_manager: DefinitionManager | None = None,
-        completion: Completion | None = None,
-        completion_factory: Callable[["LifecycleHandler"], Completion | None] | None = None,
-        recorder: EventRecorder | None = None,
-        logger: logging.Logger | None = None,
+        completion: Callable[[Object], object] | None = None,
     ) -> None:
         _check(client, kind, manager, finalizer)
-        if definition_manager and (definition or dependencies):
-            raise ValueError("definition_manager takes the place of definition and dependencies; give one or the other")
-        if completion and completion_factory:
-            raise ValueError("give completion or completion_factory, not both")
         self.client = client
         self.kind = kind
         self.manager = manager
@@ -64,22 +56,17 @@ class LifecycleHandler(ControllerHandler):
         self.agent_name = agent_name or f"{kind.name.lower()}-controller"
         self.parameters = parameters or ReconcileParameters()
         self.definition = definition or DEFAULT_DEFINITION
-        self.definition_manager = definition_manager
-        self.dependencies = definition_manager.get_dependencies if definition_manager else dependencies or _none
-        self.logger = logger or logging.getLogger(__name__)
-        if recorder is not None:
-            self.recorder = recorder
+        self.dependencies = dependencies or _none
         self._permissions_key = self.annotation_base + ACCESS_PERMISSION_ANNOTATION
         self._last_applied_key = self.annotation_base + LAST_APPLIED_ANNOTATION
         self._dependencies = Dependencies(client, self, self.dependencies)
         # By key. One key is never in two workers, so these need no lock.
         self._steps_at_once: dict[str, int] = {}
         self._warned_of: dict[str, tuple[str, str]] = {}
-        self.completion = completion_factory(self) if completion_factory else completion
-        if not (self.completion is None or callable(getattr(self.completion, "run", self.completion))):
-            raise ValueError(
-                f"a completion is a function or has a method run, unlike a {type(self.completion).__name__}"
-            )
+        self.completion = completion
+        refuse_async(completion, "a completion")
+        if not (completion is None or callable(completion)):
+            raise ValueError(f"a completion is a function, unlike a {type(completion).__name__}")
 
     def watches(self) -> Iterable[Watch]:
         self._dependencies.join()
@@ -87,7 +74,7 @@ class LifecycleHandler(ControllerHandler):
 
     def predicate(self, old: Object, new: Object) -> bool:
         """Its own writes never pass, so they disturb no timer and no backoff."""
-        definition = self._definition_of(new)
+        definition = self.definition
         if old.uid != new.uid or old.deleting != new.deleting or self.finalizer not in finalizers(new):
             return True
         was, status = read_status(definition, old), read_status(definition, new)
@@ -109,7 +96,7 @@ class LifecycleHandler(ControllerHandler):
         if result.requeue_after != 0:
             return result
         if steps > MOST_AT_ONCE:
-            self.logger.warning("%s does not come to rest: the manager's answers contradict each other", obj)
+            log.warning("%s does not come to rest: the manager's answers contradict each other", obj)
             return replace(result, requeue_after=self.parameters.requeue_after)
         self._steps_at_once[obj.key] = steps
         return result
@@ -119,10 +106,6 @@ class LifecycleHandler(ControllerHandler):
         self._dependencies.remember(key, ())
         self._steps_at_once.pop(key, None)
         self._warned_of.pop(key, None)
-
-    def _definition_of(self, obj: Object) -> ResourceDefinition:
-        chooser = self.definition_manager
-        return chooser.get_definition(obj.namespace, obj.name) if chooser else self.definition
 
 
 def _none(obj: Object) -> DependencyDefinitions:
@@ -134,9 +117,10 @@ def _check(client: Client, kind: Kind, manager: ResourceManager, finalizer: str)
         raise ValueError("a LifecycleHandler needs a client")
     if not isinstance(kind, Kind):
         raise ValueError(f"kind must be a Kind, such as Kind('example.com/v1', 'Bucket'), not {kind!r}")
-    if lacking := [
-        name for name in ("create", "update", "verify", "delete") if not callable(getattr(manager, name, None))
-    ]:
+    calls = {name: getattr(manager, name, None) for name in ("create", "update", "verify", "delete")}
+    if lacking := [name for name, call in calls.items() if not callable(call)]:
         raise ValueError(f"the manager has no method {', '.join(lacking)}")
+    for name, call in calls.items():
+        refuse_async(call, f"the manager's {name}")
     if not isinstance(finalizer, str) or label_problem(finalizer):
         raise ValueError(f"finalizer must be a name such as example.com/bucket, not {finalizer!r}")

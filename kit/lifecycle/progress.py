@@ -1,7 +1,5 @@
 """The sync of an object that is not being deleted."""
 
-from typing import Any
-
 from kit.controller import Result
 from kit.lifecycle.dependencies import Found, title
 from kit.lifecycle.machine import Call, Facts, Move, after_apply, after_delete, after_verify, next_sync
@@ -88,9 +86,8 @@ class Progress(Step):
         """`None` if the object has changed too much to go on."""
         # After an edit, what would be completed is no longer what is asked for.
         if self.status.is_completing and is_current(self.status, self.obj):
-            run: Any = getattr(self.handler.completion, "run", self.handler.completion)
-            if run is not None:
-                self.call("the completion", "Completion", lambda: run(self.obj.copy()))
+            if (completion := self.handler.completion) is not None:
+                self.call("the completion", "Completion", lambda: completion(self.obj.copy()))
             return Move(State.SUCCEEDED, "Completion")
         verified = self.verify()
         if isinstance(step := after_verify(verified, self._facts()), Move):

@@ -30,10 +30,10 @@ class DeleteResult(StrEnum):
 
 @dataclass(frozen=True)
 class VerifyResponse:
-    """`status` is the payload: any JSON value, to be stored. `None` leaves the stored one."""
+    """`payload` is any JSON value, to be stored. `None` leaves the stored one."""
 
     result: VerifyResult
-    status: Any = None
+    payload: Any = None
 
     MISSING: ClassVar["VerifyResponse"]
     RECREATE_REQUIRED: ClassVar["VerifyResponse"]
@@ -44,28 +44,28 @@ class VerifyResponse:
     ERROR: ClassVar["VerifyResponse"]
 
     @classmethod
-    def ready(cls, status: Any = None) -> Self:
-        return cls(VerifyResult.READY, status)
+    def ready(cls, payload: Any = None) -> Self:
+        return cls(VerifyResult.READY, payload)
 
 
 @dataclass(frozen=True)
 class ApplyResponse:
-    """Of `create` or `update`. `status` is the payload, as for `verify`."""
+    """Of `create` or `update`. `payload` is as for `verify`."""
 
     result: ApplyResult
-    status: Any = None
+    payload: Any = None
 
     AWAITING_VERIFICATION: ClassVar["ApplyResponse"]
     SUCCEEDED: ClassVar["ApplyResponse"]
     ERROR: ClassVar["ApplyResponse"]
 
     @classmethod
-    def succeeded(cls, status: Any = None) -> Self:
-        return cls(ApplyResult.SUCCEEDED, status)
+    def succeeded(cls, payload: Any = None) -> Self:
+        return cls(ApplyResult.SUCCEEDED, payload)
 
     @classmethod
-    def awaiting_verification(cls, status: Any = None) -> Self:
-        return cls(ApplyResult.AWAITING_VERIFICATION, status)
+    def awaiting_verification(cls, payload: Any = None) -> Self:
+        return cls(ApplyResult.AWAITING_VERIFICATION, payload)
 
 
 for _verified in VerifyResult:

@@ -1,5 +1,6 @@
 """What every sync needs: calling the manager, and storing and announcing an outcome."""
 
+import logging
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -19,6 +20,8 @@ from kit.runtime.errors import is_expected
 
 if TYPE_CHECKING:
     from kit.lifecycle.handler import LifecycleHandler
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -45,7 +48,7 @@ class Step:
     def __init__(self, handler: "LifecycleHandler", obj: Object) -> None:
         self.handler = handler
         self.obj = obj
-        self.record = Record(handler.client, obj, handler._definition_of(obj))
+        self.record = Record(handler.client, obj, handler.definition)
         self.status = self.record.status
         self.payload = self.status.payload
         self.found: list[Found] = []
@@ -113,7 +116,7 @@ class Step:
         return True
 
     def event(self, type: Literal["Normal", "Warning"], reason: str, message: str) -> None:
-        (self.handler.logger.info if type == "Normal" else self.handler.logger.warning)("%s", message)
+        (log.info if type == "Normal" else log.warning)("%s", message)
         self.handler.recorder.record(self.obj, Event(type, reason, message))
 
     def result(self, requeue_after: float | None = None) -> Result:
@@ -122,9 +125,9 @@ class Step:
     def _ask(self, name: str, response_type: type[VerifyResponse | ApplyResponse], result_type: type[T]) -> T:
         response = _of_type(getattr(self.handler.manager, name)(self._spec()), response_type)
         result = _of_type(response.result, result_type)
-        if response.status is not None and result != "Error":
+        if response.payload is not None and result != "Error":
             try:
-                self.payload = deep_copy(response.status)
+                self.payload = deep_copy(response.payload)
             except TypeError as error:
                 raise PermanentError(f"its payload cannot be stored: {error}") from None
         return result

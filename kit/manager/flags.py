@@ -79,6 +79,9 @@ def _rate(text: str) -> float:
     return max(float(text), 0)  # controller-runtime writes "no limit" as -1
 
 
+NAMESPACE, LEASE_NAME = _Parsed("NAME", _namespace), _Parsed("NAME", _lease_name)
+
+
 def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]]:
     """click's decorators. `--leader-elect` can also be given as `<NAME>_LEADER_ELECT`, and so on."""
 
@@ -91,14 +94,14 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
     def duration(spelling: str, seconds: float, text: str, parse: Callable[[str], float] = _positive) -> Any:
         return flag(spelling, _Parsed("DURATION", parse), text, default=f"{seconds:g}s")
 
-    namespace, address = _Parsed("NAME", _namespace), _Parsed("ADDRESS", _address)
+    address = _Parsed("ADDRESS", _address)
     # As in Go: --leader-elect, or --leader-elect=false.
     optional_value = {"is_flag": False, "flag_value": "true", "default": "false", "metavar": "[true|false]"}
     selector = f"Only {primary and primary.name} objects with these labels. Each selector needs its own election id."
     return [
         flag("--kubeconfig", _Parsed("FILE", _text), "Without it: $KUBECONFIG, ~/.kube/config, the pod's account."),
         flag("--context", _Parsed("NAME", _text), "Without it: the kubeconfig's current context."),
-        flag("--namespace", namespace, "May be repeated. Without it: all namespaces.", "-n", multiple=True),
+        flag("--namespace", NAMESPACE, "May be repeated. Without it: all namespaces.", "-n", multiple=True),
         *([flag("--selector", _Parsed("SELECTOR", _selector), selector, "-l")] if primary else []),
         flag("--workers", click.IntRange(1, 256), "How many objects are synced at once.", default=4, metavar="N"),
         duration("--resync-period", 0, "Replay the caches this often, as in 10m or 1h30m. 0 is never.", _period),
@@ -110,8 +113,8 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
             default=1,
             metavar="N",
         ),
-        flag("--leader-election-namespace", namespace, "The Lease's. Without it: the pod's, or the context's."),
-        flag("--leader-election-id", _Parsed("NAME", _lease_name), "The Lease's name.", default=name),
+        flag("--leader-election-namespace", NAMESPACE, "The Lease's. Without it: the pod's, or the context's."),
+        flag("--leader-election-id", LEASE_NAME, "The Lease's name.", default=name),
         duration("--leader-elect-lease-duration", LeaderElection.lease_duration, "How long a standby waits."),
         duration("--leader-elect-renew-deadline", LeaderElection.renew_deadline, "How long a renewal lasts."),
         duration("--leader-elect-retry-period", LeaderElection.retry_period, "How often the leader renews."),

@@ -10,7 +10,7 @@ from prometheus_client import CollectorRegistry
 
 from kit.client import Client
 from kit.controller import ControllerKit
-from kit.controller.loop import Loop
+from kit.controller.base import Kit
 from kit.controller.runner import Runner
 from kit.informers import InformerFactory
 from kit.informers.factory import SYNC_TIMEOUT
@@ -25,6 +25,7 @@ from kit.manager.server import Address, Route, Server, parse_address
 from kit.manager.shards import Shards
 from kit.manager.webhooks import TlsServer, WebhookServer
 from kit.runtime import ConfigError, NotLeaderError, RunError
+from kit.runtime.errors import refuse_async
 
 GRACE_PERIOD = 30.0
 MARK_PATIENCE = 0.5  # how long a lagging watch is given, before a new list
@@ -92,7 +93,7 @@ class Manager(Runner):
             return False
         return True
 
-    def add(self, kit: Loop, *, workers: int | None = None) -> None:
+    def add(self, kit: Kit, *, workers: int | None = None) -> None:
         """A `ControllerKit`, a `Pipeline` or a `SourceKit`. Its name tells it from the others in metrics and logs."""
         name = kit.name
         if any(each.name == name for each in self._kits):
@@ -118,6 +119,7 @@ class Manager(Runner):
                 "with shards no replica is the only leader, so a task cannot have the Lease to itself. "
                 "With needs_lease=False, it runs in each replica"
             )
+        refuse_async(task, "a task")
         self._tasks.append((task, needs_lease))
 
     def add_webhook(self, path: str, function: Callable[[AdmissionRequest], None], *, mutating: bool = False) -> None:
@@ -131,14 +133,17 @@ class Manager(Runner):
             raise ValueError(f"a webhook's path is like /validate-widget, with only lower-case DNS names, not {path!r}")
         if path in self._webhooks:
             raise ValueError(f"the manager already has a webhook at {path}")
+        refuse_async(function, f"the webhook at {path}")
         self._webhooks[path] = Webhook(path, function, mutating)
 
     def add_health_check(self, name: str, check: Callable[[], object]) -> None:
         """`/healthz` fails while `check` raises or returns `False`."""
+        refuse_async(check, f"the check {name}")
         self._health.add(name, check)
 
     def add_ready_check(self, name: str, check: Callable[[], object]) -> None:
         """`/readyz` fails while `check` raises or returns `False`."""
+        refuse_async(check, f"the check {name}")
         self._readiness.add(name, check)
 
     def _caches_have_filled(self) -> bool:
@@ -186,7 +191,7 @@ class Manager(Runner):
     def _supervise(self) -> None:
         if (shards := self._shards) is None:
             return super()._supervise()
-        if shards.informers.wait_for_sync(self._cache_sync_timeout, give_up=self._must_stop):
+        if shards.informers._wait_for_sync(self._cache_sync_timeout, self._must_stop):
             shards.join(self._threads, self._stopping.wake)
         while self._wait_until(lambda: bool(shards.gained())):
             gained = shards.gained()

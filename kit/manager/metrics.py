@@ -15,7 +15,7 @@ from prometheus_client.registry import Collector
 
 from kit.client import Client
 from kit.controller import Result
-from kit.controller.loop import Loop
+from kit.controller.base import Kit
 from kit.informers import Informer, InformerFactory
 from kit.manager.candidacy import Candidacy
 from kit.manager.server import NOT_FOUND, Answer
@@ -77,7 +77,7 @@ class Metrics(Collector):
         self._registry = registry
         self._factories = factories
         self._candidacy = candidacy
-        self._kits: dict[Loop, int] = {}
+        self._kits: dict[Kit, int] = {}
         self._families: dict[str, Any] = {name: Counter(name, *each, registry=None) for name, each in _COUNTERS.items()}
         for name, (text, labels, buckets) in _HISTOGRAMS.items():
             self._families[name] = Histogram(name, text, labels, buckets=buckets, registry=None)
@@ -89,7 +89,7 @@ class Metrics(Collector):
     def observe_client(self, client: Client) -> None:
         client._sender.observer = _Requests(self._families, getattr(client.transport, "host", ""))
 
-    def observe_kit(self, kit: Loop, workers: int) -> None:
+    def observe_kit(self, kit: Kit, workers: int) -> None:
         self._kits = self._kits | {kit: workers}
         kit._queue._observer = kit._worker.observer = _Work(self._families, kit.name)
 
@@ -138,7 +138,7 @@ def as_in_go(families: Iterable[Collector]) -> Iterator[Metric]:
             yield metric
 
 
-def _of_kit(kit: Loop, workers: int) -> Iterator[_Reading]:
+def _of_kit(kit: Kit, workers: int) -> Iterator[_Reading]:
     name, ages = kit.name, kit._worker.running.ages()
     yield "controller_runtime_max_concurrent_reconciles", [name], workers
     yield "controller_runtime_active_workers", [name], len(ages)

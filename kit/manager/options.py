@@ -107,9 +107,8 @@ def _manager(given: dict[str, Any], primary: Kind | None) -> Manager:
         qps=given.pop("kube_api_qps"),
         burst=given.pop("kube_api_burst"),
     )
-    informers = InformerFactory(
-        client, namespace=given.pop("namespace"), resync_period=given.pop("resync_period"), label_selectors=selectors
-    )
+    namespaces, period = given.pop("namespace") or None, given.pop("resync_period")
+    informers = InformerFactory(client, namespace=namespaces, resync_period=period, label_selectors=selectors)
     grace_period = given.pop("graceful_shutdown_timeout")
     return Manager(
         informers,

@@ -1,5 +1,6 @@
 """Kubernetes objects as plain data, and pure functions on them. Nothing here does I/O."""
 
+from kit.objects.access import Access, cluster_role
 from kit.objects.codec import deep_copy
 from kit.objects.conditions import find_condition, set_condition, timestamp
 from kit.objects.crd import Column, Scale, custom_resource_definition
@@ -14,6 +15,7 @@ from kit.objects.selectors import FieldSelector, LabelSelector
 
 __all__ = [
     "ATOMIC",
+    "Access",
     "Column",
     "Condition",
     "CrdSchema",
@@ -29,6 +31,7 @@ __all__ = [
     "Time",
     "annotations_problem",
     "changed_fields",
+    "cluster_role",
     "custom_resource_definition",
     "deep_copy",
     "find_condition",

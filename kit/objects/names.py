@@ -1,4 +1,4 @@
-"""What Kubernetes accepts as a name, a label or annotations. Each function says what is wrong, or returns `None`."""
+"""What Kubernetes accepts as a name, a label or annotations. A `problem` is what is wrong, or `None`."""
 
 import re
 from collections.abc import Mapping
@@ -21,6 +21,16 @@ def namespace_problem(name: str) -> str | None:
     if len(name) <= 63 and re.fullmatch(_DNS_LABEL, name):
         return None
     return f"{name!r} is not a namespace's name: at most 63 lower-case letters, digits or '-'"
+
+
+def plural_of(kind_name: str) -> str:
+    """By English rules, which hold for every built-in kind."""
+    word = kind_name.lower()
+    if word == "endpoints":
+        return word
+    if re.search("[^aeiou]y$", word):
+        return f"{word[:-1]}ies"
+    return f"{word}es" if word.endswith(("s", "x", "z", "ch", "sh")) else f"{word}s"
 
 
 def label_problem(key: str, value: str = "") -> str | None:

@@ -188,6 +188,11 @@ def identity_of(obj: Mapping[str, Any]) -> Json:
     return {name: metadata[name] for name in ("name", "namespace", "uid", "resourceVersion") if name in metadata}
 
 
+def qualified_name(kind: Kind) -> str:
+    """`Pod` or `Deployment.apps`. It is part of what pipelines and components store."""
+    return f"{kind.name}.{kind.group}".removesuffix(".")
+
+
 def join_key(namespace: str | None, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
 

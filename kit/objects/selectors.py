@@ -154,8 +154,15 @@ def _text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+# The server's names that are not the field's path.
+_OTHER_NAMES = {
+    ("batch/v1", "Job", "status.successful"): "status.succeeded",
+    ("v1", "Event", "source"): "source.component",
+}
+
+
 def spellings(value: Any, path: str) -> tuple[str, ...]:
-    for name in path.split("."):
+    for name in _OTHER_NAMES.get((value.get("apiVersion"), value.get("kind"), path), path).split("."):
         value = value.get(name) if isinstance(value, Mapping) else None
     # The server omits zero values, and an absent field does not say which type it has.
     return ("", "false", "0") if value is None else (_text(value),)

@@ -1,7 +1,7 @@
 """Controllers without a hand-written sync: sources report changes, a function maps objects, a target writes them."""
 
 from kit.pipeline.pipeline import Pipeline
-from kit.pipeline.requests import Delta, DeltaType, EventHandler, Reconciler, Request
+from kit.pipeline.requests import Delta, DeltaType, SourceRequest
 from kit.pipeline.resource import Resource
 from kit.pipeline.source import Source
 from kit.pipeline.source_kit import SourceKit
@@ -13,13 +13,11 @@ from kit.pipeline.views import ViewStore
 __all__ = [
     "Delta",
     "DeltaType",
-    "EventHandler",
     "Pipeline",
-    "Reconciler",
-    "Request",
     "Resource",
     "Source",
     "SourceKit",
+    "SourceRequest",
     "Target",
     "ViewStore",
     "ViewWatch",

@@ -3,15 +3,14 @@
 import logging
 from collections.abc import Iterable
 
-from kit.client import Client
-from kit.controller.loop import Loop
+from kit.controller.base import Kit
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import InformerFactory
 from kit.informers.factory import REPORT_PERIOD
 from kit.objects import Kind, label_problem
 from kit.pipeline.filling import Filling
 from kit.pipeline.inputs import Inputs
-from kit.pipeline.resource import factory_of
+from kit.pipeline.resource import required
 from kit.pipeline.source import Source
 from kit.pipeline.views import ViewStore
 from kit.runtime import ConfigError
@@ -20,7 +19,7 @@ from kit.workqueue import RateLimiter
 log = logging.getLogger(__name__)
 
 
-class SourceDriven(Loop):
+class SourceDriven(Kit):
     _filling: Filling
 
     def __init__(
@@ -28,13 +27,13 @@ class SourceDriven(Loop):
         name: str,
         sources: Iterable[Source],
         lookups: Iterable[Source],
-        client: Client | InformerFactory,
+        informers: InformerFactory,
         views: ViewStore | None,
         rate_limiter: RateLimiter | None,
     ) -> None:
         if not name or label_problem("name", name):
             raise ValueError(f"the name {name!r} must be 1 to 63 letters, digits, '-', '_' or '.', as a label's value")
-        factory = factory_of(client)
+        factory = required(informers)
         super().__init__(name, factory.client, rate_limiter)
         self._factories = [factory]
         self._views = ViewStore() if views is None else views

@@ -12,13 +12,12 @@ from kit.controller.worker import Worker
 from kit.informers import Change, Informer
 from kit.objects import Object
 from kit.objects.codec import decode, encode
-from kit.objects.object import split_key
+from kit.objects.object import qualified_name, split_key
 from kit.pipeline.first_pass import FirstPass
 from kit.pipeline.inputs import Inputs
 from kit.pipeline.ledger import Ledger, Output
 from kit.pipeline.lookups import Reading
 from kit.pipeline.pace import Pace
-from kit.pipeline.requests import key_prefix
 from kit.pipeline.sweep import Sweep
 from kit.pipeline.views import is_view
 from kit.pipeline.writers import Writer
@@ -126,7 +125,7 @@ class Flow(Worker):
     def _withdraw(self, key: str, output: Output) -> Result:
         kind, (namespace, name) = self.writer.resource.kind, split_key(key)
         # An output that takes its own object out of the source is withdrawn, which brings it back in.
-        if output.source == f"{key_prefix(kind)} {key}" and (wait := self.pace.wait(key, output)):
+        if output.source == f"{qualified_name(kind)} {key}" and (wait := self.pace.wait(key, output)):
             return Result(requeue_after=wait)
         output.written = None
         # In the cluster, the mark tells whether it is ours. In a view no reply is ever lost, so we know.

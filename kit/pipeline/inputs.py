@@ -8,10 +8,9 @@ from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer, InformerFactory
 from kit.objects import Kind, Object
 from kit.objects.codec import encode
-from kit.objects.object import split_key
+from kit.objects.object import qualified_name, split_key
 from kit.pipeline.lookups import Lookups
-from kit.pipeline.requests import EventHandler, key_prefix
-from kit.pipeline.source import Source, report
+from kit.pipeline.source import Source
 from kit.pipeline.view_informer import ViewInformer
 from kit.pipeline.views import ViewStore, is_view
 from kit.workqueue import WorkQueue
@@ -44,14 +43,16 @@ class Inputs:
             self._informers.update({each._identity: each._open() for each in self._all})
             by_prefix: dict[str, list[Informer]] = {}
             for each in self.sources:
-                by_prefix.setdefault(key_prefix(each.gvk()), []).append(each._open())
+                by_prefix.setdefault(qualified_name(each.gvk()), []).append(each._open())
             self._by_prefix = by_prefix
 
     def subscribe(self, subscriptions: Subscriptions, queue: WorkQueue) -> None:
-        def on_change(source: Source, handler: EventHandler | None, change: Change) -> None:
+        def on_change(source: Source, prefix: str | None, change: Change) -> None:
             if not subscriptions.passes(source._passes, change):
                 return
-            own = report(change, handler).key if handler else None
+            own = f"{prefix} {change.key}" if prefix else None
+            if own:
+                queue.add(own, background=change.initial or change.resync)
             if own and change.initial:
                 self.initial.add(own)
             elif not change.resync:
@@ -60,8 +61,8 @@ class Inputs:
                         queue.add(key)
 
         for each in self._all:
-            handler = EventHandler(queue, each.gvk()) if each in self.sources else None
-            subscriptions.subscribe(each._open(), functools.partial(on_change, each, handler))
+            prefix = qualified_name(each.gvk()) if each in self.sources else None
+            subscriptions.subscribe(each._open(), functools.partial(on_change, each, prefix))
 
     def locate(self, key: str) -> tuple[Kind, str]:
         """From a key in the queue to the kind, and the key of the object."""
@@ -108,10 +109,10 @@ class Inputs:
     def unreadable(self) -> list[str]:
         """The objects that exist, but on which a source's transform has failed."""
         parts = (part for informer in self._informers.values() for part in informer._store.parts)
-        return [f"{key_prefix(part.selection.kind)} {key}" for part in parts for key in part.unreadable.copy()]
+        return [f"{qualified_name(part.selection.kind)} {key}" for part in parts for key in part.unreadable.copy()]
 
     def filters(self) -> set[tuple[str, ...]]:
         """Kind, namespace and selectors of each source that is narrowed, by itself or by its factory."""
         self.open()
         selections = (part.selection for each in self.sources for part in each._open()._store.parts)
-        return {(key_prefix(each.kind), *each.scope[2:]) for each in selections if any(each.scope[2:])}
+        return {(qualified_name(each.kind), *each.scope[2:]) for each in selections if any(each.scope[2:])}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from kit.client import Client
 from kit.informers import InformerFactory
 from kit.informers.selection import Selection
 from kit.objects import Kind
@@ -17,37 +16,39 @@ from kit.pipeline.target import Target
 from kit.pipeline.view_informer import view_informer
 from kit.pipeline.views import ViewStore
 from kit.pipeline.writers import short_digest
+from kit.runtime.errors import refuse_async
 from kit.workqueue import RateLimiter
 
 
 class Pipeline(SourceDriven):
-    """Keeps `target` equal to what `transform` returns for the objects of `sources`: an object, several, or `None`.
+    """Keeps `target` equal to what `function` returns for the objects of `sources`: an object, several, or `None`.
 
-    The function may read `sources` and `lookups` through `Source.get` and `Source.list`, and runs again when their
-    answers change. `client` may be an `InformerFactory`. Run it as a `ControllerKit` is run.
+    It may read `sources` and `lookups` through `Source.get` and `Source.list`, and runs again when their
+    answers change. Run it as a `ControllerKit` is run.
     """
 
     def __init__(
         self,
         name: str,
         sources: Iterable[Source],
-        transform: Function,
+        function: Function,
         target: Target,
         *,
-        client: Client | InformerFactory,
+        informers: InformerFactory,
         views: ViewStore | None = None,
         lookups: Iterable[Source] = (),
         rate_limiter: RateLimiter | None = None,
     ) -> None:
-        if not (callable(transform) and isinstance(target, Target)):
-            raise TypeError(f"{name}: after the sources come a function and a Target, not {transform!r} and {target!r}")
-        super().__init__(name, sources, lookups, client, views, rate_limiter)
-        self._target = target.bind(client, views=views)
+        if not (callable(function) and isinstance(target, Target)):
+            raise TypeError(f"{name}: after the sources come a function and a Target, not {function!r} and {target!r}")
+        refuse_async(function, f"the function of {name}")
+        super().__init__(name, sources, lookups, informers, views, rate_limiter)
+        self._target = target.bind(informers, views=views)
         queue, clock = self._queue, self._client.clock
         first_pass = FirstPass(name, self._views._fillings, self._target._view, self._inputs, queue, clock)
         first_pass.only_patches = target.type == "Patcher"
         self._filling = self._first_pass = first_pass
-        self._worker = self._flow = Flow(name, queue, self.event_recorder, clock, self._inputs, transform, first_pass)
+        self._worker = self._flow = Flow(name, queue, self.event_recorder, clock, self._inputs, function, first_pass)
 
     def _works_for(self, key: str) -> tuple[Kind, str] | None:
         source = self._flow.source_of(key)

@@ -17,7 +17,7 @@ _NAMING = ("kind", "apiVersion", "group", "version", "operator")
 class Resource:
     """`kind` is a `Kind`, or a name. `group=""` is the core group.
 
-    With no group, the name is a declared view's (of `operator`, if that is given), or else the one native kind's.
+    With no group, the name is a declared view's, or else the one native kind's. With `operator`, it must be a view's.
     With no version, it is the one that the server prefers.
     """
 
@@ -32,6 +32,8 @@ class Resource:
         *,
         operator: str | None = None,
     ) -> None:
+        if isinstance(kind, Resource | Kind) and (group, version, operator) != (None, None, None):
+            raise ValueError(f"{kind} names its own group and version; to give them apart, give the kind's name")
         if isinstance(kind, Resource):
             group, version, operator, kind = kind._group, kind._version, kind._operator, kind._name
         elif isinstance(kind, Kind):
@@ -76,10 +78,10 @@ class Resource:
             group, _, version = api_version.rpartition("/")
         return cls(Resource(kind or "", group, version, operator=operator), **given)
 
-    def bind(self, client: Client | InformerFactory, *, views: ViewStore | None = None) -> Self:
-        """A copy that works on this client and these views. A pipeline binds its own."""
+    def bind(self, informers: InformerFactory, *, views: ViewStore | None = None) -> Self:
+        """A copy that works on these informers, their client and these views. A pipeline binds its own."""
         bound = copy.copy(self)
-        bound._informers, bound._views = factory_of(client), views
+        bound._informers, bound._views = required(informers), views
         if self._group is not None and self._group.endswith(GROUP_SUFFIX):
             if views is None:
                 raise ValueError(f"{self} is a view, so its ViewStore must be given as views=")
@@ -121,6 +123,8 @@ class Resource:
         return self._only(found) if found else None
 
     def _native(self) -> Kind:
+        if self._operator is not None and self._group is None:
+            raise ConfigError(f"the operator {self._operator!r} has declared no view {self._name}")
         discovery = self._factory.client._discovery
         if found := discovery.find(self._name, self._group, self._version):
             return self._only(found)
@@ -153,10 +157,7 @@ class Resource:
         return resource
 
 
-def factory_of(given: Client | InformerFactory) -> InformerFactory:
-    """A client's is the first that was built on it, so that all who have only the client share their informers."""
-    if isinstance(given, InformerFactory):
-        return given
-    if not isinstance(given, Client):
-        raise TypeError(f"expected a Client or an InformerFactory, not {given!r}")
-    return given._first_factory or InformerFactory(given)
+def required(informers: InformerFactory) -> InformerFactory:
+    if not isinstance(informers, InformerFactory):
+        raise TypeError(f"informers takes an InformerFactory, not a {type(informers).__name__}")
+    return informers

@@ -4,22 +4,18 @@ import builtins
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from kit.client import Client
 from kit.client.client import selector_query
-from kit.controller.subscriptions import Subscriptions
-from kit.informers import Change, Informer, InformerFactory
+from kit.informers import Informer, InformerFactory
 from kit.informers.selection import Selection, Transform
 from kit.objects import Kind, Object
 from kit.objects.selectors import Selector
 from kit.pipeline.lookups import Reading, current_reading
 from kit.pipeline.predicates import PredicateSpec, compiled
 from kit.pipeline.query import Query
-from kit.pipeline.requests import EventHandler, Request
 from kit.pipeline.resource import Resource
 from kit.pipeline.view_informer import view_informer
 from kit.pipeline.views import ViewStore
 from kit.runtime import ApiError, ConfigError, PermanentError
-from kit.workqueue import WorkQueue
 
 
 class Source(Resource):
@@ -51,29 +47,15 @@ class Source(Resource):
         self.namespace = namespace
         self.label_selector = label_selector
         self.field_selector = field_selector
-        self.predicate = predicate
         self._passes = None if predicate is None else compiled(predicate)
         self._transform = transform
         self._identity = object()  # shared with its bound copies
         self._informer: Informer | None = None
 
-    def bind(self, client: Client | InformerFactory, *, views: ViewStore | None = None) -> Self:
-        bound = super().bind(client, views=views)
+    def bind(self, informers: InformerFactory, *, views: ViewStore | None = None) -> Self:
+        bound = super().bind(informers, views=views)
         bound._informer = None
         return bound
-
-    def start(self, queue: WorkQueue) -> Callable[[], None]:
-        """Once bound: put a `Request.key` in the queue for each object and each change. Returns how to end that.
-
-        The informer is a shared one, and runs when its factory does.
-        """
-        subscriptions, handler = Subscriptions(str(self)), EventHandler(queue, self.gvk())
-
-        def on_change(change: Change) -> None:
-            if subscriptions.passes(self._passes, change):
-                report(change, handler)
-
-        return self._open().subscribe(on_change)
 
     def get(self, name: str, *, namespace: str | None = None) -> Object | None:
         """Inside a pipeline's function or a reconciler, which runs again when the answer changes."""
@@ -122,9 +104,3 @@ class Source(Resource):
                     raise
                 asked = " and ".join(f"{name} {text!r}" for name, text in selectors.items())
                 raise ConfigError(f"the API server rejects {asked} for {self}: {error.message}") from error
-
-
-def report(change: Change, handler: EventHandler) -> Request:
-    if change.type == "updated":
-        return handler.update(change, change, background=change.resync)
-    return handler.create(change, background=change.initial) if change.type == "added" else handler.delete(change)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from events import EventRecorder
-from kit.client import Client
+from kit.controller.base import event_loop_of
 from kit.controller.worker import Worker
 from kit.informers import InformerFactory
 from kit.objects import Kind, Object
@@ -13,7 +13,7 @@ from kit.pipeline.driven import SourceDriven
 from kit.pipeline.filling import Filling
 from kit.pipeline.inputs import Inputs
 from kit.pipeline.lookups import Reading
-from kit.pipeline.requests import DeltaType, Reconciler, Request
+from kit.pipeline.requests import DeltaType, Reconciler, SourceRequest
 from kit.pipeline.source import Source
 from kit.pipeline.views import ViewStore
 from kit.runtime import Clock
@@ -21,7 +21,7 @@ from kit.workqueue import RateLimiter, WorkQueue
 
 
 class SourceKit(SourceDriven):
-    """Calls `reconciler` with a `Request` for each change. It returns and raises as a handler's `sync` does.
+    """Calls `reconciler` with a `SourceRequest` for each change. It returns and raises as a handler's `sync` does.
 
     The other arguments are a `Pipeline`'s.
     """
@@ -32,14 +32,15 @@ class SourceKit(SourceDriven):
         sources: Iterable[Source],
         reconciler: Reconciler,
         *,
-        client: Client | InformerFactory,
+        informers: InformerFactory,
         views: ViewStore | None = None,
         lookups: Iterable[Source] = (),
         rate_limiter: RateLimiter | None = None,
     ) -> None:
-        super().__init__(name, sources, lookups, client, views, rate_limiter)
+        super().__init__(name, sources, lookups, informers, views, rate_limiter)
         self._filling = Filling(name, self._views._fillings, reads=self._inputs.views)
         self._worker = _Requests(name, self._queue, self.event_recorder, self._client.clock, self._inputs, reconciler)
+        self._worker.event_loop = event_loop_of(self._factories[0])
 
     def _works_for(self, key: str) -> tuple[Kind, str] | None:
         return self._inputs.native(key)
@@ -80,7 +81,7 @@ class _Requests(Worker):
 
     def _ask(self, key: str, event_type: DeltaType) -> object:
         kind, rest = self._inputs.locate(key)
-        return self._reconciler(Request(*split_key(rest), event_type, kind))
+        return self._awaited(self._reconciler(SourceRequest(*split_key(rest), event_type, kind)))
 
     def _object_key(self, key: str) -> str:
         return self._inputs.locate(key)[1]

@@ -2,7 +2,6 @@
 
 from typing import Self
 
-from kit.client import Client
 from kit.client.client import DEFAULT_FIELD_MANAGER
 from kit.informers import InformerFactory
 from kit.objects import Kind
@@ -31,10 +30,10 @@ class Target(Resource):
         self._writers: dict[str, Writer] = {}
 
     def bind(
-        self, client: Client | InformerFactory, *, views: ViewStore | None = None, field_manager: str | None = None
+        self, informers: InformerFactory, *, views: ViewStore | None = None, field_manager: str | None = None
     ) -> Self:
         """Two Patchers of one object each need a `field_manager`. The default is the controller's, plus `-patcher`."""
-        bound = super().bind(client, views=views)
+        bound = super().bind(informers, views=views)
         bound._field_manager, bound._writers = field_manager, {}
         return bound
 

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from kit.client import ApplyResult, Client
+from kit.client import ApplyOutcome, Client
 from kit.client.apply import ATTEMPTS
-from kit.informers import InformerFactory
 from kit.objects import Object
 from kit.objects.codec import same
 from kit.objects.object import as_object, require_in_place
@@ -16,13 +15,13 @@ Store = Client | ViewStore
 Mutate = Callable[[Object], object]
 
 
-def create_or_update(client: Store | InformerFactory, obj: Any, mutate: Mutate) -> ApplyResult:
+def create_or_update(client: Store, obj: Any, mutate: Mutate) -> ApplyOutcome:
     """`mutate` edits the live object in place, or a copy of `obj` if there is none. What it changes is written.
 
     That includes `status`. After a conflict, the object is read again and `mutate` is called again, up to five times
     in all. For a view, `client` is its `ViewStore`.
     """
-    template, client = as_object(obj), client.client if isinstance(client, InformerFactory) else client
+    template = as_object(obj)
     if isinstance(client, Client) and is_view(template.kind):
         raise PermanentError(f"{template} is in a view, so its ViewStore must be given in place of the client")
     if not client.resource(template.kind).namespaced:
@@ -30,7 +29,7 @@ def create_or_update(client: Store | InformerFactory, obj: Any, mutate: Mutate) 
     return upsert(client, template, mutate)
 
 
-def upsert(store: Store, template: Object, mutate: Mutate) -> ApplyResult:
+def upsert(store: Store, template: Object, mutate: Mutate) -> ApplyOutcome:
     """`template` is left as it is."""
     write = _Upsert(store, template, mutate)
     live = store._current(template)
@@ -59,7 +58,7 @@ class _Upsert:
         self._mutate = mutate
         self._operation: Any = "unchanged"  # an attempt may write the object and then fail on its status
 
-    def attempt(self, live: Object | None) -> ApplyResult:
+    def attempt(self, live: Object | None) -> ApplyOutcome:
         template = self._template
         new = (template if live is None else live).copy()
         require_in_place(self._mutate(new), new, f"the mutate of {template}")
@@ -76,7 +75,7 @@ class _Upsert:
             if isinstance(error, NotFoundError) and live is None:
                 raise
             raise _StaleError(error) from None
-        return ApplyResult(self._operation, stored)
+        return ApplyOutcome(self._operation, stored)
 
     def _write(self, live: Object | None, new: Object) -> Object:
         store = self._store

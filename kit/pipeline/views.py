@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from kit.client import ApiResource, ApplyResult
+from kit.client import ApiResource, ApplyOutcome
 from kit.informers.record import Record
 from kit.objects import Kind, Object, deep_copy, name_problem
 from kit.objects.codec import Json, packed, same
@@ -72,7 +72,7 @@ class ViewStore:
         self._views.setdefault(kind, _View(_ViewResource(kind, name.lower(), namespaced=True)))
         return kind
 
-    def hold(self, kind: Kind) -> Callable[[], None]:
+    def begin_filling(self, kind: Kind) -> Callable[[], None]:
         """For a view that your own code fills: nothing that reads it starts until you call the returned function."""
         self._view(kind)
         filling = Filling(f"the code that holds {kind.name}", self._fillings, writes=lambda: kind)
@@ -157,7 +157,7 @@ class ViewStore:
                 watch._offer((record, None))
             return True
 
-    def _apply(self, obj: Object, manager: str) -> ApplyResult:
+    def _apply(self, obj: Object, manager: str) -> ApplyOutcome:
         """A Patcher's write. `obj` has been checked, and is not shared."""
         view = self._view(obj.kind)
         with self._lock:
@@ -166,7 +166,7 @@ class ViewStore:
             claims = apply_as(manager, obj, new, view.claims.get(obj.key, {}))
             stored = self._store(view, record.decode(), new)
             view.claims[obj.key] = claims
-        return ApplyResult("unchanged" if stored.resource_version == record.version else "updated", stored)
+        return ApplyOutcome("unchanged" if stored.resource_version == record.version else "updated", stored)
 
     def _current(self, obj: Object, *, fresh: bool = False) -> Object | None:
         """As the client's. What it holds is always fresh."""

@@ -4,7 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from typing import Any, Literal
 
-from kit.client import ApiResource, ApplyResult, Client
+from kit.client import ApiResource, ApplyOutcome, Client
 from kit.client.apply import SETTABLE
 from kit.client.outcomes import Outcomes
 from kit.objects import Object, without_nulls
@@ -50,7 +50,7 @@ class Writer(ABC):
         self._store._current(obj, fresh=True)
 
     @abstractmethod
-    def put(self, obj: Object) -> ApplyResult: ...
+    def put(self, obj: Object) -> ApplyOutcome: ...
 
     @abstractmethod
     def withdraw(self, obj: Object) -> bool:
@@ -76,7 +76,7 @@ class Updater(Writer):
         self.selector = LABEL_PREFIX + mark if mark else ""
         self._normalised = Outcomes()
 
-    def put(self, obj: Object) -> ApplyResult:
+    def put(self, obj: Object) -> ApplyOutcome:
         content, main = content_of(obj), self._compared(obj, {})
         value = ""
         if self.selector:
@@ -132,7 +132,7 @@ class Patcher(Writer):
         super().__init__(store, resource)
         self._manager = manager
 
-    def put(self, obj: Object) -> ApplyResult:
+    def put(self, obj: Object) -> ApplyOutcome:
         return self._apply(obj, fresh=False)
 
     def withdraw(self, obj: Object) -> bool:
@@ -145,7 +145,7 @@ class Patcher(Writer):
     def has_marked(self, live: Object) -> bool:
         return any(entry.manager == self._manager for entry in applied_entries(live) or ())
 
-    def _apply(self, obj: Object, *, fresh: bool) -> ApplyResult:
+    def _apply(self, obj: Object, *, fresh: bool) -> ApplyOutcome:
         store = self._store
         if isinstance(store, ViewStore):
             return store._apply(obj, self._manager)
@@ -153,7 +153,7 @@ class Patcher(Writer):
         if live is None:
             raise NotFoundError(404, "NotFound", f"{obj} does not exist, and a Patcher creates nothing")
         if fresh and not self.has_marked(live):
-            return ApplyResult("unchanged", live)
+            return ApplyOutcome("unchanged", live)
         result = self._apply_part(store, obj, live, None)
         had_status = applied_fields(live, self._manager, "status")
         if "status" in self.resource.subresources and ("status" in obj or had_status):
@@ -161,7 +161,7 @@ class Patcher(Writer):
             return of_status if of_status.changed else result
         return result
 
-    def _apply_part(self, client: Client, obj: Object, live: Object, part: Literal["status"] | None) -> ApplyResult:
+    def _apply_part(self, client: Client, obj: Object, live: Object, part: Literal["status"] | None) -> ApplyOutcome:
         fields = applied_fields(live, self._manager, part or "")
         wanted: Json = obj
         if sparing_others(obj, fields, None) != obj:

@@ -13,13 +13,15 @@ ApiError                any other status, such as 400, 429 or 500
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from events.event import PortableError
+
 # A server-side apply is answered with 500 and one of these texts: the first for a field that the schema lacks or of a
 # wrong type, the second for a value that cannot be parsed, such as a quantity.
 UNTYPEABLE = "failed to create typed patch object"
 UNCONVERTIBLE = "failed to convert new object"
 
 
-class ApiError(Exception):
+class ApiError(PortableError):
     """`status` is the HTTP code; `reason`, `message` and `causes` come from the server's Status."""
 
     def __init__(

@@ -8,7 +8,7 @@ from kit.runtime.clock import Clock
 class TokenBucket:
     """Lets `burst` through at once and then `rate` a second, whatever their keys. Queues may share one."""
 
-    def __init__(self, rate: float = 10.0, burst: int = 100, *, clock: Clock | None = None) -> None:
+    def __init__(self, *, rate: float = 10.0, burst: int = 100, clock: Clock | None = None) -> None:
         if not (rate > 0 and burst >= 1):
             raise ValueError(f"rate ({rate}) must be above 0, and burst ({burst}) at least 1")
         self._rate = rate

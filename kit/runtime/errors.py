@@ -1,5 +1,7 @@
 """The kit's own errors, and the rule for whether a failed sync is tried again."""
 
+import inspect
+
 from events import Event, EventfulError
 from events.event import WrappingError, causes
 from kit.runtime.api_errors import ApiError
@@ -68,3 +70,16 @@ def _is_permanent(error: BaseException) -> bool:
 def is_expected(error: BaseException) -> bool:
     """Whether the error's message says it all. Any other error may be a bug, and is logged with its traceback."""
     return isinstance(error, WrappingError | ApiError | TransportError | ConfigError | KindNotServedError)
+
+
+def leaves(error: BaseException) -> list[BaseException]:
+    """The errors in an exception group, at any depth. Any other error is its own."""
+    if not isinstance(error, BaseExceptionGroup):
+        return [error]
+    return [leaf for each in error.exceptions for leaf in leaves(each)]
+
+
+def refuse_async(function: object, who: str) -> None:
+    """Its body would never run, and the coroutine would pass for its answer."""
+    if inspect.iscoroutinefunction(function):
+        raise TypeError(f"{who} must be a plain function: only sync, on_gone and a reconciler may be async")

@@ -1,6 +1,6 @@
 """For tests: a fake cluster, a real control plane that needs no containers, and a simulation with faults."""
 
-from kit.testing.binaries import BinariesUnavailableError, find_binaries
+from kit.testing.binaries import BinariesUnavailableError
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.control_plane import ControlPlane
@@ -31,6 +31,5 @@ __all__ = [
     "SimulationError",
     "World",
     "assert_golden",
-    "find_binaries",
     "wait_for",
 ]

@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from kit.client import Client
-from kit.objects import Kind, Object, find_condition
+from kit.objects import Kind, find_condition
 from kit.objects.object import as_object
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
+from kit.testing.accounts import grant
 from kit.testing.binaries import BinariesUnavailableError, find_binaries
 from kit.testing.calls import Call
 from kit.testing.waiting import wait_for
@@ -62,9 +63,9 @@ class ControlPlane:
     def kubectl_path(self) -> Path:
         return self._binaries / "kubectl"
 
-    def start(self) -> None:
+    def _start(self) -> None:
         self._folder = Path(tempfile.mkdtemp(prefix="control-plane-"))
-        atexit.register(self.stop)
+        atexit.register(self._stop)
         try:
             token = secrets.token_hex(16)
             (self._folder / "tokens.csv").write_text(f"{token},{ADMIN},{ADMIN},system:masters\n")
@@ -85,11 +86,11 @@ class ControlPlane:
             wait_for(lambda: self._check_alive() and _listens(self._etcd_port), "etcd to listen")
             self.start_api_server()
         except BaseException:
-            self.stop()
+            self._stop()
             raise
 
-    def stop(self) -> None:
-        atexit.unregister(self.stop)
+    def _stop(self) -> None:
+        atexit.unregister(self._stop)
         for program in reversed(list(self._processes)):
             self._kill(program)
         while self._clients:
@@ -161,13 +162,13 @@ class ControlPlane:
         client = self.client()
         account = client.apply(Kind("v1", "ServiceAccount").new(name, namespace=namespace)).object
         if role is not None:
-            _grant(client, account, client.apply(role).object)
+            grant(client, account, client.apply(role).object)
         request = {"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}
         reply = client.create(request | {"spec": {"expirationSeconds": 30 * 86400}}, subresource="token", of=account)
         return self._write_kubeconfig(f"{namespace}.{name}", reply["status"]["token"], namespace)
 
     def calls(self, service_account: str) -> list[Call]:
-        """Each request that the service account of this name has made, from the server's audit log."""
+        """Each request that service accounts of this name have made, from the server's audit log."""
         found = []
         lines = (self._folder / "audit.log").read_bytes().split(b"\n")[:-1]  # the last may be half written
         for entry in (json.loads(line) for line in lines if service_account.encode() in line):
@@ -185,15 +186,16 @@ class ControlPlane:
             raise RuntimeError(f"kubectl {' '.join(arguments)}: {done.stderr.strip()}")
         return done.stdout
 
-    def pid(self, program: str = API_SERVER) -> int:
-        return self._processes[program].pid
+    @property
+    def _pid(self) -> int:
+        return self._processes[API_SERVER].pid
 
     def __enter__(self) -> Self:
-        self.start()
+        self._start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.stop()
+        self._stop()
 
     def _write_kubeconfig(self, user: str, token: str, namespace: str = "default") -> Path:
         cluster = {"server": f"https://127.0.0.1:{self._port}"}
@@ -243,28 +245,6 @@ class ControlPlane:
         except (ApiError, ConfigError, TransportError):  # the server writes its certificate as it starts
             return False
         return True
-
-
-def _grant(client: Client, account: Object, role: Object) -> None:
-    binding = Kind(role["apiVersion"], "ClusterRoleBinding").new(
-        f"{account.namespace}.{account.name}",
-        roleRef={"apiGroup": role.kind.group, "kind": role.kind.name, "name": role.name},
-        subjects=[{"kind": "ServiceAccount", "namespace": account.namespace, "name": account.name}],
-    )
-    client.apply(binding)
-    # The authorizer learns of roles by a watch, a moment later.
-    for rule in (rule for rule in role.get("rules") or () if "resources" in rule and "resourceNames" not in rule):
-        group, resource, verb = (rule[name][0] for name in ("apiGroups", "resources", "verbs"))
-        wait_for(functools.partial(is_allowed, client, account, verb, group, resource), f"{role} to take effect")
-
-
-def is_allowed(client: Client, account: Object, verb: str, group: str, resource: str, namespace: str = "") -> bool:
-    """Whether the authorizer lets this service account do that now."""
-    plural, _, subresource = resource.partition("/")
-    asked = {"verb": verb, "group": group, "resource": plural, "subresource": subresource, "namespace": namespace}
-    spec = {"user": f"system:serviceaccount:{account.namespace}:{account.name}", "resourceAttributes": asked}
-    review = Kind("authorization.k8s.io/v1", "SubjectAccessReview").new("", spec=spec)
-    return bool(client.create(review)["status"]["allowed"])
 
 
 def _is_served(client: Client, crd: Mapping[str, Any]) -> bool:

@@ -14,18 +14,18 @@ _HEADER = "# Mutations that fire:"
 
 
 def assert_golden(
-    build: Callable[[str], Component], versions: Iterable[str], folder: str | os.PathLike[str], *, update: bool = False
+    build: Callable[[str], Component], versions: Iterable[str], folder: str | os.PathLike[str]
 ) -> list[str]:
     """Hold the preview to `<folder>/<version>.yaml`, for the first version and each where the firing set changes.
 
-    A change of which objects there are counts too. Returns those versions. With `update`, or with `UPDATE_GOLDEN=1` in
+    A change of which objects there are counts too. Returns those versions. With `UPDATE_GOLDEN=1` in
     the environment, it writes the files instead, and removes those of its own that no version needs.
     """
     __tracebackhide__ = True
     wanted, folder = _previews(build, versions), Path(folder)
     paths = {folder / f"{version}.yaml": text for version, text in wanted.items()}
     stale = [path for path in sorted(folder.glob("*.yaml")) if path not in paths and _read(path).startswith(_HEADER)]
-    if update or os.environ.get(UPDATE) == "1":
+    if os.environ.get(UPDATE) == "1":
         folder.mkdir(parents=True, exist_ok=True)
         for path, text in paths.items():
             path.write_text(text, encoding="utf-8")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from kit.client import Request, Response
-from kit.controller.loop import Loop
+from kit.controller.base import Kit, event_loop_of
 from kit.informers import InformerFactory
 from kit.objects import Kind
 from kit.runtime.errors import is_expected
@@ -34,31 +34,35 @@ class FakeInformers(InformerFactory):
         while any([each.step() for each in self._all() if each.kind not in self._held or not each.has_synced]):  # noqa: C419 (each gets its turn)
             pass
 
-    def settle(self, *kits: Loop, most_syncs: int = MOST_SYNCS) -> None:
+    def settle(self, *kits: Kit) -> None:
         """Deliver, sync and send Events until nothing is left to do without moving the clock.
 
         An error that the kit would log with a traceback, such as a `KeyError` in a handler, is raised here. So is an
-        `AssertionError` with the writes that repeat, once one key has been synced `most_syncs` times.
+        `AssertionError` with the writes that repeat, once one key has been synced 100 times.
         """
         __tracebackhide__ = True
         for kit in kits:
             kit._open()
-        syncs: Counter[tuple[Loop, str]] = Counter()
+        syncs: Counter[tuple[Kit, str]] = Counter()
         while synced := self._round(kits):
             syncs.update(synced)
             for kit, key in synced:
-                if syncs[kit, key] >= most_syncs or len(syncs) > MOST_KEYS:
+                if syncs[kit, key] >= MOST_SYNCS or len(syncs) > MOST_KEYS:
                     title = f"{kit.name} does not settle: it has synced {key} {syncs[kit, key]} times"
                     title += f", among {len(syncs)} keys" * (len(syncs) > MOST_KEYS)
                     raise AssertionError(f"{title}, {self._what_repeats(kits)}")
         self.deliver()
         self._require_filled()
 
+    def _end(self) -> None:
+        """Its kits' process is over."""
+        event_loop_of(self).close()
+
     @functools.cached_property
     def _held(self) -> set[Kind]:
         return set()
 
-    def _round(self, kits: Iterable[Loop]) -> list[tuple[Loop, str]]:
+    def _round(self, kits: Iterable[Kit]) -> list[tuple[Kit, str]]:
         """One sync by each kit that has a key."""
         self.deliver()
         synced = []
@@ -74,7 +78,7 @@ class FakeInformers(InformerFactory):
                 pass
         return synced
 
-    def _what_repeats(self, kits: Iterable[Loop]) -> str:
+    def _what_repeats(self, kits: Iterable[Kit]) -> str:
         lines = []
 
         def note(call: Call, request: Request, send: Send) -> Response:
@@ -96,7 +100,7 @@ class FakeInformers(InformerFactory):
         if stuck := self._unsynced():
             raise AssertionError("; ".join(f"no list of {each.kind.name}: {each._problem}" for each in stuck))
 
-    def _due_times(self, kits: Iterable[Loop]) -> list[float]:
+    def _due_times(self, kits: Iterable[Kit]) -> list[float]:
         """When each timer runs out: retries, requeues, resyncs, and the waits of informers and recorders."""
         now = self.client.clock.monotonic()
         times = [timer.due for kit in kits for timer in kit._queue._timers._set.values()]

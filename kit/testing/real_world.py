@@ -25,22 +25,21 @@ NAMESPACE = Kind("v1", "Namespace")
 class RealWorld(World):
     """In a new namespace, the only one that its informers watch. Use it as a context manager, which cleans up."""
 
-    def __init__(self, plane: ControlPlane, namespace: str | None = None) -> None:
+    def __init__(self, plane: ControlPlane) -> None:
         self.plane = plane
         self._admin = plane.client()
         self._made: dict[str, Object] = {}  # by uid
         self._streams: list[Stream] = []
-        namespace = self._admin.create(NAMESPACE.new(namespace or f"test-{secrets.token_hex(4)}")).name
+        namespace = self._admin.create(NAMESPACE.new(f"test-{secrets.token_hex(4)}")).name
         transport = Tap(self._admin.transport, self._on_the_way)
         super().__init__(Client(transport), namespace, FakeClock(start=int(time.time())), transport)
 
     def install(self, *crds: Mapping[str, Any]) -> None:
         self.plane.install(*crds)
 
-    def new(self, kind: Kind, name: str, **fields: Any) -> Object:
+    def new(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """`default`, which manifests often name, stands for its namespace. It has no other."""
-        namespace, _, name = name.rpartition("/")
-        if namespace not in ("", "default", self.namespace):
+        if namespace not in (None, "", "default", self.namespace):
             raise ValueError(f"{kind.name} {namespace}/{name}: a real world has only its own namespace; leave it out")
         return super().new(kind, name, **fields)
 

@@ -1,28 +1,23 @@
 """What a test does as the cluster's user: put objects in, change them, and look at them."""
 
 import builtins
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from events import Event
 from kit.client import Client
 from kit.client.discovery import EVENT
-from kit.files import difference, read_manifests
-from kit.files.parsing import parse
-from kit.files.reading import manifests_in
+from kit.files import difference
 from kit.objects import Kind, Object, deep_copy
-from kit.objects.codec import encode
 from kit.objects.crd import CRD
 from kit.testing.fake.cluster import event_of
+from kit.testing.loading import Loadable, objects_in
 
 USER = "user"
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
-
 
 class Scene:
-    """Names are in `namespace`, unless they are written as `namespace/name`. `user` is the client behind it."""
+    """Names are in its `namespace`, unless a call gives another. `user` is the client behind it."""
 
     outside: Any = None  # in a simulation, the fake of the outside system
 
@@ -30,9 +25,8 @@ class Scene:
         self.user = user
         self.namespace = namespace
 
-    def new(self, kind: Kind, name: str, **fields: Any) -> Object:
+    def new(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """An object that is not stored yet."""
-        namespace, _, name = name.rpartition("/")
         namespaced = self.user.resource(kind).namespaced
         return kind.new(name, namespace=(namespace or self.namespace) if namespaced else None, **fields)
 
@@ -40,7 +34,7 @@ class Scene:
         """Serve these kinds. `load` does that too, for the CRDs among its objects."""
         raise NotImplementedError("a check only looks")
 
-    def load(self, *sources: Source) -> builtins.list[Object]:
+    def load(self, *sources: Loadable) -> builtins.list[Object]:
         """Apply objects, with their status: dicts, YAML text, files or folders. Loading one again changes it."""
         found = [each for source in sources for each in objects_in(source)]  # all are read before any is stored
         if sources and not found:
@@ -54,26 +48,26 @@ class Scene:
                 raise
         return stored
 
-    def create(self, kind: Kind, name: str, **fields: Any) -> Object:
-        return self.user.create(self.new(kind, name, **fields), field_manager=USER)
+    def create(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
+        return self.user.create(self.new(kind, name, namespace=namespace, **fields), field_manager=USER)
 
-    def patch(self, kind: Kind, name: str, **fields: Any) -> Object:
+    def patch(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """A merge patch. `status` goes to its subresource, where there is one."""
-        target, subresources = self.new(kind, name), self.user.resource(kind).subresources
+        target, subresources = self.new(kind, name, namespace=namespace), self.user.resource(kind).subresources
         if "status" in fields and "status" in subresources:
             reply = self.user.patch(target, {"status": fields.pop("status")}, subresource="status", field_manager=USER)
             if not fields:
                 return reply
         return self.user.patch(target, fields, field_manager=USER)
 
-    def delete(self, kind: Kind, name: str) -> bool:
-        return self.user.delete(self.new(kind, name))
+    def delete(self, kind: Kind, name: str, *, namespace: str | None = None) -> bool:
+        return self.user.delete(self.new(kind, name, namespace=namespace))
 
-    def find(self, kind: Kind, name: str) -> Object | None:
-        return self.user._current(self.new(kind, name), fresh=True)
+    def find(self, kind: Kind, name: str, *, namespace: str | None = None) -> Object | None:
+        return self.user._current(self.new(kind, name, namespace=namespace), fresh=True)
 
-    def list(self, kind: Kind) -> builtins.list[Object]:
-        return self.user.list(kind, namespace=self.namespace)
+    def list(self, kind: Kind, *, namespace: str | None = None) -> builtins.list[Object]:
+        return self.user.list(kind, namespace=self.new(kind, "", namespace=namespace).namespace)
 
     def events(self, obj: Object) -> builtins.list[Event]:
         """Those about this very object, oldest first. A repeat is not listed again."""
@@ -82,20 +76,20 @@ class Scene:
         )
         return [event_of(each) for each in found]
 
-    def assert_has(self, kind: Kind, name: str, **fields: Any) -> Object:
+    def assert_has(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """The object exists and has these fields. Maps may have more keys; lists must have just these items."""
         __tracebackhide__ = True
-        found, wanted = self.find(kind, name), deep_copy(fields)
+        found, wanted = self.find(kind, name, namespace=namespace), deep_copy(fields)
         if found is None:
-            others = ", ".join(each.name for each in self.list(kind)) or "none"
+            others = ", ".join(each.name for each in self.list(kind, namespace=namespace)) or "none"
             raise AssertionError(f"there is no {kind.name} {name} (there are: {others})")
         shown = {name: _as_far_as(inner, found.get(name)) for name, inner in wanted.items()}
         require_equal(wanted, shown, f"{found} is not as expected")
         return found
 
-    def assert_absent(self, kind: Kind, name: str) -> None:
+    def assert_absent(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:
         __tracebackhide__ = True
-        if found := self.find(kind, name):
+        if found := self.find(kind, name, namespace=namespace):
             why = f", and waits for its finalizers {found.metadata.get('finalizers')}" if found.deleting else ""
             raise AssertionError(f"{found} exists{why}")
 
@@ -116,7 +110,7 @@ class Scene:
         if obj.kind == CRD:
             self.install(obj)
             return obj
-        obj = obj | {"metadata": obj.metadata | self.new(obj.kind, obj.key).metadata}
+        obj = obj | {"metadata": obj.metadata | self.new(obj.kind, obj.name, namespace=obj.namespace).metadata}
         for name in ("uid", "resourceVersion"):  # as `kubectl get -o yaml` prints them
             obj.metadata.pop(name, None)
         stored = self.user.apply(obj, field_manager=USER).object
@@ -138,14 +132,3 @@ def _as_far_as(wanted: Any, found: Any) -> Any:
     if isinstance(wanted, list) and isinstance(found, list):
         return [*map(_as_far_as, wanted, found), *found[len(wanted) :]]
     return found
-
-
-def objects_in(source: Source) -> Iterator[tuple[str, Object]]:
-    """Each with where it stands. A string is a path, unless it has a line break or starts with a brace."""
-    if isinstance(source, Mapping):
-        manifests = manifests_in(parse(encode(source), "the object"))
-    elif isinstance(source, str) and ("\n" in source or source.lstrip().startswith("{")):
-        manifests = manifests_in(parse(source.encode(), "the text"))
-    else:
-        manifests = read_manifests(source)
-    return ((each.where(), each.to_object()) for each in manifests)

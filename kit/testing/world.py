@@ -6,23 +6,24 @@ from typing import Any, Literal, Self
 
 from kit.client import Client, Request, Response, Transport
 from kit.controller import ControllerKit
-from kit.controller.loop import Loop
+from kit.controller.base import Kit
 from kit.objects import Kind, Object
+from kit.objects.access import allows
 from kit.objects.codec import decode
-from kit.testing.calls import Call
+from kit.testing.calls import Call, parse_call
 from kit.testing.clock import FakeClock
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.informers import FakeInformers
 from kit.testing.scene import USER, Scene, require_equal
 from kit.testing.tap import Send, Tap, lost_reply, refusal
 
-Built = Loop | Iterable[Loop]
+Built = Kit | Iterable[Kit]
 
 
-def kits_of(built: Built) -> list[Loop]:
+def kits_of(built: Built) -> list[Kit]:
     found = list(built) if isinstance(built, Iterable) else [built]
-    if not all(isinstance(each, Loop) for each in found):
-        raise TypeError(f"the function must return a ControllerKit or several, not {built!r}")
+    if not all(isinstance(each, Kit) for each in found):
+        raise TypeError(f"the function must return a kit or several, not {built!r}")
     for kit in found:
         kit._open()
     return found
@@ -49,8 +50,9 @@ class World(Scene):
         self._builders: list[Callable[[FakeInformers], Built]] = []
         self._failures: list[_Failure] = []
         self._calls: list[Call] = []
+        self._rights: list[tuple[str, str, str, str]] = []  # those that it has used: group, resource, verb and name
         self._asserted = 0
-        self.restart()
+        self._begin()
 
     def add(self, build: Callable[[FakeInformers], Built]) -> None:
         """Add the kit, or kits, that `build` makes from the informers."""
@@ -59,26 +61,25 @@ class World(Scene):
 
     def restart(self) -> None:
         """As after a crash: a new client, new informers and new kits."""
-        self.client = Client(self._transport, clock=self.clock, namespace=self.namespace)
-        self.informers = FakeInformers(self.client, namespace=self._watched_namespace)
-        self.kits = [kit for build in self._builders for kit in kits_of(build(self.informers))]
+        self.informers._end()
+        self._begin()
 
     def settle(self) -> None:
         """Until nothing is left to do without moving the clock. See `FakeInformers.settle`."""
         __tracebackhide__ = True
         self.informers.settle(*self.kits)
 
-    def sync(self, kind: Kind, name: str) -> None:
+    def sync(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:
         """Bring the caches up to date, sync this one object, and raise whatever that raises."""
         self.informers.deliver()
         self.informers._require_filled()
         kits = [kit for kit in self.kits if isinstance(kit, ControllerKit) and kit.handler.kind == kind]
         if not kits:
             raise ValueError(f"no ControllerKit that was added syncs {kind}")
-        if self.find(kind, name) is None:
+        if self.find(kind, name, namespace=namespace) is None:
             raise ValueError(f"there is no {kind.name} {name} to sync; for what follows a deletion, use settle")
         for kit in kits:
-            error = kit._worker.process(self.new(kind, name).key)
+            error = kit._worker.process(self.new(kind, name, namespace=namespace).key)
             while kit.event_recorder.step():
                 pass
             if error is not None:
@@ -122,10 +123,18 @@ class World(Scene):
         found = [str(call) for call in calls if call.is_write and call.resource != "events"]
         require_equal(list(expected), found, "the controller's writes are not as expected")
 
+    def assert_allowed(self, role: Mapping[str, Any]) -> None:
+        """The rules of this Role or ClusterRole allow each request that the controller has made."""
+        __tracebackhide__ = True
+        if denied := [each for each in self._rights if not allows(role, *each)]:
+            lines = dict.fromkeys(f"{verb} {resource}.{group}".rstrip(".") for group, resource, verb, _ in denied)
+            raise AssertionError(f"the controller needs rights that {Object(role)} lacks: {', '.join(lines)}")
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self.informers._end()
         if error_type is None and (unused := [" ".join(each.words) for each in self._failures if not each.used]):
             made = ", ".join(dict.fromkeys(str(call) for call in self._calls if call.resource))
             raise AssertionError(f"the controller never made the call {unused[0]!r} that was to fail; it made: {made}")
@@ -134,7 +143,15 @@ class World(Scene):
     def _watched_namespace(self) -> str | None:
         return None
 
+    def _begin(self) -> None:
+        self.client = Client(self._transport, clock=self.clock, namespace=self.namespace)
+        self.informers = FakeInformers(self.client, namespace=self._watched_namespace)
+        self.kits = [kit for build in self._builders for kit in kits_of(build(self.informers))]
+
     def _around(self, call: Call, request: Request, send: Send) -> Response:
+        place = parse_call(request)[0].rpartition("/")[0], call.resource
+        if call.resource:
+            self._rights.append((*place, call.verb, call.name))
         if call.verb == "create" and not call.name:
             call = call._replace(name=Object(decode(request.body or b"{}")).name)
         self._calls.append(call)
@@ -146,7 +163,10 @@ class World(Scene):
                 if stream := send(request).stream:
                     stream.close()
                 raise lost_reply()
-        return send(request)
+        response = send(request)
+        if response.status == 201 and call.verb != "create":  # an apply that creates
+            self._rights.append((*place, "create", call.name))
+        return response
 
 
 class FakeWorld(World):

@@ -16,7 +16,7 @@ class RateLimiter(Protocol):
 class ExponentialBackoff:
     """Each key's wait starts at `first` seconds and doubles with each failure, up to `longest`."""
 
-    def __init__(self, first: float = 0.005, longest: float = 1000.0) -> None:
+    def __init__(self, *, first: float = 0.005, longest: float = 1000.0) -> None:
         if not 0 < first <= longest:
             raise ValueError(f"first ({first}s) must be above 0 and no longer than longest ({longest}s)")
         self._first = first

@@ -105,12 +105,6 @@ class WorkQueue:
         with self._lock:
             return self._idle.wait_for(lambda: not self._processing, timeout)
 
-    @property
-    def next_due(self) -> float | None:
-        """The clock's monotonic time at which the first delayed key is due."""
-        with self._lock:
-            return self._timers.next_due()
-
     def __len__(self) -> int:
         """How many keys are ready to be handed out."""
         return sum(self._depths().values())

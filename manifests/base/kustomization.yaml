@@ -7,9 +7,7 @@ labels:
 resources:
   - crds.yaml
   - namespace.yaml
-  - account.yaml
-  - role.yaml
-  - lease-role.yaml
+  - rbac.yaml
   - deployment.yaml
   - disruption-budget.yaml
   - metrics-service.yaml

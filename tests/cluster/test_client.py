@@ -11,11 +11,11 @@ from kubernetes.client import V1ConfigMap, V1ObjectMeta
 
 from controllers.sandbox import POOL
 from events import Event, EventRecorder
-from kit import Client, Kind, is_transient
+from kit import Client, Kind
 from kit.client import Request
 from kit.client.sink import ClientSink
 from kit.objects.codec import encode
-from kit.runtime import ApiError, ForbiddenError, TransportError, UnauthorizedError
+from kit.runtime import ApiError, ForbiddenError, TransportError, UnauthorizedError, is_transient
 from tests.support.kinds import CONFIG_MAP, EVENT, SECRET, THING
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")

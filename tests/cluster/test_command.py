@@ -7,16 +7,15 @@ import signal
 
 import pytest
 
+from benchmarks.deployment import ROLE
 from controllers.sandbox import ENV, POOL, crds
 from kit import Kind
 from kit.objects import without_nulls
 from kit.runtime import InvalidError
 from kit.testing import wait_for
-from tests.support.kinds import EVENT, ROOT, SECRET, load
+from tests.support.kinds import EVENT, ROOT, SECRET
 from tests.support.sandbox import Sandboxes, env, member, pod, template
 from tests.support.worlds import ThreadedWorld
-
-ROLE = load("manifests/base/role.yaml")
 
 
 class Controller:

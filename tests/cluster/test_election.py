@@ -11,7 +11,8 @@ import pytest
 from benchmarks.deployment import LEASE, NAME
 from benchmarks.fault_proxy import go_silent, refuse, reply_after
 from controllers.sandbox import ENV, POOL
-from kit.testing import find_binaries, wait_for
+from kit.testing import wait_for
+from kit.testing.binaries import find_binaries
 from tests.support.kinds import EVENT
 from tests.support.sandbox import member
 

@@ -17,7 +17,7 @@ from examples.postgres.managers import postgres_kits
 from examples.postgres.server import Server, comment
 from kit import TransientError
 from kit.testing import BinariesUnavailableError, RealWorld
-from tests.support.kinds import EVENT, ROOT, SECRET, load
+from tests.support.kinds import EVENT, ROOT, SECRET, printed_role
 from tests.support.postgres import Postgres
 
 PERMISSIONS = "postgres.example.com/access-permissions"
@@ -311,7 +311,7 @@ def test_the_command_does_what_its_readme_says_with_the_rights_of_its_role(
     control_plane.kubectl(
         "apply", "-f-", input=subprocess.check_output([sys.executable, *program, "crds"], cwd=ROOT, text=True)
     )
-    kubeconfig = control_plane.service_account("postgres-operator", role=load("examples/postgres/role.yaml"))
+    kubeconfig = control_plane.service_account("postgres-operator", role=printed_role("-m", "examples.postgres"))
     variables = {
         "PGHOST": "127.0.0.1",
         "PGPORT": str(postgres.port),

@@ -49,7 +49,7 @@ def simulation(mocker):
         functools.partial(postgres_kits, key=b"k", host="db"),
         [nothing_is_made_twice, nothing_is_leaked],
     )
-    return functools.partial(Simulation, build, crds=crds(), outside=FakeServer, invariants=invariants, quiet=70)
+    return functools.partial(Simulation, build, crds=crds(), outside=FakeServer, invariants=invariants, quiet_period=70)
 
 
 def test_a_fault_at_every_write_and_call_leaks_nothing_and_makes_nothing_twice(simulation):
@@ -60,7 +60,7 @@ def test_under_random_faults_a_name_ends_up_with_the_object_that_waits_for_it(si
     # A password comes from a UID, and a crash just after a call loses the note of it.
     masks = ["Secret:data.password", "Secret:data.uri", "metadata.annotations[postgres.example.com/last-applied-spec]"]
     # A role that is deleted while its database stays waits for it, and is meant to.
-    handing_on = simulation(a_name_is_handed_on, masks=masks, without=["recreate"])
+    handing_on = simulation(a_name_is_handed_on, masks=masks, without_faults=["recreate"])
 
     for seed in range(1, 40):
         handing_on.replay(seed)

@@ -7,7 +7,7 @@ import sys
 
 from examples.reloader.pipelines import OPT_IN, STAMP, WORKLOADS, reloader
 from kit.testing import SETTLE, Simulation, wait_for
-from tests.support.kinds import CONFIG_MAP, ROOT, SECRET, load
+from tests.support.kinds import CONFIG_MAP, ROOT, SECRET, printed_role
 
 DEPLOYMENT = WORKLOADS[0]
 KEY = "k" * 32
@@ -148,7 +148,7 @@ def test_it_passes_the_simulation():
 
 
 def test_the_command_with_its_own_role(real, control_plane):
-    kubeconfig = control_plane.service_account("reloader", role=load("examples/reloader/role.yaml"))
+    kubeconfig = control_plane.service_account("reloader", role=printed_role("-m", "examples.reloader"))
     command = [sys.executable, "-m", "examples.reloader", "--kubeconfig", kubeconfig, "--namespace", real.namespace]
     command += ["--metrics-bind-address=0", "--health-probe-bind-address=0"]
     real.create(CONFIG_MAP, "c", data={"a": "1"})

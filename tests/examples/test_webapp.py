@@ -14,7 +14,7 @@ from kit.components import Component, DaemonSet, Deployment, Job, ReconcileConte
 from kit.objects import find_condition
 from kit.runtime import ConflictError, NotFoundError
 from kit.testing import SETTLE, ControlPlane, Scene, Simulation, assert_golden, wait_for
-from tests.support.kinds import ROOT, load
+from tests.support.kinds import ROOT, load, printed_role
 from tests.support.worlds import ThreadedWorld
 
 POD = Kind("v1", "Pod")
@@ -138,7 +138,7 @@ def test_a_life_with_the_real_deployment_controller(plane):
         ]
 
     scene = Scene(plane.client(), "default")
-    kubeconfig = plane.service_account("webapp", role=load("examples/webapp/role.yaml"))
+    kubeconfig = plane.service_account("webapp", role=printed_role("-m", "examples.webapp"))
     command = [sys.executable, "-m", "examples.webapp", "--kubeconfig", kubeconfig, "--namespace=default"]
     command += ["--metrics-bind-address=0", "--health-probe-bind-address=0"]
     with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.PIPE, text=True) as process:

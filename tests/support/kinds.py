@@ -1,6 +1,8 @@
 """The kinds that the tests use."""
 
 import functools
+import subprocess
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -44,6 +46,12 @@ class ThingStatus(Struct):
 
 def load(path):
     return Object(yaml.safe_load((ROOT / path).read_bytes()))
+
+
+def printed_role(*program):
+    """The ClusterRole that this program's `rbac` prints."""
+    printed = subprocess.check_output([sys.executable, *program, "rbac"], cwd=ROOT)
+    return next(Object(each) for each in yaml.safe_load_all(printed) if each["kind"] == "ClusterRole")
 
 
 @functools.cache

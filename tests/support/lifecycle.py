@@ -100,8 +100,10 @@ class Rig:
         world.install(*crds())
 
     def start(self, kind=CRATE, **options):
-        timers = ReconcileParameters(POLL, SUCCESS, FAILURE, GRACE)
-        options = {"parameters": timers, "completion": self.manager, "dependencies": needs} | options
+        timers = ReconcileParameters(
+            requeue_after=POLL, requeue_after_success=SUCCESS, requeue_after_failure=FAILURE, missing_grace=GRACE
+        )
+        options = {"parameters": timers, "completion": self.manager.run, "dependencies": needs} | options
 
         def build(informers):
             self.handler = LifecycleHandler(informers.client, kind, self.manager, FINALIZER, **options)

@@ -71,7 +71,7 @@ class Rig:
         return Shelf(self.world, self.views.kind("test", name), self.views)
 
     def add(self, name, *arguments, kit=Pipeline, **options):
-        self.world.add(lambda informers: kit(name, *arguments, client=informers, views=self.views, **options))
+        self.world.add(lambda informers: kit(name, *arguments, informers=informers, views=self.views, **options))
         return self.world.kits[-1]
 
     def settle(self):

@@ -79,7 +79,7 @@ class Files:
         return manifest is not None
 
     def _take(self, manifest: Manifest) -> None:
-        kind = (manifest.api_version, manifest.kind)
+        kind = (manifest.api_version, manifest.kind_name)
         if kind == (API_VERSION, ENV.name):
             self._keep(self.envs, self._read(manifest, namespaced=True), manifest)
         elif kind == (API_VERSION, TEMPLATE.name):
@@ -96,7 +96,7 @@ class Files:
             _refuse_misspelling(manifest)
 
     def _read(self, manifest: Manifest, *, namespaced: bool) -> Object:
-        obj = manifest.to_object(schemas()[manifest.kind])
+        obj = manifest.to_object(schemas()[manifest.kind_name])
         obj.pop("status", None)
         namespace = obj.metadata.pop("namespace", None) or self._namespace
         return obj | {"metadata": obj.metadata | {"namespace": namespace}} if namespaced else obj
@@ -121,12 +121,14 @@ class Files:
 def _refuse_misspelling(manifest: Manifest) -> None:
     """Other kinds are skipped, and so would ours be, in silence."""
     names = {each.name.lower(): each.name for each in (ENV, TEMPLATE, POOL)}
-    given, api_version = (unicodedata.normalize("NFKC", each[:100]) for each in (manifest.kind, manifest.api_version))
+    given, api_version = (
+        unicodedata.normalize("NFKC", each[:100]) for each in (manifest.kind_name, manifest.api_version)
+    )
     near = difflib.get_close_matches(given.lower(), names, n=1, cutoff=0.85)
     if not near or (kind := names[near[0]]) == POOL.name:
         return
     group = api_version.lower().rpartition("/")[0]
     if manifest.api_version == API_VERSION:
-        raise FileError(f"{manifest.where('kind')}: kind: there is no {manifest.kind}; did you mean {kind}?")
+        raise FileError(f"{manifest.where('kind')}: kind: there is no {manifest.kind_name}; did you mean {kind}?")
     if not group or difflib.get_close_matches(group, [ENV.group], cutoff=0.8):
         raise FileError(f"{manifest.where('apiVersion')}: apiVersion: that of a {kind} is {API_VERSION}")

@@ -1,11 +1,15 @@
 """One life of a controller, from its start to its crash."""
 
+import asyncio
 import functools
+import inspect
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 from kit.client import Client, Request, Response, Transport
-from kit.controller.loop import Loop
+from kit.controller.base import Kit
+from kit.controller.event_loop import EventLoop
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.informers import FakeInformers
@@ -27,8 +31,8 @@ class Process:
     def __init__(self, build: Callable[..., Built], transport: Transport, clock: FakeClock, around: Around) -> None:
         self.build = build
         self.dead = False
-        self.kits: list[Loop] = []
-        self.syncing: list[tuple[Loop, str]] = []  # the innermost last
+        self.kits: list[Kit] = []
+        self.syncing: list[tuple[Kit, str]] = []  # the innermost last
         self.errors: dict[str, Exception] = {}  # by key, if its last sync failed
         self.polled_at: object = None  # the state of the world in which its informers last had nothing to do
         self._around = around
@@ -73,6 +77,14 @@ class _Outside:
                 repr(each)[:40] if isinstance(each, str | int | float | None) else "…"
                 for each in (*arguments, *options.values())
             ]
-            return self._around(f"{name}({', '.join(shown)})", lambda: member(*arguments, **options))
+            return self._around(f"{name}({', '.join(shown)})", lambda: _finished(member(*arguments, **options)))
 
-        return call
+        return functools.partial(asyncio.to_thread, call) if inspect.iscoroutinefunction(member) else call
+
+
+def _finished(result: Any) -> Any:
+    """An `async def` method takes effect in one step too."""
+    if not inspect.iscoroutine(result):
+        return result
+    with closing(EventLoop()) as loop:
+        return loop.finish(result)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kit.client import Request, Response
-from kit.controller.loop import Loop
+from kit.controller.base import Kit
 from kit.informers import Informer
 from kit.runtime.errors import is_expected
 from kit.testing.calls import Call
@@ -93,7 +93,7 @@ class Scheduler(ABC):
                 continue
             now, due = self._clock.monotonic(), self.due_times()
             if seen != (seen := (self.stage.changes, self.disturbances)):
-                quiet_until, longest, timers = max(least, now + self._setup.quiet * bool(due)), 0.0, 0
+                quiet_until, longest, timers = max(least, now + self._setup.quiet_period * bool(due)), 0.0, 0
             # A long timer may be set only after a short one has run out.
             if due and timers < MOST_TIMERS and max(due) - now > longest + TICK:
                 quiet_until, longest = max(quiet_until, *due), max(due) - now
@@ -101,6 +101,11 @@ class Scheduler(ABC):
                 return
             timers += now >= least
             self._jump(min([quiet_until, *due]) if timers < MOST_TIMERS else quiet_until)
+
+    def end(self) -> None:
+        for process in self.processes:
+            process.dead = True
+            process.informers._end()
 
     def _work(self) -> None:
         while self._step():
@@ -117,6 +122,7 @@ class Scheduler(ABC):
             if process.dead:
                 self._between("", "down")
                 self._clock.advance(TICK)
+                process.informers._end()
                 self.processes[number] = self._started(process.build)
                 self.stage.story.append(f"{process.name} starts again")
                 return True
@@ -151,7 +157,7 @@ class Scheduler(ABC):
         finally:
             self._stepping.pop()
 
-    def _sync(self, process: Process, kit: Loop) -> bool:
+    def _sync(self, process: Process, kit: Kit) -> bool:
         if len(process.syncing) >= self._setup.workers or (key := kit._next_key()) is None:
             return False
         name, self.all_syncs = kit.name, self.all_syncs + 1

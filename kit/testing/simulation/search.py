@@ -8,11 +8,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from events.event import PortableError
 from kit.objects import Kind
 from kit.objects.codec import Json
 from kit.testing.fake.kinds import Catalogue
 from kit.testing.informers import MOST_SYNCS
-from kit.testing.scene import Source, objects_in
+from kit.testing.loading import Loadable, objects_in
 from kit.testing.simulation.end_state import Mask
 from kit.testing.simulation.plans import FAULTS, ByChance, Chooser, Deviation, Planned, Trial, simpler, systematic
 from kit.testing.simulation.run import Run
@@ -25,7 +26,7 @@ from kit.testing.world import Built
 SEEDS = 200
 
 
-class SimulationError(AssertionError):
+class SimulationError(PortableError, AssertionError):
     """Its text is the story. `seed` is for `Simulation.replay`."""
 
     def __init__(self, text: str, seed: int) -> None:
@@ -52,31 +53,31 @@ class Simulation:
         build: Callable[..., Built] | Sequence[Callable[..., Built]],
         scenario: Scenario,
         *,
-        crds: Iterable[Source] = (),
+        crds: Iterable[Loadable] = (),
         outside: Callable[[], Any] | None = None,
         outside_error: Callable[[str], Exception] = ConnectionError,
         invariants: Iterable[Check] = (),
         end_check: Check | None = None,
         masks: Iterable[str] = (),
         may_outlive: Collection[Kind] = (),
-        without: Collection[str] = (),
+        without_faults: Collection[str] = (),
         workers: int = 1,
         most_syncs: int = MOST_SYNCS,
-        quiet: float = 300.0,
+        quiet_period: float = 300.0,
     ) -> None:
         if not inspect.isgeneratorfunction(scenario):
             raise TypeError("the scenario must be a generator function: put `yield` between the user's steps")
-        for name, given in {"crds": crds, "masks": masks, "without": without}.items():
+        for name, given in {"crds": crds, "masks": masks, "without_faults": without_faults}.items():
             if isinstance(given, str | Mapping):
                 raise TypeError(f"{name} takes a list, even of one")
         if outside is not None and not callable(getattr(outside(), "state", None)):
             raise TypeError("the outside system needs a method state(), which returns what it holds as plain data")
-        if unknown := sorted(set(without) - set(FAULTS)):
+        if unknown := sorted(set(without_faults) - set(FAULTS)):
             raise ValueError(f"{unknown[0]!r} is not a fault; they are {', '.join(FAULTS)}")
         catalogue = Catalogue()
         for crd in (crd for source in crds for _, crd in objects_in(source)):
             catalogue.install(crd)
-        self._faults = [each for each in FAULTS if each not in without]
+        self._faults = [each for each in FAULTS if each not in without_faults]
         self._setup = Setup(
             builders=[build] if callable(build) else list(build),
             scenario=scenario,
@@ -89,7 +90,7 @@ class Simulation:
             may_outlive=may_outlive,
             workers=workers,
             most_syncs=most_syncs,
-            quiet=quiet,
+            quiet_period=quiet_period,
         )
         self._fault_free_runs: dict[float, _Outcome] = {}
 
@@ -119,7 +120,8 @@ class Simulation:
         assert failure is not None
         ending = f"To see it again: simulation.replay({seed})" if seed else "No fault is needed for that."
         if failure.rule == "end state" and any(each.action.fault == "recreate" for each in run.plan):
-            ending = f'If an object that is made again may rightly end otherwise, pass without=["recreate"].\n{ending}'
+            advice = 'If an object that is made again may rightly end otherwise, pass without_faults=["recreate"].'
+            ending = f"{advice}\n{ending}"
         raise SimulationError(f"\n{numbered(run.stage.story)}\n\n{failure}\n\n{ending}", seed) from failure.__cause__
 
     def trace(self, seed: int) -> list[str]:
@@ -161,6 +163,8 @@ class Simulation:
             return _Outcome(run, judge(run, self._setup, expected), None, most_steps)
         except Failure as failure:
             return _Outcome(run, None, failure, most_steps)
+        finally:
+            run.end()
 
     def _shrunk(self, worst: _Outcome) -> _Outcome:
         """With every deviation left out that is not needed, and then every last step of the scenario."""

@@ -27,7 +27,7 @@ class Setup:
     may_outlive: Collection[Kind]
     workers: int
     most_syncs: int
-    quiet: float
+    quiet_period: float
     quiet_endings: set[Hashable] = field(default_factory=set)  # those in which a restart was seen to write nothing
 
 

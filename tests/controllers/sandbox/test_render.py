@@ -16,8 +16,8 @@ from controllers.sandbox import (
 )
 from controllers.sandbox.images import is_image_reference
 from controllers.sandbox.members import plan_member
-from kit import is_transient
 from kit.objects import deep_copy
+from kit.runtime import is_transient
 from tests.support.kinds import SECRET
 from tests.support.sandbox import HASH, env, member, pod, template
 from tests.support.transports import about, intercept, status

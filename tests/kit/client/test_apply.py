@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kit import Object, PermanentError, is_transient
+from kit import Object, PermanentError
 from kit.objects import owner_reference
 from kit.objects.codec import same
-from kit.runtime import ApiError, ConflictError, NotFoundError, NotOwnedError, TransportError
+from kit.runtime import ApiError, ConflictError, NotFoundError, NotOwnedError, TransportError, is_transient
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET, THING, ThingStatus
 from tests.support.transports import about, intercept
 

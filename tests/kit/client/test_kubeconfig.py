@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from kit import Client
-from kit.client.access import load_access
 from kit.client.kubeconfig import find_profile
+from kit.client.login import load_login
 from kit.runtime import ConfigError
 from kit.testing import wait_for
 from tests.support.plugins import V1
@@ -107,8 +107,8 @@ def test_of_several_files_the_first_current_context_wins_and_missing_ones_are_sk
 def test_older_kinds_of_user_get_their_header_and_never_print_it(write, user, header):
     profile = find_profile(write(config(user=user)), None)
 
-    assert load_access(profile).headers == (("Authorization", header),)
-    assert [text for text in (TOKEN, "é", header) if text in f"{profile} {load_access(profile)}"] == []
+    assert load_login(profile).headers == (("Authorization", header),)
+    assert [text for text in (TOKEN, "é", header) if text in f"{profile} {load_login(profile)}"] == []
 
 
 def test_a_plugin_that_hangs_is_given_up(write, mocker):
@@ -135,7 +135,7 @@ def test_the_environments_proxy_is_not_used_for_loopback(write, monkeypatch, hos
 
     profile = find_profile(write(config(cluster={"server": f"https://{host}:6443"})), None)
 
-    assert bool(load_access(profile).route.proxy) == proxied
+    assert bool(load_login(profile).route.proxy) == proxied
 
 
 @pytest.mark.parametrize(("no_proxy", "proxied"), [("*.invalid", False), ("a.invalid:443", False), ("b.invalid", True)])

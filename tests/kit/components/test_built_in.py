@@ -83,7 +83,7 @@ def sized(of, spec):
 def test_the_health_of_a_rollout(of, spec, status, expected):
     part = observing(of, {"observedGeneration": 2} | status, sized(of, spec))
 
-    assert [part.converging_status(None).status, part.grace_status().status] == expected.split()
+    assert [part.converge_status(None).status, part.grace_status().status] == expected.split()
 
 
 def test_it_is_healthy_just_when_kubectl_says_that_it_is_done(real_world):
@@ -112,13 +112,13 @@ def test_it_is_healthy_just_when_kubectl_says_that_it_is_done(real_world):
 def test_a_first_rollout_is_creating_unless_it_fails():
     waiting = pods(1, 1, 0, observedGeneration=1)
 
-    assert observing(Deployment, waiting, generation=1).converging_status(None) == (
+    assert observing(Deployment, waiting, generation=1).converge_status(None) == (
         "Creating",
         "Deployment a: 0 of 1 Pods are available",
     )
-    assert observing(Deployment, waiting).converging_status(Operation.CREATED).status == "Creating"
+    assert observing(Deployment, waiting).converge_status(Operation.CREATED).status == "Creating"
     assert (
-        observing(Deployment, waiting | {"conditions": DEADLINE}, generation=1).converging_status(None).status
+        observing(Deployment, waiting | {"conditions": DEADLINE}, generation=1).converge_status(None).status
         == "Failing"
     )
     with pytest.raises(PermanentError, match="but not ConfigMap"):
@@ -149,7 +149,7 @@ def test_a_jobs_statuses(status, expected):
     job = observing(Job, status)
 
     assert [
-        each.status for each in (job.converging_status(None), job.grace_status(), job.suspension_status())
+        each.status for each in (job.converge_status(None), job.grace_status(), job.suspend_status())
     ] == expected.split()
 
 
@@ -164,7 +164,7 @@ def test_a_jobs_statuses(status, expected):
     ],
 )
 def test_scaling_to_zero(of, status, expected):
-    assert observing(of, status).suspension_status().status == expected
+    assert observing(of, status).suspend_status().status == expected
 
 
 @pytest.mark.parametrize(

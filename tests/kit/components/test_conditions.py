@@ -14,7 +14,6 @@ from kit.components import (
     Task,
     Workload,
     aggregate,
-    flush_status,
 )
 from kit.objects import find_condition, set_condition, timestamp
 from kit.runtime import ApiError
@@ -273,7 +272,7 @@ def test_several_components_make_one_write_and_one_result(any_owner):
         world.assert_writes(*expected)
         assert (context.result.changed, round(context.result.requeue_after)) == (bool(expected), 30)
 
-    assert (conditions(world), flush_status(context)) == (dict.fromkeys(["A", "B", "C", "Ready"], "Creating"), False)
+    assert (conditions(world), context.flush()) == (dict.fromkeys(["A", "B", "C", "Ready"], "Creating"), False)
 
 
 def test_after_a_conflict_all_that_was_staged_is_written_and_others_survive(any_owner):
@@ -304,7 +303,7 @@ def test_the_status_of_an_owner_that_is_gone_reaches_no_successor(any_owner, rep
     world.delete(APART, "owner")
     successor = world.create(APART, "owner") if replaced else None
 
-    assert (flush_status(context), world.find(APART, "owner")) == (False, successor)
+    assert (context.flush(), world.find(APART, "owner")) == (False, successor)
 
 
 def test_an_owner_with_no_status_subresource_comes_to_rest(any_owner):
@@ -314,7 +313,7 @@ def test_an_owner_with_no_status_subresource_comes_to_rest(any_owner):
     for _ in range(2):
         with ReconcileContext(world.client, world.find(FREE, "plain")) as context:
             ready().reconcile(context)
-        assert not flush_status(context)
+        assert not context.flush()
 
     world.assert_writes("patch frees plain")
     world.assert_has(FREE, "plain", metadata={"generation": 2}, status={"conditions": [{"observedGeneration": 2}]})

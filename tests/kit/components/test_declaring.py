@@ -7,7 +7,6 @@ from kit.components import (
     BooleanGate,
     Component,
     Data,
-    DataConsumption,
     DataNotExtractedError,
     Deployment,
     Entry,
@@ -47,12 +46,12 @@ def test_the_defaults_of_a_workload():
     workload.mutate(obj)
 
     assert obj == free("w")
-    assert [workload.grace_status().status, workload.suspension_status().status] == ["Healthy", "Suspended"]
+    assert [workload.grace_status().status, workload.suspend_status().status] == ["Healthy", "Suspended"]
     assert (workload.guard_status().status, workload.delete_on_suspend()) == ("Unblocked", False)
     assert (workload.identity, workload.metrics_identifier) == ("test.example/v1/Free/default/w", "")
-    assert workload.registered_mutations() == workload.produced_data() == workload.consumed_data() == []
+    assert workload.registered_mutations() == workload._produced_data() == workload._consumed_data() == []
     assert Static(GLOBAL_THING.new("g"), cluster_scoped=True).identity == "test.example/v1/GlobalThing/g"
-    assert (static("s").converging_status(None), saying("Completed", of=Task).grace_status()) == (None, None)
+    assert (static("s").converge_status(None), saying("Completed", of=Task).grace_status()) == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -128,7 +127,7 @@ def test_an_entry_that_is_off_reads_nothing():
     reader = static("r", data_guard=[CELL], optional_data=[other := Data("other")])
 
     assert Component("c", "Ready", [None, Entry(reader, gate=OFF)]).preview() == []
-    assert reader.consumed_data() == [DataConsumption(CELL, False), DataConsumption(other, True)]
+    assert reader._consumed_data() == [(CELL, False), (other, True)]
 
 
 @pytest.mark.parametrize("value", ["", None, "secret"])
@@ -220,7 +219,7 @@ def test_a_status_outside_its_enum_is_an_error(of, status):
     part.record_observation(part.object())
 
     with pytest.raises(PermanentError, match=r"the converge_status of .*/default/w must return one of "):
-        part.converging_status(Operation.CREATED)
+        part.converge_status(Operation.CREATED)
 
 
 def versioned(version, text="1"):

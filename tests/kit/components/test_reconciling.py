@@ -4,7 +4,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from events import Event
-from kit import Kind, PermanentError, TransientError, is_transient
+from kit import Kind, PermanentError, TransientError
 from kit.components import (
     ApplyMetrics,
     BooleanGate,
@@ -25,7 +25,7 @@ from kit.components import (
     depends_on,
 )
 from kit.objects import owner_reference
-from kit.runtime import ApiError, NotFoundError
+from kit.runtime import ApiError, NotFoundError, is_transient
 from tests.support.components import Owner, config, free, saying, static
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET
 from tests.support.pipelines import APART, FREE
@@ -496,13 +496,13 @@ def test_a_users_own_resource(owner):
     class Backup(Part):
         suspendable = True
 
-        def converging_status(self, operation):
+        def converge_status(self, operation):
             return Report(TaskStatus.RUNNING, self.live.name)
 
-        def suspension_mutation(self, obj):
+        def suspend_mutation(self, obj):
             obj["paused"] = True
 
-        def suspension_status(self):
+        def suspend_status(self):
             return Report(SuspensionStatus.SUSPENDING, str(self.live["paused"]))
 
     found = [owner.run(ready(Backup(free("b")), suspended=each)) for each in (False, True)]

@@ -6,7 +6,6 @@ import pytest
 
 from kit import Kind, TransientError
 from kit.lifecycle import (
-    NO_DEPENDENCIES,
     ApplyResponse,
     DeleteResult,
     LifecycleHandler,
@@ -253,39 +252,25 @@ def test_a_leader_past_its_deadline_makes_no_outside_call(rig, mocker, state):
     assert rig.sync()[:3] == ("", state, NotLeaderError)
 
 
-class InAnAnnotation:
-    def get_definition(self, namespace, name):
-        def read(obj):
-            return Status(**json.loads(obj.annotations.get("state", "{}")))
+def in_an_annotation():
+    def read(obj):
+        return Status(**json.loads(obj.annotations.get("state", "{}")))
 
-        def write(obj, status):
-            obj.pop("status", None)
-            obj.metadata.setdefault("annotations", {})["state"] = json.dumps(vars(replace(status, since=None)))
+    def write(obj, status):
+        obj.pop("status", None)
+        obj.metadata.setdefault("annotations", {})["state"] = json.dumps(vars(replace(status, since=None)))
 
-        return ResourceDefinition(read, write)
-
-    def get_dependencies(self, obj):
-        return NO_DEPENDENCIES
+    return ResourceDefinition(read, write)
 
 
 def test_a_definition_may_keep_the_status_anywhere(either):
-    rig = either.start(definition_manager=InAnAnnotation(), dependencies=None)
+    rig = either.start(definition=in_an_annotation(), dependencies=None)
     made, earlier = rig.create(), len(rig.world.calls())
 
     rig.world.advance(SUCCESS)
 
     assert (rig.calls(), writes(rig.world, earlier)) == ([*CREATION, "verify"], [])
     assert (json.loads(made.annotations["state"])["state"], made.get("status")) == ("Succeeded", None)
-
-
-def test_the_completion_can_come_from_a_factory_and_events_can_go_elsewhere(rig, mocker):
-    recorder, completed = mocker.Mock(), []
-    rig.start(completion=None, completion_factory=lambda it: lambda obj: completed.append(it.kind), recorder=recorder)
-
-    made = rig.create()
-
-    assert (completed, rig.world.events(made)) == ([CRATE], [])
-    assert recorder.record.call_args.args[1].message == "Crate default/c is Succeeded"
 
 
 @pytest.mark.parametrize(
@@ -297,8 +282,6 @@ def test_the_completion_can_come_from_a_factory_and_events_can_go_elsewhere(rig,
         ({"finalizer": ""}, "finalizer must be a name"),
         ({"kind": Kind("v1", "ConfigMap")}, "annotation_base must be a DNS name"),
         ({"completion": "text"}, "a completion is a function"),
-        ({"completion": print, "completion_factory": print}, "not both"),
-        ({"definition_manager": InAnAnnotation(), "dependencies": print}, "one or the other"),
     ],
 )
 def test_a_wrong_argument_is_named(fake_world, wrong, cause):
@@ -309,7 +292,7 @@ def test_a_wrong_argument_is_named(fake_world, wrong, cause):
 
 
 def test_the_timers_are_not_negative_and_a_poll_of_0_is_30():
-    assert ReconcileParameters(0) == ReconcileParameters(30, 0, 0, 60)
+    assert ReconcileParameters(requeue_after=0) == ReconcileParameters(requeue_after=30)
     with pytest.raises(ValueError, match="missing_grace must be 0 or more"):
         ReconcileParameters(missing_grace=-1)
 

@@ -3,9 +3,10 @@
 import pytest
 
 from kit import PermanentError, TransientError
-from kit.lifecycle import AccessPermissions, DeleteResult
 from kit.lifecycle import ApplyResponse as A
+from kit.lifecycle import DeleteResult
 from kit.lifecycle import VerifyResponse as V
+from kit.lifecycle.permissions import AccessPermissions
 from tests.support.lifecycle import CRATE, FAILURE, FINALIZER, GRACE, LAST_APPLIED, POLL, SUCCESS
 
 ANSWERS = [V.READY, V.MISSING, V.UPDATE_REQUIRED, V.RECREATE_REQUIRED, V.IN_PROGRESS, V.DELETING, V.ERROR]

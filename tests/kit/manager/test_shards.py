@@ -373,9 +373,9 @@ def test_what_must_see_every_key_or_be_the_only_one_is_refused(fake):
     manager = Manager(fake.informers, leader_election=LeaderElection("lock", shards=2))
 
     with pytest.raises(ConfigError, match="copy cannot run with shards: a Pipeline must see all"):
-        manager.add(Pipeline("copy", [Source(THING)], dict, Target(CONFIG_MAP), client=fake.informers))
+        manager.add(Pipeline("copy", [Source(THING)], dict, Target(CONFIG_MAP), informers=fake.informers))
     with pytest.raises(ConfigError, match="a SourceKit must see all"):
-        manager.add(SourceKit("log", [Source(THING)], print, client=fake.informers))
+        manager.add(SourceKit("log", [Source(THING)], print, informers=fake.informers))
     with pytest.raises(ConfigError, match="With needs_lease=False, it runs in each replica"):
         manager.add_task(print)
 

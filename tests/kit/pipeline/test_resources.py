@@ -41,20 +41,20 @@ def test_each_way_of_naming_a_kind(any_world, views):
         (Resource("HorizontalPodAutoscaler", "autoscaling"), Kind("autoscaling/v2", "HorizontalPodAutoscaler")),
     ]
 
-    found = [Source(resource).bind(any_world.client, views=views).gvk() for resource, _ in rows]
+    found = [Source(resource).bind(any_world.informers, views=views).gvk() for resource, _ in rows]
 
     assert found == [kind for _, kind in rows]
 
 
 def test_a_name_of_several_kinds_lists_them(real_world, views):
     with pytest.raises(ConfigError, match=r"Event \(v1\) or Event \(events.k8s.io/v1\); give its group"):
-        Source("Event").bind(real_world.client).gvk()
+        Source("Event").bind(real_world.informers).gvk()
     with pytest.raises(ConfigError, match=r"Twin \(shop.views.local/v1alpha1\) or Twin \(bank"):
-        Source("Twin").bind(real_world.client, views=views).gvk()
+        Source("Twin").bind(real_world.informers, views=views).gvk()
 
 
 def test_a_version_alone_is_kept(real_world):
-    source = Source(Resource("HorizontalPodAutoscaler", version="v1")).bind(real_world.client)
+    source = Source(Resource("HorizontalPodAutoscaler", version="v1")).bind(real_world.informers)
 
     assert source.gvk().api_version == "autoscaling/v1"
 
@@ -90,7 +90,7 @@ def test_printing():
     ids=lambda each: "" if isinstance(each, Resource) else each[:30],
 )
 def test_what_only_the_server_can_refuse_is_an_error_at_start(any_world, source, target, message):
-    pipeline = Pipeline("p", [source], lambda obj: None, target, client=any_world.client)
+    pipeline = Pipeline("p", [source], lambda obj: None, target, informers=any_world.informers)
     assert any_world.calls() == []
 
     with pytest.raises(ConfigError, match=message):
@@ -115,7 +115,7 @@ def test_what_is_wrong_in_itself_is_an_error_at_construction(build, message):
 
 def test_a_pipelines_own_arguments_are_checked(fake_world):
     def build(name="p", sources=(Source(THING),), target=Target(THING)):  # noqa: B008
-        return Pipeline(name, sources, print, target, client=fake_world.client)
+        return Pipeline(name, sources, print, target, informers=fake_world.informers)
 
     for wrong, message in [
         ({"name": "a b"}, "the name 'a b' must be"),
@@ -144,7 +144,7 @@ def test_from_yaml(fake_world):
     for name, labels in {"a": {"a": ""}, "b": {}, "c": {"a": ""}}.items():
         fake_world.create(CONFIG_MAP, name, metadata={"labels": labels})
 
-    fake_world.add(lambda it: Pipeline("p", [source], lambda obj: obj | {"spec": {}}, target, client=it.client))
+    fake_world.add(lambda it: Pipeline("p", [source], lambda obj: obj | {"spec": {}}, target, informers=it))
     fake_world.settle()
 
     assert [each.name for each in fake_world.list(THING)] == ["a"]

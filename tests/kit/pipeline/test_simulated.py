@@ -23,7 +23,7 @@ def build(informers):
     def note(view):
         return named(view, view["spec"]["by"], metadata={"labels": {"produces": "yes"}})
 
-    shared = {"client": informers, "views": views}
+    shared = {"informers": informers, "views": views}
     return [
         Pipeline("store", [Source(wanted)], lambda view: view, Target(APART), **shared),
         Pipeline("note", [Source(wanted)], note, Target(FREE, "Patcher"), **shared),

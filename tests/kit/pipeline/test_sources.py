@@ -3,10 +3,9 @@
 import pytest
 
 from events import Event, EventfulError
-from kit import InformerFactory, Result, TransientError
-from kit.pipeline import DeltaType, EventHandler, Request, Source, SourceKit
+from kit import Result, TransientError
+from kit.pipeline import Source, SourceKit
 from kit.testing import FakeInformers
-from kit.workqueue import WorkQueue
 from tests.support.kinds import THING
 
 
@@ -196,46 +195,3 @@ def test_resyncs_pass_unless_the_predicate_drops_them(in_memory):
     world.advance(10)
 
     assert (plain, strict) == (["Added a", "Updated a"], ["Added a"])
-
-
-def test_start_attaches_a_queue_to_a_shared_informer(rig):
-    queue, world = WorkQueue(), rig.world
-    sources = [Source(rig.one.kind, predicate="LabelChanged").bind(world.client, views=rig.views) for _ in range(2)]
-    stop, _ = sources[0].start(queue), sources[1].start(WorkQueue())
-    rig.one.create("a")
-    world.informers.deliver()
-    key = queue.get(block=False)
-    assert key == Request(world.namespace, "a", DeltaType.ADDED, rig.one.kind).key
-    queue.done(key)
-
-    rig.one.patch("a", n=1)
-    world.informers.deliver()
-    stop()
-    rig.one.delete("a")
-    world.informers.deliver()
-
-    assert (len(queue), len(world.informers._all())) == (0, 1)
-
-
-def test_all_who_have_only_the_client_share_its_first_factory(cluster):
-    client = cluster.client()
-    first, _ = InformerFactory(client), InformerFactory(client)
-
-    assert Source(THING).bind(client)._factory is first
-
-
-def test_the_event_handlers_requests():
-    queue, old, new = WorkQueue(), THING.new("old", namespace="n"), THING.new("new", namespace="n")
-    handler = EventHandler(queue, THING)
-
-    found = [handler.create(old), handler.update(old, new), handler.delete(new), handler.generic(THING.new("x"))]
-
-    assert [str(each) for each in found] == [
-        "Added Thing.test.example n/old",
-        "Updated Thing.test.example n/new",
-        "Deleted Thing.test.example n/new",
-        "None",
-    ]
-    assert len(queue) == 2
-    with pytest.raises(AttributeError):
-        found[0].name = "other"

@@ -19,7 +19,7 @@ def copying(obj):
 
 
 def direct(type="Updater", **filters):
-    return lambda informers: Pipeline("p", [Source(FREE, **filters)], copying, Target(APART, type), client=informers)
+    return lambda informers: Pipeline("p", [Source(FREE, **filters)], copying, Target(APART, type), informers=informers)
 
 
 def through_views(type="Updater", **filters):
@@ -30,7 +30,7 @@ def through_views(type="Updater", **filters):
         first, second = views.kind("test", "First"), views.kind("test", "Second")
         stages = [("c", Source(second), Target(APART, type)), ("b", Source("First"), Target(second))]
         stages.append(("a", Source(FREE, **filters), Target(first)))
-        return [Pipeline(name, [it], copying, target, client=informers, views=views) for name, it, target in stages]
+        return [Pipeline(name, [it], copying, target, informers=informers, views=views) for name, it, target in stages]
 
     return build
 
@@ -92,7 +92,7 @@ def test_an_unchanged_output_keeps_what_was_added_to_it_across_a_restart(real_wo
 
     kind = Kind("batch/v1", "Job")
     real_world.create(FREE, "a")
-    real_world.add(lambda informers: Pipeline("p", [Source(FREE)], job, Target(kind), client=informers))
+    real_world.add(lambda informers: Pipeline("p", [Source(FREE)], job, Target(kind), informers=informers))
     real_world.settle()
     real_world.patch(kind, "a", spec={"parallelism": 5})
 
@@ -110,7 +110,7 @@ def test_a_secrets_label_says_nothing_of_its_content(fake_world):
     def secret(obj):
         return named(obj, data=obj["data"])
 
-    fake_world.add(lambda informers: Pipeline("p", [Source(FREE)], secret, Target(SECRET), client=informers))
+    fake_world.add(lambda informers: Pipeline("p", [Source(FREE)], secret, Target(SECRET), informers=informers))
     fake_world.create(FREE, "a", data={"a": "AA==", "b": "AA=="})
     fake_world.settle()
     before = fake_world.find(SECRET, "a")
@@ -174,7 +174,9 @@ def test_the_loser_of_an_output_does_not_write_it_at_a_start(fake_world):
     for kind, name in [(FREE, "a"), (CONFIG_MAP, "a")]:
         fake_world.create(kind, name)
     sources = [Source(FREE), Source(CONFIG_MAP)]
-    pipeline = Pipeline("p", sources, lambda obj: named(obj, by=obj["kind"]), Target(APART), client=fake_world.client)
+    pipeline = Pipeline(
+        "p", sources, lambda obj: named(obj, by=obj["kind"]), Target(APART), informers=fake_world.informers
+    )
     fake_world.add(lambda informers: pipeline)
     fake_world.informers.deliver()
     slow = "ConfigMap default/a"
@@ -234,7 +236,7 @@ def test_an_error_that_says_it_will_pass_holds_the_view_for_ten_seconds(in_memor
 
 def test_a_views_patcher_waits_for_those_who_create_its_objects(in_memory):
     rig, read = in_memory, []
-    release = rig.views.hold(rig.other.kind)
+    release = rig.views.begin_filling(rig.other.kind)
     rig.one.create("a", n=1)
     rig.add("read", [Source(rig.other.kind)], lambda obj: read.append(obj.get("n")), Target(APART))
     rig.add("patch", [Source(rig.one.kind)], copying, Target(rig.other.kind, "Patcher"))
@@ -263,7 +265,7 @@ def test_a_view_that_feeds_itself_is_filled_once_it_is_at_rest(in_memory):
 
 def test_a_view_that_is_filled_by_hand_can_be_held(in_memory, caplog):
     caplog.set_level("INFO")
-    totals, release = totalling(in_memory, in_memory.one), in_memory.views.hold(in_memory.one.kind)
+    totals, release = totalling(in_memory, in_memory.one), in_memory.views.begin_filling(in_memory.one.kind)
     in_memory.one.create("a")
     in_memory.world.advance(10)
     assert (totals, caplog.messages) == ([], ["total waits for its views to be filled by the code that holds Free"])

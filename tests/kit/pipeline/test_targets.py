@@ -4,9 +4,9 @@ import copy
 
 import pytest
 
-from kit import Kind, PermanentError, is_transient
+from kit import Kind, PermanentError
 from kit.pipeline import Delta, DeltaType, Target, create_or_update
-from kit.runtime import ConflictError, InvalidError, NotFoundError
+from kit.runtime import ConflictError, InvalidError, NotFoundError, is_transient
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, THING
 from tests.support.pipelines import FREE, Shelf
 
@@ -20,7 +20,10 @@ def shelf(request, rig):
 
 class Writing:
     def __init__(self, shelf, type, **options):
-        self.shelf, self.target = shelf, Target(shelf.kind, type).bind(shelf.world.client, views=shelf.views, **options)
+        self.shelf, self.target = (
+            shelf,
+            Target(shelf.kind, type).bind(shelf.world.informers, views=shelf.views, **options),
+        )
 
     def write(self, name="a", type=DeltaType.UPDATED, **fields):
         given = {"metadata": self.shelf.new(name, metadata=fields.pop("metadata", {})).metadata, **fields}
@@ -223,7 +226,7 @@ def test_a_patcher_that_races_a_delete_creates_nothing(native):
 )
 def test_what_cannot_be_written_is_a_permanent_error(fake_world, type, obj, message):
     with pytest.raises(PermanentError, match=message):
-        Target(CONFIG_MAP, type).bind(fake_world.client).write(Delta(DeltaType.ADDED, obj))
+        Target(CONFIG_MAP, type).bind(fake_world.informers).write(Delta(DeltaType.ADDED, obj))
 
 
 def test_a_cluster_scoped_target_drops_the_namespace(fake_world):

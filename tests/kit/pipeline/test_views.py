@@ -72,7 +72,7 @@ def test_a_late_watcher_gets_what_exists_and_an_identical_write_is_no_event(in_m
 
 def test_an_updater_makes_one_event_and_its_delete_carries_the_last_state(in_memory):
     shelf = in_memory.one
-    watch, target = in_memory.views.watch(shelf.kind), Target(shelf.kind).bind(shelf.world.client, views=shelf.views)
+    watch, target = in_memory.views.watch(shelf.kind), Target(shelf.kind).bind(shelf.world.informers, views=shelf.views)
 
     for type, n in [(DeltaType.ADDED, 1), (DeltaType.UPDATED, 2), (DeltaType.DELETED, 3)]:
         target.write(Delta(type, shelf.new("a", n=n, status={"n": n})))

@@ -1,8 +1,8 @@
 import pytest
 
 from events import Event, EventfulError
-from kit import PermanentError, TransientError, is_transient
-from kit.runtime import ApiError, NotOwnedError, TransportError
+from kit import PermanentError, TransientError
+from kit.runtime import ApiError, NotOwnedError, TransportError, is_transient
 
 EVENT = Event("Warning", "Broken", "")
 

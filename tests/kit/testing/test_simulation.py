@@ -196,7 +196,7 @@ def test_a_settle_point_lets_an_outcome_depend_on_what_came_before():
             yield pause
             world.patch(THING, "a", spec={"text": "blue"})
 
-        return simulation_of(sync, scenario, without=["recreate"])
+        return simulation_of(sync, scenario, without_faults=["recreate"])
 
     assert "+    text: blue" in str(failure_of(scenario_with(None)))
     assert scenario_with(SETTLE).run(50)
@@ -241,7 +241,7 @@ def test_a_controller_that_polls_gets_its_time():
     assert simulation_of(sync, end_check=is_ready).run(10)
     ready_at = 2000
     assert "is_ready is false" in str(failure_of(simulation_of(sync, end_check=is_ready)))
-    assert simulation_of(sync, end_check=is_ready, quiet=3000).run(10)
+    assert simulation_of(sync, end_check=is_ready, quiet_period=3000).run(10)
 
 
 def test_a_child_may_be_named_after_the_start_of_a_uid_and_the_user_may_play_its_controller():

@@ -4,7 +4,8 @@ import sys
 import pytest
 
 from kit import ControllerHandler, ControllerKit, Kind
-from kit.testing import BinariesUnavailableError, NotModelledError, find_binaries, wait_for
+from kit.testing import BinariesUnavailableError, NotModelledError, wait_for
+from kit.testing.binaries import find_binaries
 from tests.support.kinds import CONFIG_MAP, THING
 from tests.support.rich import RICH, RICH_CRD
 

@@ -90,7 +90,7 @@ def test_the_sooner_of_two_delays_wins_and_the_other_is_dropped(queue, clock, de
 def test_due_keys_come_out_in_time_order(queue, clock):
     for key, delay in {"c": 3, "a": 1, "b": 2}.items():
         queue.add_after(key, delay)
-    assert queue.next_due == 1
+    assert queue._timers.next_due() == 1
 
     clock.advance(3)
 
@@ -101,7 +101,7 @@ def test_handing_a_key_out_cancels_its_timer(queue):
     queue.add_after("a", 10)
     queue.add("a")
 
-    assert (take_all(queue), queue.next_due) == (["a"], None)
+    assert (take_all(queue), queue._timers.next_due()) == (["a"], None)
 
 
 def test_timers_that_are_replaced_do_not_pile_up(queue):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from events import EventRecorder
 from kit.client import Client
 from kit.client.sink import ClientSink
+from kit.controller.event_loop import EventLoop
 from kit.controller.runner import Runner
 from kit.controller.subscriptions import Subscriptions
 from kit.controller.worker import Worker
@@ -15,8 +16,11 @@ from kit.objects import Kind
 from kit.workqueue import RateLimiter, WorkQueue
 
 
-class Loop(ABC):
-    """`name` tells it from others in logs and metrics, and is the source of its Events."""
+class Kit(ABC):
+    """The base of `ControllerKit`, `Pipeline` and `SourceKit`, and not for others to subclass.
+
+    `name` tells it from others in logs and metrics, and is the source of its Events.
+    """
 
     _triggers: Subscriptions
     _worker: Worker
@@ -90,3 +94,9 @@ class Loop(ABC):
         self._runner = runner
         if self._stopped:
             runner.stop()
+
+
+def event_loop_of(factory: InformerFactory) -> EventLoop:
+    """The one that its kits share while they are stepped. A run has its own."""
+    shared: EventLoop = factory._shared.setdefault(EventLoop, EventLoop())
+    return shared

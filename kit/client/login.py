@@ -34,7 +34,7 @@ class Route:
 
 
 @dataclass(frozen=True)
-class Access:
+class Login:
     """`expires` is in seconds since the epoch. One that is `from_files` may be out of date at any time."""
 
     route: Route
@@ -50,7 +50,7 @@ class _Impersonation(msgspec.Struct, rename=lambda name: name.strip("_").replace
     as_user_extra: dict[str, list[str]] = {}
 
 
-def load_access(profile: Profile) -> Access:
+def load_login(profile: Profile) -> Login:
     """Raises `ConfigError`."""
     cluster, user = profile.cluster, profile.user
     if profile.server.lower().startswith("http:"):
@@ -72,7 +72,7 @@ def load_access(profile: Profile) -> Access:
     _present(tls, user, certificate)
     proxy, no_proxy = _proxy(profile)
     server_name = cluster.content.get("tls-server-name")
-    return Access(
+    return Login(
         Route(profile.server, server_name, insecure, no_proxy, proxy, authority, certificate, tls),
         (*_authorization(user, issued.token), *_impersonation(user)),
         issued.expiration_timestamp.timestamp() if issued.expiration_timestamp else math.inf,
