@@ -238,7 +238,9 @@ def test_golden_files_are_kept_for_each_version_at_which_something_changes(tmp_p
     with pytest.raises(AssertionError, match=r"(?s)1.0.yaml does not exist.*UPDATE_GOLDEN=1"):
         assert_golden(versioned, versions, tmp_path)
 
-    assert_golden(versioned, versions, tmp_path, update=True)
+    monkeypatch.setenv("UPDATE_GOLDEN", "1")
+    assert_golden(versioned, versions, tmp_path)
+    monkeypatch.delenv("UPDATE_GOLDEN")
 
     assert assert_golden(versioned, versions, tmp_path) == ["1.0", "2.0", "3.0", "4.0"]
     assert (tmp_path / "3.0.yaml").read_text().startswith("# Mutations that fire: new\n---\napiVersion: v1\n")
@@ -252,15 +254,17 @@ def test_golden_files_are_kept_for_each_version_at_which_something_changes(tmp_p
     assert sorted(each.name for each in tmp_path.iterdir()) == ["1.0.yaml", "notes.yaml"]
 
 
-def test_a_mutations_name_may_fire_on_another_resource_from_a_later_version(tmp_path):
+def test_a_mutations_name_may_fire_on_another_resource_from_a_later_version(tmp_path, monkeypatch):
+    monkeypatch.setenv("UPDATE_GOLDEN", "1")
+
     def build(version):
         parts = [static(f"from-{it}", mutations=[setting("tls", VersionGate(version, [at_least(it)]))]) for it in "23"]
         return Component("c", "Ready", parts)
 
-    assert assert_golden(build, ["1", "2", "3", "4"], tmp_path, update=True) == ["1", "2", "3"]
+    assert assert_golden(build, ["1", "2", "3", "4"], tmp_path) == ["1", "2", "3"]
 
 
 @pytest.mark.parametrize("versions", ["1.0", [], ["../1.0"], [1.0]])
 def test_wrong_versions_for_golden_files(tmp_path, versions):
     with pytest.raises(ValueError, match="version"):
-        assert_golden(versioned, versions, tmp_path, update=True)
+        assert_golden(versioned, versions, tmp_path)

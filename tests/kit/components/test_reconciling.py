@@ -253,7 +253,9 @@ def test_what_one_owner_made_without_a_reference_is_not_another_owners(owner):
     reconcile(*(Entry(static(name), gate=OFF) for name in ("shared", "orphan")))
 
     assert owner.writes() == []
-    assert owner.world.find(CONFIG_MAP, "shared").annotations == {"controller-kit/made-for": "Apart/default/owner"}
+    assert owner.world.find(CONFIG_MAP, "shared").annotations == {
+        "controller-kit/made-for": "Apart.test.example/default/owner"
+    }
 
 
 @pytest.mark.parametrize(("option", "left"), [("delete", []), ("orphan", ["w"])])
@@ -295,7 +297,7 @@ def test_scopes(owner, caplog):
         owner.run(ready(shared, Entry(elsewhere, unowned=True)))
     assert (
         world.find(GLOBAL_THING, "shared").owner_references
-        == world.find(CONFIG_MAP, "elsewhere/a").owner_references
+        == world.find(CONFIG_MAP, "a", namespace="elsewhere").owner_references
         == []
     )
     assert caplog.text.count("GlobalThing shared is cluster-scoped, so Apart default/owner cannot own it") == 1
@@ -312,7 +314,7 @@ def test_scopes(owner, caplog):
         ready(Static(config("b", "any")), Static(GLOBAL_THING.new("b", spec={}), cluster_scoped=True)).reconcile(
             context
         )
-    for found in (world.find(CONFIG_MAP, "any/b"), world.find(GLOBAL_THING, "b")):
+    for found in (world.find(CONFIG_MAP, "b", namespace="any"), world.find(GLOBAL_THING, "b")):
         assert found.owner_references == [owner_reference(top)]
 
 

@@ -7,9 +7,9 @@ from tests.support.kinds import CONFIG_MAP
 from tests.support.lifecycle import CRATE, POLL, SHELF
 
 
-def shelve(rig, name="s", state="Succeeded"):
-    shelf = rig.world.find(SHELF, name) or rig.world.create(SHELF, name, spec={})
-    rig.world.patch(SHELF, name, status={"state": state, "observedGeneration": shelf.generation})
+def shelve(rig, name="s", state="Succeeded", **where):
+    shelf = rig.world.find(SHELF, name, **where) or rig.world.create(SHELF, name, spec={}, **where)
+    rig.world.patch(SHELF, name, status={"state": state, "observedGeneration": shelf.generation}, **where)
     rig.world.settle()
     return shelf
 
@@ -59,7 +59,7 @@ def test_once_its_kind_is_cached_a_dependency_costs_no_request_and_wakes_only_it
 def test_one_outside_the_informers_namespaces_is_polled(rig):
     rig.world.informers = FakeInformers(rig.world.client, namespace="default")
     rig.start().create(needs=["Shelf far/s"])
-    shelve(rig, "far/s")
+    shelve(rig, namespace="far")
     assert rig.state() == "Pending"
 
     rig.world.advance(POLL)
@@ -89,7 +89,7 @@ def test_an_owner_that_only_the_cache_still_has_is_not_referred_to(rig):
 
 
 def test_an_owner_in_another_namespace_fails(rig):
-    shelve(rig.start(), "far/s")
+    shelve(rig.start(), namespace="far")
 
     made = rig.create(owner="Shelf far/s")
 

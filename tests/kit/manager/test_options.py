@@ -96,7 +96,7 @@ def test_by_default_nothing_listens_and_nobody_is_elected(made):
     given = made.Manager.call_args.kwargs
     names = ("leader_election", "metrics_address", "health_probe_address", "webhook_server")
     assert [given[each] for each in names] == [None] * 4
-    assert made.InformerFactory.call_args.kwargs["namespace"] == ()
+    assert made.InformerFactory.call_args.kwargs["namespace"] is None
 
 
 def test_the_lease_is_named_after_the_command(made):

@@ -1,7 +1,5 @@
 """Naming a kind, in Python and in YAML."""
 
-import json
-
 import pytest
 import yaml
 
@@ -30,10 +28,8 @@ def test_each_way_of_naming_a_kind(any_world, views):
         (Resource("Fresh", "new.views.local"), Kind("new.views.local/v1alpha1", "Fresh")),
         (Resource("Placement"), PLACEMENT),
         (Resource("Secret"), Kind("shop.views.local/v1alpha1", "Secret")),
-        (Resource("Secret", operator="bank"), Kind("v1", "Secret")),
         (Resource("Secret", ""), Kind("v1", "Secret")),
         (Resource("Twin", operator="bank"), Kind("bank.views.local/v1alpha1", "Twin")),
-        (Resource("ConfigMap", operator="shop"), CONFIG_MAP),
         (Resource("Secret", "core", "v1"), Kind("v1", "Secret")),
         (Resource("Thing"), THING),
         (Resource("Deployment", "apps", "v1"), DEPLOYMENT),
@@ -44,6 +40,11 @@ def test_each_way_of_naming_a_kind(any_world, views):
     found = [Source(resource).bind(any_world.informers, views=views).gvk() for resource, _ in rows]
 
     assert found == [kind for _, kind in rows]
+
+
+def test_an_operators_name_is_never_taken_for_a_native_kind(fake_world, views):
+    with pytest.raises(ConfigError, match="the operator 'bank' has declared no view Secret"):
+        Source(Resource("Secret", operator="bank")).bind(fake_world.informers, views=views).gvk()
 
 
 def test_a_name_of_several_kinds_lists_them(real_world, views):
@@ -148,7 +149,6 @@ def test_from_yaml(fake_world):
     fake_world.settle()
 
     assert [each.name for each in fake_world.list(THING)] == ["a"]
-    assert json.loads(json.dumps(source.predicate)) == config["source"]["predicate"]
 
 
 @pytest.mark.parametrize(

@@ -30,14 +30,14 @@ class Heard(list):
 def test_add_update_and_delete(rig):
     rig.one.create("early")
     heard = Heard(rig, Source(rig.one.kind))
-    assert heard.next() == ["Added early"]
+    assert heard.next() == ["added early"]
 
     rig.one.create("a")
-    assert heard.next() == ["Added a"]
+    assert heard.next() == ["added a"]
     rig.one.patch("a", spec={"n": 1})
-    assert heard.next() == ["Updated a"]
+    assert heard.next() == ["updated a"]
     rig.one.delete("a")
-    assert heard.next() == ["Deleted a"]
+    assert heard.next() == ["deleted a"]
 
 
 @pytest.mark.parametrize(
@@ -59,9 +59,9 @@ def test_entering_a_selector_is_an_add_and_leaving_it_a_delete(rig, options, ins
     assert heard.next() == []
 
     rig.one.patch("a", **inside)
-    assert heard.next() == ["Added a"]
+    assert heard.next() == ["added a"]
     rig.one.patch("a", **outside)
-    assert heard.next() == ["Deleted a"]
+    assert heard.next() == ["deleted a"]
     rig.one.delete("a")
     assert heard.next() == []
 
@@ -75,7 +75,7 @@ def test_all_filters_must_pass(rig):
     here = Heard(rig, Source(rig.one.kind, namespace=rig.world.namespace, **filters))
     elsewhere = Heard(rig, Source(rig.one.kind, namespace="elsewhere", **filters))
 
-    assert (here.next(), elsewhere.next()) == (["Added all"], [])
+    assert (here.next(), elsewhere.next()) == (["added all"], [])
 
 
 def test_a_view_is_selected_by_any_path_and_an_object_with_no_namespace_is_in_none(in_memory):
@@ -86,20 +86,20 @@ def test_a_view_is_selected_by_any_path_and_an_object_with_no_namespace_is_in_no
     anywhere = Heard(in_memory, Source(kind, field_selector="a.b.c=3"))
     here = Heard(in_memory, Source(kind, namespace="default"))
 
-    assert (anywhere.next(), here.next()) == (["Added deep", "Added nowhere"], ["Added deep"])
+    assert (anywhere.next(), here.next()) == (["added deep", "added nowhere"], ["added deep"])
 
 
 def test_a_predicate_judges_only_updates(rig):
     heard = Heard(rig, Source(rig.one.kind, predicate={"Not": ["GenerationChanged"]}))
     rig.one.create("a")
-    assert heard.next() == ["Added a"]
+    assert heard.next() == ["added a"]
 
     rig.one.patch("a", spec={"n": 1})
     assert heard.next() == []
     rig.one.patch("a", metadata={"labels": {"a": "1"}})
-    assert heard.next() == ["Updated a"]
+    assert heard.next() == ["updated a"]
     rig.one.delete("a")
-    assert heard.next() == ["Deleted a"]
+    assert heard.next() == ["deleted a"]
 
 
 def test_a_transform_trims_what_is_read(rig):
@@ -120,24 +120,24 @@ def test_a_new_uid_is_a_delete_and_then_an_add(rig):
     rig.one.delete("a")
     rig.one.create("a")
 
-    assert heard.next() == ["Deleted a", "Added a"]
+    assert heard.next() == ["deleted a", "added a"]
 
 
 def test_a_failed_delete_is_retried_before_the_later_add_and_never_after_it(rig):
     heard = Heard(rig, Source(rig.one.kind))
-    heard.failing = {"Added a", "Deleted a"}
+    heard.failing = {"added a", "deleted a"}
     rig.one.create("a")
-    assert heard.next() == ["Added a"]
+    assert heard.next() == ["added a"]
     rig.one.patch("a", n=1)
-    assert heard.next() == ["Added a"]
+    assert heard.next() == ["added a"]
     rig.one.delete("a")
-    assert heard.next() == ["Deleted a"]
+    assert heard.next() == ["deleted a"]
 
     heard.failing = set()
     rig.one.create("a")
     rig.world.advance(1)
 
-    assert heard.next() == ["Deleted a", "Added a"]
+    assert heard.next() == ["deleted a", "added a"]
 
 
 def test_a_delete_that_only_a_relist_finds(native):
@@ -149,7 +149,7 @@ def test_a_delete_that_only_a_relist_finds(native):
     native.one.delete("a")
     informer._replace(informer._reflectors[0])
 
-    assert heard.next() == ["Deleted a"]
+    assert heard.next() == ["deleted a"]
 
 
 def test_two_sources_of_one_kind_are_their_union(rig):
@@ -159,7 +159,7 @@ def test_two_sources_of_one_kind_are_their_union(rig):
 
     rig.one.patch("a", colour="blue")
 
-    assert heard.next() == ["Updated a"]
+    assert heard.next() == ["updated a"]
 
 
 def test_a_reconciler_returns_and_raises_as_a_sync_does(native):
@@ -194,4 +194,4 @@ def test_resyncs_pass_unless_the_predicate_drops_them(in_memory):
 
     world.advance(10)
 
-    assert (plain, strict) == (["Added a", "Updated a"], ["Added a"])
+    assert (plain, strict) == (["added a", "updated a"], ["added a"])

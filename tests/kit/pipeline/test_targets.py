@@ -236,7 +236,7 @@ def test_a_cluster_scoped_target_drops_the_namespace(fake_world):
 
 
 def upsert(shelf, mutate, **fields):
-    return create_or_update(shelf.views or shelf.world.informers, shelf.new("a", **fields), mutate)
+    return create_or_update(shelf.views or shelf.world.client, shelf.new("a", **fields), mutate)
 
 
 def test_create_or_update_has_three_results_and_saves_status(shelf):

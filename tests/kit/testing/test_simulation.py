@@ -30,7 +30,7 @@ classics = pytest.mark.parametrize("classic", CLASSICS, ids=lambda each: each.__
 
 
 def of_classic(classic, mended):
-    options = {"outside": classic.outside, "without": classic.without}
+    options = {"outside": classic.outside, "without_faults": classic.without}
     return Simulation(classic.builders(mended), classic.scenario, crds=all_crds(), **options)
 
 
@@ -325,7 +325,7 @@ def test_two_workers_interleave_at_calls():
     [
         ({"scenario": lambda world: None}, "must be a generator function"),
         ({"outside": dict}, r"needs a method state\(\)"),
-        ({"without": ["crashes"]}, "'crashes' is not a fault"),
+        ({"without_faults": ["crashes"]}, "'crashes' is not a fault"),
         ({"masks": "status.id"}, "masks takes a list"),
         ({"masks": ["a[b"]}, "is not a mask"),
     ],
