@@ -1,5 +1,6 @@
 """The manual's code runs, and the manual names everything that is public."""
 
+import asyncio
 import importlib
 import re
 
@@ -8,14 +9,13 @@ import pytest
 from controllers.sandbox import TEMPLATE
 from controllers.sandbox.cli.run import command
 from events import Event
-from kit import Client, InformerFactory
+from kit import Client, ControllerKit, InformerFactory, cli
 from kit.testing import SimulationError
 from scripts.built_in_kinds import KINDS
+from scripts.public_api import PACKAGES
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
 
 PAGES = [ROOT / "README.md", *ROOT.glob("examples/*/README.md"), *sorted((ROOT / "docs").glob("*.md"))]
-PACKAGES = ["events", "kit", "controllers.sandbox", "controllers.sandbox.handler"]
-PACKAGES += [f"kit.{path.parent.name}" for path in sorted((ROOT / "kit").glob("*/__init__.py"))]
 
 
 def blocks(page):
@@ -51,6 +51,31 @@ def test_the_handler_of_the_controllers_page(fake):
     fake.settle()
 
     assert fake.find(CONFIG_MAP, "w")["data"] == {"colour": "red"}
+
+
+def test_the_async_handler_of_the_controllers_page_needs_only_the_rights_that_it_shows(fake_world):
+    page = run("docs/controllers.md")
+    handler = page["Prober"](fake_world.client, lambda name: asyncio.sleep(0, f"{name} is up"))
+    fake_world.load(ROOT / "examples/widget-crd.yaml")
+    fake_world.add(lambda informers: ControllerKit(handler, informers.client, informers.informer(handler.kind)))
+
+    fake_world.create(handler.kind, "w", spec={})
+    fake_world.settle()
+
+    fake_world.assert_has(CONFIG_MAP, "w", data={"answer": "w is up"})
+    fake_world.assert_allowed(page["ROLE"])
+
+
+def test_the_finalizer_function_of_the_controllers_page_leaves_others_alone(world):
+    set_finalizer = run("docs/controllers.md")["set_finalizer"]
+    obj = world.create(CONFIG_MAP, "a", metadata={"finalizers": ["other.example/theirs"]})
+
+    set_finalizer(world.client, obj, True)
+    assert len(world.find(CONFIG_MAP, "a").metadata["finalizers"]) == 2
+    world.delete(CONFIG_MAP, "a")
+    set_finalizer(world.client, obj, False)
+
+    world.assert_has(CONFIG_MAP, "a", metadata={"finalizers": ["other.example/theirs"]})
 
 
 def test_the_status_function_of_the_controllers_page(fake):
@@ -106,10 +131,12 @@ def test_the_manager_page_shows_the_example_that_is_run_on_a_cluster_and_its_own
 
 def test_the_manual_has_every_flag():
     page = (ROOT / "docs/sandbox.md").read_text() + (ROOT / "docs/operations.md").read_text()
-    of_previews = [each.opts[0] for it in command.commands.values() for each in it.params if each.name != "files"]
+    pages = {"diff": "preview", "render": "preview", "rbac": "controllers", "new": "tutorial"}
 
     assert [option.opts[0] for option in command.params if f"`{option.opts[0]}" not in page] == []
-    assert [flag for flag in of_previews if f"`{flag}" not in (ROOT / "docs/preview.md").read_text()] == []
+    for name, inner in (command.commands | cli.main.commands).items():
+        flags = [each.opts[0] for each in inner.params if each.opts[0].startswith("-")]
+        assert [flag for flag in flags if flag not in (ROOT / f"docs/{pages[name]}.md").read_text()] == []
 
 
 def test_the_lifecycle_pages_test_passes_and_its_dependencies_are_as_it_says(fake_world):
@@ -148,6 +175,8 @@ def test_the_webhooks_pages_own_assertion_holds():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

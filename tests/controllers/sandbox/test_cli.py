@@ -13,10 +13,11 @@ def run(*arguments, cwd=None):
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, timeout=60)
 
 
-def test_the_manifests_are_what_the_types_generate():
-    assert run("crds").stdout == (ROOT / "manifests/base/crds.yaml").read_text(), (
-        "run: sandbox-controller crds > manifests/base/crds.yaml"
-    )
+@pytest.mark.parametrize("command", ["crds", "rbac -n sandbox-system"])
+def test_the_manifests_are_what_the_code_generates(command):
+    file = f"manifests/base/{command.split()[0]}.yaml"
+
+    assert run(*command.split()).stdout == (ROOT / file).read_text(), f"run: sandbox-controller {command} > {file}"
 
 
 def test_version():

@@ -183,11 +183,11 @@ def test_a_proxy_with_tls_is_asked_for_no_tunnel_to_a_server_without(server, con
 
 
 def test_warnings_that_repeat_are_joined_and_a_refused_stream_has_a_body(server, connect):
-    server.reply = b"HTTP/1.1 429 No\r\nWarning: a\r\nRETRY-AFTER: 1\r\nwarning: b\r\nContent-Length: 2\r\n\r\nno"
+    server.reply = "HTTP/1.1 429 No\r\nWarning: a\r\nRETRY-AFTER: 1\r\nwarning: é\r\nContent-Length: 2\r\n\r\nno".encode()
 
     response = connect().stream(Request("GET", "/scripted"))
 
-    assert (response.status, response.body, response.headers) == (429, b"no", {"warning": "a, b", "retry-after": "1"})
+    assert (response.status, response.body, response.headers) == (429, b"no", {"warning": "a, é", "retry-after": "1"})
 
 
 def test_a_line_break_cannot_begin_a_header_or_a_second_request(server, connect):

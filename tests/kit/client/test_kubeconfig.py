@@ -167,3 +167,12 @@ def test_a_plugin_may_leave_a_child_behind_and_what_it_says_is_logged(write, tmp
 
     (tmp_path / "end").write_text("")
     assert wait_for(lambda: caplog.messages) == ["sh says: open this page"]
+
+
+def test_a_context_without_a_namespace_has_the_pods(write, tmp_path, mocker):
+    mocker.patch("kit.client.kubeconfig.SERVICE_ACCOUNT", tmp_path)
+    assert find_profile(write(config()), None).namespace == "default"
+
+    write("shop\n", "namespace")
+
+    assert find_profile(write(config()), None).namespace == "shop"

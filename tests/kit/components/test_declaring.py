@@ -147,6 +147,7 @@ def test_a_version_gate_checks_its_flags_first_and_then_every_constraint():
     assert VersionGate("2").enabled()
     assert VersionGate("2", [None, at_least("1"), below("3")]).when(True).enabled()
     assert not VersionGate("3", [at_least("1"), below("3")]).enabled()
+    assert [(shared := VersionGate("2", [])).when(False).enabled(), shared.enabled()] == [False, True]
     assert not VersionGate("2", [pytest.fail]).when(False).when(True).enabled()
     with pytest.raises(PermanentError, match="'latest' is not a version"):
         VersionGate("latest", [at_least("1")]).enabled()

@@ -73,3 +73,8 @@ def test_a_stores_mark_covers_our_own_writes_and_there_is_none_while_a_delete_is
     fake.informers.deliver()
     assert store.mark() > int(made.resource_version)
     assert store.has_reached(store.mark())
+
+
+def test_an_empty_list_of_namespaces_is_not_taken_for_all(fake):
+    with pytest.raises(ValueError, match="the list of namespaces is empty"):
+        FakeInformers(fake.client, namespace=[])

@@ -63,3 +63,11 @@ def test_a_field_selectors_value_stays_one_value():
 
 def test_an_absent_field_is_its_zero_value():
     assert FieldSelector("spec.nodeName=,spec.unschedulable=false,status.phase!=Failed").matches({})
+
+
+def test_a_field_that_the_server_calls_by_another_name():
+    job = {"apiVersion": "batch/v1", "kind": "Job", "status": {"succeeded": 2}}
+    event = {"apiVersion": "v1", "kind": "Event", "source": {"component": "kubelet"}}
+
+    assert FieldSelector("status.successful=2").matches(job)
+    assert FieldSelector("source=kubelet").matches(event)

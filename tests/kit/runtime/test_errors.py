@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 
 from events import Event, EventfulError
@@ -47,3 +49,11 @@ def test_these_are_retried(error):
 )
 def test_these_wait_for_a_change(error):
     assert not is_transient(error)
+
+
+@pytest.mark.parametrize("error", [ApiError(422), EventfulError("x", EVENT), NotOwnedError("taken")], ids=repr)
+def test_an_error_comes_back_whole_from_another_process(error):
+    copy = pickle.loads(pickle.dumps(error))
+
+    assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
+    assert is_transient(copy) == is_transient(error)

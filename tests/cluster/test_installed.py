@@ -1,0 +1,164 @@
+"""The kit as users get it: installed by pip outside the checkout."""
+
+import configparser
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from benchmarks.deployment import LEASE, LOOPBACK
+from kit.files import read_manifests
+from kit.testing import wait_for
+from kit.testing.binaries import in_cache, installed
+from tests.support.kinds import ROOT
+
+NEWEST_PYTHON = "3.15"
+LOWEST = ROOT / "tests/lowest-versions.txt"
+
+pytestmark = [pytest.mark.usefixtures("control_plane"), pytest.mark.timeout(480)]
+
+
+class Terminal:
+    """A shell's script has its own process group, which ends with the test."""
+
+    def __init__(self, folder, python, stack):
+        self.folder, self._stack, self._scripts = folder, stack, 0
+        self.env = {name: text for name, text in os.environ.items() if not name.startswith(("PYTHON", "PYTEST"))}
+        self.env |= {"PATH": f"{folder}/.venv/bin:{os.environ['PATH']}", "KUBECACHEDIR": f"{folder}/.kube"}
+        subprocess.run([python, "-m", "venv", folder / ".venv"], check=True)
+
+    def start(self, script):
+        self._scripts += 1
+        log = self.folder / f".{self._scripts}.log"
+        with log.open("wb") as file:
+            options = {"cwd": self.folder, "env": self.env, "stdout": file, "stderr": file, "start_new_session": True}
+            process = subprocess.Popen(["bash", "-eo", "pipefail", "-c", script], **options)
+        self._stack.callback(lambda: print(log.read_text()))
+        self._stack.callback(self._end, process)
+        return process, log
+
+    def run(self, script, status=0):
+        process, log = self.start(script)
+        assert process.wait() == status, script
+        return log.read_text()
+
+    def start_cluster(self, command="controller-kit cluster"):
+        """And does as it says."""
+        process, log = self.start(command)
+        wait_for(lambda: "export PATH" in log.read_text() or process.poll() is not None, timeout=120)
+        exports = "\n".join(line for line in log.read_text().splitlines() if line.startswith("export "))
+        self.env["KUBECONFIG"], self.env["PATH"] = self.run(f'{exports}\necho "$KUBECONFIG\n$PATH"').splitlines()
+
+    def _end(self, process):
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGTERM)
+        process.wait(60)
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy, so that building leaves nothing in the checkout."""
+    for name in ("controllers", "events", "kit"):
+        shutil.copytree(ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("LICENSE", "README.md", "pyproject.toml", "setup.cfg"):
+        shutil.copy(ROOT / name, tmp_path / "source")
+    return tmp_path / "source"
+
+
+@pytest.fixture
+def terminal_of(tmp_path):
+    (tmp_path / "user").mkdir()
+    with ExitStack() as stack:
+        yield lambda python: Terminal(tmp_path / "user", python, stack)
+
+
+def require_sandbox_controller_to_work(terminal):
+    terminal.run("sandbox-controller crds | kubectl apply -f -; kubectl wait --for=condition=Established crd --all")
+    terminal.start("sandbox-controller")
+    terminal.run(f"kubectl apply -f '{ROOT}/manifests/samples'; kubectl wait --for=condition=Ready sandboxenv/research")
+    assert "research-small" in terminal.run("kubectl get sandboxpools")
+
+
+def test_the_lowest_versions_are_the_lower_bounds():
+    config = configparser.ConfigParser()
+    config.read(ROOT / "setup.cfg")
+    wanted = f"{config['options']['install_requires']} {config['options.extras_require']['testing']}".split()
+
+    bounds = [re.sub(r"(\[.*\])?>=([\d.]+).*", r"==\2", each) for each in wanted]
+    assert bounds == LOWEST.read_text().splitlines()[1:]
+
+
+def test_from_the_sdists_wheel_with_the_lowest_versions_a_new_project_passes_and_is_deployed(source, terminal_of):
+    subprocess.run([sys.executable, "-m", "build", source], check=True, capture_output=True)
+    [wheel] = source.glob("dist/*.whl")
+    names = zipfile.ZipFile(wheel).namelist()
+    assert {"controllers/py.typed", "events/py.typed", "kit/py.typed"} <= set(names)
+    assert any(name.endswith("/licenses/LICENSE") for name in names)
+    terminal = terminal_of(sys.executable)
+
+    terminal.run(f"pip install --no-compile --constraint '{LOWEST}' '{wheel}[testing]'")
+    terminal.run("controller-kit new shop --group example.com --kind Till; cd shop; pytest")
+    terminal.start_cluster()
+    require_sandbox_controller_to_work(terminal)
+
+    # What the image and the Pod do, without either.
+    terminal.run("pip install --no-compile ./shop")
+    assert "Warning" not in terminal.run("kubectl apply -k shop/manifests")
+    [deployment] = read_manifests(terminal.folder / "shop/manifests/deployment.yaml")
+    pod = deployment.to_object()["spec"]["template"]["spec"]
+    terminal.run(f"""
+        kubectl wait --for=condition=Established crd --all
+        cp "$KUBECONFIG" pod.kubeconfig
+        token=$(kubectl -n shop-system create token {pod["serviceAccountName"]})
+        kubectl --kubeconfig pod.kubeconfig config set-credentials pod --token "$token"
+        kubectl --kubeconfig pod.kubeconfig config set-context --current --user pod --namespace shop-system
+    """)
+    _, log = terminal.start(" ".join(["shop --kubeconfig=pod.kubeconfig", *pod["containers"][0]["args"], *LOOPBACK]))
+    terminal.run("kubectl apply -f shop/manifests/sample.yaml; kubectl wait --for=condition=Ready till/sample")
+    assert terminal.run("kubectl get configmap sample -o jsonpath={.data.message}") == "hello hello"
+    assert terminal.run(f"kubectl -n shop-system get {LEASE.name} shop -o jsonpath={{.spec.holderIdentity}}")
+    assert '"level":"error"' not in log.read_text()
+
+
+def test_from_a_git_url_on_the_newest_python_the_tutorial_works_as_written(source, terminal_of):
+    program = f"python{NEWEST_PYTHON}"
+    folder = installed(in_cache(f"python-{NEWEST_PYTHON}"), [f"python {NEWEST_PYTHON}.*"], [program])
+    terminal = terminal_of(folder / program)
+    terminal.run(f"cd '{source}'; git init -q; git add .; git -c user.name=test -c user.email= commit -qm source")
+    terminal.env |= {"KIT": f"git+{source.as_uri()}", "PIP_NO_COMPILE": "0"}  # pip reads 0 as "do not compile"
+    printed = ""
+
+    for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.S | re.M):
+        if language == "text":
+            assert all(line in printed for line in text.splitlines()), printed
+        elif language == "diff":
+            edit(terminal.folder, text)
+        elif text.startswith("controller-kit cluster"):
+            terminal.start_cluster(text)
+        elif "# until Ctrl-C" in text:
+            controller, _ = terminal.start(f"exec {text}")
+        elif not text.startswith(("python3 -m venv", "docker")):
+            printed = terminal.run(text, status=1 if "# fails" in text else 0)
+            if folders := re.findall(r"^cd (\S+)", text, re.M):
+                terminal.folder /= folders[-1]
+
+    controller.terminate()
+    assert controller.wait(60) == 0
+    require_sandbox_controller_to_work(terminal)
+
+
+def edit(folder, diff):
+    """Its first line names the file, and `@@` stands between the places."""
+    name, _, changes = diff.removeprefix("--- ").partition("\n")
+    text = (folder / name).read_text()
+    for change in changes.split("@@\n"):
+        old, new = ("".join(it[1:] or it for it in change.splitlines(True) if it[0] != other) for other in "+-")
+        assert text.count(old) == 1, old
+        text = text.replace(old, new)
+    (folder / name).write_text(text)
