@@ -51,7 +51,8 @@ def serve_parents(cues: Cues) -> None:
 
     cues.ready()
     with ThreadPoolExecutor(cues.workers) as workers:
-        for event in watch.Watch().stream(custom.list_namespaced_custom_object, *where):
+        # With no version, the server answers 504 if its cache has not yet heard of a write to some other kind.
+        for event in watch.Watch().stream(custom.list_namespaced_custom_object, *where, resource_version="0"):
             if event["type"] == "ADDED":
                 workers.submit(serve, event["object"]).add_done_callback(Future.result)  # which logs a failure
 
