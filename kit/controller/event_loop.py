@@ -53,6 +53,8 @@ class EventLoop:
         with self._lock:
             loop = self._opened()
             loop.call_soon_threadsafe(loop.create_task, self._await(awaitable, outcome), context=context)
+        if self._threads is not None:
+            wait([outcome])  # until then, calls can still be added
         while unfinished := [each for each in calls.copy() if not each.done()]:
             if self._threads is not None:
                 wait(unfinished)
@@ -62,7 +64,7 @@ class EventLoop:
                 loop.run_forever()
         return outcome.result()
 
-    def close(self) -> None:
+    def close(self, *, wait: bool = True) -> None:
         """Cancel the tasks that are left, such as those of a library's connection pool."""
         with self._lock:
             loop, was_closed, self._closed = self._loop, self._closed, True
@@ -73,7 +75,7 @@ class EventLoop:
         if self._thread is None and not _is_in_a_loop():
             _wind_up(loop)
         else:
-            (self._thread or Threads().start("asyncio", lambda: _wind_up(loop))).join(2 * WIND_UP)
+            (self._thread or Threads().start("asyncio", lambda: _wind_up(loop))).join(2 * WIND_UP if wait else 0)
 
     def _opened(self) -> asyncio.AbstractEventLoop:
         if self._closed:
@@ -126,7 +128,8 @@ class _Pool(ThreadPoolExecutor):
         self._take_turn = take_turn
 
     def submit(self, function: Callable[..., T], /, *arguments: Any, **options: Any) -> Future[T]:
-        call = functools.partial(function, *arguments, **options)
+        # `run_in_executor` would leave the context behind, and with it the field manager and the shard.
+        call = functools.partial(contextvars.copy_context().run, functools.partial(function, *arguments, **options))
         future = self._take_turn(call) or super().submit(call)
         if (calls := _calls.get(None)) is not None:
             calls.add(future)

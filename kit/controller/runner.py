@@ -168,8 +168,9 @@ class Runner:
                 problem = f"still running after the grace period of {self._grace_period:g}s: {names}"
                 self._threads.failure = self._failure() or RunError(problem)
                 break
-        self._event_loop.close()
+        drained = not any(each.is_alive() for each in busy)  # asked now, since closing the loop ends an overdue async sync
+        self._event_loop.close(wait=not self._turn_is_lost())
         flushed_by = self._clock.monotonic() + (0 if self._turn_is_lost() else EVENT_FLUSH)
         for kit in self._kits:
             kit.event_recorder.stop(max(flushed_by - self._clock.monotonic(), 0))
-        self._end_turn(drained=not any(each.is_alive() for each in self._working))
+        self._end_turn(drained=drained)

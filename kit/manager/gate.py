@@ -53,6 +53,6 @@ class ShardGate:
         """The handler may still keep state in memory from the time when the shard was this replica's."""
         try:
             with self._kit._worker.running.track(key):
-                self._kit.handler.on_gone(*split_key(key))
+                self._kit._worker._sync(key, None)
         except Exception:
             log.exception("%s: on_gone failed for %s, which is now another replica's", self._kit.name, key)

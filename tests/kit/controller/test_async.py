@@ -52,6 +52,16 @@ def test_it_writes_through_a_thread_as_its_own_field_manager(world):
     assert [each["manager"] for each in made.metadata["managedFields"]] == ["async"]
 
 
+def test_the_loops_own_executor_is_in_the_sync_too(fake):
+    async def script(thing):
+        return (await asyncio.get_running_loop().run_in_executor(None, current_sync)).key == thing.key
+
+    thing = fake.create(THING, "a", spec={})
+    fake.start(kit_of(fake.informers, script))
+
+    fake.assert_events(thing, "Synced")
+
+
 def test_results_and_errors_mean_what_they_do_in_a_plain_sync(fake):
     outcomes = [TransientError("later"), Result(requeue_after=60), EventfulError("no", Event("Warning", "No", ""))]
 

@@ -81,6 +81,23 @@ def test_a_sync_that_outlasts_the_grace_period_is_shown_and_fenced_and_the_lease
         hung.client.create(fake.new(CONFIG_MAP, "late"))
 
 
+def test_an_async_sync_that_outlasts_it_is_cancelled_and_the_lease_is_still_left_to_expire(fake, new_rig, caplog):
+    fake.create(THING, "a", spec={})
+    rig = new_rig(elect=True)
+    rig.add(lambda thing: asyncio.Event().wait())
+    rig.start()
+    wait_for(lambda: busy(rig))
+    rig.manager.stop()
+    wait_for(lambda: "is stopping" in caplog.text)
+
+    rig.clock.ahead = 30
+
+    with pytest.raises(RunError, match="still running after the grace period"):
+        rig.running.result(60)
+    assert holder(fake) == "me"
+    wait_for(lambda: "the sync was cancelled" in caplog.text)
+
+
 def test_a_sync_that_hangs_shows_in_the_log_with_its_stack_and_in_the_metrics(hung, caplog):
     def reports():
         return [each for each in caplog.records if "the sync of default/a has been running for" in each.message]

@@ -1,3 +1,4 @@
+import asyncio
 import collections
 import threading
 
@@ -298,7 +299,7 @@ def test_a_shard_that_comes_back_is_synced_again_and_what_was_deleted_meanwhile_
     a, b = (new_rig(elect=True, identity=name, shards=2) for name in "ab")
     synced, gone = [], []
     kit = a.add(lambda thing: synced.append(thing.name))
-    kit.handler.on_gone = lambda namespace, name: gone.append(name)
+    kit.handler.on_gone = lambda namespace, name: asyncio.to_thread(gone.append, name)
     b.add()
     a.start()
     wait_for(lambda: len(synced) == 2)
