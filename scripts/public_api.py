@@ -35,11 +35,8 @@ _SPECIAL = {"__call__", "__enter__", "__iter__", "__len__"}
 
 def surface() -> list[str]:
     """One line for each name, flag and metric."""
-    exported = {
-        f"{package}.{name}": getattr(module, name)
-        for package in PACKAGES
-        for name in (module := importlib.import_module(package)).__all__
-    }
+    modules = map(importlib.import_module, PACKAGES)
+    exported = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     classes = {each for each in exported.values() if inspect.isclass(each)}
     lines = [f"fixture {name}" for name, each in vars(pytest_plugin).items() if "Fixture" in type(each).__name__]
     for name, value in exported.items():
@@ -66,7 +63,7 @@ def _of_value(name: str, value: Any, classes: set[type]) -> Iterator[str]:
     yield from (f"{name} is a {each.__name__}" for each in bases if each not in (object, BaseException))
     for owner in value.__mro__:
         inherited = owner is not value and any(issubclass(each, owner) for each in bases)
-        if owner.__module__.partition(".")[0] in PACKAGES + ["controllers"] and not inherited:
+        if owner.__module__.partition(".")[0] in ("controllers", "events", "kit") and not inherited:
             yield from (f"{name}.{member}" for member in _members(value, owner))
 
 

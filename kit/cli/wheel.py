@@ -43,7 +43,9 @@ def _metadata() -> dict[str, str | None]:
     if not installed or installed[0].version != VERSION:
         raise click.ClickException(f"controller-kit {VERSION} is not installed here; install it with pip first")
     copied = {name: installed[0].read_text(name) for name in ("METADATA", "entry_points.txt", "licenses/LICENSE")}
-    return copied | {"WHEEL": "Wheel-Version: 1.0\nGenerator: controller-kit\nRoot-Is-Purelib: true\nTag: py3-none-any\n"}
+    return copied | {
+        "WHEEL": "Wheel-Version: 1.0\nGenerator: controller-kit\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    }
 
 
 def _digest(data: bytes) -> str:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from kit.controller import ControllerKit
 from kit.manager.shard import Shard
 from kit.manager.shards import Shards
-from kit.objects.object import split_key
 
 log = logging.getLogger(__name__)
 

@@ -183,7 +183,9 @@ def test_a_proxy_with_tls_is_asked_for_no_tunnel_to_a_server_without(server, con
 
 
 def test_warnings_that_repeat_are_joined_and_a_refused_stream_has_a_body(server, connect):
-    server.reply = "HTTP/1.1 429 No\r\nWarning: a\r\nRETRY-AFTER: 1\r\nwarning: é\r\nContent-Length: 2\r\n\r\nno".encode()
+    server.reply = (
+        "HTTP/1.1 429 No\r\nWarning: a\r\nRETRY-AFTER: 1\r\nwarning: é\r\nContent-Length: 2\r\n\r\nno".encode()
+    )
 
     response = connect().stream(Request("GET", "/scripted"))
 

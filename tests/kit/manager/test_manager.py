@@ -1,3 +1,4 @@
+import asyncio
 import signal
 import socket
 import threading
