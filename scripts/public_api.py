@@ -29,7 +29,8 @@ PACKAGES.remove("kit.cli")  # only a command
 PACKAGES += ["controllers.sandbox", "controllers.sandbox.handler"]
 
 # Users get these from the kit and never make one, so their constructors are free to change.
-HANDED_OUT = {"Change", "Informer", "Kit", "Lister", "Manifest", "Scene", "ViewWatch", "WatchStream", "World"}
+HANDED_OUT = {"ApiResource", "ApplyOutcome", "Change", "Informer", "Kit", "Lister", "Manifest", "ObjectList"}
+HANDED_OUT |= {"Scene", "Sync", "ViewWatch", "WatchEvent", "WatchStream", "World"}
 _SPECIAL = {"__call__", "__enter__", "__iter__", "__len__"}
 
 
@@ -60,7 +61,7 @@ def _of_value(name: str, value: Any, classes: set[type]) -> Iterator[str]:
     made_by_users = not (value.__name__ in HANDED_OUT or issubclass(value, enum.Enum) or _is_protocol(value))
     yield name + (_parameters(value) if made_by_users else "")
     bases = [each for each in value.__mro__[1:] if each in classes or each.__module__ == "builtins"]
-    yield from (f"{name} is a {each.__name__}" for each in bases if each not in (object, BaseException))
+    yield from (f"{name} extends {each.__name__}" for each in bases if each not in (object, BaseException))
     for owner in value.__mro__:
         inherited = owner is not value and any(issubclass(each, owner) for each in bases)
         if owner.__module__.partition(".")[0] in ("controllers", "events", "kit") and not inherited:
@@ -88,11 +89,11 @@ def _parameters(function: Any) -> str:
         found = inspect.signature(function).parameters.values()
     except ValueError:  # the constructor of a built-in
         return ""
-    plain = str | int | float | None
+    plain = str, int, float, bool, type(None)
     shown = [
         each.replace(
             annotation=each.empty,
-            default=each.default if each.default is each.empty or type(each.default) in plain.__args__ else ...,
+            default=each.default if each.default is each.empty or type(each.default) in plain else ...,
         )
         for each in found
         if each.name not in ("self", "cls")
@@ -122,7 +123,7 @@ def _parsed(line: str) -> tuple[list[str], dict[str, str | None]]:
 
 def _of_command(title: str, command: click.Command) -> Iterator[str]:
     yield title
-    for each in command.params:
+    for each in (each for each in command.params if isinstance(each, click.Option)):
         yield from (f"{title} {spelling}" for spelling in (*each.opts, *each.secondary_opts))
         if isinstance(each.default, str | int | float) and not isinstance(each.default, bool):
             yield f"{title} {each.opts[0]} defaults to {each.default}"
