@@ -253,7 +253,8 @@ def test_a_server_that_is_down_from_the_start_is_named_and_a_signal_still_stops_
 def test_a_missing_permission_is_named_with_its_remedy_and_granting_it_suffices(real, controller, boxes):
     role = ROLE.copy()
     role["metadata"]["name"] = real.namespace
-    role["rules"] = [rule for rule in ROLE["rules"] if rule["resources"] not in (["secrets"], ["sandboxpools"])]
+    role["rules"] = [rule for rule in role["rules"] if rule["resources"] != ["secrets"]]
+    next(rule for rule in role["rules"] if rule["resources"] == ["sandboxpools"])["verbs"].remove("patch")
     flags = ("--leader-elect=false", f"--kubeconfig={real.plane.service_account('short-of-rights', role=role)}")
     process = controller.start(*flags)
     process.until_logged('cannot list resource "secrets"')

@@ -31,6 +31,7 @@ class Terminal:
         self.folder, self._stack, self._scripts = folder, stack, 0
         self.env = {name: text for name, text in os.environ.items() if not name.startswith(("PYTHON", "PYTEST"))}
         self.env |= {"PATH": f"{folder}/.venv/bin:{os.environ['PATH']}", "KUBECACHEDIR": f"{folder}/.kube"}
+        self.env["KUBECONFIG"] = f"{folder}/.kube/none"  # never the developer's own
         subprocess.run([python, "-m", "venv", folder / ".venv"], check=True)
 
     def start(self, script):
@@ -52,6 +53,7 @@ class Terminal:
         """And does as it says."""
         process, log = self.start(command)
         wait_for(lambda: "export PATH" in log.read_text() or process.poll() is not None, timeout=120)
+        assert process.poll() is None
         exports = "\n".join(line for line in log.read_text().splitlines() if line.startswith("export "))
         self.env["KUBECONFIG"], self.env["PATH"] = self.run(f'{exports}\necho "$KUBECONFIG\n$PATH"').splitlines()
 
