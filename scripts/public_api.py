@@ -39,7 +39,9 @@ def surface() -> list[str]:
     modules = map(importlib.import_module, PACKAGES)
     exported = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     classes = {each for each in exported.values() if inspect.isclass(each)}
-    lines = [f"fixture {name}" for name, each in vars(pytest_plugin).items() if "Fixture" in type(each).__name__]
+    lines = [
+        f"fixture {name}" for name in re.findall(r"@pytest.fixture.*\ndef (\w+)", inspect.getsource(pytest_plugin))
+    ]
     for name, value in exported.items():
         lines += [name] if name.rpartition(".")[0] == "kit" else _of_value(name, value, classes)
     lines += [*_of_command("controller-kit", kit_command), *_of_command("sandbox-controller", sandbox_command)]

@@ -1,3 +1,4 @@
+import gc
 import itertools
 
 import pytest
@@ -11,6 +12,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+gc.set_threshold(50_000)  # or the simulations would spend much of their time collecting
 
 _namespaces = (f"test-{number}" for number in itertools.count())
 

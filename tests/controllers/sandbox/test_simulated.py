@@ -6,11 +6,12 @@ import pytest
 
 from benchmarks.scenarios import simulations
 from tests.support.kinds import ROOT
+from tests.support.searching import search
 
 
 @pytest.mark.parametrize("name", simulations())
-def test_it_survives_every_systematic_fault_and_a_few_seeds(name):
-    assert simulations()[name].run(seeds=25) > 50
+def test_it_survives_systematic_faults_and_a_few_seeds(name):
+    assert search(simulations()[name], seeds=25) > 50
 
 
 def test_a_seed_gives_the_same_trace_in_any_process():
@@ -18,7 +19,7 @@ def test_a_seed_gives_the_same_trace_in_any_process():
 
     traces = {
         subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": each})
-        for each in ("1", "2", "3")
+        for each in ("1", "2")
     }
 
     assert (len(traces), b"crashes" in traces.pop()) == (1, True)

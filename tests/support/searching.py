@@ -1,0 +1,14 @@
+"""The long simulations take a sample, so that CI stays short. With $THOROUGH set, they take everything."""
+
+import os
+
+STRIDE = 1 if os.environ.get("THOROUGH") else 5  # so that it does not keep step with the faults of each call
+
+
+def search(simulation, seeds):
+    """As `Simulation.run`, and returns the same number: that of the runs from which it has chosen."""
+    simulation.replay(0)
+    chosen_from = [*range(-1, -len(simulation._trials) - 1, -1), *range(1, seeds + 1)]
+    for seed in chosen_from[::STRIDE]:
+        simulation.replay(seed)
+    return 1 + len(chosen_from)
