@@ -14,6 +14,7 @@ import pytest
 
 from benchmarks.deployment import LEASE, LOOPBACK
 from kit.files import read_manifests
+from kit.runtime import VERSION
 from kit.testing import wait_for
 from kit.testing.binaries import in_cache, installed
 from tests.support.kinds import ROOT
@@ -74,6 +75,14 @@ def source(tmp_path):
 
 
 @pytest.fixture
+def wheel(source):
+    """Built from the sdist."""
+    subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
+    [built] = source.glob("dist/*.whl")
+    return built
+
+
+@pytest.fixture
 def terminal_of(tmp_path):
     (tmp_path / "user").mkdir()
     with ExitStack() as stack:
@@ -96,12 +105,16 @@ def test_the_lowest_versions_are_the_lower_bounds():
     assert bounds == LOWEST.read_text().splitlines()[1:]
 
 
-def test_from_the_sdists_wheel_with_the_lowest_versions_a_new_project_passes_and_is_deployed(source, terminal_of):
-    subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
-    [wheel] = source.glob("dist/*.whl")
+def test_the_wheel_has_every_file_and_the_licence(source, wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert {"controllers/py.typed", "events/py.typed", "kit/py.typed"} <= set(names)
-    assert any(name.endswith("/licenses/LICENSE") for name in names)
+
+    files = {f"{each.relative_to(source)}" for each in source.glob("*/**/*") if each.is_file()}
+    assert {each for each in files if each.startswith(("controllers/", "events/", "kit/"))} <= set(names)
+    assert {"kit/py.typed", f"controller_kit-{VERSION}.dist-info/licenses/LICENSE"} <= set(names)
+
+
+@pytest.mark.thorough
+def test_from_the_sdists_wheel_with_the_lowest_versions_a_new_project_passes_and_is_deployed(wheel, terminal_of):
     terminal = terminal_of(sys.executable)
 
     terminal.run(f"pip install --no-compile --constraint '{LOWEST}' '{wheel}[testing]'")

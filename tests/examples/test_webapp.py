@@ -116,6 +116,7 @@ def play_kubelet(scene, *, ready):
 
 
 @pytest.mark.cluster
+@pytest.mark.thorough
 def test_a_life_with_the_real_deployment_controller(plane):
     def reaches(expected, *, ready=0):
         def has_reached():
@@ -181,6 +182,7 @@ def test_a_life_with_the_real_deployment_controller(plane):
 
 
 @pytest.mark.cluster
+@pytest.mark.thorough
 def test_the_four_ready_made_kinds_suspend_and_resume_under_their_real_controllers(plane):
     def workload(of, **options):
         labels, pod = {"app": of.__name__}, {"containers": [{"name": "a", "image": "a:1"}]}

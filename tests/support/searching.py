@@ -2,7 +2,8 @@
 
 import os
 
-STRIDE = 1 if os.environ.get("THOROUGH") else 5  # so that it does not keep step with the faults of each call
+THOROUGH = bool(os.environ.get("THOROUGH"))
+STRIDE = 1 if THOROUGH else 5  # which does not keep step with the faults of each call
 
 
 def search(simulation, seeds):

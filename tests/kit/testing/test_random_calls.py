@@ -13,6 +13,7 @@ from kit.objects.codec import encode
 from kit.runtime import NotFoundError
 from tests.support.kinds import CONFIG_MAP
 from tests.support.rich import RICH
+from tests.support.searching import THOROUGH
 from tests.support.twins import NO_UID, Twins
 
 
@@ -206,7 +207,7 @@ class Machine(RuleBasedStateMachine):
 
 def test_the_fake_answers_as_the_real_server_does(control_plane):
     Machine.real_client = control_plane.client()
-    examples = int(os.environ.get("RANDOM_CALLS", 40))
+    examples = int(os.environ.get("RANDOM_CALLS", 40 if THOROUGH else 15))
 
     run_state_machine_as_test(
         Machine, settings=settings(max_examples=examples, stateful_step_count=15, phases=[Phase.generate])
