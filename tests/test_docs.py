@@ -70,8 +70,7 @@ def test_the_finalizer_function_of_the_controllers_page_leaves_others_alone(worl
     set_finalizer = run("docs/controllers.md")["set_finalizer"]
     obj = world.create(CONFIG_MAP, "a", metadata={"finalizers": ["other.example/theirs"]})
 
-    set_finalizer(world.client, obj, True)
-    assert len(world.find(CONFIG_MAP, "a").metadata["finalizers"]) == 2
+    assert len(set_finalizer(world.client, obj, True).metadata["finalizers"]) == 2
     world.delete(CONFIG_MAP, "a")
     set_finalizer(world.client, obj, False)
 

@@ -34,7 +34,7 @@ def new(folder: Path, group: str, kind: str) -> None:
             _deliver(Path(work), folder)
     except OSError as error:
         raise click.ClickException(f"cannot write {folder}: {error.strerror or error}") from None
-    click.echo(f"Wrote {names['name']}, a controller for {kind}.{group}. Next:\n")
+    click.echo(f"Wrote {names['name']}, a controller for {names['plural']}.{group}. Next:\n")
     click.echo(f"  cd {shlex.quote(str(folder))}\n  pip install -e '.[dev]'\n  pytest\n")
     click.echo(f"Its README.md goes on from there. The handler is in {names['package']}/handler.py.")
 

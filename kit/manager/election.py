@@ -275,7 +275,10 @@ class Elector:
         if isinstance(error, ForbiddenError | NotFoundError):
             self.is_eligible = False
         if str(error) != self.problem:
-            log.warning("cannot %s the Lease %s: %s", "renew" if self._deadline else "stand for", self.key, error)
+            verb, doubt = "renew" if self._deadline else "stand for", ""
+            if not (self.is_eligible or self._deadline):
+                doubt = ". If it belongs in another namespace, give --leader-election-namespace"
+            log.warning("cannot %s the Lease %s: %s%s", verb, self.key, error, doubt)
         self.problem = str(error)
 
     @property

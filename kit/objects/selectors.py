@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
+from events import Event, EventfulError
 from kit.objects.names import label_problem
 
 _WORD = r"[^\s!=<>(),]"
@@ -16,6 +17,13 @@ _LABEL_TERM = re.compile(
 )
 _SIGNS = {"=": "In", "==": "In", "in": "In", "!=": "NotIn", "notin": "NotIn", "<": "Lt", ">": "Gt"}
 _FIELD_TERM = re.compile(r"\s*([\w./-]+)(==|=|!=)((?:[^\\,=]|\\[\\,=])*)(?:,|\Z)")
+
+
+class _SelectorError(EventfulError, ValueError):
+    """In a sync, a selector most likely comes from a spec, and no retry mends it."""
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(problem, Event("Warning", "InvalidSelector", problem))
 
 
 class _Requirement(NamedTuple):
@@ -70,7 +78,7 @@ def _terms(pattern: re.Pattern[str], text: str, what: str) -> Iterator[re.Match[
     while position < len(text):
         term = pattern.match(text, position)
         if term is None:
-            raise ValueError(f"{what} selector {text!r} cannot be read from {text[position:]!r} on")
+            raise _SelectorError(f"{what} selector {text!r} cannot be read from {text[position:]!r} on")
         position = term.end()
         yield term
 
@@ -104,7 +112,7 @@ def _from_mapping(selector: Mapping[str, Any]) -> Iterator[_Requirement]:
     try:
         given = msgspec.convert(selector, _Structured)
     except msgspec.ValidationError as error:
-        raise ValueError(f"label selector: {error}") from None
+        raise _SelectorError(f"label selector: {error}") from None
     for key, value in (given.match_labels or {}).items():
         yield _Requirement(key, "In", (value,))
     for each in given.match_expressions or ():
@@ -115,14 +123,16 @@ def _check(requirement: _Requirement) -> None:
     key, operator, values = requirement
     for value in values or ("",):
         if problem := label_problem(key, value):
-            raise ValueError(f"label selector: {problem}")
+            raise _SelectorError(f"label selector: {problem}")
     if operator in ("Lt", "Gt"):
         if len(values) != 1 or not values[0].isdecimal():
-            raise ValueError(f"label selector: {key} can only be compared with one whole number")
+            raise _SelectorError(f"label selector: {key} can only be compared with one whole number")
     elif operator not in ("In", "NotIn", "Exists", "DoesNotExist"):
-        raise ValueError(f"label selector: the operator {operator!r} of {key} is not In, NotIn, Exists or DoesNotExist")
+        raise _SelectorError(
+            f"label selector: the operator {operator!r} of {key} is not In, NotIn, Exists or DoesNotExist"
+        )
     elif bool(values) != (operator in ("In", "NotIn")):
-        raise ValueError(f"label selector: {key} {operator} takes {'no' if values else 'at least one'} value")
+        raise _SelectorError(f"label selector: {key} {operator} takes {'no' if values else 'at least one'} value")
 
 
 class FieldSelector:
@@ -131,7 +141,7 @@ class FieldSelector:
     def __init__(self, selector: "Selector" = None) -> None:
         if isinstance(selector, Mapping):
             if wrong := [path for path, value in selector.items() if not isinstance(value, str | int | float)]:
-                raise ValueError(f"field selector: {wrong[0]} needs one plain value; write a path as spec.nodeName")
+                raise _SelectorError(f"field selector: {wrong[0]} needs one plain value; write a path as spec.nodeName")
             selector = ",".join(f"{path}={_escape(_text(value))}" for path, value in selector.items())
         terms = _terms(_FIELD_TERM, str(selector or ""), "field")
         self._terms = sorted({(term[1], term[2] != "!=", re.sub(r"\\(.)", r"\1", term[3])) for term in terms})

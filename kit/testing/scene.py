@@ -70,7 +70,11 @@ class Scene:
         return self.user.list(kind, namespace=self.new(kind, "", namespace=namespace).namespace)
 
     def events(self, obj: Object) -> builtins.list[Event]:
-        """Those about this very object, oldest first. A repeat is not listed again."""
+        """Those about this very object, oldest first. A repeat is not listed again.
+
+        One without a UID, as from `new`, stands for the object that has its name now.
+        """
+        obj = obj if obj.uid else self.assert_has(obj.kind, obj.name, namespace=obj.namespace)
         found = self.user.list(
             EVENT, namespace=obj.namespace or "default", field_selector={"involvedObject.uid": obj.uid}
         )

@@ -1,6 +1,8 @@
 import pytest
 
+from events import has_event
 from kit.objects import FieldSelector, LabelSelector
+from kit.runtime import is_transient
 from tests.support.kinds import CONFIG_MAP
 
 LABELS = {"a": {"app": "web", "tier": "1"}, "b": {"app": "db", "tier": "3"}, "c": {"app": ""}, "d": {}}
@@ -71,3 +73,11 @@ def test_a_field_that_the_server_calls_by_another_name():
 
     assert FieldSelector("status.successful=2").matches(job)
     assert FieldSelector("source=kubelet").matches(event)
+
+
+@pytest.mark.parametrize(("kind", "wrong"), [(LabelSelector, {"a/b/c": ""}), (FieldSelector, "a")])
+def test_a_wrong_selector_fails_a_sync_for_good_with_a_warning(kind, wrong):
+    with pytest.raises(ValueError, match="selector") as caught:
+        kind(wrong)
+
+    assert (is_transient(caught.value), has_event(caught.value).reason) == (False, "InvalidSelector")

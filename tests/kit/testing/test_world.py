@@ -242,3 +242,16 @@ def test_another_project_gets_the_fixtures_and_can_leave_out_the_real_cluster(tm
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120).stdout
 
     assert "1 passed, 1 deselected" in printed
+
+
+def test_the_events_of_an_object_that_is_only_named(fake_world):
+    fake_world.install(*all_crds())
+    fake_world.add(
+        lambda informers: ControllerKit(Copier(informers.client), informers.client, informers.informer(THING))
+    )
+    fake_world.load(RED)
+    fake_world.settle()
+
+    fake_world.assert_events(fake_world.new(THING, "a"), "Synced")
+    with pytest.raises(AssertionError, match="there is no Thing b"):
+        fake_world.assert_events(fake_world.new(THING, "b"))
