@@ -276,7 +276,7 @@ class Elector:
             self.is_eligible = False
         if str(error) != self.problem:
             verb, doubt = "renew" if self._deadline else "stand for", ""
-            if not (self.is_eligible or self._deadline):
+            if isinstance(error, ForbiddenError | NotFoundError) and not self._deadline:
                 doubt = ". If it belongs in another namespace, give --leader-election-namespace"
             log.warning("cannot %s the Lease %s: %s%s", verb, self.key, error, doubt)
         self.problem = str(error)
