@@ -65,7 +65,7 @@ def _of_value(name: str, value: Any, classes: set[type]) -> Iterator[str]:
     bases = [each for each in value.__mro__[1:] if each in classes or each.__module__ == "builtins"]
     yield from (f"{name} extends {each.__name__}" for each in bases if each not in (object, BaseException))
     for owner in value.__mro__:
-        inherited = owner is not value and any(issubclass(each, owner) for each in bases)
+        inherited = owner is not value and any(owner in each.__mro__ for each in bases)
         if owner.__module__.partition(".")[0] in ("controllers", "events", "kit") and not inherited:
             yield from (f"{name}.{member}" for member in _members(value, owner))
 
