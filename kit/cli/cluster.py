@@ -7,6 +7,8 @@ import time
 
 import click
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 @click.command()
 def cluster() -> None:
@@ -15,7 +17,7 @@ def cluster() -> None:
     It prints the shell commands that set its kubeconfig and find kubectl. It listens on loopback only, and has no
     kubelet, so Pods never run.
     """
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _SIGNALS:
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup is obeyed
             signal.signal(number, _interrupt_once)
     try:
@@ -48,6 +50,6 @@ def _serve() -> None:
 
 def _interrupt_once(number: int, frame: object) -> None:
     """A second Ctrl-C must not cut the cleaning up short."""
-    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for each in _SIGNALS:
         signal.signal(each, signal.SIG_IGN)
     raise KeyboardInterrupt

@@ -168,9 +168,8 @@ class Runner:
                 problem = f"still running after the grace period of {self._grace_period:g}s: {names}"
                 self._threads.failure = self._failure() or RunError(problem)
                 break
-        drained = not any(
-            each.is_alive() for each in busy
-        )  # asked now, since closing the loop ends an overdue async sync
+        # Asked now, since closing the loop ends an overdue async sync.
+        drained = not any(each.is_alive() for each in busy)
         self._event_loop.close(wait=not self._turn_is_lost())
         flushed_by = self._clock.monotonic() + (0 if self._turn_is_lost() else EVENT_FLUSH)
         for kit in self._kits:

@@ -9,7 +9,7 @@ STRIDE = 1 if THOROUGH else 5  # which does not keep step with the faults of eac
 def search(simulation, seeds):
     """As `Simulation.run`, and returns the same number: that of the runs from which it has chosen."""
     simulation.replay(0)
-    chosen_from = [*range(-1, -len(simulation._trials) - 1, -1), *range(1, seeds + 1)]
+    chosen_from = simulation._seeds(seeds)
     for seed in chosen_from[::STRIDE]:
         simulation.replay(seed)
     return 1 + len(chosen_from)

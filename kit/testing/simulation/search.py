@@ -101,9 +101,7 @@ class Simulation:
         """
         __tracebackhide__ = True
         self.replay(0)
-        with _no_logging():
-            systematic_seeds = range(-1, -len(self._trials) - 1, -1)
-        chosen = [*systematic_seeds, *(range(1, seeds + 1) if isinstance(seeds, int) else seeds)]
+        chosen = self._seeds(seeds)
         for seed in chosen:
             self.replay(seed)
         return 1 + len(chosen)
@@ -128,6 +126,12 @@ class Simulation:
         """All that happens in one run, whether or not it fails."""
         with _no_logging():
             return [str(line) for line in self._outcome(seed).run.stage.story]
+
+    def _seeds(self, random: int | Iterable[int]) -> list[int]:
+        """The systematic ones, and then these."""
+        with _no_logging():
+            systematic_seeds = range(-1, -len(self._trials) - 1, -1)
+        return [*systematic_seeds, *(range(1, random + 1) if isinstance(random, int) else random)]
 
     def _fault_free(self, most_steps: float = math.inf) -> _Outcome:
         if most_steps not in self._fault_free_runs:
