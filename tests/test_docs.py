@@ -135,6 +135,7 @@ def test_the_manual_has_every_flag():
     assert [option.opts[0] for option in command.params if f"`{option.opts[0]}" not in page] == []
     for name, inner in (command.commands | cli.main.commands).items():
         flags = [each.opts[0] for each in inner.params if each.opts[0].startswith("-")]
+        flags = flags if name == "new" else [f"`{flag}" for flag in flags]  # those of `new` stand within its usage
         assert [flag for flag in flags if flag not in (ROOT / f"docs/{pages[name]}.md").read_text()] == []
 
 

@@ -19,7 +19,7 @@ def test_a_seed_gives_the_same_trace_in_any_process():
 
     traces = {
         subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=os.environ | {"PYTHONHASHSEED": each})
-        for each in ("1", "2")
+        for each in ("1", "2", "3")
     }
 
     assert (len(traces), b"crashes" in traces.pop()) == (1, True)

@@ -292,7 +292,9 @@ def test_a_wrong_argument_is_named(fake_world, wrong, cause):
 
 
 def test_the_timers_are_not_negative_and_a_poll_of_0_is_30():
-    assert ReconcileParameters(requeue_after=0) == ReconcileParameters(requeue_after=30)
+    assert ReconcileParameters(requeue_after=0) == ReconcileParameters(
+        requeue_after=30, requeue_after_success=0, requeue_after_failure=0, missing_grace=60
+    )
     with pytest.raises(ValueError, match="missing_grace must be 0 or more"):
         ReconcileParameters(missing_grace=-1)
 
