@@ -66,15 +66,17 @@ def test_the_async_handler_of_the_controllers_page_needs_only_the_rights_that_it
     fake_world.assert_allowed(page["ROLE"])
 
 
-def test_the_finalizer_function_of_the_controllers_page_leaves_others_alone(world):
-    set_finalizer = run("docs/controllers.md")["set_finalizer"]
+def test_the_finalizer_function_of_the_controllers_page_leaves_others_alone(world, mocker):
+    sync_bucket, cloud = run("docs/controllers.md")["sync_bucket"], mocker.Mock()
     obj = world.create(CONFIG_MAP, "a", metadata={"finalizers": ["other.example/theirs"]})
 
-    assert len(set_finalizer(world.client, obj, True).metadata["finalizers"]) == 2
+    sync_bucket(world.client, cloud, obj)
+    world.assert_has(CONFIG_MAP, "a", metadata={"finalizers": ["other.example/theirs", "example.com/bucket"]})
     world.delete(CONFIG_MAP, "a")
-    set_finalizer(world.client, obj, False)
+    sync_bucket(world.client, cloud, world.find(CONFIG_MAP, "a"))
 
     world.assert_has(CONFIG_MAP, "a", metadata={"finalizers": ["other.example/theirs"]})
+    assert cloud.mock_calls == [mocker.call.put("a"), mocker.call.remove("a")]
 
 
 def test_the_status_function_of_the_controllers_page(fake):

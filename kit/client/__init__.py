@@ -1,7 +1,8 @@
 """The API server as functions on `Object`s, for any kind."""
 
 from kit.client.apply import ApplyOutcome
-from kit.client.client import Client, ObjectList
+from kit.client.client import Client
+from kit.client.core import ObjectList
 from kit.client.discovery import ApiResource
 from kit.client.transport import Request, Response, Stream, Transport
 from kit.client.watch import WatchEvent, WatchStream

@@ -2,20 +2,36 @@
 
 import base64
 import re
-from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from kit.client.caches import Caches, is_gone
+from kit.client.caches import is_gone
+from kit.client.core import APPLY_PATCH, ClientCore
 from kit.client.discovery import ApiResource
+from kit.client.editing import ATTEMPTS, Editor, ObjectGoneError
 from kit.client.outcomes import Outcomes
 from kit.objects import Object, deep_copy, is_owned_by, without_nulls
 from kit.objects.codec import Json, encode
-from kit.objects.managed_fields import applied_entries, applied_fields, is_applied, owned_part
-from kit.objects.object import SECRET, content_of, identity_of
+from kit.objects.managed_fields import (
+    applied_entries,
+    applied_fields,
+    fields_of_others,
+    is_applied,
+    owned_finalizers,
+    owned_part,
+)
+from kit.objects.object import SECRET, content_of, finalizers_of, identity_of
 from kit.objects.owners import has_other_controller, set_controller
-from kit.runtime import ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
+from kit.runtime import (
+    ApiError,
+    ConflictError,
+    InvalidError,
+    NotFoundError,
+    NotOwnedError,
+    PermanentError,
+    TransportError,
+)
 
-ATTEMPTS = 5
 COMPARED = 10_000
 # With this version an absent object is created, and a present one is a conflict.
 CREATE_ONLY = "1"
@@ -49,23 +65,18 @@ class Intent(NamedTuple):
 
 
 class Applier:
-    def __init__(
-        self,
-        caches: Caches,
-        get: Callable[[Object], Object],
-        send: Callable[[Intent, bytes], tuple[bool, Object]],
-    ) -> None:
-        """`send` makes the request, and returns whether it created the object, and the reply."""
-        self._caches = caches
-        self._get = get
-        self._send = send
+    def __init__(self, client: ClientCore) -> None:
+        self._client = client
         self._normalised = Outcomes()
         self._compared = Outcomes(COMPARED)  # "this is current at that version", which spares comparing again
+        # The objects to which finalizers were sent with no reply. A cache may not show that we own those finalizers.
+        self._unconfirmed = Outcomes(COMPARED)
 
     def apply(self, intent: Intent) -> ApplyOutcome:
         obj = intent.obj
         content = _content(intent)
-        cache = self._caches.answering(obj)
+        is_unconfirmed = self._unconfirmed.holds((obj.kind, obj.key), lambda: True)
+        cache = None if is_unconfirmed else self._client.caches.answering(obj)
         live = cache.read(obj.key) if cache else None
         if live is None and (cache is None or _must_exist(intent)):
             live = self._fetch(intent)
@@ -80,32 +91,68 @@ class Applier:
         return self._attempt(intent, content, live)
 
     def _fetch(self, intent: Intent) -> Object | None:
+        obj = intent.obj
         try:
-            return self._get(intent.obj)
+            live = self._client.get(obj.kind, obj.name, obj.namespace)
         except NotFoundError:
             if _must_exist(intent):
                 raise
             return None
+        self._unconfirmed.note((obj.kind, obj.key), None)  # the caches have seen the reply
+        return live
 
     def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyOutcome:
         obj, owner = intent.obj, intent.owner
-        preconditions = {"resourceVersion": CREATE_ONLY}
-        if live is not None:
-            if obj.uid not in ("", live.uid):
-                raise NotFoundError(404, "NotFound", f"{obj} with uid {obj.uid} has been replaced by another")
-            if owner is not None and (not is_owned_by(live, owner) or has_other_controller(live, owner)):
-                raise NotOwnedError(f"{live} exists and is not owned by {owner}, so it is left alone")
-            if intent.create_only or self._is_current(intent, content, live):
-                return ApplyOutcome("unchanged", live)
-            # Without the uid, an object that was deleted meanwhile would be created, whatever the version.
-            preconditions = {"uid": live.uid} if owner is not None or _must_exist(intent) else {}
-            if owner is not None or obj.resource_version:
-                # The version keeps us off an object that has left its owner since we looked.
-                preconditions["resourceVersion"] = obj.resource_version or live.resource_version
+        if live is None:
+            return self._send(intent, content, live, {"resourceVersion": CREATE_ONLY})
+        if obj.uid not in ("", live.uid):
+            raise NotFoundError(404, "NotFound", f"{obj} with uid {obj.uid} has been replaced by another")
+        if owner is not None and (not is_owned_by(live, owner) or has_other_controller(live, owner)):
+            raise NotOwnedError(f"{live} exists and is not owned by {owner}, so it is left alone")
+        if intent.create_only or self._is_current(intent, content, live):
+            return ApplyOutcome("unchanged", live)
+        if not (intent.subresource or _has_finalizers(content)) and (
+            ours := owned_finalizers(applied_fields(live, intent.manager, ""))
+        ):
+            return self._give_up_finalizers(intent, content, live, ours)
+        # The version keeps us off an object that has left its owner since we looked.
+        return self._send(intent, content, live, _preconditions(intent, live, pin_version=owner is not None))
 
+    def _give_up_finalizers(self, intent: Intent, content: Json, live: Object, ours: list[str]) -> ApplyOutcome:
+        """When a manager stops applying finalizers, the server removes the whole list, unless another owns an entry.
+
+        Nobody owns the entries that the server adds itself, such as `kubernetes.io/pvc-protection` and `orphan`. To
+        keep those, our entries are removed with a patch.
+        """
+        is_expected_version = intent.obj.resource_version in ("", live.resource_version)
+        has_others = not set(finalizers_of(live)) <= set(ours)
+        if "managedFields" not in live.metadata and (has_others or not is_expected_version):
+            return self._attempt(intent, content, self._fetch(intent))
+        others_own_one = any(map(owned_finalizers, fields_of_others(live, intent.manager)))
+        if others_own_one or not has_others or not is_expected_version:
+            # The version makes sure that no finalizer has been added since we looked.
+            return self._send(intent, content, live, _preconditions(intent, live, pin_version=True))
+        # The other fields go first, so that the finalizers stay if the server refuses those fields.
+        kept = [each for each in finalizers_of(live) if each in ours]
+        keeping = content | {"metadata": content.get("metadata", {}) | {"finalizers": kept}}
+        editor = Editor(self._client, live, intent.manager)
+        if not self._is_current(intent, keeping, live):
+            editor.obj = self._send(intent, keeping, live, _preconditions(intent, live, pin_version=True)).object
+        with suppress(ObjectGoneError):
+            editor.remove_finalizers(ours)
+        return ApplyOutcome("updated", editor.obj)
+
+    def _send(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> ApplyOutcome:
+        obj = intent.obj
         identity = obj.kind.new(obj.name, namespace=obj.namespace, metadata=preconditions)
-        body = identity | content | {"metadata": identity.metadata | content.get("metadata", {})}
-        created, reply = self._send(intent, _UNSAFE_IN_YAML.sub(_escaped, encode(body)))
+        applied = identity | content | {"metadata": identity.metadata | content.get("metadata", {})}
+        body = _UNSAFE_IN_YAML.sub(_escaped, encode(applied))
+        try:
+            created, reply = self._client.write("PATCH", obj, intent.subresource, body, APPLY_PATCH, intent.manager)
+        except (ApiError, TransportError):
+            if _has_finalizers(content):
+                self._unconfirmed.note((obj.kind, obj.key), True)
+            raise
         self._remember(intent, content, reply)
         if created:
             return ApplyOutcome("created", reply)
@@ -144,6 +191,18 @@ def extract(live: Object, manager: str, subresource: str) -> Object:
 
 def _must_exist(intent: Intent) -> bool:
     return bool(intent.subresource or intent.obj.uid or intent.obj.resource_version)
+
+
+def _preconditions(intent: Intent, live: Object, *, pin_version: bool) -> Json:
+    # Without the uid, an object that was deleted meanwhile would be created, whatever the version.
+    found = {"uid": live.uid} if pin_version or _must_exist(intent) else {}
+    if pin_version or intent.obj.resource_version:
+        found["resourceVersion"] = intent.obj.resource_version or live.resource_version
+    return found
+
+
+def _has_finalizers(content: Json) -> bool:
+    return "finalizers" in content.get("metadata", ())
 
 
 def _content(intent: Intent) -> Json:

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from events import Event
 from kit.client import ApplyOutcome
-from kit.client.apply import ATTEMPTS
+from kit.client.editing import ATTEMPTS
 from kit.components.context import ReconcileContext
 from kit.components.entry import Entry
 from kit.components.part import Part
@@ -15,6 +15,7 @@ from kit.objects import Object, is_owned_by
 from kit.objects.object import qualified_name
 from kit.objects.owners import has_other_controller, set_controller
 from kit.runtime import ConflictError, KindNotServedError, NotFoundError, NotOwnedError, PermanentError
+from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class Actions:
 
     def fetch(self, part: Part) -> Object | None:
         self._check_scope(part)
-        return self._client._current(part._named)
+        return core_of(self._client).current(part._named)
 
     def as_applied(self, part: Part) -> Object | None:
         """What this component has set of the object, if it is the owner's."""
@@ -100,7 +101,7 @@ class Actions:
                 except ConflictError:
                     if not left:
                         raise
-                live = self._client._current(part._named, fresh=True)
+                live = core_of(self._client).current(part._named, fresh=True)
 
     def _apply(self, entry: Entry, obj: Object) -> ApplyOutcome:
         owner, client = self._owner, self._client
@@ -115,7 +116,7 @@ class Actions:
         try:
             return client.apply(obj, owner=owner, field_manager=self._manager)
         except NotOwnedError:
-            live = client._current(obj, fresh=True)
+            live = core_of(client).current(obj, fresh=True)
             if live is None or has_other_controller(live, owner) or not self._is_ours(live):
                 raise
         # It was orphaned or unowned, and is taken back.
@@ -125,7 +126,7 @@ class Actions:
 
     def _apply_unowned(self, obj: Object) -> ApplyOutcome:
         """Several owners may apply one such object. It stays that of whoever made it, be that a stranger."""
-        live = self._client._current(obj)
+        live = core_of(self._client).current(obj)
         if live is not None and has_other_controller(live, self._owner):
             raise NotOwnedError(f"{live} is controlled by another owner, so it is left alone")
         if stamp := self._stamp if live is None or self._is_ours(live) else live.annotations.get(MADE_FOR):

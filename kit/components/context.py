@@ -5,13 +5,14 @@ from typing import Self
 
 from events import EventRecorder
 from kit.client import Client
-from kit.client.apply import ATTEMPTS
+from kit.client.editing import ATTEMPTS
 from kit.components.metrics import ApplyMetrics
 from kit.controller import Result
 from kit.objects import Object, deep_copy, merge_patch_between
 from kit.objects.codec import Json, same
 from kit.objects.patches import merge_patched
 from kit.runtime import ConflictError, NotFoundError, TransientError, is_transient
+from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +70,7 @@ class ReconcileContext:
             try:
                 written = client.patch(owner, body, subresource=subresource)
             except (ConflictError, NotFoundError):
-                fresh = client._current(owner, fresh=True)
+                fresh = core_of(client).current(owner, fresh=True)
                 if fresh is None or fresh.uid != owner.uid:
                     return False
                 if attempt == ATTEMPTS:

@@ -11,6 +11,7 @@ from kit.informers.lister import Lister
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
 from kit.informers.stores import Stores
+from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ class Informer(Lister):
         self._resynced_at = 0.0
         self._reflectors = self._new_reflectors()
         for reflector in self._reflectors:
-            factory.client._caches.add(self.kind, reflector.store)
+            core_of(factory.client).caches.add(self.kind, reflector.store)
 
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
         """Tell `subscriber` of each cached object, then of each change. Returns a function that unsubscribes.

@@ -16,6 +16,7 @@ from kit.objects.encoded import Encoded
 from kit.runtime import ApiError, GoneError, TransportError
 from kit.runtime.backoff import doubling
 from kit.runtime.errors import is_expected
+from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,9 @@ class Reflector:
             return
         self.store.begin_list(resource)
         # No resourceVersion is sent: a stale list could be older than writes made before a restart.
-        listed = self._client._list(selection.kind, lambda item: self.store.listed(Encoded(item)), **selection.options)
+        listed = core_of(self._client).list(
+            selection.kind, lambda item: self.store.listed(Encoded(item)), **selection.options
+        )
         self._change(lambda: self.store.replace(listed, listed.resource_version))
         self._version, self.has_listed, self.contact_at = listed.resource_version, True, self._clock.monotonic()
 

@@ -14,6 +14,7 @@ from kit.informers import Informer
 from kit.lifecycle.status import DEFAULT_DEFINITION, as_success_accessor
 from kit.objects import Kind, Object
 from kit.objects.object import join_key
+from kit.runtime.facade import core_of
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ class Dependencies:
     def fetch(self, identity: Identity) -> Object | None:
         """From the server."""
         kind, namespace, name = identity
-        return self._client._current(kind.new(name, namespace=namespace), fresh=True)
+        return core_of(self._client).current(kind.new(name, namespace=namespace), fresh=True)
 
     def remember(self, key: str, needs: Iterable[Identity]) -> None:
         with self._lock:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from kit.client import Client
+from kit.client.finalizers import check_finalizer
 from kit.controller import ControllerHandler, Result, Watch
 from kit.lifecycle.contract import ReconcileParameters, ResourceManager
 from kit.lifecycle.deletion import Deletion
@@ -122,5 +123,4 @@ def _check(client: Client, kind: Kind, manager: ResourceManager, finalizer: str)
         raise ValueError(f"the manager has no method {', '.join(lacking)}")
     for name, call in calls.items():
         refuse_async(call, f"the manager's {name}")
-    if not isinstance(finalizer, str) or label_problem(finalizer):
-        raise ValueError(f"finalizer must be a name such as example.com/bucket, not {finalizer!r}")
+    check_finalizer(finalizer)

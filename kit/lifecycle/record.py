@@ -9,6 +9,7 @@ from kit.lifecycle.status import DEFAULT_DEFINITION, ReconcileState, ResourceDef
 from kit.objects import Object, annotations_problem, find_condition, set_condition
 from kit.objects.codec import Json, decode, encode, same
 from kit.runtime import ConflictError, NotFoundError
+from kit.runtime.facade import core_of
 
 LAST_APPLIED_ANNOTATION = "/last-applied-spec"
 READY = "Ready"
@@ -36,7 +37,7 @@ class Record:
         return read_status(self._definition, self.obj)
 
     def refresh(self) -> Object:
-        fresh = self._client._current(self.obj, fresh=True)
+        fresh = core_of(self._client).current(self.obj, fresh=True)
         if fresh is None or fresh.uid != self.obj.uid:
             raise ObjectGoneError
         self.obj = fresh

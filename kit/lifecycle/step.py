@@ -17,6 +17,7 @@ from kit.lifecycle.status import ReconcileState, Status
 from kit.objects import Object, deep_copy
 from kit.runtime import ApiError, PermanentError, shortened
 from kit.runtime.errors import is_expected
+from kit.runtime.facade import core_of
 
 if TYPE_CHECKING:
     from kit.lifecycle.handler import LifecycleHandler
@@ -75,7 +76,7 @@ class Step:
 
     def call(self, what: str, reason: str, function: Callable[[], T]) -> T:
         """Code of the user's that may act outside the cluster."""
-        if (fence := self.handler.client._sender.fence) is not None:
+        if (fence := core_of(self.handler.client).sender.fence) is not None:
             fence()
         try:
             return function()

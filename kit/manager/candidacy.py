@@ -11,6 +11,7 @@ from kit.client.sink import ClientSink
 from kit.informers import Change, InformerFactory
 from kit.manager.election import LEASE, Elector, LeaderElection, holder_of, own_identity
 from kit.manager.handover import Marks
+from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
 
 log = logging.getLogger(__name__)
@@ -21,7 +22,7 @@ class Candidacy:
         # Not the workers' client, whose rate limit and fence must not hold up a renewal.
         self._timeout = max(1.0, settings.renew_deadline / 2)
         self.client = Client(workers_client.transport, clock=workers_client.clock, timeout=self._timeout)
-        self.client._sender.fence = self._require_no_loss
+        core_of(self.client).sender.fence = self._require_no_loss
         self.name = settings.name
         namespace = settings.namespace or workers_client.namespace
         self.elector = Elector(self.client, settings, namespace)

@@ -26,6 +26,7 @@ from kit.manager.shards import Shards
 from kit.manager.webhooks import TlsServer, WebhookServer
 from kit.runtime import ConfigError, NotLeaderError, RunError
 from kit.runtime.errors import refuse_async
+from kit.runtime.facade import core_of
 
 GRACE_PERIOD = 30.0
 MARK_PATIENCE = 0.5  # how long a lagging watch is given, before a new list
@@ -171,9 +172,9 @@ class Manager(Runner):
     def _adopt(self, client: Client) -> None:
         self._metrics.observe_client(client)
         if self._candidacy is not None:
-            if client._sender.fence is not None:
+            if core_of(client).sender.fence is not None:
                 raise ValueError("this client belongs to another manager's election; give each manager its own")
-            client._sender.fence = self._candidacy.require_lead
+            core_of(client).sender.fence = self._candidacy.require_lead
 
     def _wait_for_turn(self) -> bool:
         self._filled = True

@@ -23,6 +23,7 @@ from kit.manager.webhooks import Post
 from kit.objects import Kind
 from kit.runtime import is_transient
 from kit.runtime.errors import is_expected
+from kit.runtime.facade import core_of
 
 _CONTROLLER, _QUEUE, _INFORMER = ("controller",), ("name", "controller"), ("api_version", "kind", "index")
 _MILLISECONDS = [5, 10, 25, *range(50, 500, 50), *range(500, 1000, 100), *range(1000, 2000, 250)]
@@ -87,7 +88,7 @@ class Metrics(Collector):
         PlatformCollector(registry=registry)
 
     def observe_client(self, client: Client) -> None:
-        client._sender.observer = _Requests(self._families, getattr(client.transport, "host", ""))
+        core_of(client).sender.observer = _Requests(self._families, getattr(client.transport, "host", ""))
 
     def observe_kit(self, kit: Kit, workers: int) -> None:
         self._kits = self._kits | {kit: workers}

@@ -44,6 +44,19 @@ def applied_fields(obj: Object, manager: str, subresource: str) -> Json:
     return {}
 
 
+def owned_finalizers(fields: Json) -> list[str]:
+    """The finalizers that a `fieldsV1` tree names."""
+    listed = fields.get("f:metadata", {}).get("f:finalizers", ())
+    return [decode(key[2:].encode()) for key in listed if key.startswith("v:")]
+
+
+def fields_of_others(obj: Object, manager: str) -> list[Json]:
+    """The `fieldsV1` trees of all entries but this manager's applies. A cached object has none: read it with a GET."""
+    entries = obj.metadata.get("managedFields") or ()
+    others = (each for each in entries if (each.get("manager"), each.get("operation")) != (manager, "Apply"))
+    return [each.get("fieldsV1") or {} for each in others]
+
+
 def sparing_others(wanted: Json, fields: Json, others: list[Json] | None) -> Json:
     """`wanted`, with an empty map for each one that it gives up and in which `others`, their trees, own a field.
 

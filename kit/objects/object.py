@@ -182,6 +182,10 @@ def require_in_place(returned: object, obj: Object, who: str) -> None:
         raise PermanentError(f"{who} returned a new object, but must edit the one that it is given")
 
 
+def finalizers_of(obj: Object) -> list[str]:
+    return obj.metadata.get("finalizers") or []
+
+
 def identity_of(obj: Mapping[str, Any]) -> Json:
     """The fields of `metadata` that say which object this is, and which state of it."""
     metadata = obj.get("metadata") or {}

@@ -13,6 +13,7 @@ from kit.pipeline.lookups import Lookups
 from kit.pipeline.source import Source
 from kit.pipeline.view_informer import ViewInformer
 from kit.pipeline.views import ViewStore, is_view
+from kit.runtime.facade import core_of
 from kit.workqueue import WorkQueue
 
 
@@ -83,7 +84,7 @@ class Inputs:
         for kind in {each.kind for each in informers if not is_view(each.kind)}:
             # A list, since a source needs no right to get.
             for live in client.list(kind, namespace=namespace, field_selector={"metadata.name": name}):
-                client._caches.note_reply(kind, live, encode(live))
+                core_of(client).caches.note_reply(kind, live, encode(live))
         return self.cached(key)
 
     def cached(self, key: str) -> Object | None:

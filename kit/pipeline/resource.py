@@ -10,6 +10,7 @@ from kit.objects import Kind, namespace_problem
 from kit.objects.paths import nearest
 from kit.pipeline.views import GROUP_SUFFIX, ViewStore, is_view, view_kind
 from kit.runtime import ConfigError, KindNotServedError
+from kit.runtime.facade import core_of
 
 _NAMING = ("kind", "apiVersion", "group", "version", "operator")
 
@@ -125,7 +126,7 @@ class Resource:
     def _native(self) -> Kind:
         if self._operator is not None and self._group is None:
             raise ConfigError(f"the operator {self._operator!r} has declared no view {self._name}")
-        discovery = self._factory.client._discovery
+        discovery = core_of(self._factory.client).discovery
         if found := discovery.find(self._name, self._group, self._version):
             return self._only(found)
         name = self._name + (f" at version {self._version}" if self._version else "")

@@ -4,7 +4,7 @@ import builtins
 from collections.abc import Callable, Mapping
 from typing import Self
 
-from kit.client.client import selector_query
+from kit.client.core import selector_query
 from kit.informers import Informer, InformerFactory
 from kit.informers.selection import Selection, Transform
 from kit.objects import Kind, Object

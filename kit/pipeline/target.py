@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from kit.client.client import DEFAULT_FIELD_MANAGER
+from kit.client.core import DEFAULT_FIELD_MANAGER
 from kit.informers import InformerFactory
 from kit.objects import Kind
 from kit.pipeline.requests import Delta, DeltaType

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kit.client import ApplyOutcome, Client
-from kit.client.apply import ATTEMPTS
+from kit.client.editing import ATTEMPTS
 from kit.objects import Object
 from kit.objects.codec import same
 from kit.objects.object import as_object, require_in_place

@@ -9,6 +9,7 @@ from kit.controller.base import Kit, event_loop_of
 from kit.informers import InformerFactory
 from kit.objects import Kind
 from kit.runtime.errors import is_expected
+from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.tap import Send, Tap
 
@@ -87,7 +88,7 @@ class FakeInformers(InformerFactory):
                 lines.append(f"  {call}: {body if len(body) < 400 else f'{body[:100]} ... {body[-300:]}'}")
             return send(request)
 
-        sender = self.client._sender
+        sender = core_of(self.client).sender
         sender._transport = Tap(transport := sender._transport, note)
         try:
             for _ in range(3):

@@ -100,7 +100,7 @@ def _short_waits(mocker):
     mocker.patch("kit.informers.reflector.FIRST_WAIT", 0.02)
     mocker.patch("kit.informers.reflector.LONGEST_WAIT", 0.5)
     mocker.patch("events.recorder.RETRY_PERIOD", 0.05)
-    mocker.patch("kit.client.client.PAGE", 1)
+    mocker.patch("kit.client.core.PAGE", 1)
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ import pytest
 from benchmarks.fault_proxy import FaultProxy
 from kit import Client
 from kit.runtime import ConfigError, NotLeaderError, TransportError, UnauthorizedError
+from kit.runtime.facade import core_of
 from kit.testing import ControlPlane, wait_for
 from tests.support.kinds import SECRET
 from tests.support.pki import Authority
@@ -307,7 +308,7 @@ def test_a_leader_whose_time_runs_out_while_it_connects_sends_nothing(plane, wri
     with Tunnel(plane.port) as tunnel:
         tunnel.on_connect = late.set
         client = Client.from_kubeconfig(write(plane.admin, {"proxy-url": f"http://127.0.0.1:{tunnel.port}"}))
-        client._sender.fence = fence
+        core_of(client).sender.fence = fence
 
         with pytest.raises(NotLeaderError):
             client.request("POST", "/api/v1/namespaces", body={"metadata": {"name": "late"}})

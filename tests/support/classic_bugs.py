@@ -63,9 +63,7 @@ class Classic(ControllerHandler):
         self.client.apply(thing | {"status": status}, subresource="status")
 
     def set_finalizer(self, thing, present):
-        if present != ("finalizers" in thing.metadata):
-            change = {"finalizers": [FINALIZER] * present, "resourceVersion": thing.resource_version}
-            self.client.patch(thing, {"metadata": change})
+        (self.client.add_finalizer if present else self.client.remove_finalizer)(thing, FINALIZER)
 
 
 class DoubleCreateAfterALostReply(Classic):

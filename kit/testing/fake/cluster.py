@@ -6,7 +6,7 @@ from typing import Any
 
 from events import Event
 from kit.client import Client, Request, Response
-from kit.client.client import APPLY_PATCH
+from kit.client.core import APPLY_PATCH
 from kit.objects import Object
 from kit.objects.codec import Json, decode, encode
 from kit.testing.calls import Call, parse_call

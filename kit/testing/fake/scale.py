@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kit.client.client import APPLY_PATCH
+from kit.client.core import APPLY_PATCH
 from kit.objects import LabelSelector, Object, Scale
 from kit.objects.codec import Json
 from kit.objects.patches import merge_patched

@@ -172,8 +172,14 @@ def test_render_the_webhook_and_the_controller_have_one_pool(body, of_template, 
         patch.setattr(members, "validate_pool", lambda pool: check(pool) or judged.setdefault(pool.name, pool))
         admission.judge_env(AdmissionRequest("UPDATE", stored[1], stored[1]))
     with pytest.MonkeyPatch.context() as patch:
-        send = world.client._applier._send
-        patch.setattr(world.client._applier, "_send", lambda it, body: sent.append(json.loads(body)) or send(it, body))
+        send = world.client.transport.request
+
+        def record(request):
+            if request.method == "PATCH" and "/sandboxpools/" in request.path:
+                sent.append(json.loads(request.body))
+            return send(request)
+
+        patch.setattr(world.client.transport, "request", record)
         world.sync(ENV, "e")
     printed = json.loads(invoke(render, *objects, flags="-o json").stdout)["items"]
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from kit import Client
 from kit.client import Response, WatchStream
 from kit.runtime import ApiError, GoneError, NotLeaderError, TransportError
+from kit.runtime.facade import core_of
 from tests.support.kinds import CONFIG_MAP
 from tests.support.transports import Chunks, about, intercept, status
 
@@ -51,7 +52,7 @@ def test_a_read_gives_up_after_ten_retries_or_at_its_deadline(fake, answer, fail
 
 
 def test_an_expired_page_token_starts_over_without_paging(fake, answer, mocker):
-    mocker.patch("kit.client.client.PAGE", 1)
+    mocker.patch("kit.client.core.PAGE", 1)
     first, _ = fake.create(CONFIG_MAP, "a"), fake.create(CONFIG_MAP, "b")
 
     def expire(request, real):
@@ -125,7 +126,7 @@ def test_the_fence_is_asked_before_each_attempt_to_write_and_before_no_read(fake
         if clock.monotonic() > 1:
             raise NotLeaderError("too late")
 
-    fake.client._sender.fence = fence
+    core_of(fake.client).sender.fence = fence
     sent = answer(status(429, retry_after="2"))
 
     with pytest.raises(NotLeaderError):

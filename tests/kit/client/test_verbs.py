@@ -86,7 +86,7 @@ def test_a_finalizer_holds_a_deleted_object(world):
 
 
 def test_pages_are_one_snapshot_and_their_items_have_a_kind(world, mocker):
-    mocker.patch("kit.client.client.PAGE", 2)
+    mocker.patch("kit.client.core.PAGE", 2)
     made = [world.create(CONFIG_MAP, name) for name in "abcde"]
 
     def read_while_others_write(obj):

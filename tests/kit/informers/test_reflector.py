@@ -94,7 +94,7 @@ def test_backoff_doubles_to_thirty_seconds_with_jitter_and_resets_after_calm(fak
 
 
 def test_a_list_that_fails_half_way_changes_nothing(fake, mocker):
-    mocker.patch("kit.client.client.PAGE", 1)
+    mocker.patch("kit.client.core.PAGE", 1)
     informer = fake.informers.informer(THING)
     fake.create(THING, "old", spec={})
     fake.start()

@@ -16,6 +16,7 @@ from kit.lifecycle import (
 )
 from kit.objects import custom_resource_definition
 from kit.runtime import NotLeaderError
+from kit.runtime.facade import core_of
 from tests.support.lifecycle import (
     CRATE,
     FAILURE,
@@ -247,7 +248,7 @@ def test_a_delete_that_keeps_failing_keeps_the_finalizer_until_the_permission_go
 @pytest.mark.parametrize("state", ["Creating", "Completing"])
 def test_a_leader_past_its_deadline_makes_no_outside_call(rig, mocker, state):
     rig.start().place(state)
-    rig.world.client._sender.fence = mocker.Mock(side_effect=NotLeaderError("late"))
+    core_of(rig.world.client).sender.fence = mocker.Mock(side_effect=NotLeaderError("late"))
 
     assert rig.sync()[:3] == ("", state, NotLeaderError)
 

@@ -166,7 +166,7 @@ def test_generated_names_are_distinct_and_fit(twins):
 
 
 def test_pages_are_of_one_snapshot(twins, mocker):
-    mocker.patch("kit.client.client.PAGE", 2)
+    mocker.patch("kit.client.core.PAGE", 2)
     for name in "abcde":
         twins.same(create(RICH, name))
 

@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
 
 from kit.client import Request
-from kit.client.client import APPLY_PATCH
+from kit.client.core import APPLY_PATCH
 from kit.client.sender import parse_reply
 from kit.objects.codec import encode
 from kit.runtime import NotFoundError
+from kit.runtime.facade import core_of
 from tests.support.kinds import CONFIG_MAP
 from tests.support.rich import RICH
 from tests.support.searching import THOROUGH
@@ -148,7 +149,7 @@ class Machine(RuleBasedStateMachine):
             obj = side.new(kind, name, **content | {"metadata": content.get("metadata", {}) | metadata})
             path = side.client.resource(kind).path(side.namespace, name, subresource)
             request = Request("PATCH", path, {"fieldManager": manager, "force": "true"}, encode(obj), APPLY_PATCH)
-            return parse_reply(side.client._sender.send(request).body)
+            return parse_reply(core_of(side.client).sender.send(request).body)
 
         self.write(kind, name, precondition, send)
 

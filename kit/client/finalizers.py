@@ -1,0 +1,42 @@
+"""`Client.add_finalizer` and `Client.remove_finalizer`.
+
+Both send a merge patch of the whole list, with the object's version as a precondition. An apply could neither remove
+an entry that another manager wrote, nor keep an entry that nobody owns.
+"""
+
+from kit.client.core import ClientCore
+from kit.client.editing import Editor, ObjectGoneError
+from kit.objects import Object, label_problem
+from kit.objects.object import finalizers_of
+from kit.runtime import ConflictError, NotFoundError
+
+
+def add(client: ClientCore, obj: Object, name: str, field_manager: str | None) -> Object:
+    check_finalizer(name)
+    try:
+        editor = Editor.of_live(client, obj, field_manager)
+        editor.add_finalizer(name)
+    except ObjectGoneError:
+        raise NotFoundError(404, "NotFound", f"{obj} no longer exists, so it cannot get the finalizer {name}") from None
+    if name not in finalizers_of(editor.obj):
+        # The caller is about to make something that the finalizer was to clean up, and must not go on.
+        raise ConflictError(409, "Conflict", f"{obj} is being deleted, so it cannot get the finalizer {name}")
+    return editor.obj
+
+
+def remove(client: ClientCore, obj: Object, name: str, field_manager: str | None) -> Object:
+    check_finalizer(name)
+    try:
+        editor = Editor.of_live(client, obj, field_manager)
+        editor.remove_finalizers([name])
+    except ObjectGoneError:
+        last = obj.copy()
+        if kept := [each for each in last["metadata"].pop("finalizers", None) or () if each != name]:
+            last["metadata"]["finalizers"] = kept
+        return last
+    return editor.obj
+
+
+def check_finalizer(name: str) -> None:
+    if not isinstance(name, str) or label_problem(name):
+        raise ValueError(f"finalizer must be a name such as example.com/bucket, not {name!r}")

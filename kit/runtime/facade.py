@@ -1,0 +1,18 @@
+"""How the kit's packages reach the machinery behind each other's public classes.
+
+A public class, such as `Client`, has only the members that users may rely on. It keeps everything else in its core: an
+instance of a class that is not exported, whose members have plain names and are free to change.
+"""
+
+from typing import Protocol, TypeVar
+
+Core_co = TypeVar("Core_co", covariant=True)
+
+
+class Facade(Protocol[Core_co]):
+    @property
+    def _core(self) -> Core_co: ...
+
+
+def core_of(facade: Facade[Core_co]) -> Core_co:
+    return facade._core
