@@ -90,6 +90,10 @@ class Applier:
             live = self._fetch(intent)
         return self._attempt(intent, content, live)
 
+    def apply_once(self, intent: Intent, live: Object) -> ApplyOutcome:
+        """For a caller that has read `live`, and retries conflicts itself."""
+        return self._attempt(intent, _content(intent), live)
+
     def _fetch(self, intent: Intent) -> Object | None:
         obj = intent.obj
         try:

@@ -11,9 +11,10 @@ from kit.client.apply import Applier, ApplyOutcome, Intent, extract
 from kit.client.core import MERGE_PATCH, ClientCore, ObjectList, accept_header, manager_name, named, selector_query
 from kit.client.discovery import ApiResource
 from kit.client.sender import Sender, parse_reply
+from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
-from kit.objects import Kind, Object
+from kit.objects import Kind, Object, deep_copy, without_nulls
 from kit.objects.codec import encode
 from kit.objects.object import as_object
 from kit.objects.selectors import Selector
@@ -58,6 +59,7 @@ class Client:
         limit = TokenBucket(rate=qps, burst=burst, clock=self.clock) if qps else None
         self._core = ClientCore(Sender(transport, self.clock, timeout, limit))
         self._applier = Applier(self._core)
+        self._status_writer = StatusWriter(self._core, self._applier)
 
     @classmethod
     def from_kubeconfig(
@@ -247,6 +249,23 @@ class Client:
         """What we have applied to `live`, with its `uid` and `resourceVersion`: edit that, and `apply` it."""
         return extract(live, manager_name(field_manager), subresource or "")
 
+    def apply_status(self, obj: Any, status: Any, *, field_manager: str | None = None) -> ApplyOutcome:
+        """Make `status` our whole part of the object's status. Other managers' fields and conditions stay.
+
+        `status` is a new dict or Struct with only what this controller reports. What an earlier call set, and this one
+        does not, is removed. Nothing is sent if nothing differs, and conflicts are retried. A condition keeps its
+        `lastTransitionTime` until its `status` changes. Raises `NotFoundError` if the object is gone.
+        """
+        target, ours = named(obj), without_nulls(deep_copy(status))
+        if not isinstance(ours, dict):
+            raise TypeError(f"the status of {target} must be a dict or a Struct, not a {type(status).__name__}")
+        if isinstance(obj, Mapping) and status is obj.get("status"):
+            raise ValueError(
+                f"apply_status was given the whole status of {target}, which would claim other managers' fields too; "
+                "build a new dict with only the fields and conditions that this controller reports"
+            )
+        return self._status_writer.write(target, ours, manager_name(field_manager))
+
     def add_finalizer(self, obj: Any, name: str, *, field_manager: str | None = None) -> Object:
         """Make sure that the object has this finalizer, and return the live object. Other finalizers stay.
 
@@ -261,9 +280,6 @@ class Client:
         An object that is already gone is no error: its last known state is returned, without the finalizer.
         """
         return finalizers.remove(self._core, named(obj), name, field_manager)
-
-    def _current(self, obj: Object, *, fresh: bool = False) -> Object | None:
-        return self._core.current(obj, fresh=fresh)
 
     def request(self, method: str, path: str, *, query: Mapping[str, str] | None = None, body: Any = None) -> bytes:
         """For what is not an object, such as `/version` or a Pod's log. Caches learn nothing from it."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from events import Event
 from kit.client import ApplyOutcome
-from kit.client.editing import ATTEMPTS
+from kit.client.editing import edit_by_name
 from kit.components.context import ReconcileContext
 from kit.components.entry import Entry
 from kit.components.part import Part
@@ -14,7 +14,7 @@ from kit.components.statuses import Operation
 from kit.objects import Object, is_owned_by
 from kit.objects.object import qualified_name
 from kit.objects.owners import has_other_controller, set_controller
-from kit.runtime import ConflictError, KindNotServedError, NotFoundError, NotOwnedError, PermanentError
+from kit.runtime import KindNotServedError, NotFoundError, NotOwnedError, PermanentError
 from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
@@ -92,16 +92,8 @@ class Actions:
     def _on_latest(self, part: Part, attempt: Callable[[Object], None]) -> None:
         """`attempt` writes with the version as a precondition, since the object may find another owner meanwhile."""
         with suppress(KindNotServedError, NotFoundError):
-            live = self.fetch(part)
-            for left in reversed(range(ATTEMPTS)):
-                try:
-                    if live is not None:
-                        attempt(live)
-                    return
-                except ConflictError:
-                    if not left:
-                        raise
-                live = core_of(self._client).current(part._named, fresh=True)
+            self._check_scope(part)
+            edit_by_name(core_of(self._client), part._named, lambda live: None if live is None else attempt(live))
 
     def _apply(self, entry: Entry, obj: Object) -> ApplyOutcome:
         owner, client = self._owner, self._client

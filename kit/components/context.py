@@ -5,13 +5,13 @@ from typing import Self
 
 from events import EventRecorder
 from kit.client import Client
-from kit.client.editing import ATTEMPTS
+from kit.client.editing import Editor, ObjectGoneError
 from kit.components.metrics import ApplyMetrics
 from kit.controller import Result
 from kit.objects import Object, deep_copy, merge_patch_between
 from kit.objects.codec import Json, same
 from kit.objects.patches import merge_patched
-from kit.runtime import ConflictError, NotFoundError, TransientError, is_transient
+from kit.runtime import TransientError, is_transient
 from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
@@ -58,32 +58,28 @@ class ReconcileContext:
         After a conflict, the owner is read again and gets only what this sync has staged, so others'
         conditions survive.
         """
-        client, owner = self.client, self.owner
-        live, stored, wanted = owner, self._stored, owner.get("status") or {}
-        for attempt in range(1, ATTEMPTS + 1):
-            if same(stored, wanted) or not (patch := merge_patch_between(stored, wanted)):
-                return False
-            subresource = "status" if "status" in client.resource(owner.kind).subresources else None
-            if subresource is None and live is owner:
-                patch = merge_patch_between(stored, wanted := _a_generation_on(wanted, owner.generation))
-            body = {"metadata": {"resourceVersion": live.resource_version}, "status": patch}
-            try:
-                written = client.patch(owner, body, subresource=subresource)
-            except (ConflictError, NotFoundError):
-                fresh = core_of(client).current(owner, fresh=True)
-                if fresh is None or fresh.uid != owner.uid:
-                    return False
-                if attempt == ATTEMPTS:
-                    raise
-                live, stored = fresh, fresh.get("status") or {}
-                wanted = self._staged_on(stored)
-            else:
-                if live is owner:  # otherwise its spec may be older than that version
-                    owner["metadata"]["resourceVersion"] = written.resource_version
-                    owner["metadata"]["generation"], owner["status"] = written.generation, wanted
-                self._take_as_stored()
-                break
-        return True
+        try:
+            return Editor(core_of(self.client), self.owner).edit(self._write_status)
+        except ObjectGoneError:
+            return False
+
+    def _write_status(self, live: Object) -> Object | None:
+        """`live` is the owner itself at the first attempt, and a newer copy after a conflict."""
+        owner = self.owner
+        stored = self._stored if live is owner else live.get("status") or {}
+        wanted = (owner.get("status") or {}) if live is owner else self._staged_on(stored)
+        if same(stored, wanted) or not (patch := merge_patch_between(stored, wanted)):
+            return None
+        subresource = "status" if "status" in self.client.resource(owner.kind).subresources else None
+        if subresource is None and live is owner:
+            patch = merge_patch_between(stored, wanted := _a_generation_on(wanted, owner.generation))
+        body = {"metadata": {"resourceVersion": live.resource_version}, "status": patch}
+        written = self.client.patch(owner, body, subresource=subresource)
+        if live is owner:  # otherwise its spec may be older than that version
+            owner["metadata"]["resourceVersion"] = written.resource_version
+            owner["metadata"]["generation"], owner["status"] = written.generation, wanted
+        self._take_as_stored()
+        return written
 
     def _take_as_stored(self) -> None:
         self._stored: Json = deep_copy(self.owner.get("status") or {})

@@ -6,10 +6,10 @@ from events import EventfulError
 from kit.controller import Result
 from kit.lifecycle.dependencies import NO_DEPENDENCIES, in_order
 from kit.lifecycle.machine import Move
-from kit.lifecycle.record import finalizers
 from kit.lifecycle.results import DeleteResult, VerifyResult
 from kit.lifecycle.status import ReconcileState as State
 from kit.lifecycle.step import CallError, Step, cause_of
+from kit.objects.object import finalizers_of
 from kit.runtime import ForbiddenError, KindNotServedError, TransientError, is_transient
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ _LEFT = "without the permission D, so what is outside stays"
 
 class Deletion(Step):
     def run(self) -> Result:
-        if self.handler.finalizer not in finalizers(self.obj):
+        if self.handler.finalizer not in finalizers_of(self.obj):
             return self.result()
         # What was made a moment ago may not show yet. Until it does or the grace is over, the state must remember that.
         may_lag = self.may_lag and self.permissions().delete
@@ -84,7 +84,7 @@ class Deletion(Step):
 
     def _delete(self) -> Result:
         self.record.refresh()
-        if self.handler.finalizer not in finalizers(self.record.obj) or not self.permissions().delete:
+        if self.handler.finalizer not in finalizers_of(self.record.obj) or not self.permissions().delete:
             return self._release(_LEFT)
         match self.delete("Finalizer"):
             case DeleteResult.AWAITING_VERIFICATION:
@@ -98,6 +98,6 @@ class Deletion(Step):
         return self.result(self.handler.parameters.requeue_after)
 
     def _release(self, why: str) -> Result:
-        if self.record.remove_finalizer(self.handler.finalizer):
+        if self.record.remove_finalizers([self.handler.finalizer]):
             self.event("Normal", "Finalizer", f"{self.obj} is released, {why}")
         return self.result()

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from kit.client import Client
+from kit.client.editing import ObjectGoneError
 from kit.client.finalizers import check_finalizer
 from kit.controller import ControllerHandler, Result, Watch
 from kit.lifecycle.contract import ReconcileParameters, ResourceManager
@@ -12,11 +13,11 @@ from kit.lifecycle.deletion import Deletion
 from kit.lifecycle.dependencies import NO_DEPENDENCIES, Dependencies, DependencyDefinitions
 from kit.lifecycle.permissions import ACCESS_PERMISSION_ANNOTATION
 from kit.lifecycle.progress import Progress
-from kit.lifecycle.record import LAST_APPLIED_ANNOTATION, READY, ObjectGoneError, finalizers, inputs_of, read_status
+from kit.lifecycle.record import LAST_APPLIED_ANNOTATION, READY, inputs_of, read_status
 from kit.lifecycle.status import DEFAULT_DEFINITION, ResourceDefinition
 from kit.objects import Kind, Object, find_condition, label_problem
 from kit.objects.codec import same
-from kit.objects.object import join_key
+from kit.objects.object import finalizers_of, join_key
 from kit.runtime.errors import refuse_async
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ class LifecycleHandler(ControllerHandler):
     def predicate(self, old: Object, new: Object) -> bool:
         """Its own writes never pass, so they disturb no timer and no backoff."""
         definition = self.definition
-        if old.uid != new.uid or old.deleting != new.deleting or self.finalizer not in finalizers(new):
+        if old.uid != new.uid or old.deleting != new.deleting or self.finalizer not in finalizers_of(new):
             return True
         was, status = read_status(definition, old), read_status(definition, new)
         looked_at = (find_condition(new.get("status"), READY) or {}).get("observedGeneration")

@@ -3,11 +3,12 @@
 from kit.controller import Result
 from kit.lifecycle.dependencies import Found, title
 from kit.lifecycle.machine import Call, Facts, Move, after_apply, after_delete, after_verify, next_sync
-from kit.lifecycle.record import finalizers, refers_to, spec_text
+from kit.lifecycle.record import refers_to, spec_text
 from kit.lifecycle.status import ReconcileState as State
 from kit.lifecycle.status import is_current
 from kit.lifecycle.step import CallError, Step, cause_of
 from kit.objects import Object
+from kit.objects.object import finalizers_of
 from kit.runtime import is_transient
 
 
@@ -94,7 +95,11 @@ class Progress(Step):
             return step
         # The cache may be behind, and verify may have taken long.
         fresh = self.record.refresh()
-        if fresh.deleting or fresh.generation != self.obj.generation or self.handler.finalizer not in finalizers(fresh):
+        if (
+            fresh.deleting
+            or fresh.generation != self.obj.generation
+            or self.handler.finalizer not in finalizers_of(fresh)
+        ):
             return None
         if isinstance(step := after_verify(verified, self._facts()), Move):
             return step

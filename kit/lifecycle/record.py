@@ -1,69 +1,40 @@
 """What the handler keeps on an object: its finalizer, owner reference, status and last applied spec."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from kit.client import Client
+from kit.client.editing import Editor
 from kit.lifecycle.status import DEFAULT_DEFINITION, ReconcileState, ResourceDefinition, Status, known_state
 from kit.objects import Object, annotations_problem, find_condition, set_condition
 from kit.objects.codec import Json, decode, encode, same
-from kit.runtime import ConflictError, NotFoundError
 from kit.runtime.facade import core_of
 
 LAST_APPLIED_ANNOTATION = "/last-applied-spec"
 READY = "Ready"
-ATTEMPTS = 5
 
 
-class ObjectGoneError(Exception):
-    """It was deleted, or another has its name."""
-
-
-class Record:
-    """For one sync. After a conflict a write is made anew on a fresh copy, so that no outside call is repeated.
-
-    `obj` is the latest copy. Each method that writes returns whether it had to, or raises `ObjectGoneError`.
-    """
+class LifecycleEditor(Editor):
+    """For one sync. After a conflict only the write is redone, so no outside call is repeated."""
 
     def __init__(self, client: Client, obj: Object, definition: ResourceDefinition) -> None:
-        self.obj = obj
-        self.changed = False
-        self._client = client
+        super().__init__(core_of(client), obj)
+        self._verbs = client
         self._definition = definition
 
     @property
     def status(self) -> Status:
         return read_status(self._definition, self.obj)
 
-    def refresh(self) -> Object:
-        fresh = core_of(self._client).current(self.obj, fresh=True)
-        if fresh is None or fresh.uid != self.obj.uid:
-            raise ObjectGoneError
-        self.obj = fresh
-        return fresh
-
-    def add_finalizer(self, name: str) -> bool:
-        def added(obj: Object) -> Json | None:
-            return None if obj.deleting or name in finalizers(obj) else {"finalizers": [*finalizers(obj), name]}
-
-        return self._patch_metadata(added)
-
-    def remove_finalizer(self, name: str) -> bool:
-        def removed(obj: Object) -> Json | None:
-            kept = [each for each in finalizers(obj) if each != name]
-            return {"finalizers": kept or None} if name in finalizers(obj) else None
-
-        return self._patch_metadata(removed)
-
     def add_owner(self, owner: Object) -> bool:
         reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name, "uid": owner.uid}
-        return self._patch_metadata(
+        return self.patch_metadata(
             lambda obj: None if refers_to(obj, owner) else {"ownerReferences": [*obj.owner_references, reference]}
         )
 
     def annotate(self, key: str, text: str) -> bool:
-        return self._patch_metadata(
+        return self.patch_metadata(
             lambda obj: None if obj.annotations.get(key) == text else {"annotations": {key: text}}
         )
 
@@ -72,7 +43,7 @@ class Record:
 
     def store(self, status: Status, generation: int) -> bool:
         """`generation` is the one that the sync has looked at."""
-        has_subresource = "status" in self._client.resource(self.obj.kind).subresources
+        has_subresource = "status" in self._verbs.resource(self.obj.kind).subresources
         uncounted = {"metadata", "status"} if has_subresource else {"metadata"}
 
         def write(obj: Object) -> Object | None:
@@ -85,13 +56,13 @@ class Record:
                 ahead = replace(status, observed_generation=generation + 1) if observed == generation else status
                 new = self._with_status(obj, ahead, generation + 1)
             if not has_subresource:
-                return self._client.update(new)
+                return self._verbs.update(new)
             if not same(_without(obj, {"status"}), _without(new, {"status"})):
-                self.obj = obj = self._client.update(new)
+                self.obj = obj = self._verbs.update(new)
                 new["metadata"] = obj.metadata
-            return self._client.update_status(new)
+            return self._verbs.update_status(new)
 
-        return self._write(write)
+        return self.edit(write)
 
     def _with_status(self, obj: Object, status: Status, generation: int) -> Object:
         new = obj.copy()
@@ -99,7 +70,7 @@ class Record:
         ready = status.is_succeeded and not status.message
         reason = "Retrying" if status.is_succeeded and not ready else str(status.state)
         set_condition(
-            new["status"], READY, ready, reason, status.message, generation=generation, now=self._client.clock.time()
+            new["status"], READY, ready, reason, status.message, generation=generation, now=self._verbs.clock.time()
         )
         self._definition.status_updater(new, status)
         return new
@@ -111,34 +82,10 @@ class Record:
             return same(before, after)
         return same(old, new)
 
-    def _patch_metadata(self, patch_for: Callable[[Object], Json | None]) -> bool:
-        def write(obj: Object) -> Object | None:
-            if (patch := patch_for(obj)) is None:
-                return None
-            return self._client.patch(obj, {"metadata": patch | {"resourceVersion": obj.resource_version}})
-
-        return self._write(write)
-
-    def _write(self, write: Callable[[Object], Object | None], attempts: int = ATTEMPTS) -> bool:
-        try:
-            reply = write(self.obj)
-        except (ConflictError, NotFoundError):
-            self.refresh()
-            if attempts == 1:
-                raise
-            return self._write(write, attempts - 1)
-        if reply is not None:
-            self.obj, self.changed = reply, True
-        return reply is not None
-
 
 def read_status(definition: ResourceDefinition, obj: Object) -> Status:
     status = definition.status_accessor(obj)
     return replace(status, state=known_state(status.state))
-
-
-def finalizers(obj: Object) -> list[str]:
-    return obj.metadata.get("finalizers") or []
 
 
 def refers_to(obj: Object, owner: Object) -> bool:

@@ -11,7 +11,7 @@ from kit.lifecycle.contract import ResourceSpec
 from kit.lifecycle.dependencies import Found
 from kit.lifecycle.machine import Call, Move
 from kit.lifecycle.permissions import AccessPermissions, is_understood
-from kit.lifecycle.record import Record, parse_spec
+from kit.lifecycle.record import LifecycleEditor, parse_spec
 from kit.lifecycle.results import ApplyResponse, ApplyResult, DeleteResult, VerifyResponse, VerifyResult
 from kit.lifecycle.status import ReconcileState, Status
 from kit.objects import Object, deep_copy
@@ -49,7 +49,7 @@ class Step:
     def __init__(self, handler: "LifecycleHandler", obj: Object) -> None:
         self.handler = handler
         self.obj = obj
-        self.record = Record(handler.client, obj, handler.definition)
+        self.record = LifecycleEditor(handler.client, obj, handler.definition)
         self.status = self.record.status
         self.payload = self.status.payload
         self.found: list[Found] = []

@@ -14,6 +14,7 @@ from kit.pipeline.resource import required
 from kit.pipeline.source import Source
 from kit.pipeline.views import ViewStore
 from kit.runtime import ConfigError
+from kit.runtime.facade import core_of
 from kit.workqueue import RateLimiter
 
 log = logging.getLogger(__name__)
@@ -59,7 +60,7 @@ class SourceDriven(Kit):
         self._inputs.subscribe(self._triggers, self._queue)
 
     def _may_connect(self) -> bool:
-        if awaited := self._filling.awaited(lambda: self._views._version):
+        if awaited := self._filling.awaited(lambda: core_of(self._views).version):
             now = self._client.clock.monotonic()
             if self._reported_at is None:
                 self._reported_at = now

@@ -17,6 +17,7 @@ from kit.pipeline.view_informer import view_informer
 from kit.pipeline.views import ViewStore
 from kit.pipeline.writers import short_digest
 from kit.runtime.errors import refuse_async
+from kit.runtime.facade import core_of
 from kit.workqueue import RateLimiter
 
 
@@ -45,7 +46,7 @@ class Pipeline(SourceDriven):
         super().__init__(name, sources, lookups, informers, views, rate_limiter)
         self._target = target.bind(informers, views=views)
         queue, clock = self._queue, self._client.clock
-        first_pass = FirstPass(name, self._views._fillings, self._target._view, self._inputs, queue, clock)
+        first_pass = FirstPass(name, core_of(self._views).fillings, self._target._view, self._inputs, queue, clock)
         first_pass.only_patches = target.type == "Patcher"
         self._filling = self._first_pass = first_pass
         self._worker = self._flow = Flow(name, queue, self.event_recorder, clock, self._inputs, function, first_pass)
@@ -63,7 +64,7 @@ class Pipeline(SourceDriven):
         else:
             flow.written = factory._select(kind, target.namespace, flow.writer.selector)
         flow.pace = Pace(kind.name, self._client.clock)
-        flow.sweep = Sweep(flow.written, flow.writer, flow.ledger, self._filling, lambda: self._views._version)
+        flow.sweep = Sweep(flow.written, flow.writer, flow.ledger, self._filling, lambda: core_of(self._views).version)
         super()._subscribe()
         self._triggers.subscribe(flow.written, flow.on_written)
 

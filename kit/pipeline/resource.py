@@ -119,7 +119,7 @@ class Resource:
         """The view that it names, if it does. It makes no request."""
         if self._resolved is not None:
             return self._resolved if is_view(self._resolved) else None
-        declared = self._views._declared(self._name) if self._views and self._group is None else []
+        declared = core_of(self._views).declared(self._name) if self._views and self._group is None else []
         found = [each for each in declared if self._operator in (None, each.group.removesuffix(GROUP_SUFFIX))]
         return self._only(found) if found else None
 

@@ -17,6 +17,7 @@ from kit.pipeline.requests import DeltaType, Reconciler, SourceRequest
 from kit.pipeline.source import Source
 from kit.pipeline.views import ViewStore
 from kit.runtime import Clock
+from kit.runtime.facade import core_of
 from kit.workqueue import RateLimiter, WorkQueue
 
 
@@ -38,7 +39,7 @@ class SourceKit(SourceDriven):
         rate_limiter: RateLimiter | None = None,
     ) -> None:
         super().__init__(name, sources, lookups, informers, views, rate_limiter)
-        self._filling = Filling(name, self._views._fillings, reads=self._inputs.views)
+        self._filling = Filling(name, core_of(self._views).fillings, reads=self._inputs.views)
         self._worker = _Requests(name, self._queue, self.event_recorder, self._client.clock, self._inputs, reconciler)
         self._worker.event_loop = event_loop_of(self._factories[0])
 

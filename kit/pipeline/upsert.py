@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from kit.client import ApplyOutcome, Client
-from kit.client.editing import ATTEMPTS
+from kit.client.editing import ObjectReader, edit_by_name
 from kit.objects import Object
 from kit.objects.codec import same
 from kit.objects.object import as_object, require_in_place
 from kit.pipeline.views import ViewStore, is_view
 from kit.runtime import ConflictError, NotFoundError, PermanentError
+from kit.runtime.facade import core_of
 
 Store = Client | ViewStore
 Mutate = Callable[[Object], object]
@@ -31,21 +32,16 @@ def create_or_update(client: Store, obj: Any, mutate: Mutate) -> ApplyOutcome:
 
 def upsert(store: Store, template: Object, mutate: Mutate) -> ApplyOutcome:
     """`template` is left as it is."""
-    write = _Upsert(store, template, mutate)
-    live = store._current(template)
-    for _ in range(ATTEMPTS - 1):
-        try:
-            return write.attempt(live)
-        except _StaleError:
-            live = store._current(template, fresh=True)
+    reader: ObjectReader = core_of(store)
     try:
-        return write.attempt(live)
-    except _StaleError as stale:
-        raise stale.error from None
+        return edit_by_name(reader, template, _Upsert(store, template, mutate).attempt)
+    except _MutateError as failure:
+        error = failure.error
+    raise error
 
 
-class _StaleError(Exception):
-    """A write was refused because of what was read. An error of the same class from `mutate` is not that."""
+class _MutateError(Exception):
+    """Carries an error of `mutate` past the retries, which would take it for a refusal of the write."""
 
     def __init__(self, error: Exception) -> None:
         self.error = error
@@ -61,20 +57,18 @@ class _Upsert:
     def attempt(self, live: Object | None) -> ApplyOutcome:
         template = self._template
         new = (template if live is None else live).copy()
-        require_in_place(self._mutate(new), new, f"the mutate of {template}")
+        try:
+            returned = self._mutate(new)
+        except (ConflictError, NotFoundError) as error:
+            raise _MutateError(error) from None
+        require_in_place(returned, new, f"the mutate of {template}")
         if (new.key, new.get("apiVersion"), new.get("kind")) != (
             template.key,
             template["apiVersion"],
             template["kind"],
         ):
             raise PermanentError(f"mutate must not change the kind, name or namespace of {template}, but made it {new}")
-        try:
-            stored = self._write(live, new)
-        except (ConflictError, NotFoundError) as error:
-            # On a create, 404 is about the namespace.
-            if isinstance(error, NotFoundError) and live is None:
-                raise
-            raise _StaleError(error) from None
+        stored = self._write(live, new)
         return ApplyOutcome(self._operation, stored)
 
     def _write(self, live: Object | None, new: Object) -> Object:

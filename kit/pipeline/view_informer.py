@@ -7,8 +7,10 @@ from kit.informers.record import Record
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
 from kit.objects.encoded import Encoded
-from kit.pipeline.view_watch import ViewWatch
+from kit.pipeline.query import Query
+from kit.pipeline.view_watch import ViewFeed
 from kit.pipeline.views import ViewStore
+from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
 
 
@@ -24,14 +26,14 @@ class ViewInformer(Informer):
         super().__init__(factory, [selection])
         self._views = views
         self._part = self._store.parts[0]
-        self._watch: ViewWatch | None = None
+        self._watch: ViewFeed | None = None
 
     def step(self) -> bool:
         """Any thread may call it, beside the informer's own."""
         with self._telling:
             if self._watch is None or self._watch.ended:
                 self._list()
-            elif step := self._watch._next():
+            elif step := self._watch.take():
                 old, new = step
                 latest = new or old
                 assert latest is not None
@@ -44,15 +46,16 @@ class ViewInformer(Informer):
     def catch_up(self) -> None:
         """Take in what has been written so far."""
         with self._telling:
-            for _ in range(len(self._watch._steps) if self._watch else 1):
+            for _ in range(len(self._watch.waiting) if self._watch else 1):
                 self.step()
 
     def _list(self) -> None:
         options = {name: value for name, value in self._part.selection.options.items() if name != "metadata_only"}
-        with self._views._lock:
-            self._watch = watch = self._views.watch(self.kind, **options)
-            watch._on_offer, version = self._note_write, str(self._views._version)
-            existing = [new for _, new in iter(watch._next, None) if new]
+        storage = core_of(self._views)
+        with storage.lock:
+            self._watch = watch = storage.follow(self.kind, Query(**options))
+            watch.on_offer, version = self._note_write, str(storage.version)
+            existing = [new for _, new in iter(watch.take, None) if new]
         self._part.begin_list(self._views.resource(self.kind))
         listed = [(record.key, self._recorded(record)) for record in existing]
         self._commit(lambda: self._part.replace(listed, version))
@@ -75,7 +78,7 @@ class ViewInformer(Informer):
                         return
                     stepped, watch = self.step(), self._watch
                 if watch and not stepped:
-                    watch._wait()
+                    watch.wait()
 
         return [threads.start(f"informer-{self.kind.name}", follow)]
 

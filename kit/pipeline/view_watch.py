@@ -1,4 +1,4 @@
-"""The changes of one view, waiting until they are asked for."""
+"""A watch of one view. Its changes wait in a queue until they are read."""
 
 import threading
 from collections import deque
@@ -9,66 +9,82 @@ from kit.client import WatchEvent
 from kit.informers.record import Record
 from kit.pipeline.query import Query
 
-# Before and after. For a deletion, `None` comes after the last state.
-Step = tuple[Record | None, Record | None]
+# An object before and after a write. The first is `None` for a creation, and the second for a deletion.
+Transition = tuple[Record | None, Record | None]
+
+
+class ViewFeed:
+    """The queue behind a `ViewWatch` or a view's informer."""
+
+    def __init__(self, query: Query, existing: Iterable[Record], on_close: Callable[["ViewFeed"], None]) -> None:
+        self.ended = False
+        self.on_offer: Callable[[], None] | None = None
+        self.waiting: deque[Transition] = deque((None, record) for record in existing)
+        self._query = query
+        self._arrived = threading.Event()
+        self._on_close = on_close
+
+    def offer(self, transition: Transition) -> None:
+        """It is called inside a write, so it only queues the change."""
+        self.waiting.append(transition)
+        if not self._arrived.is_set():
+            self._arrived.set()
+        if self.on_offer is not None:
+            self.on_offer()
+
+    def take(self) -> Transition | None:
+        """The next change that the query selects. A state that the query does not select is given as `None`."""
+        while self.waiting and not self.ended:
+            transition = self.waiting.popleft()
+            if self._query.is_everything:
+                return transition
+            old, new = (each if each and self._query.matches(each.decode()) else None for each in transition)
+            if old or new:
+                return old, new
+        return None
+
+    def wait(self) -> None:
+        """Until a change is queued, or the feed is closed."""
+        self._arrived.clear()
+        if not (self.waiting or self.ended):
+            self._arrived.wait()
+
+    def close(self) -> None:
+        self._on_close(self)
+        self.ended = True
+        self._arrived.set()
 
 
 class ViewWatch:
-    """`poll` never waits; iterating does, until `close`. Unread events pile up, so close it when you are done."""
+    """`poll` never waits, but iterating waits until `close`. Unread events pile up, so close it when you are done."""
 
-    def __init__(self, query: Query, existing: Iterable[Record], on_close: Callable[["ViewWatch"], None]) -> None:
-        self.ended = False
-        self._query = query
-        self._steps: deque[Step] = deque((None, record) for record in existing)
-        self._arrived = threading.Event()
-        self._on_close = on_close
-        self._on_offer: Callable[[], None] | None = None
+    def __init__(self, feed: ViewFeed) -> None:
+        self._feed = feed
+
+    @property
+    def ended(self) -> bool:
+        return self._feed.ended
 
     def poll(self) -> WatchEvent | None:
-        """An object that enters the selection is `ADDED`, and one that leaves it is `DELETED`."""
-        old, new = self._next() or (None, None)
+        """An object that enters the selection is `ADDED`, and an object that leaves it is `DELETED`."""
+        old, new = self._feed.take() or (None, None)
         if new is not None:
             return WatchEvent("ADDED" if old is None else "MODIFIED", new.decode())
         return None if old is None else WatchEvent("DELETED", old.decode())
 
     def close(self) -> None:
-        """From any thread."""
-        self._on_close(self)
-        self.ended = True
-        self._arrived.set()
+        """Any thread may call it."""
+        self._feed.close()
 
     def __iter__(self) -> Iterator[WatchEvent]:
         while not self.ended:
             if event := self.poll():
                 yield event
             else:
-                self._wait()
+                self._feed.wait()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _offer(self, step: Step) -> None:
-        """Called inside a write, so it only takes note."""
-        self._steps.append(step)
-        if not self._arrived.is_set():
-            self._arrived.set()
-        if self._on_offer is not None:
-            self._on_offer()
-
-    def _next(self) -> Step | None:
-        while self._steps and not self.ended:
-            step = self._steps.popleft()
-            if self._query.is_everything:
-                return step
-            old, new = (each if each and self._query.matches(each.decode()) else None for each in step)
-            if old or new:
-                return old, new
-        return None
-
-    def _wait(self) -> None:
-        self._arrived.clear()
-        if not (self._steps or self.ended):
-            self._arrived.wait()

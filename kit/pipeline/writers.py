@@ -6,15 +6,17 @@ from typing import Any, Literal
 
 from kit.client import ApiResource, ApplyOutcome, Client
 from kit.client.apply import SETTABLE
+from kit.client.editing import ObjectReader
 from kit.client.outcomes import Outcomes
 from kit.objects import Object, without_nulls
 from kit.objects.codec import Json, decode, encode, same
-from kit.objects.managed_fields import applied_entries, applied_fields, sparing_others
+from kit.objects.managed_fields import applied_entries, applied_fields, fields_of_others, sparing_others
 from kit.objects.object import SECRET, content_of
 from kit.pipeline.content import check_metadata
 from kit.pipeline.upsert import Store, upsert
 from kit.pipeline.views import ViewStore
 from kit.runtime import NotFoundError, PermanentError
+from kit.runtime.facade import core_of
 
 LABEL_PREFIX = "pipeline.controller-kit/"
 
@@ -27,6 +29,7 @@ class Writer(ABC):
     def __init__(self, store: Store, resource: ApiResource) -> None:
         self.resource = resource
         self._store = store
+        self._reader: ObjectReader = core_of(store)
 
     def prepare(self, given: Any) -> Object:
         """A copy of the target's kind, without nulls, and without the metadata that is the server's to set."""
@@ -47,7 +50,7 @@ class Writer(ABC):
 
     def refresh(self, obj: Object) -> None:
         """Bring the caches up to date on it."""
-        self._store._current(obj, fresh=True)
+        self._reader.current(obj, fresh=True)
 
     @abstractmethod
     def put(self, obj: Object) -> ApplyOutcome: ...
@@ -108,7 +111,7 @@ class Updater(Writer):
         if not self.selector:
             return self._store.delete(obj)
         # No cache is asked: it may not know of a write whose reply was lost.
-        live = self._store._current(obj, fresh=True)
+        live = self._reader.current(obj, fresh=True)
         return live is not None and self.has_marked(live) and self._store.delete(live)
 
     def has_marked(self, live: Object) -> bool:
@@ -148,8 +151,8 @@ class Patcher(Writer):
     def _apply(self, obj: Object, *, fresh: bool) -> ApplyOutcome:
         store = self._store
         if isinstance(store, ViewStore):
-            return store._apply(obj, self._manager)
-        live = store._current(obj, fresh=fresh) or (None if fresh else store._current(obj, fresh=True))
+            return core_of(store).apply(obj, self._manager)
+        live = self._reader.current(obj, fresh=fresh) or (None if fresh else self._reader.current(obj, fresh=True))
         if live is None:
             raise NotFoundError(404, "NotFound", f"{obj} does not exist, and a Patcher creates nothing")
         if fresh and not self.has_marked(live):
@@ -167,9 +170,7 @@ class Patcher(Writer):
         if sparing_others(obj, fields, None) != obj:
             if "managedFields" not in live.metadata:  # a cache does not keep the entries of others' updates
                 live = client.get(obj.kind, obj.name, namespace=obj.namespace)
-            entries = live.metadata.get("managedFields") or ()
-            others = [each.get("fieldsV1") or {} for each in entries if each.get("manager") != self._manager]
-            wanted = sparing_others(obj, fields, others)
+            wanted = sparing_others(obj, fields, fields_of_others(live, self._manager))
         # With the uid, an object that is deleted meanwhile is not made again.
         pinned = wanted | {"metadata": wanted["metadata"] | {"uid": live.uid}}
         return client.apply(pinned, subresource=part, field_manager=self._manager)

@@ -60,7 +60,7 @@ class Classic(ControllerHandler):
         self.client.apply(CONFIG_MAP.new(thing.name, data={"text": thing["spec"]["text"]}), owner=thing)
 
     def set_status(self, thing, **status):
-        self.client.apply(thing | {"status": status}, subresource="status")
+        self.client.apply_status(thing, status)
 
     def set_finalizer(self, thing, present):
         (self.client.add_finalizer if present else self.client.remove_finalizer)(thing, FINALIZER)

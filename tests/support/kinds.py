@@ -12,7 +12,7 @@ from msgspec import Struct
 from controllers.sandbox import crds
 from examples.typed_gadget import GADGET_CRD
 from kit import Kind, Object
-from kit.objects import ATOMIC, Schemaless, custom_resource_definition, list_by
+from kit.objects import ATOMIC, Condition, Schemaless, custom_resource_definition, list_by
 from tests.support.pipelines import free_crds
 from tests.support.rich import DEFAULTED_CRD, RICH_CRD
 
@@ -21,6 +21,7 @@ CONFIG_MAP = Kind("v1", "ConfigMap")
 SECRET = Kind("v1", "Secret")
 EVENT = Kind("v1", "Event")
 THING = Kind("test.example/v1", "Thing")
+REPORTED = Kind("test.example/v1", "Reported")  # its status has conditions
 GLOBAL_THING = Kind("test.example/v1", "GlobalThing")
 
 
@@ -44,6 +45,10 @@ class ThingStatus(Struct):
     note: str | None = None
 
 
+class ReportedStatus(ThingStatus):
+    conditions: Annotated[list[Condition], list_by("type")] | None = None
+
+
 def load(path):
     return Object(yaml.safe_load((ROOT / path).read_bytes()))
 
@@ -59,6 +64,7 @@ def all_crds():
     return [
         custom_resource_definition(THING, plural="things", spec=ThingSpec, status=ThingStatus),
         custom_resource_definition(GLOBAL_THING, plural="globalthings", spec=ThingSpec, namespaced=False),
+        custom_resource_definition(REPORTED, plural="reporteds", spec=ThingSpec, status=ReportedStatus),
         load("examples/widget-crd.yaml"),
         GADGET_CRD,
         RICH_CRD,
