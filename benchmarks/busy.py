@@ -9,7 +9,7 @@ import click
 from benchmarks.spinner import add_spinner, create_keys, turns_in
 from kit import Client, InformerFactory, Manager
 from kit.manager import LeaderElection
-from kit.manager.election import LEASE
+from kit.manager.election.elector import LEASE
 from kit.runtime import RunError
 from kit.testing import ControlPlane
 

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from controllers.sandbox import crds
 from kit import Kind, Object
 from kit.files import read_manifests
-from kit.manager.election import LEASE
+from kit.manager.election.elector import LEASE
 from kit.testing import ControlPlane, wait_for
 from kit.testing.accounts import is_allowed
 

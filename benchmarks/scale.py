@@ -14,7 +14,7 @@ from benchmarks.figures import megabytes, print_spread
 from benchmarks.spinner import CONFIG_MAP
 from kit import Client, InformerFactory, Kind, Manager
 from kit.manager import LeaderElection
-from kit.manager.election import LEASE
+from kit.manager.election.elector import LEASE
 from kit.testing import ControlPlane
 
 NAMESPACE = Kind("v1", "Namespace")

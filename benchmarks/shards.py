@@ -12,7 +12,7 @@ from benchmarks.deployment import LOOPBACK, SYNCS, Replica
 from benchmarks.figures import print_spread
 from benchmarks.spinner import create_keys, turns_in
 from kit import Client
-from kit.manager.election import LEASE, holder_of
+from kit.manager.election.elector import LEASE, holder_of
 from kit.testing import ControlPlane, wait_for
 
 

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from kit.client.caches import is_gone
 from kit.client.core import APPLY_PATCH, ClientCore
+from kit.client.digests import DigestMemory
 from kit.client.discovery import ApiResource
 from kit.client.editing import ATTEMPTS, Editor, ObjectGoneError
-from kit.client.outcomes import Outcomes
 from kit.objects import Object, deep_copy, is_owned_by, without_nulls
 from kit.objects.codec import Json, encode
 from kit.objects.managed_fields import (
@@ -67,10 +67,10 @@ class Intent(NamedTuple):
 class Applier:
     def __init__(self, client: ClientCore) -> None:
         self._client = client
-        self._normalised = Outcomes()
-        self._compared = Outcomes(COMPARED)  # "this is current at that version", which spares comparing again
+        self._normalised = DigestMemory()
+        self._compared = DigestMemory(COMPARED)  # "this is current at that version", which spares comparing again
         # The objects to which finalizers were sent with no reply. A cache may not show that we own those finalizers.
-        self._unconfirmed = Outcomes(COMPARED)
+        self._unconfirmed = DigestMemory(COMPARED)
 
     def apply(self, intent: Intent) -> ApplyOutcome:
         obj = intent.obj

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from events import EventRecorder
 from kit.client import Client
-from kit.client.sink import ClientSink
+from kit.client.event_sink import ClientSink
 from kit.controller.event_loop import EventLoop
 from kit.controller.runner import Runner
 from kit.controller.subscriptions import Subscriptions

@@ -82,7 +82,7 @@ class EventLoop:
             raise TransientError("the event loop has ended")
         if self._loop is None:
             self._loop = loop = asyncio.new_event_loop()
-            loop.set_default_executor(_Pool(self._workers + SPARE_THREADS, self._take_turn))
+            loop.set_default_executor(_CallPool(self._workers + SPARE_THREADS, self._take_turn))
             if self._threads is not None:
                 self._thread = self._threads.start("asyncio", lambda: self._serve(loop))
         return self._loop
@@ -122,7 +122,7 @@ class EventLoop:
             return aside.submit(contextvars.copy_context().run, free.finish, awaitable).result()
 
 
-class _Pool(ThreadPoolExecutor):
+class _CallPool(ThreadPoolExecutor):
     def __init__(self, size: int, take_turn: Callable[[Callable[[], Any]], Future[Any] | None]) -> None:
         super().__init__(size, thread_name_prefix="to-thread")
         self._take_turn = take_turn

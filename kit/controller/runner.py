@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from kit.controller.event_loop import EventLoop
-from kit.controller.stopping import Stopping, handling_signals
+from kit.controller.stop_signal import StopSignal, handling_signals
 from kit.informers import InformerFactory
 from kit.runtime import ApiError, CacheSyncError, Clock, RunError, TransportError
 from kit.runtime.threads import Threads
@@ -41,7 +41,7 @@ class Runner:
         self._threads = Threads()
         self._event_loop = EventLoop()
         self._working: list[threading.Thread] = []  # these are waited for at a stop
-        self._stopping = Stopping()
+        self._stopping = StopSignal()
         self._draining = threading.Event()
         self._started = False
 

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from events import Event, EventRecorder, has_event
+from kit.controller.active_syncs import ActiveSyncs
 from kit.controller.event_loop import EventLoop
 from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, ControllerHandler, Result
-from kit.controller.running import RunningSyncs
 from kit.objects import Object
 from kit.objects.object import identity_of, split_key
 from kit.runtime import Clock, ConflictError, PermanentError, is_transient
@@ -23,16 +23,16 @@ class SyncObserver(Protocol):
 
 
 # Is given each key and the function that syncs it, and may leave that uncalled.
-Gate = Callable[[str, Callable[[str], Exception | None]], Exception | None]
+KeyFilter = Callable[[str, Callable[[str], Exception | None]], Exception | None]
 
 
 class Worker(ABC):
     """Any number of threads can share one. A subclass says what a key stands for, and how to sync that."""
 
     def __init__(self, name: str, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
-        self.running = RunningSyncs(name, clock)
+        self.running = ActiveSyncs(name, clock)
         self.observer: SyncObserver | None = None
-        self.gate: Gate | None = None
+        self.gate: KeyFilter | None = None
         self.event_loop = EventLoop()  # a kit or a runner puts a shared one here
         self._clock = clock
         self._queue = queue

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from kit.informers.change import Change
 from kit.informers.indexes import IndexFunction
 from kit.informers.lister import Lister
+from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
-from kit.informers.stores import Stores
 from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
 
@@ -26,7 +26,7 @@ class Informer(Lister):
     """Get one from `InformerFactory.informer`, which also runs it."""
 
     def __init__(self, factory: "InformerFactory", selections: Sequence[Selection]) -> None:
-        super().__init__(Stores(selections))
+        super().__init__(MultiNamespaceStore(selections))
         self.factory = factory
         self.resync_period: float | None = None
         self._clock = factory.client.clock

@@ -2,7 +2,7 @@
 
 import builtins
 
-from kit.informers.stores import Stores
+from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.objects import Kind, LabelSelector, Object, is_owned_by
 from kit.objects.selectors import Selector
 from kit.runtime import CacheSyncError
@@ -11,7 +11,7 @@ from kit.runtime import CacheSyncError
 class Lister:
     """Makes no request. Each read returns fresh copies, in key order, and none is older than our own writes."""
 
-    def __init__(self, store: Stores) -> None:
+    def __init__(self, store: MultiNamespaceStore) -> None:
         self._store = store
 
     @property
@@ -45,7 +45,7 @@ class Lister:
     def owned_by(self, owner: Object) -> builtins.list[Object]:
         return [obj for obj in self.by_index("owner", owner.uid) if is_owned_by(obj, owner)]
 
-    def _filled(self) -> Stores:
+    def _filled(self) -> MultiNamespaceStore:
         if not self._store.filled:
             raise CacheSyncError(f"the {self.kind.name} informer is not running, or has not synced yet")
         return self._store

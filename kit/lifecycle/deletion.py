@@ -5,8 +5,8 @@ import logging
 from events import EventfulError
 from kit.controller import Result
 from kit.lifecycle.dependencies import NO_DEPENDENCIES, in_order
-from kit.lifecycle.machine import Move
 from kit.lifecycle.results import DeleteResult, VerifyResult
+from kit.lifecycle.state_machine import Move
 from kit.lifecycle.status import ReconcileState as State
 from kit.lifecycle.step import CallError, Step, cause_of
 from kit.objects.object import finalizers_of

@@ -11,9 +11,9 @@ from kit.controller import ControllerHandler, Result, Watch
 from kit.lifecycle.contract import ReconcileParameters, ResourceManager
 from kit.lifecycle.deletion import Deletion
 from kit.lifecycle.dependencies import NO_DEPENDENCIES, Dependencies, DependencyDefinitions
+from kit.lifecycle.editor import LAST_APPLIED_ANNOTATION, READY, inputs_of, read_status
 from kit.lifecycle.permissions import ACCESS_PERMISSION_ANNOTATION
 from kit.lifecycle.progress import Progress
-from kit.lifecycle.record import LAST_APPLIED_ANNOTATION, READY, inputs_of, read_status
 from kit.lifecycle.status import DEFAULT_DEFINITION, ResourceDefinition
 from kit.objects import Kind, Object, find_condition, label_problem
 from kit.objects.codec import same

@@ -2,8 +2,8 @@
 
 from kit.controller import Result
 from kit.lifecycle.dependencies import Found, title
-from kit.lifecycle.machine import Call, Facts, Move, after_apply, after_delete, after_verify, next_sync
-from kit.lifecycle.record import refers_to, spec_text
+from kit.lifecycle.editor import refers_to, spec_text
+from kit.lifecycle.state_machine import Facts, ManagerCall, Move, after_apply, after_delete, after_verify, next_sync
 from kit.lifecycle.status import ReconcileState as State
 from kit.lifecycle.status import is_current
 from kit.lifecycle.step import CallError, Step, cause_of
@@ -103,7 +103,7 @@ class Progress(Step):
             return None
         if isinstance(step := after_verify(verified, self._facts()), Move):
             return step
-        if step is Call.DELETE:
+        if step is ManagerCall.DELETE:
             return after_delete(self.delete("Verify"))
         self._has_applied = True
         return after_apply(step, self.apply(step), self._facts())

@@ -9,10 +9,10 @@ from events import Event, EventfulError
 from kit.controller import Result
 from kit.lifecycle.contract import ResourceSpec
 from kit.lifecycle.dependencies import Found
-from kit.lifecycle.machine import Call, Move
+from kit.lifecycle.editor import LifecycleEditor, parse_spec
 from kit.lifecycle.permissions import AccessPermissions, is_understood
-from kit.lifecycle.record import LifecycleEditor, parse_spec
 from kit.lifecycle.results import ApplyResponse, ApplyResult, DeleteResult, VerifyResponse, VerifyResult
+from kit.lifecycle.state_machine import ManagerCall, Move
 from kit.lifecycle.status import ReconcileState, Status
 from kit.objects import Object, deep_copy
 from kit.runtime import ApiError, PermanentError, shortened
@@ -86,7 +86,7 @@ class Step:
     def verify(self) -> VerifyResult:
         return self.call("verify", "Verify", lambda: self._ask("verify", VerifyResponse, VerifyResult))
 
-    def apply(self, call: Call) -> ApplyResult:
+    def apply(self, call: ManagerCall) -> ApplyResult:
         return self.call(call, "Ensure", lambda: self._ask(call, ApplyResponse, ApplyResult))
 
     def delete(self, reason: str) -> DeleteResult:

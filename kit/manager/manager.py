@@ -14,16 +14,16 @@ from kit.controller.base import Kit
 from kit.controller.runner import Runner
 from kit.informers import InformerFactory
 from kit.informers.factory import SYNC_TIMEOUT
-from kit.manager.admission import AdmissionRequest, Webhook
-from kit.manager.candidacy import Candidacy
-from kit.manager.election import LeaderElection
-from kit.manager.gate import ShardGate
-from kit.manager.handover import Marks, furthest, has_reached, marks_of, reflectors
+from kit.manager.election.candidacy import Candidacy
+from kit.manager.election.elector import LeaderElection
+from kit.manager.election.handover import Marks, furthest, has_reached, marks_of, reflectors
 from kit.manager.metrics import Metrics
-from kit.manager.probes import Probe
-from kit.manager.server import Address, Route, Server, parse_address
-from kit.manager.shards import Shards
-from kit.manager.webhooks import TlsServer, WebhookServer
+from kit.manager.serving.admission import AdmissionRequest, Webhook
+from kit.manager.serving.probes import Probe
+from kit.manager.serving.server import Address, GetHandler, Server, parse_address
+from kit.manager.serving.webhooks import TlsServer, WebhookServer
+from kit.manager.sharding.balancer import ShardBalancer
+from kit.manager.sharding.key_filter import ShardKeyFilter
 from kit.runtime import ConfigError, NotLeaderError, RunError
 from kit.runtime.errors import refuse_async
 from kit.runtime.facade import core_of
@@ -31,7 +31,7 @@ from kit.runtime.facade import core_of
 GRACE_PERIOD = 30.0
 MARK_PATIENCE = 0.5  # how long a lagging watch is given, before a new list
 
-Task = Callable[[threading.Event], object]
+BackgroundTask = Callable[[threading.Event], object]
 
 
 class Manager(Runner):
@@ -62,15 +62,15 @@ class Manager(Runner):
         self._metrics_address = parse_address(metrics_address)
         self._probe_address = parse_address(health_probe_address)
         self._candidacy: Candidacy | None = None
-        self._shards: Shards | None = None
+        self._shards: ShardBalancer | None = None
         if leader_election is not None and leader_election.shards > 1:
-            self._candidacy = self._shards = Shards(self.client, leader_election, self._marks)
+            self._candidacy = self._shards = ShardBalancer(self.client, leader_election, self._marks)
         elif leader_election is not None:
             self._candidacy = Candidacy(self.client, leader_election)
-        self._gates: list[ShardGate] = []
+        self._gates: list[ShardKeyFilter] = []
         self._webhook_server = webhook_server
         self._webhooks: dict[str, Webhook] = {}
-        self._tasks: list[tuple[Task, bool]] = []
+        self._tasks: list[tuple[BackgroundTask, bool]] = []
         self._caught_up = self._filled = False
         self._metrics = Metrics(self.registry, lambda: self._factories, self._candidacy)
         self._metrics.observe_client(self.client)
@@ -107,11 +107,11 @@ class Manager(Runner):
         workers = self._workers if workers is None else workers
         super().add(kit, workers=workers)
         if self._shards is not None and isinstance(kit, ControllerKit):
-            kit._worker.gate = gate = ShardGate(kit, self._shards)
+            kit._worker.gate = gate = ShardKeyFilter(kit, self._shards)
             self._gates.append(gate)
         self._metrics.observe_kit(kit, workers)
 
-    def add_task(self, task: Task, *, needs_lease: bool = True) -> None:
+    def add_task(self, task: BackgroundTask, *, needs_lease: bool = True) -> None:
         """Run `task` in a thread once the caches are filled. It should return when the Event that it gets is set."""
         if self._started:
             raise RuntimeError("a task cannot be added after run")
@@ -155,7 +155,7 @@ class Manager(Runner):
         clients = [each.client for each in self._factories] + [kit._client for kit in self._kits]
         for client in dict.fromkeys(clients):
             self._adopt(client)
-        routes: dict[Address, dict[str, Route]] = {}
+        routes: dict[Address, dict[str, GetHandler]] = {}
         if self._probe_address:
             routes[self._probe_address] = {"/healthz": self._health.answer, "/readyz": self._readiness.answer}
         if self._metrics_address:

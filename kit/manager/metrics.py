@@ -17,9 +17,9 @@ from kit.client import Client
 from kit.controller import Result
 from kit.controller.base import Kit
 from kit.informers import Informer, InformerFactory
-from kit.manager.candidacy import Candidacy
-from kit.manager.server import NOT_FOUND, Answer
-from kit.manager.webhooks import Post
+from kit.manager.election.candidacy import Candidacy
+from kit.manager.serving.server import NOT_FOUND, HttpReply
+from kit.manager.serving.webhooks import PostHandler
 from kit.objects import Kind
 from kit.runtime import is_transient
 from kit.runtime.errors import is_expected
@@ -66,7 +66,7 @@ _GAUGES = {
     "controller_kit_informer_last_contact_age_seconds": ("Time since the server last answered or sent.", _INFORMER),
 }
 
-_Reading = tuple[str, Sequence[str], float]
+_GaugeValue = tuple[str, Sequence[str], float]
 
 
 class Metrics(Collector):
@@ -88,20 +88,20 @@ class Metrics(Collector):
         PlatformCollector(registry=registry)
 
     def observe_client(self, client: Client) -> None:
-        core_of(client).sender.observer = _Requests(self._families, getattr(client.transport, "host", ""))
+        core_of(client).sender.observer = _RequestSeries(self._families, getattr(client.transport, "host", ""))
 
     def observe_kit(self, kit: Kit, workers: int) -> None:
         self._kits = self._kits | {kit: workers}
-        kit._queue._observer = kit._worker.observer = _Work(self._families, kit.name)
+        kit._queue._observer = kit._worker.observer = _WorkSeries(self._families, kit.name)
 
-    def observed(self, path: str, post: Post) -> Post:
+    def observed(self, path: str, post: PostHandler) -> PostHandler:
         requests = self._families["controller_runtime_webhook_requests_total"]
         latency = self._families["controller_runtime_webhook_latency_seconds"].labels(path)
         in_flight = self._families[_IN_FLIGHT].labels(path)
         for code in ("200", "500"):
             requests.labels(path, code)
 
-        def observed_post(body: bytes) -> Answer:
+        def observed_post(body: bytes) -> HttpReply:
             with in_flight.track_inprogress(), latency.time():
                 answer = post(body)
             requests.labels(path, str(answer.status)).inc()
@@ -109,9 +109,9 @@ class Metrics(Collector):
 
         return observed_post
 
-    def answer(self, rest: str, query: Mapping[str, list[str]]) -> Answer:
+    def answer(self, rest: str, query: Mapping[str, list[str]]) -> HttpReply:
         content_type = "text/plain; version=0.0.4; charset=utf-8"
-        return NOT_FOUND if rest else Answer(200, generate_latest(self._registry), content_type)
+        return NOT_FOUND if rest else HttpReply(200, generate_latest(self._registry), content_type)
 
     def describe(self) -> Iterable[Metric]:
         return self.collect()
@@ -123,7 +123,7 @@ class Metrics(Collector):
             gauges[name].add_metric(labels, value)
         yield from gauges.values()
 
-    def _readings(self) -> Iterator[_Reading]:
+    def _readings(self) -> Iterator[_GaugeValue]:
         for kit, workers in self._kits.items():
             yield from _of_kit(kit, workers)
         yield from _of_informers(informer for factory in self._factories() for informer in factory._all())
@@ -139,7 +139,7 @@ def as_in_go(families: Iterable[Collector]) -> Iterator[Metric]:
             yield metric
 
 
-def _of_kit(kit: Kit, workers: int) -> Iterator[_Reading]:
+def _of_kit(kit: Kit, workers: int) -> Iterator[_GaugeValue]:
     name, ages = kit.name, kit._worker.running.ages()
     yield "controller_runtime_max_concurrent_reconciles", [name], workers
     yield "controller_runtime_active_workers", [name], len(ages)
@@ -149,7 +149,7 @@ def _of_kit(kit: Kit, workers: int) -> Iterator[_Reading]:
         yield "workqueue_depth", [name, name, "-100" if background else "0"], depth
 
 
-def _of_informers(informers: Iterable[Informer]) -> Iterator[_Reading]:
+def _of_informers(informers: Iterable[Informer]) -> Iterator[_GaugeValue]:
     earlier: Tally[Kind] = Tally()
     for informer in informers:
         labels = [informer.kind.api_version, informer.kind.name, str(earlier[informer.kind])]
@@ -158,7 +158,7 @@ def _of_informers(informers: Iterable[Informer]) -> Iterator[_Reading]:
         yield "controller_kit_informer_last_contact_age_seconds", labels, informer._contact_age
 
 
-class _Requests:
+class _RequestSeries:
     def __init__(self, families: Mapping[str, Any], host: str) -> None:
         @functools.cache  # finding a series by its labels takes longer than counting
         def series(method: str, status: int | None) -> tuple[Counter, Histogram, Callable[[], Counter]]:
@@ -179,7 +179,7 @@ class _Requests:
             retries().inc()
 
 
-class _Work:
+class _WorkSeries:
     """One kit's series. All exist from the start, so that a first error shows as an increase."""
 
     def __init__(self, families: Mapping[str, Any], name: str) -> None:

@@ -3,14 +3,14 @@
 from kit.objects.access import Access, cluster_role
 from kit.objects.codec import deep_copy
 from kit.objects.conditions import find_condition, set_condition, timestamp
-from kit.objects.crd import Column, Scale, custom_resource_definition
-from kit.objects.crd_schema import CrdSchema
+from kit.objects.crd.definition import Column, Scale, custom_resource_definition
+from kit.objects.crd.type_schemas import ATOMIC, Condition, Int32, IntOrString, Quantity, Schemaless, Time, list_by
+from kit.objects.crd.validation import CrdSchema
 from kit.objects.durations import parse_duration
 from kit.objects.names import annotations_problem, label_problem, name_problem, namespace_problem
 from kit.objects.object import Kind, Object
 from kit.objects.owners import is_owned_by, owner_reference
 from kit.objects.patches import changed_fields, merge_patch_between, without_nulls
-from kit.objects.schema import ATOMIC, Condition, Int32, IntOrString, Quantity, Schemaless, Time, list_by
 from kit.objects.selectors import FieldSelector, LabelSelector
 
 __all__ = [

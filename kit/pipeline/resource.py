@@ -8,7 +8,7 @@ from kit.client import ApiResource, Client
 from kit.informers import InformerFactory
 from kit.objects import Kind, namespace_problem
 from kit.objects.paths import nearest
-from kit.pipeline.views import GROUP_SUFFIX, ViewStore, is_view, view_kind
+from kit.pipeline.views.view_store import GROUP_SUFFIX, ViewStore, is_view, view_kind
 from kit.runtime import ConfigError, KindNotServedError
 from kit.runtime.facade import core_of
 

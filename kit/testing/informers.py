@@ -11,7 +11,7 @@ from kit.objects import Kind
 from kit.runtime.errors import is_expected
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call
-from kit.testing.tap import Send, Tap
+from kit.testing.interceptor import Interceptor, Send
 
 MOST_SYNCS = 100  # of one key
 MOST_KEYS = 5000
@@ -89,7 +89,7 @@ class FakeInformers(InformerFactory):
             return send(request)
 
         sender = core_of(self.client).sender
-        sender._transport = Tap(transport := sender._transport, note)
+        sender._transport = Interceptor(transport := sender._transport, note)
         try:
             for _ in range(3):
                 self._round(kits)

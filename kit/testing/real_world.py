@@ -15,7 +15,7 @@ from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.control_plane import ControlPlane
 from kit.testing.fake.writes import GC_FINALIZERS
-from kit.testing.tap import Send, Tap
+from kit.testing.interceptor import Interceptor, Send
 from kit.testing.waiting import wait_for
 from kit.testing.world import World
 
@@ -31,7 +31,7 @@ class RealWorld(World):
         self._made: dict[str, Object] = {}  # by uid
         self._streams: list[Stream] = []
         namespace = self._admin.create(NAMESPACE.new(f"test-{secrets.token_hex(4)}")).name
-        transport = Tap(self._admin.transport, self._on_the_way)
+        transport = Interceptor(self._admin.transport, self._on_the_way)
         super().__init__(Client(transport), namespace, FakeClock(start=int(time.time())), transport)
 
     def install(self, *crds: Mapping[str, Any]) -> None:

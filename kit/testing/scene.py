@@ -9,7 +9,7 @@ from kit.client import Client
 from kit.client.discovery import EVENT
 from kit.files import difference
 from kit.objects import Kind, Object, deep_copy
-from kit.objects.crd import CRD
+from kit.objects.crd.definition import CRD
 from kit.runtime.facade import core_of
 from kit.testing.fake.cluster import event_of
 from kit.testing.loading import Loadable, objects_in

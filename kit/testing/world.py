@@ -14,8 +14,8 @@ from kit.testing.calls import Call, parse_call
 from kit.testing.clock import FakeClock
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.informers import FakeInformers
+from kit.testing.interceptor import Interceptor, Send, lost_reply, refusal
 from kit.testing.scene import USER, Scene, require_equal
-from kit.testing.tap import Send, Tap, lost_reply, refusal
 
 Built = Kit | Iterable[Kit]
 
@@ -30,7 +30,7 @@ def kits_of(built: Built) -> list[Kit]:
 
 
 @dataclass
-class _Failure:
+class _PlannedFailure:
     words: list[str]
     how: int | Literal["lost reply"]
     times: int
@@ -46,9 +46,9 @@ class World(Scene):
     def __init__(self, user: Client, namespace: str, clock: FakeClock, transport: Transport) -> None:
         super().__init__(user, namespace)
         self.clock = clock
-        self._transport = Tap(transport, self._around)
+        self._transport = Interceptor(transport, self._around)
         self._builders: list[Callable[[FakeInformers], Built]] = []
-        self._failures: list[_Failure] = []
+        self._failures: list[_PlannedFailure] = []
         self._calls: list[Call] = []
         self._rights: list[tuple[str, str, str, str]] = []  # those that it has used: group, resource, verb and name
         self._asserted = 0
@@ -110,7 +110,7 @@ class World(Scene):
         """
         if how != "lost reply" and not (isinstance(how, int) and 400 <= how < 600):
             raise ValueError(f"a call fails with a status from 400 to 599 or with 'lost reply', not {how!r}")
-        self._failures.append(_Failure(call.split(), how, times))
+        self._failures.append(_PlannedFailure(call.split(), how, times))
 
     def calls(self) -> list[Call]:
         """Each request of the controller, failed ones too."""

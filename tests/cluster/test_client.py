@@ -13,7 +13,7 @@ from controllers.sandbox import POOL
 from events import Event, EventRecorder
 from kit import Client, Kind
 from kit.client import Request
-from kit.client.sink import ClientSink
+from kit.client.event_sink import ClientSink
 from kit.objects.codec import encode
 from kit.runtime import ApiError, ForbiddenError, TransportError, UnauthorizedError, is_transient
 from tests.support.kinds import CONFIG_MAP, EVENT, SECRET, THING

@@ -13,11 +13,11 @@ from kit.testing.calls import Call, parse_call
 from kit.testing.clock import FakeClock
 from kit.testing.fake.collector import Collector
 from kit.testing.fake.kinds import Catalogue
-from kit.testing.fake.reads import FakeStream, View, list_page
+from kit.testing.fake.reads import FakeStream, Listing, list_page
 from kit.testing.fake.refusals import NotModelledError, RefusedError, no_such_path
 from kit.testing.fake.scale import read_scale, write_scale
 from kit.testing.fake.storage import Storage, Stored
-from kit.testing.fake.writes import Target, Writes
+from kit.testing.fake.writes import Addressed, Writes
 
 _KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
 _OF_WATCHES = _KNOWN_PARAMETERS | {"watch", "resourceVersion", "allowWatchBookmarks", "timeoutSeconds"}
@@ -90,27 +90,27 @@ class FakeCluster:
             raise NotModelledError(f"the fake cluster does not serve the built-in {api_version}; use a ControlPlane")
         return {"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}
 
-    def _target(self, api_version: str, call: Call) -> Target:
+    def _target(self, api_version: str, call: Call) -> Addressed:
         plural, _, subresource = call.resource.partition("/")
         served = self._catalogue.find(api_version, plural)
         if served is None or (subresource and subresource not in served.subresources):
             raise no_such_path()
         if subresource not in ("", "status", "scale") or (call.verb == "delete" and not call.name):
             raise NotModelledError(f"the fake cluster cannot {call.verb} {call.resource}; use a ControlPlane")
-        return Target(served, call.namespace, call.name, subresource)
+        return Addressed(served, call.namespace, call.name, subresource)
 
-    def _read(self, verb: str, target: Target, request: Request) -> Response:
+    def _read(self, verb: str, target: Addressed, request: Request) -> Response:
         if verb == "watch":
-            stream = FakeStream(self._storage, View(target, request), request, self.clock, self._lock)
+            stream = FakeStream(self._storage, Listing(target, request), request, self.clock, self._lock)
             return Response(200, stream=stream)
         if verb == "list":
-            return Response(200, list_page(self._storage, View(target, request), request))
+            return Response(200, list_page(self._storage, Listing(target, request), request))
         stored, scale = self._writes.require(target), target.served.scale
         return Response(
             200, encode(read_scale(stored, scale)) if scale and target.subresource == "scale" else stored.shown()
         )
 
-    def _write(self, verb: str, target: Target, request: Request) -> Response:
+    def _write(self, verb: str, target: Addressed, request: Request) -> Response:
         body, manager = decode(request.body or b"{}"), request.query.get("fieldManager", "")
         if target.served.scale and target.subresource == "scale":
             patch_type = request.content_type if verb == "patch" else None

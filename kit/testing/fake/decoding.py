@@ -9,7 +9,7 @@ from typing import Any
 
 from kit.objects import Object
 from kit.objects.codec import Json
-from kit.objects.structural import ANYTHING, Schema, item_keys, pruned_and_defaulted, whole_numbers
+from kit.objects.crd.structural import ANYTHING, Schema, item_keys, pruned_and_defaulted, whole_numbers
 from kit.runtime.api_errors import UNTYPEABLE
 from kit.testing.fake.kinds import Served, metadata_schema
 from kit.testing.fake.memo import by_content

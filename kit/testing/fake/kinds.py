@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from kit.objects import Kind, Scale
 from kit.objects.codec import Json, decode, encode
-from kit.objects.structural import ANYTHING, Schema
+from kit.objects.crd.structural import ANYTHING, Schema
 from kit.testing.fake.refusals import NotModelledError
 
 # What OpenAPI does not tell. The conformance tests hold each of these to the real server.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from kit.objects.codec import decode, encode
-from kit.objects.structural import Schema
+from kit.objects.crd.structural import Schema
 
 T = TypeVar("T")
 

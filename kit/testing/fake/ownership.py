@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kit.objects.codec import Json, decode, encode, same
-from kit.objects.structural import ANYTHING, Schema, item_keys
+from kit.objects.crd.structural import ANYTHING, Schema, item_keys
 from kit.testing.fake.memo import by_content
 from kit.testing.fake.refusals import NotModelledError
 
@@ -19,13 +19,13 @@ _METADATA = ("f:metadata",)
 _ABSENT = object()
 
 
-class Manager(NamedTuple):
+class FieldManager(NamedTuple):
     name: str
     operation: str
     subresource: str = ""
 
 
-Owners = Mapping[Manager, Paths]
+Owners = Mapping[FieldManager, Paths]
 
 
 def _parts(value: Any, schema: Schema) -> dict[str, tuple[Any, Schema]] | None:
@@ -130,7 +130,9 @@ def _removed(obj: Json, schema: Schema, paths: set[Path]) -> Any:
     return visit(obj, schema, ())
 
 
-def after_write(owners: Owners, writer: Manager, old: Json, new: Json, schema: Schema, claimed: Paths | None) -> Owners:
+def after_write(
+    owners: Owners, writer: FieldManager, old: Json, new: Json, schema: Schema, claimed: Paths | None
+) -> Owners:
     """Whoever changes a field takes it from all others. An apply owns what it `claimed`; an update, what it changed."""
     if claimed is not None and owners.keys() <= {writer}:
         result = {writer: claimed}
@@ -196,7 +198,7 @@ def owners_from(entries: list[Json]) -> Owners:
                 yield from paths(inner, (*path, segment))
 
     return {
-        Manager(each.get("manager", ""), each["operation"], each.get("subresource", "")): found
+        FieldManager(each.get("manager", ""), each["operation"], each.get("subresource", "")): found
         for each in entries
         if "operation" in each and (found := frozenset(paths(each.get("fieldsV1") or {}, ())))
     }

@@ -12,7 +12,7 @@ from kit.objects.codec import encode
 from kit.runtime import Clock
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request
 from kit.testing.fake.storage import Revision, Storage, Stored
-from kit.testing.fake.writes import Target
+from kit.testing.fake.writes import Addressed
 
 
 @functools.lru_cache(256)
@@ -23,10 +23,10 @@ def _selectors(labels: str | None, fields: str | None) -> tuple[LabelSelector, F
         raise bad_request(str(error)) from None
 
 
-class View:
+class Listing:
     """The objects that one request asks for, in the form that it asks for."""
 
-    def __init__(self, target: Target, request: Request) -> None:
+    def __init__(self, target: Addressed, request: Request) -> None:
         self.served = served = target.served
         self._namespace = target.namespace
         self._labels, self._fields = _selectors(request.query.get("labelSelector"), request.query.get("fieldSelector"))
@@ -49,7 +49,7 @@ def too_old(version: int) -> RefusedError:
     return RefusedError(410, "Expired", f"too old resource version: {version}")
 
 
-def list_page(storage: Storage, view: View, request: Request) -> bytes:
+def list_page(storage: Storage, view: Listing, request: Request) -> bytes:
     version, start = map(int, request.query.get("continue", f"{storage.version}+0").split("+"))
     if version < storage.oldest:
         raise too_old(version)
@@ -67,7 +67,7 @@ def event_line(event_type: str, obj: bytes) -> bytes:
 class FakeStream:
     """Never waits: `read` returns `None` until something has been written."""
 
-    def __init__(self, storage: Storage, view: View, request: Request, clock: Clock, lock: threading.RLock) -> None:
+    def __init__(self, storage: Storage, view: Listing, request: Request, clock: Clock, lock: threading.RLock) -> None:
         self._storage = storage
         self._view = view
         self._clock = clock

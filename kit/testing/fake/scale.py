@@ -6,11 +6,11 @@ from kit.client.core import APPLY_PATCH
 from kit.objects import LabelSelector, Object, Scale
 from kit.objects.codec import Json
 from kit.objects.patches import merge_patched
-from kit.testing.fake.ownership import Manager
+from kit.testing.fake.ownership import FieldManager
 from kit.testing.fake.patching import patched
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, conflict, invalid
 from kit.testing.fake.storage import Stored
-from kit.testing.fake.writes import Target, Tracking, Writes
+from kit.testing.fake.writes import Addressed, Tracking, Writes
 
 _IDENTITY = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 
@@ -21,7 +21,9 @@ def read_scale(stored: Stored, paths: Scale) -> Json:
     return _view(stored, paths)
 
 
-def write_scale(writes: Writes, target: Target, paths: Scale, body: Any, patch_type: str | None, manager: str) -> Json:
+def write_scale(
+    writes: Writes, target: Addressed, paths: Scale, body: Any, patch_type: str | None, manager: str
+) -> Json:
     """`patch_type` is `None` for an update."""
     if patch_type == APPLY_PATCH:
         raise NotModelledError("the fake cluster takes no apply of a scale; use a merge patch")
@@ -43,7 +45,7 @@ def write_scale(writes: Writes, target: Target, paths: Scale, body: Any, patch_t
         path in each for each in old.owners.values()
     )
     tracking = Tracking(_with(old.obj, paths.spec_replicas, replicas or None) if is_tracked else old.obj)
-    return _view(writes.store(target, old, new, Manager(manager, "Update", "scale"), tracking), paths)
+    return _view(writes.store(target, old, new, FieldManager(manager, "Update", "scale"), tracking), paths)
 
 
 def _with(obj: Object, path: str, value: Any) -> Object:

@@ -4,14 +4,14 @@ import re
 from collections.abc import Iterator
 
 from kit.objects import Object, annotations_problem, label_problem, name_problem
-from kit.objects.rules import PatternError, problems_of, problems_of_fields
-from kit.objects.structural import Schema
+from kit.objects.crd.structural import Schema
+from kit.objects.crd.value_rules import PatternError, problems_of, problems_of_fields
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.memo import by_content
 from kit.testing.fake.refusals import NotModelledError, invalid
 
 # A field's path, and what is wrong with it.
-Problem = tuple[str, str]
+InvalidField = tuple[str, str]
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _NAMES = {
@@ -42,7 +42,7 @@ def validate(new: Object, old: Object | None, served: Served) -> None:
         raise invalid(*problems)
 
 
-def _of_content(new: Object, schema: Schema) -> Iterator[Problem]:
+def _of_content(new: Object, schema: Schema) -> Iterator[InvalidField]:
     for path, problem in problems_of_fields({**new, "metadata": {}}, schema, _of_part):
         # The server joins the keys of maps with dots, whatever is in them.
         yield "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:], problem
@@ -51,7 +51,7 @@ def _of_content(new: Object, schema: Schema) -> Iterator[Problem]:
 _of_part = by_content(problems_of)
 
 
-def _of_metadata(new: Object, old: Object | None, served: Served) -> Iterator[Problem]:
+def _of_metadata(new: Object, old: Object | None, served: Served) -> Iterator[InvalidField]:
     if old is None and (problem := _of_name(new.name, served)):
         yield "metadata.name", problem
     before, metadata = old.metadata if old else {}, new.metadata
@@ -89,7 +89,7 @@ def _of_name(name: str, served: Served) -> str | None:
     return name_problem(name) or next((problem for _, problem in problems_of(name, served.name_rules)), None)
 
 
-def _of_data(new: Object, old: Object | None) -> Iterator[Problem]:
+def _of_data(new: Object, old: Object | None) -> Iterator[InvalidField]:
     size = 0.0
     for field in ("data", "binaryData"):
         is_text = (new["kind"], field) == ("ConfigMap", "data")

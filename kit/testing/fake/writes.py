@@ -11,7 +11,7 @@ from kit.runtime.api_errors import UNCONVERTIBLE
 from kit.testing.fake import ownership
 from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded
 from kit.testing.fake.kinds import Served, namespace_kind
-from kit.testing.fake.ownership import Manager, Owners, Paths
+from kit.testing.fake.ownership import FieldManager, Owners, Paths
 from kit.testing.fake.patching import patched
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, conflict, invalid
 from kit.testing.fake.storage import Storage, Stored
@@ -29,7 +29,7 @@ _SET_BY_SERVER = {
 }
 
 
-class Target(NamedTuple):
+class Addressed(NamedTuple):
     """What a request's path names."""
 
     served: Served
@@ -45,8 +45,8 @@ class Tracking(NamedTuple):
     claimed: Paths | None = None  # by an apply
 
 
-def target_of(stored: Stored) -> Target:
-    return Target(stored.served, stored.obj.namespace, stored.obj.name)
+def target_of(stored: Stored) -> Addressed:
+    return Addressed(stored.served, stored.obj.namespace, stored.obj.name)
 
 
 class Writes:
@@ -55,45 +55,45 @@ class Writes:
         self._clock = clock
         self._serials = itertools.count(1)
 
-    def find(self, target: Target) -> Stored | None:
+    def find(self, target: Addressed) -> Stored | None:
         return self._storage.get(target.served, join_key(target.namespace, target.name))
 
-    def require(self, target: Target) -> Stored:
+    def require(self, target: Addressed) -> Stored:
         if found := self.find(target):
             return found
         raise RefusedError(404, "NotFound", f'{target.served.plural} "{target.name}" not found')
 
-    def create(self, target: Target, body: Json, manager: str) -> Stored:
+    def create(self, target: Addressed, body: Json, manager: str) -> Stored:
         new = _read(body, target)
         prefix = new.metadata.get("generateName")
         target = target._replace(name=new.name or (f"{prefix[:58]}{next(self._serials):05x}" if prefix else ""))
-        stored = self._prepared(target, None, new, Manager(manager, "Update"))
+        stored = self._prepared(target, None, new, FieldManager(manager, "Update"))
         if new.resource_version:
             raise RefusedError(500, "", "resourceVersion should not be set on objects to be created")
         if self.find(target):
             raise RefusedError(409, "AlreadyExists", f'{target.served.plural} "{target.name}" already exists')
         return self._storage.put(stored)
 
-    def update(self, target: Target, body: Json, manager: str) -> Stored:
+    def update(self, target: Addressed, body: Json, manager: str) -> Stored:
         new, served = _read(body, target), target.served
         old = self.find(target) if served.update_creates and not target.subresource else self.require(target)
         if new.uid not in ("", old and old.obj.uid):
             raise conflict(f"Precondition failed: the UID is not {new.uid}")
         if old and served.needs_version and not new.resource_version:
             raise invalid(("metadata.resourceVersion", "must be specified for an update"))
-        return self.store(target, old, new, Manager(manager, "Update", target.subresource))
+        return self.store(target, old, new, FieldManager(manager, "Update", target.subresource))
 
-    def patch(self, target: Target, patch: Any, content_type: str, manager: str) -> Stored:
+    def patch(self, target: Addressed, patch: Any, content_type: str, manager: str) -> Stored:
         old = self.require(target)
         try:
             new = decoded(patched(old.obj, patch, content_type, target.served), target.served)
         except UnreadableError as error:
             raise invalid(("patch", str(error))) from None
         _check_identity(new, target)
-        return self.store(target, old, new, Manager(manager, "Update", target.subresource))
+        return self.store(target, old, new, FieldManager(manager, "Update", target.subresource))
 
-    def apply(self, target: Target, body: Json, manager: str) -> Stored:
-        schema, writer = target.served.schema, Manager(manager, "Apply", target.subresource)
+    def apply(self, target: Addressed, body: Json, manager: str) -> Stored:
+        schema, writer = target.served.schema, FieldManager(manager, "Apply", target.subresource)
         old = self.require(target) if target.subresource else self.find(target)
         if "managedFields" in Object(body).metadata:
             raise bad_request("metadata.managedFields must be nil")
@@ -102,7 +102,7 @@ class Writes:
         claimed = ownership.claims(_tracked(target, {}, body), schema)
         if old is not None:
             if not old.owners:
-                first = Manager("before-first-apply", "Update", target.subresource)
+                first = FieldManager("before-first-apply", "Update", target.subresource)
                 old = Stored(old.served, old.obj, ownership.after_write({}, first, {}, old.obj, schema, None))
             body = ownership.merged(old.obj, body, schema)
             if not (earlier := old.owners.get(writer, frozenset())) <= claimed:
@@ -115,7 +115,7 @@ class Writes:
         except UnreadableError as error:
             raise RefusedError(500, "", f"{UNCONVERTIBLE}: {error}") from None
 
-    def delete(self, target: Target, options: Json) -> Stored | None:
+    def delete(self, target: Addressed, options: Json) -> Stored | None:
         """The object, if finalizers keep it."""
         if unknown := options.keys() - {"preconditions", "propagationPolicy", "gracePeriodSeconds"}:
             raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a delete")
@@ -139,7 +139,7 @@ class Writes:
         return self._storage.put(old.with_metadata(**marks)) if marks else old
 
     def store(
-        self, target: Target, old: Stored | None, new: Object, writer: Manager, tracking: Tracking | None = None
+        self, target: Addressed, old: Stored | None, new: Object, writer: FieldManager, tracking: Tracking | None = None
     ) -> Stored:
         """`new` has been decoded."""
         if old and new.resource_version not in ("", old.obj.resource_version):
@@ -154,7 +154,12 @@ class Writes:
         return self._storage.put(stored)
 
     def _prepared(
-        self, target: Target, old: Stored | None, given: Object, writer: Manager, tracking: Tracking | None = None
+        self,
+        target: Addressed,
+        old: Stored | None,
+        given: Object,
+        writer: FieldManager,
+        tracking: Tracking | None = None,
     ) -> Stored:
         served, before = target.served, old.obj if old else Object()
         # Of a write to a custom resource's status, no metadata counts but the version.
@@ -186,13 +191,13 @@ class Writes:
         tracked = _tracked(target, before, result)
         return Stored(served, new, ownership.after_write(owners, writer, before, tracked, served.schema, claimed))
 
-    def _require_open_namespace(self, target: Target) -> None:
+    def _require_open_namespace(self, target: Addressed) -> None:
         found = self._storage.get(namespace_kind(), target.namespace)
         if found and found.obj.deleting:
             raise RefusedError(403, "Forbidden", f"the namespace {target.namespace} is being terminated")
 
 
-def _read(body: Json, target: Target) -> Object:
+def _read(body: Json, target: Addressed) -> Object:
     try:
         new = decoded(body, target.served)
     except UnreadableError as error:
@@ -201,14 +206,14 @@ def _read(body: Json, target: Target) -> Object:
     return new
 
 
-def _check_identity(obj: Object, target: Target) -> None:
+def _check_identity(obj: Object, target: Addressed) -> None:
     if target.name and obj.name != target.name:
         raise bad_request(f"the name of the object ({obj.name}) does not match the name on the URL ({target.name})")
     if target.served.namespaced and obj.namespace not in ("", target.namespace):
         raise bad_request("the namespace of the provided object does not match the namespace sent on the request")
 
 
-def _earlier_owners(old: Stored | None, given: Object, writer: Manager) -> Owners:
+def _earlier_owners(old: Stored | None, given: Object, writer: FieldManager) -> Owners:
     """A body's own `managedFields` replace the stored ones."""
     entries = given.metadata.get("managedFields")
     if entries and not writer.subresource:
@@ -216,14 +221,14 @@ def _earlier_owners(old: Stored | None, given: Object, writer: Manager) -> Owner
     return old.owners if old else {}
 
 
-def _writable(target: Target, old: Json, body: Json) -> Json:
+def _writable(target: Addressed, old: Json, body: Json) -> Json:
     """With a status subresource, each of the two paths writes only its own part."""
     if not target.served.has_status:
         return body
     return _with_field("status", old, body) if target.subresource == "status" else _with_field("status", body, old)
 
 
-def _tracked(target: Target, old: Json, body: Json) -> Json:
+def _tracked(target: Addressed, old: Json, body: Json) -> Json:
     """What counts for ownership. For a custom resource's status, that includes the metadata that is then ignored."""
     if target.subresource == "status" and target.served.custom:
         return _with_field("spec", body, old)

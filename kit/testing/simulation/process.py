@@ -13,7 +13,7 @@ from kit.controller.event_loop import EventLoop
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.informers import FakeInformers
-from kit.testing.tap import Send, Tap
+from kit.testing.interceptor import Interceptor, Send
 from kit.testing.world import Built, kits_of
 
 
@@ -36,7 +36,7 @@ class Process:
         self.errors: dict[str, Exception] = {}  # by key, if its last sync failed
         self.polled_at: object = None  # the state of the world in which its informers last had nothing to do
         self._around = around
-        self.informers = FakeInformers(Client(Tap(transport, self._call), clock=clock))
+        self.informers = FakeInformers(Client(Interceptor(transport, self._call), clock=clock))
 
     @property
     def name(self) -> str:

@@ -11,11 +11,11 @@ from kit.runtime import current_sync
 from kit.testing.calls import Call, parse_call
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.storage import Stored
+from kit.testing.interceptor import Send, lost_reply, refusal
 from kit.testing.simulation.plans import COLLECTOR, Action, Chooser, Deviation, Point
 from kit.testing.simulation.process import Process
 from kit.testing.simulation.scheduler import Scheduler
 from kit.testing.simulation.setup import Setup
-from kit.testing.tap import Send, lost_reply, refusal
 
 _FAILURES = {
     ("refusal", "before"): [Action("refusal", number=500), Action("refusal", number=429)],
@@ -42,15 +42,15 @@ class Run(Scheduler):
         sync, label = current_sync(), str(call)
         who = sync.controller if sync else process.name
         if failure := self._visit("before" if call.is_write else "read", label, process, request):
-            self.stage.story.append(f"{who}: {label} is refused with {failure.number}")
+            self.environment.story.append(f"{who}: {label} is refused with {failure.number}")
             return refusal(failure.number)
         if not call.is_write:
             return send(request)
         self._managers.add(request.query.get("fieldManager", ""))
         subject = next((kit._works_for(key) for kit, key in reversed(process.syncing) if sync), None)
-        response = self.stage.write(who, call, request, send, subject)
+        response = self.environment.write(who, call, request, send, subject)
         if self._visit("after", label, process, request):
-            self.stage.story.append(f"the reply to {label} is lost")
+            self.environment.story.append(f"the reply to {label} is lost")
             raise lost_reply()
         return response
 
@@ -58,11 +58,11 @@ class Run(Scheduler):
         # Its arguments may differ from run to run, and a point's name should not.
         method = label.partition("(")[0] + "()"
         if self._visit("before", method, process, None):
-            self.stage.story.append(f"{process.name}: {label} fails")
+            self.environment.story.append(f"{process.name}: {label} fails")
             raise self._setup.outside_error("the simulation made this call fail")
-        result = self.stage.call_outside(process.name, label, send)
+        result = self.environment.call_outside(process.name, label, send)
         if self._visit("after", method, process, None):
-            self.stage.story.append(f"the reply to {method} is lost")
+            self.environment.story.append(f"the reply to {method} is lost")
             raise self._setup.outside_error("the simulation lost this call's reply")
         return result
 
@@ -74,15 +74,15 @@ class Run(Scheduler):
         self._occurrences[phase, label] += 1
         self.points[point] = self.user.steps
         for action in self.chooser.at(point, lambda fault: self._options(phase, request, fault)):
-            told = len(self.stage.story)
+            told = len(self.environment.story)
             self.plan.append(deviation := Deviation(point, action))
             if action.fault in ("refusal", "lost reply"):
                 self.disturbances += 1
                 return action
             if self._do(action, point, process, request):
                 self.disturbances += 1
-                if action.fault == "race" and process and len(self.stage.story) > told:
-                    self.stage.story.insert(told, f"just {'after' if phase == 'after' else 'before'} {label}:")
+                if action.fault == "race" and process and len(self.environment.story) > told:
+                    self.environment.story.insert(told, f"just {'after' if phase == 'after' else 'before'} {label}:")
             else:
                 self.plan.remove(deviation)
             if process is not None:
@@ -108,14 +108,14 @@ class Run(Scheduler):
     def _do(self, action: Action, point: Point, process: Process | None, request: Request | None) -> bool:
         """Whether it had an effect."""
         fault, what, number = action
-        story = self.stage.story
+        story = self.environment.story
         if fault == "crash":
             victim = process or self.processes[number]
             story += [] if victim.dead else [f"{victim.name} crashes" + f" {point.phase} {point.label}" * bool(process)]
             was_dead, victim.dead = victim.dead, True
             return not was_dead
         if fault == "conflict" and request and (stored := self._target(request)):
-            self.stage.storage.put(stored)
+            self.environment.storage.put(stored)
             story.append(f"somebody else writes {stored.obj['kind']} {stored.obj.name} first, leaving it as it was")
             return True
         if fault in ("lag", "relist"):
@@ -136,21 +136,21 @@ class Run(Scheduler):
                 self._user_step()
             return ready
         if who == COLLECTOR:
-            return self.stage.collect_garbage()
+            return self.environment.collect_garbage()
         if who == "sync":
             alive = [each for each in self.processes if not each.dead]
             return any(self._sync(process, kit) for process in alive for kit in process.kits)
         if taken := [each for each in self._informers(who) if self._take_in(each)]:
-            self.stage.story.append(f"the cache of {who} takes one step")
+            self.environment.story.append(f"the cache of {who} takes one step")
         return bool(taken)
 
     def _served(self, request: Request) -> Served | None:
         api_version, call = parse_call(request)
-        return self.stage.cluster._catalogue.find(api_version, call.resource.partition("/")[0])
+        return self.environment.cluster._catalogue.find(api_version, call.resource.partition("/")[0])
 
     def _target(self, request: Request) -> Stored | None:
         served, (_, call) = self._served(request), parse_call(request)
-        return self.stage.storage.get(served, join_key(call.namespace, call.name)) if served else None
+        return self.environment.storage.get(served, join_key(call.namespace, call.name)) if served else None
 
     def _to_recreate(self, title: str) -> Stored | None:
         found = self._recreatable()
@@ -158,8 +158,8 @@ class Run(Scheduler):
 
     def _recreatable(self) -> dict[str, Stored]:
         """The primary objects that the user has made, unless something that they wrote would go with them."""
-        if not self.user.can_recreate or self.stage.user_has_meddled:
+        if not self.user.can_recreate or self.environment.user_has_meddled:
             return {}
         primary = [kind for process in self.processes for kit in process.kits for kind in kit._primary_kinds]
-        live = filter(None, map(self.stage.storage.by_uid.get, self.stage.users_own))
+        live = filter(None, map(self.environment.storage.by_uid.get, self.environment.users_own))
         return {str(each.obj): each for each in live if each.served.kind in primary and not each.obj.deleting}

@@ -16,13 +16,13 @@ from kit.informers import Informer
 from kit.runtime.errors import is_expected
 from kit.testing.calls import Call
 from kit.testing.informers import MOST_KEYS
+from kit.testing.interceptor import Send
 from kit.testing.scene import USER
+from kit.testing.simulation.environment import TICK, Environment
 from kit.testing.simulation.plans import COLLECTOR, STEP
 from kit.testing.simulation.process import Crash, Process
 from kit.testing.simulation.setup import Failure, Setup
-from kit.testing.simulation.stage import TICK, Stage
 from kit.testing.simulation.user import User
-from kit.testing.tap import Send
 
 # The user's next step waits for timers that are due this soon after the last.
 PATIENCE = 5.0
@@ -43,16 +43,18 @@ class Lag(NamedTuple):
 
 class Scheduler(ABC):
     def __init__(self, setup: Setup, most_steps: float) -> None:
-        self.stage = stage = Stage(setup)
-        self.user = User(stage.cluster, setup.scenario, lambda *write: stage.write(USER, *write), most_steps)
-        self.user.outside = stage.outside
+        self.environment = environment = Environment(setup)
+        self.user = User(
+            environment.cluster, setup.scenario, lambda *write: environment.write(USER, *write), most_steps
+        )
+        self.user.outside = environment.outside
         self.processes: list[Process] = []
         self.disturbances = 0
         self._lags: dict[str, Lag] = {}  # by the name of a kind, or of the collector
         self.all_syncs = 0
         self._setup = setup
-        self._clock = stage.clock
-        self._transport = stage.cluster.client("controller").transport
+        self._clock = environment.clock
+        self._transport = environment.cluster.client("controller").transport
         self._stepping: list[Informer] = []
         self._syncs: Counter[str] = Counter()  # since the last step of the user, or the last timer that was quiet
         self._changes_at_timer = 0
@@ -92,7 +94,7 @@ class Scheduler(ABC):
             if self._end_lag(lambda lag: True):
                 continue
             now, due = self._clock.monotonic(), self.due_times()
-            if seen != (seen := (self.stage.changes, self.disturbances)):
+            if seen != (seen := (self.environment.changes, self.disturbances)):
                 quiet_until, longest, timers = max(least, now + self._setup.quiet_period * bool(due)), 0.0, 0
             # A long timer may be set only after a short one has run out.
             if due and timers < MOST_TIMERS and max(due) - now > longest + TICK:
@@ -116,7 +118,7 @@ class Scheduler(ABC):
             return True
         if not self.user.can_recreate and self._by_user(self.user.recreate_if_gone):
             return True
-        if COLLECTOR not in self._lags and self.stage.collect_garbage():
+        if COLLECTOR not in self._lags and self.environment.collect_garbage():
             return True
         for number, process in enumerate(self.processes):
             if process.dead:
@@ -124,7 +126,7 @@ class Scheduler(ABC):
                 self._clock.advance(TICK)
                 process.informers._end()
                 self.processes[number] = self._started(process.build)
-                self.stage.story.append(f"{process.name} starts again")
+                self.environment.story.append(f"{process.name} starts again")
                 return True
             self._deliver(process)
             for kit in process.kits:
@@ -134,11 +136,11 @@ class Scheduler(ABC):
 
     def _started(self, build: Callable[..., Any]) -> Process:
         process = Process(build, self._transport, self._clock, self._around)
-        process.start(self.stage.outside, self._around_outside)
+        process.start(self.environment.outside, self._around_outside)
         return process
 
     def _moment(self, process: Process) -> object:
-        writes = self.stage.storage.version, process.informers._local_writes
+        writes = self.environment.storage.version, process.informers._local_writes
         return writes, self._clock.monotonic(), len(self._lags), self.disturbances
 
     def _deliver(self, process: Process) -> None:
@@ -175,7 +177,9 @@ class Scheduler(ABC):
             raise Failure("assertion", f"{name} raises {error!r}") from error
         if error:
             process.errors[f"{name} on {key}"] = error
-            self.stage.story.append(f"{name}: the sync of {key} fails with {type(error).__name__}: {str(error)[:100]}")
+            self.environment.story.append(
+                f"{name}: the sync of {key} fails with {type(error).__name__}: {str(error)[:100]}"
+            )
         return True
 
     def _act(self, step: Callable[[], Any]) -> Any:
@@ -187,7 +191,7 @@ class Scheduler(ABC):
 
     def _user_step(self) -> None:
         self._by_user(self.user.step)
-        self.stage.notice_outside(f"{USER}: changes the outside system")
+        self.environment.notice_outside(f"{USER}: changes the outside system")
         self._syncs.clear()
         self._patient_until = self._clock.monotonic() + PATIENCE
 
@@ -209,15 +213,15 @@ class Scheduler(ABC):
 
     def _jump(self, to: float) -> None:
         self._clock._advance_to(max(to, self._clock.monotonic() + SHORTEST_JUMP))
-        if self._changes_at_timer == self.stage.changes:
+        if self._changes_at_timer == self.environment.changes:
             self._syncs.clear()  # polling is no hot loop
-        self._changes_at_timer = self.stage.changes
+        self._changes_at_timer = self.environment.changes
 
     def _begin_lag(self, name: str, steps: int, *, relists: bool) -> bool:
         if name in self._lags:
             return False
         self._lags[name] = Lag(self.user.steps + steps, self.all_syncs + LONGEST_LAG, relists)
-        self.stage.story.append(f"{_title(name)} falls behind")
+        self.environment.story.append(f"{_title(name)} falls behind")
         return True
 
     def _is_over(self, lag: Lag) -> bool:
@@ -232,7 +236,7 @@ class Scheduler(ABC):
         for informer in self._informers(name) if relists else ():
             for reflector in informer._reflectors:
                 informer._replace(reflector)
-        self.stage.story.append(
+        self.environment.story.append(
             f"{_title(name)} catches up{' by a new list, skipping what happened meanwhile' * relists}"
         )
         return True

@@ -120,12 +120,14 @@ class Simulation:
         if failure.rule == "end state" and any(each.action.fault == "recreate" for each in run.plan):
             advice = 'If an object that is made again may rightly end otherwise, pass without_faults=["recreate"].'
             ending = f"{advice}\n{ending}"
-        raise SimulationError(f"\n{numbered(run.stage.story)}\n\n{failure}\n\n{ending}", seed) from failure.__cause__
+        raise SimulationError(
+            f"\n{numbered(run.environment.story)}\n\n{failure}\n\n{ending}", seed
+        ) from failure.__cause__
 
     def trace(self, seed: int) -> list[str]:
         """All that happens in one run, whether or not it fails."""
         with _no_logging():
-            return [str(line) for line in self._outcome(seed).run.stage.story]
+            return [str(line) for line in self._outcome(seed).run.environment.story]
 
     def _seeds(self, random: int | Iterable[int]) -> list[int]:
         """The systematic ones, and then these."""

@@ -11,8 +11,8 @@ from kit.testing.calls import Call
 from kit.testing.fake import ownership
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.fake.storage import Stored
+from kit.testing.interceptor import Interceptor, Send
 from kit.testing.scene import USER, Scene
-from kit.testing.tap import Send, Tap
 
 
 class Pause(Enum):
@@ -34,7 +34,9 @@ class User(Scene):
         on_write: Callable[[Call, Request, Send], Response],
         most_steps: float,
     ) -> None:
-        super().__init__(Client(Tap(cluster.client(USER).transport, self._call), clock=cluster.clock), "default")
+        super().__init__(
+            Client(Interceptor(cluster.client(USER).transport, self._call), clock=cluster.clock), "default"
+        )
         self.steps = 0
         self.finished = False
         self.waits_for: float | None = None  # rest, and at least so many seconds

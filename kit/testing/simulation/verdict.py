@@ -11,14 +11,14 @@ from kit.testing.simulation.setup import Failure, Setup
 def judge(run: Run, setup: Setup, expected: Json | None) -> Json:
     """Plays the run, and returns its end state or raises `Failure`. `expected` is the fault-free run's, if known."""
     run.play()
-    stage = run.stage
+    environment = run.environment
     if not run.all_syncs and expected is None:
         raise Failure("idle", "Nothing was synced: does the scenario make an object of a kit's kind?")
     _require_health(run)
     _require_no_remains(run, setup)
-    state = end_state(stage.storage, stage.outside_state, setup.masks)
+    state = end_state(environment.storage, environment.outside_state, setup.masks)
     if setup.end_check is not None:
-        stage.check(setup.end_check, "end check")
+        environment.check(setup.end_check, "end check")
     elif expected is not None and state != expected:
         titles = [title for title in expected | state if expected.get(title) != state.get(title)]
         before, after = ({title: each[title] for title in titles if title in each} for each in (expected, state))
@@ -31,25 +31,25 @@ def judge(run: Run, setup: Setup, expected: Json | None) -> Json:
 
 def _require_quiet_restart(run: Run, setup: Setup, state: Json) -> None:
     """A new process knows only what is stored, so one trial serves all runs that end alike, managers included."""
-    stage = run.stage
-    unmasked = end_state(stage.storage, stage.outside_state, ()) if setup.masks else state
+    environment = run.environment
+    unmasked = end_state(environment.storage, environment.outside_state, ()) if setup.masks else state
     owners = frozenset(
         (each.served.place, each.key, *each.owners.items())
-        for each in stage.storage.by_uid.values()
+        for each in environment.storage.by_uid.values()
         if not each.is_event
     )
     if (ending := (encode(unmasked, sort=True), owners)) in setup.quiet_endings:
         return
     polling = _if_polling(run)
-    run.chooser, changes_before, told = None, stage.changes, len(stage.story)
+    run.chooser, changes_before, told = None, environment.changes, len(environment.story)
     for process in run.processes:
         process.dead = True
     run.rest()
-    if stage.changes != changes_before:
-        stage.story.insert(told, "all is at rest, and the controller is stopped")
+    if environment.changes != changes_before:
+        environment.story.insert(told, "all is at rest, and the controller is stopped")
         raise Failure("restart", f"A restart writes: it has missed a change, or repeats what was done.{polling}")
     _require_health(run)
-    del stage.story[told:]
+    del environment.story[told:]
     setup.quiet_endings.add(ending)
 
 
@@ -68,10 +68,10 @@ def _require_health(run: Run) -> None:
 
 
 def _require_no_remains(run: Run, setup: Setup) -> None:
-    everything = list(run.stage.storage.by_uid.values())
+    everything = list(run.environment.storage.by_uid.values())
     present = {(each.served.kind, each.key) for each in everything}
     for stored in everything:
-        obj, subject = stored.obj, run.stage.made_for.get(stored.obj.uid)
+        obj, subject = stored.obj, run.environment.made_for.get(stored.obj.uid)
         if obj.deleting and (finalizers := obj.metadata.get("finalizers")):
             raise Failure("finalizer", f"{obj} is stuck on {', '.join(finalizers)}.{_if_polling(run)}")
         if subject and subject not in present and not obj.owner_references and obj.kind not in setup.may_outlive:

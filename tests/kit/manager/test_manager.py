@@ -11,7 +11,7 @@ from kit import Manager
 from kit.controller.triggers import Triggers
 from kit.informers.reflector import Reflector
 from kit.manager import LeaderElection
-from kit.manager.election import LEASE, Elector
+from kit.manager.election.elector import LEASE, Elector
 from kit.runtime import NotLeaderError, RunError
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP, THING

@@ -5,7 +5,7 @@ import yaml
 
 from kit import Kind, Object
 from kit.pipeline import Pipeline, Resource, Source, Target, ViewStore
-from kit.pipeline.predicates import compiled
+from kit.pipeline.sources.predicates import compiled
 from kit.runtime import ConfigError
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, THING
 

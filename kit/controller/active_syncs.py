@@ -1,0 +1,72 @@
+"""The syncs that are running now, and the log line for one that hangs."""
+
+import logging
+import sys
+import threading
+import traceback
+
+from kit.runtime import Clock, Sync
+from kit.runtime.current import Syncing
+
+log = logging.getLogger(__name__)
+
+HUNG_AFTER = 60.0
+
+
+class _ActiveSync(Syncing):
+    coroutine: object = None
+
+    def __init__(self, sync: Sync, began: float, by_thread: dict[int, "_ActiveSync"]) -> None:
+        self.sync, self.began, self.report_at_age = sync, began, HUNG_AFTER
+        self._by_thread = by_thread
+
+    def __enter__(self) -> None:
+        self._by_thread[threading.get_ident()] = self
+        super().__enter__()
+
+    def __exit__(self, *_: object) -> None:
+        super().__exit__()
+        self._by_thread.pop(threading.get_ident(), None)
+
+
+class ActiveSyncs:
+    def __init__(self, controller: str, clock: Clock) -> None:
+        self._controller = controller
+        self._clock = clock
+        self._by_thread: dict[int, _ActiveSync] = {}
+
+    def track(self, key: str) -> Syncing:
+        """Within it, the calling thread is in a sync of `key`."""
+        sync = Sync(self._controller, key, f"{int(self._clock.random() * 2**48):012x}")
+        return _ActiveSync(sync, self._clock.monotonic(), self._by_thread)
+
+    def note_coroutine(self, coroutine: object) -> None:
+        """The calling thread's sync goes on in this."""
+        self._by_thread[threading.get_ident()].coroutine = coroutine
+
+    def ages(self) -> list[float]:
+        return [self._clock.monotonic() - entry.began for entry in self._by_thread.copy().values()]
+
+    def report_hung(self, *, everything: bool = False) -> None:
+        """Log each sync's stack once it has run for a minute, and again whenever its age has doubled."""
+        for thread, entry in self._by_thread.copy().items():
+            age = self._clock.monotonic() - entry.began
+            if (everything or age >= entry.report_at_age) and log.isEnabledFor(logging.WARNING):
+                entry.report_at_age = age * 2
+                stack = "".join(_stack(thread, entry.coroutine).format())
+                message = f"the sync of {entry.sync.key} has been running for {age:.0f}s"
+                stack = f"Stack (most recent call last):\n{stack.rstrip()}"
+                # The record is made by hand, since `stack_info` would give this thread's stack.
+                with Syncing(entry.sync):
+                    log.handle(log.makeRecord(log.name, logging.WARNING, __file__, 0, message, (), None, sinfo=stack))
+
+
+def _stack(thread: int, coroutine: object) -> traceback.StackSummary:
+    """Of what the coroutine awaits if there is one, since its worker only waits."""
+    frames = []
+    while frame := getattr(coroutine, "cr_frame", None):
+        frames.append((frame, frame.f_lineno))
+        coroutine = getattr(coroutine, "cr_await", None)
+    if not frames and (frame := sys._current_frames().get(thread)):
+        return traceback.extract_stack(frame)
+    return traceback.StackSummary.extract(frames)

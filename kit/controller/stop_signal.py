@@ -1,0 +1,49 @@
+"""A request to stop that a signal handler can make."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+
+SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class StopSignal:
+    def __init__(self) -> None:
+        self.requested = False
+        self._signalled = False
+        # Not an Event: a signal handler that sets one can deadlock with the wait that it interrupts.
+        self._wake: SimpleQueue[None] = SimpleQueue()
+
+    def request(self) -> None:
+        self.requested = True
+        self.wake()
+
+    def wake(self) -> None:
+        self._wake.put(None)
+
+    def wait(self, timeout: float) -> None:
+        """Until a request, a `wake` or the timeout. A signal that lands on another thread is handled only then."""
+        with suppress(Empty):
+            self._wake.get(timeout=timeout)
+
+    def on_signal(self, number: int) -> None:
+        """The first requests a stop, and a second ends the process."""
+        if self._signalled:
+            os._exit(128 + number)  # the default action would do nothing to a container's first process
+        self._signalled = True
+        self.request()
+
+
+@contextmanager
+def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
+    """SIGTERM and SIGINT. It does nothing outside the main thread."""
+    numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    earlier = {number: signal.signal(number, lambda number, _: handle(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, signal.SIG_DFL if handler is None else handler)

@@ -1,0 +1,1 @@
+"""A controller's command line: its flags, its logs and the subcommands that print manifests."""

@@ -1,0 +1,51 @@
+"""The subcommands that print what a cluster needs before a controller can run there."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import click
+
+from kit.files import to_yaml
+from kit.manager.command.flags import LEASE_NAME, NAMESPACE
+from kit.manager.election.elector import LEASE, MOST_SHARDS
+from kit.objects import Access, Kind, Object, cluster_role
+from kit.objects.access import RBAC, binding, rule
+
+
+def manifest_commands(
+    name: str, *, access: Iterable[Access], crds: Iterable[Mapping[str, Any]] = ()
+) -> list[click.Command]:
+    """For a click group: `rbac`, and `crds` if there are any. `name` is the one that `manager_options` gets."""
+    access, crds = list(access), list(crds)
+
+    @click.command("crds")
+    def print_crds() -> None:
+        """Print the CustomResourceDefinitions."""
+        _print(crds)
+
+    @click.command("rbac", context_settings={"show_default": True})
+    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help="Where the controller's Pods run.")
+    @click.option("--leader-election-id", type=LEASE_NAME, default=name, help="As the controller is given.")
+    @click.option("--shards", type=click.IntRange(1, MOST_SHARDS), default=1, metavar="N", help="Likewise.")
+    def print_rbac(namespace: str, leader_election_id: str, shards: int) -> None:
+        """Print a ServiceAccount with the controller's rights."""
+        account = Kind("v1", "ServiceAccount").new(name, namespace=namespace)
+        roles = [cluster_role(name, access, crds=crds), _lease_role(account, leader_election_id, shards)]
+        _print([account, *(each for role in roles for each in (role, binding(role, account)))])
+
+    return [print_crds, print_rbac] if crds else [print_rbac]
+
+
+def _lease_role(account: Object, lease: str, shards: int) -> Object:
+    # RBAC cannot limit `create` to a name, and with shards each replica has a Lease with a new one.
+    if shards > 1:
+        rules = [rule(LEASE.group, "leases", "get", "list", "watch", "create", "update", "patch", "delete")]
+    else:
+        own = rule(LEASE.group, "leases", "get", "list", "watch", "update") | {"resourceNames": [lease]}
+        rules = [rule(LEASE.group, "leases", "create"), own]
+    return Kind(f"{RBAC}/v1", "Role").new(f"{account.name}-lease", namespace=account.namespace, rules=rules)
+
+
+def _print(objects: Iterable[Mapping[str, Any]]) -> None:
+    """As UTF-8, which is what kubectl reads, whatever the locale."""
+    click.echo("---\n".join(to_yaml(each, sort_keys=False) for each in objects).encode(), nl=False)

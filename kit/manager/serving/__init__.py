@@ -1,0 +1,1 @@
+"""The manager's HTTP servers: probes, metrics and admission webhooks."""

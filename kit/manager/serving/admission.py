@@ -1,0 +1,108 @@
+"""From an AdmissionReview to a function's verdict, and back."""
+
+import base64
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from kit.manager.serving.server import FAILED, HttpReply
+from kit.objects import Object
+from kit.objects.codec import Json, decode, deep_copy, encode
+from kit.objects.patches import json_patch_between
+from kit.runtime import is_transient, one_line
+from kit.runtime.errors import CacheSyncError, is_expected
+
+log = logging.getLogger(__name__)
+
+_REVIEW = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+
+AdmissionOperation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
+
+
+@dataclass(frozen=True)
+class AdmissionRequest:
+    """A write that waits for a verdict. A create has no `old_object`, and a delete no `object`.
+
+    With `dry_run`, nothing will be stored, and the function must have no side effects. `user` has `username` and
+    `groups`. `name` is empty while a mutating webhook sees an object with `generateName`.
+    """
+
+    operation: AdmissionOperation
+    object: Object | None = None
+    old_object: Object | None = None
+    name: str = ""
+    namespace: str = ""
+    subresource: str = ""
+    dry_run: bool = False
+    user: Mapping[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, text: str) -> None:
+        """kubectl prints it, whatever the verdict."""
+        self.warnings.append(one_line(text))  # the API server drops a warning that has a control character
+
+
+class _Sent(msgspec.Struct, rename="camel"):
+    uid: str
+    operation: AdmissionOperation
+    object: Json | None = None
+    old_object: Json | None = None
+    name: str = ""
+    namespace: str = ""
+    sub_resource: str = ""
+    dry_run: bool | None = None
+    user_info: Json = {}
+
+
+class _Review(msgspec.Struct, rename="camel"):
+    api_version: Literal["admission.k8s.io/v1"]
+    request: _Sent
+
+
+@dataclass(frozen=True)
+class Webhook:
+    path: str
+    function: Callable[[AdmissionRequest], None]
+    mutating: bool
+
+    def answer(self, body: bytes) -> HttpReply:
+        """Any answer other than 200 leaves the verdict to the webhook's `failurePolicy`."""
+        try:
+            sent = msgspec.convert(decode(body), _Review).request
+        except ValueError as error:
+            return HttpReply(400, f"not an AdmissionReview of admission.k8s.io/v1: {error}\n".encode())
+        new, old = (None if each is None else Object(each) for each in (sent.object, sent.old_object))
+        request = AdmissionRequest(
+            sent.operation, new, old, sent.name, sent.namespace, sent.sub_resource, bool(sent.dry_run), sent.user_info
+        )
+        about = " ".join(filter(None, [sent.operation, str(new or old or ""), "(dry run)" * request.dry_run]))
+        try:
+            verdict = self._verdict(request)
+        except CacheSyncError:
+            return HttpReply(503, b"the caches are not filled yet\n")
+        except Exception as error:
+            if is_transient(error):
+                log.error("%s failed on %s: %s", self.path, about, error, exc_info=not is_expected(error))
+                return FAILED
+            # Not its message, which is for the one who wrote the object and may quote a Secret.
+            log.info("%s refused %s", self.path, about)
+            verdict = {
+                "allowed": False,
+                "status": {"code": 403, "reason": "Forbidden", "message": one_line(str(error))},
+            }
+        response = {"uid": sent.uid, "warnings": request.warnings} | verdict
+        return HttpReply(200, encode(_REVIEW | {"response": response}), "application/json")
+
+    def _verdict(self, request: AdmissionRequest) -> Json:
+        before = deep_copy(request.object) if self.mutating else None
+        if (returned := self.function(request)) is not None:  # type: ignore[func-returns-value]
+            # Passed over, a `False` or an edited copy would let through what its author meant to stop or change.
+            raise TypeError(
+                f"a webhook raises PermanentError to refuse, or edits request.object, and returns no {type(returned)}"
+            )
+        if before is None or not (patch := json_patch_between(before, deep_copy(request.object or {}))):
+            return {"allowed": True}
+        return {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(encode(patch)).decode()}

@@ -1,0 +1,47 @@
+"""`/healthz` and `/readyz`, which answer as the API server's own do."""
+
+import logging
+import re
+from collections.abc import Callable, Mapping
+
+from kit.manager.serving.server import NOT_FOUND, HttpReply
+
+log = logging.getLogger(__name__)
+
+
+class Probe:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._checks: dict[str, Callable[[], object]] = {}
+
+    def add(self, name: str, check: Callable[[], object]) -> None:
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII):
+            raise ValueError(f"the name of a check must be letters, digits, '-', '_' or '.', not {name!r}")
+        if name in self._checks:
+            raise ValueError(f"/{self._name} already has a check named {name!r}")
+        self._checks = self._checks | {name: check}
+
+    def answer(self, only: str, query: Mapping[str, list[str]]) -> HttpReply:
+        if only and only not in self._checks:
+            return NOT_FOUND
+        excluded = {name for given in query.get("exclude", ()) for name in given.split(",")}
+        lines, passed = [], True
+        for name in [only] if only else self._checks:
+            if name in excluded:
+                lines.append(f"[+]{name} excluded: ok")
+            elif self._passes(name):
+                lines.append(f"[+]{name} ok")
+            else:
+                lines.append(f"[-]{name} failed: reason withheld")
+                passed = False
+        if passed and "verbose" not in query:
+            return HttpReply(200, b"ok")
+        lines.append(f"{self._name} check {'passed' if passed else 'failed'}\n")
+        return HttpReply(200 if passed else 500, "\n".join(lines).encode())
+
+    def _passes(self, name: str) -> bool:
+        try:
+            return self._checks[name]() is not False
+        except Exception as error:
+            log.warning("the check %s of /%s failed: %r", name, self._name, error)
+            return False

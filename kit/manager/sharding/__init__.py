@@ -1,0 +1,1 @@
+"""Splits the keys among replicas, with a Lease for each shard."""

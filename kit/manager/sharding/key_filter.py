@@ -1,0 +1,57 @@
+"""Lets a kit's workers sync only the keys of open shards, and keeps the other keys for when their shard is gained."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterable
+
+from kit.controller import ControllerKit
+from kit.manager.sharding.balancer import ShardBalancer
+from kit.manager.sharding.shard import Shard
+
+log = logging.getLogger(__name__)
+
+
+class ShardKeyFilter:
+    def __init__(self, kit: ControllerKit, shards: ShardBalancer) -> None:
+        self._kit = kit
+        self._shards = shards
+        # Every key that has come by and whose object exists, with whether it has ever been synced here.
+        self._keys: dict[Shard, dict[str, bool]] = {shard: {} for shard in shards.all}
+
+    def __call__(self, key: str, sync: Callable[[str], Exception | None]) -> Exception | None:
+        shard, gone = self._shards.of(key), self._is_gone(key)
+        keys = self._keys[shard]
+        with self._shards.lock:
+            admitted, was_synced = shard.enter(), keys.pop(key, False)
+            if not gone:
+                keys[key] = was_synced or admitted
+        if admitted:
+            try:
+                return sync(key)
+            finally:
+                shard.leave()
+        self._kit._queue.forget(key)
+        if gone and was_synced:
+            self._tell_gone(key)
+        return None
+
+    def enqueue(self, opened: Iterable[Shard]) -> None:
+        """All of their keys, since the last holder's retries and timers went with it."""
+        for shard in opened:
+            with self._shards.lock:
+                keys = list(self._keys[shard])
+            for key in keys:
+                self._kit._queue.add(key, background=True)
+
+    def _is_gone(self, key: str) -> bool:
+        with contextlib.suppress(Exception):  # its sync will report that
+            return self._kit.handler.informer._store.uid_of(key) is None and self._kit._worker._read(key) is None
+        return False
+
+    def _tell_gone(self, key: str) -> None:
+        """The handler may still keep state in memory from the time when the shard was this replica's."""
+        try:
+            with self._kit._worker.running.track(key):
+                self._kit._worker._sync(key, None)
+        except Exception:
+            log.exception("%s: on_gone failed for %s, which is now another replica's", self._kit.name, key)

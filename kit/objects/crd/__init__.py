@@ -1,0 +1,1 @@
+"""CustomResourceDefinitions: making one from types, and checking an object against its schema."""

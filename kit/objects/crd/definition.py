@@ -1,0 +1,67 @@
+"""A CustomResourceDefinition from the types of a kind's spec and status."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from kit.objects.codec import Json
+from kit.objects.crd.type_schemas import description_of, schema_of
+from kit.objects.object import Kind, Object
+
+CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+
+
+class Column(NamedTuple):
+    """A column of `kubectl get`, filled from a JSONPath such as `.spec.replicas`."""
+
+    name: str
+    path: str
+    type: Literal["string", "integer", "number", "boolean", "date"] = "string"
+
+
+class Scale(NamedTuple):
+    """The paths behind the `scale` subresource."""
+
+    spec_replicas: str
+    status_replicas: str
+    label_selector: str | None = None
+
+
+def custom_resource_definition(
+    kind: Kind,
+    *,
+    plural: str,
+    spec: type,
+    status: type | None = None,
+    namespaced: bool = True,
+    short_names: Sequence[str] = (),
+    columns: Sequence[Column] = (),
+    scale: Scale | None = None,
+) -> Object:
+    """The CRD of one version. A `status` type turns the status subresource on. An Age column ends `columns`."""
+    properties: Json = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
+    properties["spec"] = schema_of(spec, "spec")
+    subresources: Json = {}
+    if status is not None:
+        properties["status"] = schema_of(status, "status")
+        subresources["status"] = {}
+    if scale is not None:
+        paths = zip(("specReplicasPath", "statusReplicasPath", "labelSelectorPath"), scale, strict=True)
+        subresources["scale"] = {name: path for name, path in paths if path}
+
+    schema = description_of(spec) | {"type": "object", "required": ["spec"], "properties": properties}
+    version: Json = {"name": kind.version, "served": True, "storage": True}
+    if subresources:
+        version["subresources"] = subresources
+    version["additionalPrinterColumns"] = [
+        {"name": column.name, "type": column.type, "jsonPath": column.path}
+        for column in (*columns, Column("Age", ".metadata.creationTimestamp", "date"))
+    ]
+    version["schema"] = {"openAPIV3Schema": schema}
+
+    names: Json = {"kind": kind.name, "listKind": f"{kind.name}List", "plural": plural, "singular": kind.name.lower()}
+    if short_names:
+        names["shortNames"] = list(short_names)
+    scope = "Namespaced" if namespaced else "Cluster"
+    return CRD.new(
+        f"{plural}.{kind.group}", spec={"group": kind.group, "names": names, "scope": scope, "versions": [version]}
+    )

@@ -1,0 +1,1 @@
+"""Runs a `Pipeline` or a `SourceKit` on a work queue."""

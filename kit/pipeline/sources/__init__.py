@@ -1,0 +1,1 @@
+"""Sources: the objects that a pipeline reads."""

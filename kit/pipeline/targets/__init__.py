@@ -1,0 +1,1 @@
+"""Targets: how a pipeline writes its outputs."""

@@ -1,0 +1,57 @@
+"""Where outputs go, and in which manner."""
+
+from typing import Self
+
+from kit.client.core import DEFAULT_FIELD_MANAGER
+from kit.informers import InformerFactory
+from kit.objects import Kind
+from kit.pipeline.requests import Delta, DeltaType
+from kit.pipeline.resource import Resource
+from kit.pipeline.targets.writers import Patcher, Updater, Writer
+from kit.pipeline.views.view_store import ViewStore
+from kit.runtime import current_sync
+
+
+class Target(Resource):
+    """An `Updater` creates, replaces and deletes whole objects. A `Patcher` sets and withdraws fields of existing ones.
+
+    `namespace` is where a pipeline watches its outputs; without it, that is wherever its informers watch.
+    """
+
+    _KEYS = {"type": ("type", (str,)), "namespace": ("namespace", (str,))}  # noqa: RUF012 (a ClassVar in the base)
+
+    def __init__(self, resource: Kind | Resource | str, type: str = "Updater", *, namespace: str | None = None) -> None:
+        super().__init__(resource)
+        if type not in ("", "Updater", "Patcher"):
+            raise ValueError(f"type: a target is an Updater or a Patcher, not {type!r}")
+        self.type = type or "Updater"
+        self.namespace = namespace
+        self._field_manager: str | None = None
+        self._writers: dict[str, Writer] = {}
+
+    def bind(
+        self, informers: InformerFactory, *, views: ViewStore | None = None, field_manager: str | None = None
+    ) -> Self:
+        """Two Patchers of one object each need a `field_manager`. The default is the controller's, plus `-patcher`."""
+        bound = super().bind(informers, views=views)
+        bound._field_manager, bound._writers = field_manager, {}
+        return bound
+
+    def write(self, delta: Delta) -> bool:
+        """Once bound. Whether anything changed; `delta` never does."""
+        sync = current_sync()
+        manager = self._field_manager or f"{sync.controller if sync else DEFAULT_FIELD_MANAGER}-patcher"
+        if manager not in self._writers:
+            self._writers[manager] = self._writer(manager, labelled=False)
+        writer, deleted = self._writers[manager], DeltaType(delta.type) is DeltaType.DELETED
+        obj = writer.prepare(delta.object)
+        return writer.withdraw(obj) if deleted else writer.put(obj).changed
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}<type:{self.type}>"
+
+    def _writer(self, mark: str, *, labelled: bool) -> Writer:
+        resource, store = self._served(self.namespace), self._store
+        if self.type == "Patcher":
+            return Patcher(store, resource, mark)
+        return Updater(store, resource, mark if labelled else None)

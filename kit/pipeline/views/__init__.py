@@ -1,0 +1,1 @@
+"""Views: kinds whose objects exist only in this process."""

@@ -1,0 +1,35 @@
+"""A transport that lets a test see, change or fail what goes through it."""
+
+from collections.abc import Callable
+
+from kit.client import Request, Response, Transport
+from kit.objects.codec import encode
+from kit.runtime import TransportError
+from kit.testing.calls import Call, parse_call
+
+Send = Callable[[Request], Response]
+
+
+class Interceptor:
+    """`around` gets each call, its request, and the function that passes a request on."""
+
+    def __init__(self, inner: Transport, around: Callable[[Call, Request, Send], Response]) -> None:
+        self._inner = inner
+        self._around = around
+
+    def request(self, request: Request) -> Response:
+        return self._around(parse_call(request)[1], request, self._inner.request)
+
+    def stream(self, request: Request) -> Response:
+        return self._around(parse_call(request)[1], request, self._inner.stream)
+
+    def close(self) -> None:
+        self._inner.close()
+
+
+def refusal(status: int) -> Response:
+    return Response(status, encode({"kind": "Status", "code": status, "message": "the test made this call fail"}))
+
+
+def lost_reply() -> TransportError:
+    return TransportError("the test lost this call's reply", dropped=True)
