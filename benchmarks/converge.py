@@ -14,6 +14,7 @@ from benchmarks.workload import populate
 from controllers.sandbox import ENV, POOL, crds
 from kit import Client
 from kit.objects import find_condition
+from kit.runtime.facade import core_of
 from kit.testing import ControlPlane, wait_for
 
 ACCOUNT = "sandbox-controller"
@@ -61,12 +62,12 @@ def measure(envs: int, members: int, workers: int) -> dict[str, float]:
         arguments += [f"--workers={workers}", "--local-cluster-id=local"]
         log = Path(folder, "log")
 
-        server_before, began = cpu_seconds(plane._pid), time.monotonic()
+        server_before, began = cpu_seconds(core_of(plane).api_server_pid), time.monotonic()
         with Replica(log, *arguments) as controller:
             wait_until_ready(client, version, envs)
             figures = {"time to converge (s)": time.monotonic() - began}
             wait_until_idle(pid := controller.popen.pid)
-            own, servers = cpu_seconds(pid), cpu_seconds(plane._pid) - server_before
+            own, servers = cpu_seconds(pid), cpu_seconds(core_of(plane).api_server_pid) - server_before
             figures["controller CPU per pool (ms)"] = own / pools * 1000
             figures["API server CPU per pool (ms)"] = servers / pools * 1000
             figures["controller / API server"] = own / servers

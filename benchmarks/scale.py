@@ -15,6 +15,7 @@ from benchmarks.spinner import CONFIG_MAP
 from kit import Client, InformerFactory, Kind, Manager
 from kit.manager import LeaderElection
 from kit.manager.election.elector import LEASE
+from kit.runtime.facade import core_of
 from kit.testing import ControlPlane
 
 NAMESPACE = Kind("v1", "Namespace")
@@ -43,10 +44,10 @@ def fill_and_list_again(kubeconfig: Path, namespace: str, count: int) -> dict[st
         filled = (time.monotonic() - began, time.process_time() - cpu, megabytes(pid, peak=True) - memory)
         figures.update(zip(GROWING, filled, strict=True))
         for _round in range(3):
-            informers._list_again(lambda _: True)
+            core_of(informers).relist(lambda _: True)
             informers.wait_for_sync(600)
-        if maps._object_count != count:
-            raise RuntimeError(f"{maps._object_count} of {count} objects are cached")
+        if core_of(maps).store.count() != count:
+            raise RuntimeError(f"{core_of(maps).store.count()} of {count} objects are cached")
         figures["three relists: memory added (MB)"] = megabytes(pid, peak=True) - memory
         manager.stop()
 

@@ -26,7 +26,7 @@ class EventSink(Protocol):
         """Update `count`, `lastTimestamp` and `message` of the stored Event. `False` if there is none."""
 
 
-class _Clock(Protocol):
+class _RecorderClock(Protocol):
     def time(self) -> float: ...
     def monotonic(self) -> float: ...
     def random(self) -> float: ...
@@ -35,7 +35,7 @@ class _Clock(Protocol):
 class EventRecorder:
     """Writes Events on behalf of `component`: in a thread between `start` and `stop`, or at each `step`."""
 
-    def __init__(self, component: str, sink: EventSink, clock: _Clock) -> None:
+    def __init__(self, component: str, sink: EventSink, clock: _RecorderClock) -> None:
         self._sink = sink
         self._clock = clock
         self._changed = threading.Condition()  # guards the next three
@@ -127,6 +127,14 @@ class EventRecorder:
             about = event["involvedObject"]
             log.warning("dropped Event %s on %s %r: %s", event["reason"], about.get("kind"), about.get("name"), error)
         return True
+
+
+class InspectableRecorder(EventRecorder):
+    """A kit's own recorder. A test that moves a fake clock must know when the next retry is due."""
+
+    @property
+    def retry_at(self) -> float:
+        return self._retry_at
 
 
 def _spawn(target: Callable[[], None]) -> threading.Thread:

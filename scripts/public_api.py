@@ -20,6 +20,7 @@ from controllers.sandbox.cli.run import command as sandbox_command
 from kit import pytest_plugin
 from kit.cli import main as kit_command
 from kit.components import ApplyMetrics
+from kit.controller.leadership import Leadership
 from kit.manager.metrics import Metrics
 
 ROOT = Path(__file__).parent.parent
@@ -136,8 +137,8 @@ def _of_command(title: str, command: click.Command) -> Iterator[str]:
 
 
 def _metrics() -> Iterator[str]:
-    ours, applies = Metrics(CollectorRegistry(), list, None), ApplyMetrics(CollectorRegistry())
-    counted = {each._name: each._labelnames for each in (*ours._families.values(), applies._applies, applies._errors)}
+    ours, applies = Metrics(CollectorRegistry(), list, Leadership()), ApplyMetrics(CollectorRegistry())
+    counted = {each._name: each._labelnames for each in (*ours.families.values(), applies._applies, applies._errors)}
     for metric in (*ours.collect(), *applies.collect()):
         name = f"{metric.name}_total" if metric.type == "counter" else metric.name
         labels = counted.get(metric.name) or getattr(metric, "_labelnames", ())

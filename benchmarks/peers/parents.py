@@ -15,6 +15,7 @@ from benchmarks.peers.contestants.cues import GROUP, KIND, PLURAL, VERSION
 from benchmarks.peers.pod import IMAGE, POD
 from benchmarks.peers.process import Contestant, Process, ready, running
 from kit import Client, Kind, Object
+from kit.runtime.facade import core_of
 from kit.testing import ControlPlane
 
 PARENT, CONFIG_MAP = Kind(f"{GROUP}/{VERSION}", KIND), Kind("v1", "ConfigMap")
@@ -58,7 +59,7 @@ def serve_parents(plane: ControlPlane, contestant: Contestant, count: int, worke
     else:
         starting = ready(contestant, kubeconfig, "parents", namespace, count, workers)
     with starting as process:
-        server_before = exact_cpu_seconds(plane._pid)
+        server_before = exact_cpu_seconds(core_of(plane).api_server_pid)
         process.go()
         _wait_until_served(client, kind, namespace, version, count, process)
         seconds = process.seconds()
@@ -67,7 +68,7 @@ def serve_parents(plane: ControlPlane, contestant: Contestant, count: int, worke
             report.CPU_PER_PARENT: process.cpu_seconds() / count * 1000,
             report.TIME: seconds,
             report.PEAK: megabytes(process.pid, peak=True),
-            report.SERVER_CPU: (exact_cpu_seconds(plane._pid) - server_before) / count * 1000,
+            report.SERVER_CPU: (exact_cpu_seconds(core_of(plane).api_server_pid) - server_before) / count * 1000,
             report.START_UP_CPU: process.cpu_before,
         }
         check_served(

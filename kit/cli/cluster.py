@@ -7,6 +7,8 @@ import time
 
 import click
 
+from kit.runtime.facade import core_of
+
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -42,7 +44,7 @@ def _serve() -> None:
             click.echo("Ready. Ctrl-C stops it and removes its data. In another terminal, run:", err=True)
             click.echo(f"export KUBECONFIG={shlex.quote(str(plane.kubeconfig))}")
             click.echo(f'export PATH="$PATH":{shlex.quote(str(plane.kubectl_path.parent))}')
-            while plane._check_alive():
+            while core_of(plane).check_alive():
                 time.sleep(1)
     except (BinariesUnavailableError, RuntimeError, OSError) as error:
         raise click.ClickException(str(error)) from None

@@ -20,7 +20,7 @@ from kit.objects.managed_fields import (
     owned_finalizers,
     owned_part,
 )
-from kit.objects.object import SECRET, content_of, finalizers_of, identity_of
+from kit.objects.object import SECRET, content_of, finalizers_of, identity_of, is_partial
 from kit.objects.owners import has_other_controller, set_controller
 from kit.runtime import (
     ApiError,
@@ -185,7 +185,7 @@ class Applier:
 
 
 def extract(live: Object, manager: str, subresource: str) -> Object:
-    if live._partial or applied_entries(live) is None:
+    if is_partial(live) or applied_entries(live) is None:
         # Taking that for "nothing is ours" would make the apply that follows remove everything.
         raise PermanentError(f"cannot extract from {live}: it must come whole from the client or from an informer")
     owned = deep_copy(owned_part(live, applied_fields(live, manager, subresource)))

@@ -16,7 +16,7 @@ from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
 from kit.objects import Kind, Object, deep_copy, without_nulls
 from kit.objects.codec import encode
-from kit.objects.object import as_object
+from kit.objects.object import as_object, is_partial
 from kit.objects.selectors import Selector
 from kit.runtime import Clock, NotFoundError, PermanentError
 from kit.runtime.bucket import TokenBucket
@@ -166,7 +166,7 @@ class Client:
         self, obj: Any, *, subresource: str | None = None, of: Any = None, field_manager: str | None = None
     ) -> Object:
         """PUT it, with its `resourceVersion` as a precondition. For `scale`, `of` is the object that has it."""
-        if isinstance(obj, Object) and obj._partial:
+        if is_partial(obj):
             raise PermanentError(
                 f"{obj} was read as metadata or through a transform, so update would erase the rest; use patch"
             )

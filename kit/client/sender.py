@@ -40,7 +40,7 @@ class Sender:
         # A manager sets these two. The fence is called before each attempt to write, and raises to forbid it.
         self.fence: Callable[[], None] | None = None
         self.observer: RequestObserver | None = None
-        self._transport = transport
+        self.transport = transport
         self._clock = clock
         self._timeout = timeout
         self._limit = limit
@@ -69,12 +69,12 @@ class Sender:
                 remaining,
                 fence,
             )
-            return self._observed(self._transport.request, timed, retry)
+            return self._observed(self.transport.request, timed, retry)
 
         return self._with_retries(request, attempt, deadline)
 
     def open(self, request: Request) -> Stream:
-        attempt = functools.partial(self._observed, self._transport.stream, request)
+        attempt = functools.partial(self._observed, self.transport.stream, request)
         stream = self._with_retries(request, attempt, self._clock.monotonic() + self._timeout).stream
         if stream is None:
             raise TransportError(f"the answer to {request.path} is not a stream")

@@ -11,6 +11,7 @@ from kit.client.sender import parse_reply, parse_reply_as
 from kit.client.transport import Stream
 from kit.objects import Kind, Object
 from kit.objects.codec import Json
+from kit.objects.object import with_provenance
 from kit.runtime import TransportError
 
 
@@ -31,33 +32,23 @@ _EVENT = msgspec.json.Decoder(EncodedEvent)
 
 def received(data: Json, kind: Kind | None = None, *, partial: bool = False) -> Object:
     """An object from the server. `kind` is filled in, since list items lack it and metadata-only replies hide it."""
-    obj = Object(data)
-    obj._partial = partial
+    applied = None if "managedFields" in (data.get("metadata") or ()) else ()
+    obj = with_provenance(data, applied, partial=partial)
     if kind is not None:
         obj["apiVersion"], obj["kind"] = kind.api_version, kind.name
-    if "managedFields" not in obj.metadata:
-        obj._applied = ()
     return obj
 
 
-class WatchStream:
-    """Iterate over it, or `poll` it. An error that the server sends inside the stream is raised as an `ApiError`."""
+class EncodedEvents:
+    """Cuts a stream into events, and leaves their objects undecoded."""
 
-    def __init__(self, stream: Stream, kind: Kind, *, metadata_only: bool = False) -> None:
+    def __init__(self, stream: Stream) -> None:
         self.ended = False
-        self._metadata_only = metadata_only
         self._stream = stream
-        self._kind = kind
         self._lines: deque[bytes] = deque()
         self._partial: list[bytes] = []
 
-    def poll(self) -> WatchEvent | None:
-        """The next event. `None` once it has `ended`, or if the transport cannot wait and has nothing yet."""
-        if (event := self._poll()) is None:
-            return None
-        return WatchEvent(event.type, received(parse_reply(event.object), self._kind, partial=self._metadata_only))
-
-    def _poll(self) -> EncodedEvent | None:
+    def poll(self) -> EncodedEvent | None:
         while not self._lines:
             chunk = None if self.ended else self._stream.read()
             if chunk is None:
@@ -83,8 +74,30 @@ class WatchStream:
         self._partial.append(rest)
 
     def close(self) -> None:
-        """From any thread."""
         self._stream.close()
+
+
+class WatchStream:
+    """Iterate over it, or `poll` it. An error that the server sends inside the stream is raised as an `ApiError`."""
+
+    def __init__(self, stream: Stream, kind: Kind, *, metadata_only: bool = False) -> None:
+        self._core = EncodedEvents(stream)
+        self._kind = kind
+        self._metadata_only = metadata_only
+
+    @property
+    def ended(self) -> bool:
+        return self._core.ended
+
+    def poll(self) -> WatchEvent | None:
+        """The next event. `None` once it has `ended`, or if the transport cannot wait and has nothing yet."""
+        if (event := self._core.poll()) is None:
+            return None
+        return WatchEvent(event.type, received(parse_reply(event.object), self._kind, partial=self._metadata_only))
+
+    def close(self) -> None:
+        """From any thread."""
+        self._core.close()
 
     def __iter__(self) -> Iterator[WatchEvent]:
         return iter(self.poll, None)

@@ -1,4 +1,4 @@
-"""The syncs that are running now, and the log line for one that hangs."""
+"""Keeps track of the syncs that are running now, and logs the stack of a sync that hangs."""
 
 import logging
 import sys
@@ -36,12 +36,12 @@ class ActiveSyncs:
         self._by_thread: dict[int, _ActiveSync] = {}
 
     def track(self, key: str) -> Syncing:
-        """Within it, the calling thread is in a sync of `key`."""
+        """A context manager. Inside it, the calling thread counts as syncing `key`."""
         sync = Sync(self._controller, key, f"{int(self._clock.random() * 2**48):012x}")
         return _ActiveSync(sync, self._clock.monotonic(), self._by_thread)
 
     def note_coroutine(self, coroutine: object) -> None:
-        """The calling thread's sync goes on in this."""
+        """The calling thread's sync is now waiting for this coroutine."""
         self._by_thread[threading.get_ident()].coroutine = coroutine
 
     def ages(self) -> list[float]:
@@ -62,11 +62,11 @@ class ActiveSyncs:
 
 
 def _stack(thread: int, coroutine: object) -> traceback.StackSummary:
-    """Of what the coroutine awaits if there is one, since its worker only waits."""
+    """The coroutine's stack if the sync is async, because its thread only waits. Otherwise the thread's stack."""
     frames = []
     while frame := getattr(coroutine, "cr_frame", None):
         frames.append((frame, frame.f_lineno))
         coroutine = getattr(coroutine, "cr_await", None)
-    if not frames and (frame := sys._current_frames().get(thread)):
+    if not frames and (frame := sys._current_frames().get(thread)):  # noqa: SLF001 (a documented function)
         return traceback.extract_stack(frame)
     return traceback.StackSummary.extract(frames)

@@ -1,5 +1,6 @@
 """What a controller's author writes."""
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 from events import Event, EventRecorder
 from kit.controller.keys import Keys
 from kit.controller.predicates import Predicate
+from kit.controller.read_triggers import ReadTriggers
 from kit.informers import Informer
 from kit.objects import Kind, Object
 from kit.runtime.errors import refuse_async
@@ -48,6 +50,13 @@ class Watch:
         refuse_async(self.predicate, "a Watch's predicate")
 
 
+@dataclass
+class HandlerCore:
+    """What a handler gets from its kit. `reads` is `None` until a kit is built around the handler."""
+
+    reads: ReadTriggers | None = None
+
+
 class ControllerHandler(ABC):
     """Brings one object of one kind to its desired state. Several workers call it at once, never for the same key."""
 
@@ -61,7 +70,10 @@ class ControllerHandler(ABC):
     # A kit sets these when it is built, apart from a recorder that the handler has brought.
     recorder: EventRecorder
     informer: Informer
-    _add_watch: Callable[[Watch], None]  # for one that is known only during a sync
+
+    @functools.cached_property
+    def _core(self) -> HandlerCore:
+        return HandlerCore()  # made on demand, since a subclass need not call a constructor of ours
 
     @abstractmethod
     def sync(self, obj: Object, /) -> bool | Result | Awaitable[bool | Result | None] | None:

@@ -3,14 +3,18 @@
 from collections.abc import Iterable
 
 from kit.client import Client
-from kit.controller.base import Kit, event_loop_of
+from kit.controller.base import Kit
+from kit.controller.core import KitCore
+from kit.controller.event_loop import EventLoop
 from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
+from kit.controller.read_triggers import ReadTriggers
 from kit.controller.triggers import Triggers
 from kit.controller.worker import HandlerWorker
 from kit.informers import Informer
 from kit.objects import Kind
 from kit.runtime.errors import refuse_async
+from kit.runtime.facade import core_of
 from kit.workqueue import RateLimiter
 
 FIELD_MANAGER_LENGTH = 128
@@ -33,28 +37,45 @@ class ControllerKit(Kit):
         rate_limiter: RateLimiter | None = None,
     ) -> None:
         _check(handler, informer)
-        super().__init__(handler.agent_name, client, rate_limiter)
+        super().__init__(ControllerCore(handler, client, informer, controlled_informers, rate_limiter))
         self.handler = handler
-        handler.informer = informer
-        if not hasattr(handler, "recorder") or hasattr(handler, "_add_watch"):  # or it is an earlier kit's
-            handler.recorder = self.event_recorder
-        self._triggers = triggers = Triggers(handler, self._queue, informer, controlled_informers)
-        handler._add_watch = triggers.add
-        self._worker = HandlerWorker(handler, self._queue, self.event_recorder, client.clock)
-        self._worker.event_loop = event_loop_of(informer.factory)
-        self._factories = list(dict.fromkeys(each.factory for each in triggers.informers))
 
     def enqueue(self, key: Keys) -> None:
         """Ask for a sync, from any thread: of `"namespace/name"`, `(namespace, name)`, an object, or several."""
         for each in as_keys(key):
-            self._queue.add(each)
+            self._core.queue.add(each)
+
+
+class ControllerCore(KitCore):
+    public_class = "ControllerKit"
+    worker: HandlerWorker
+
+    def __init__(
+        self,
+        handler: ControllerHandler,
+        client: Client,
+        informer: Informer,
+        controlled: Iterable[Informer | Kind],
+        rate_limiter: RateLimiter | None,
+    ) -> None:
+        super().__init__(handler.agent_name, client, rate_limiter)
+        self._kind = handler.kind
+        handler.informer = informer
+        had_a_kit = core_of(handler).reads is not None
+        if had_a_kit or not hasattr(handler, "recorder"):
+            handler.recorder = self.recorder
+        self.subscriptions = triggers = Triggers(handler, self.queue, informer, controlled)
+        core_of(handler).reads = reads = ReadTriggers(triggers, self.queue)
+        self.worker = HandlerWorker(handler, self.queue, self.recorder, client.clock, reads.tracker)
+        self.worker.event_loop = core_of(informer.factory).singleton(EventLoop)
+        self.informer_sets = list(triggers.informer_sets)
 
     @property
-    def _primary_kinds(self) -> list[Kind]:
-        return [self.handler.kind]
+    def primary_kinds(self) -> list[Kind]:
+        return [self._kind]
 
-    def _works_for(self, key: str) -> tuple[Kind, str]:
-        return self.handler.kind, key
+    def works_for(self, key: str) -> tuple[Kind, str]:
+        return self._kind, key
 
 
 def _check(handler: ControllerHandler, informer: Informer) -> None:

@@ -1,177 +1,163 @@
-"""Runs kits in threads: the order of starting and stopping, and the watch over what was started."""
+"""Runs kits in threads, and keeps the order of starting and stopping."""
 
 import functools
 import logging
 import math
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 
+from kit.controller.core import KitCore
 from kit.controller.event_loop import EventLoop
-from kit.controller.stop_signal import StopSignal, handling_signals
-from kit.informers import InformerFactory
+from kit.controller.leadership import Leadership
+from kit.controller.stop_signal import handling_signals
+from kit.controller.supervisor import TICK, Supervisor
 from kit.runtime import ApiError, CacheSyncError, Clock, RunError, TransportError
-from kit.runtime.threads import Threads
-
-if TYPE_CHECKING:
-    from kit.controller.base import Kit
 
 log = logging.getLogger(__name__)
 
-TICK = 0.2
 OPEN_AGAIN = 1.0
 ASK_AGAIN = 0.02  # whether a kit may connect
 # Short, since a standby waits for it: Events are not worth a slow takeover.
 EVENT_FLUSH = 2.0
 
+BackgroundTask = Callable[[threading.Event], object]
+
 
 class Runner:
-    """caches → its turn → workers; and on the way down, workers → Events → its turn → caches.
+    """Start: fill the caches, acquire the leadership, start the workers.
 
-    The calling thread supervises. A manager adds to this through the methods that do next to nothing here.
+    Stop: drain the workers, flush Events, release the leadership, stop the caches.
     """
 
-    def __init__(self, clock: Clock, *, cache_sync_timeout: float, grace_period: float | None) -> None:
+    def __init__(
+        self, clock: Clock, leadership: Leadership, *, cache_sync_timeout: float, grace_period: float | None
+    ) -> None:
+        self.supervisor = Supervisor(clock, cache_sync_timeout, leadership.failure)
         self._clock = clock
-        self._cache_sync_timeout = cache_sync_timeout
+        self._leadership = leadership
         self._grace_period = math.inf if grace_period is None else grace_period
-        self._kits: dict[Kit, int] = {}
-        self._factories: list[InformerFactory] = []
-        self._threads = Threads()
+        self._tasks: list[tuple[BackgroundTask, bool]] = []  # each with whether it needs the Lease
         self._event_loop = EventLoop()
         self._working: list[threading.Thread] = []  # these are waited for at a stop
-        self._stopping = StopSignal()
         self._draining = threading.Event()
-        self._started = False
+        self._started = self._filled = False
 
-    def add(self, kit: "Kit", *, workers: int = 1) -> None:
+    def add(self, kit: KitCore, workers: int) -> None:
         if workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
-        if self._started:
-            raise RuntimeError(f"{kit.name} cannot be added after run")
-        kit._claim(self)
-        self._kits[kit] = workers
-        self._use(kit._factories)
+        self.require_not_started(kit.name)
+        if kit.has_runner:
+            raise RuntimeError(f"the kit of {kit.name} has already run or has a manager; build another")
+        self._leadership.admit_kit(kit)
+        kit.attach_runner(self.stop)
+        self.supervisor.kits[kit] = workers
+        self.supervisor.use(kit.informer_sets)
 
-    def run(self) -> None:
-        """Work until SIGTERM, SIGINT or `stop`. Raises `CacheSyncError` or `RunError` if it cannot."""
+    def add_task(self, task: BackgroundTask, *, needs_lease: bool) -> None:
+        self.require_not_started("a task")
+        if needs_lease:
+            self._leadership.admit_leader_task()
+        self._tasks.append((task, needs_lease))
+
+    def require_not_started(self, added: str) -> None:
+        if self._started:
+            raise RuntimeError(f"{added} cannot be added after run")
+
+    def caches_have_filled(self) -> bool:
+        """It stays true: an informer that a handler adds later must not take the replica's webhooks out of service."""
+        return self._filled or all(each.has_synced for each in self.supervisor.informer_sets)
+
+    def run(self, servers: AbstractContextManager[object] | None = None) -> None:
+        """`servers` is entered before anything else starts, and is left after everything else has stopped."""
         if self._started:
             raise RuntimeError("it has already run; build a new one")
         self._started = True
-        with handling_signals(self._stopping.on_signal), ExitStack() as stack:
-            self._prepare(stack)
+        run, leadership = self.supervisor, self._leadership
+        with handling_signals(run.stop_signal.on_signal), servers or nullcontext(), ExitStack() as stack:
+            leadership.prepare(run)
             self._open_kits()
-            for factory in self._factories:
-                factory.start()
-                stack.callback(factory.stop)
+            for informers in run.informer_sets:
+                informers.start()
+                stack.callback(informers.stop)
             stack.callback(self._drain)
-            if self._wait_for_caches() and self._wait_for_turn():
-                self._start_work()
-                self._supervise()
-        if failure := self._failure():
+            if all(map(run.wait_for_sync, run.informer_sets)):
+                self._filled = True
+                self._start_tasks(with_lease=False)
+                if leadership.acquire(run):
+                    self._start_tasks(with_lease=True)
+                    self._start_workers()
+                    leadership.supervise(run)
+        if failure := run.failure():
             raise failure
 
     def stop(self) -> None:
-        """Make `run` return, from any thread. It does not wait for that."""
-        self._stopping.request()
-
-    def _prepare(self, stack: ExitStack) -> None:
-        """Start what must be there before the caches."""
-
-    def _wait_for_turn(self) -> bool:
-        """With the caches filled, wait until work may begin. `False` if it is stopped first."""
-        return True
-
-    def _supervise(self) -> None:
-        """While the workers run. It returns when they must stop."""
-        self._wait_until(lambda: False)
-
-    def _turn_is_lost(self) -> bool:
-        """If so, that is the `_failure`, and no sync is waited for."""
-        return False
-
-    def _end_turn(self, *, drained: bool) -> None:
-        """No more work will start. Unless `drained`, some is still running."""
-
-    def _use(self, factories: Iterable[InformerFactory]) -> None:
-        self._factories = list(dict.fromkeys([*self._factories, *factories]))
-
-    def _failure(self) -> RunError | None:
-        all_threads = [self._threads, *(factory._threads for factory in self._factories)]
-        return next((each.failure for each in all_threads if each.failure), None)
-
-    def _must_stop(self) -> bool:
-        return self._stopping.requested or self._failure() is not None
-
-    def _wait_until(self, condition: Callable[[], bool]) -> bool:
-        """`False` if it must stop first."""
-        while not self._must_stop():
-            if condition():
-                return True
-            for kit in self._kits:
-                kit._worker.running.report_hung()
-            self._stopping.wait(TICK)
-        return False
+        self.supervisor.stop_signal.request()
 
     def _open_kits(self) -> None:
         """A server that cannot answer yet is given as long as it is given for the caches."""
-        deadline = self._clock.monotonic() + self._cache_sync_timeout
-        while not self._must_stop():
+        run = self.supervisor
+        deadline = self._clock.monotonic() + run.cache_sync_timeout
+        while not run.must_stop():
             try:
-                for kit in self._kits:
-                    kit._open()
+                for kit in run.kits:
+                    kit.open()
                 return
             except (ApiError, TransportError) as error:
                 if self._clock.monotonic() >= deadline:
-                    raise CacheSyncError(
-                        f"{kit.name} did not start in {self._cache_sync_timeout:g}s: {error}"
-                    ) from None
+                    raise CacheSyncError(f"{kit.name} did not start in {run.cache_sync_timeout:g}s: {error}") from None
                 log.warning("%s cannot start: %s. Trying again in %gs", kit.name, error, OPEN_AGAIN)
-                self._stopping.wait(OPEN_AGAIN)
+                run.stop_signal.wait(OPEN_AGAIN)
 
-    def _wait_for_caches(self) -> bool:
-        return all(each._wait_for_sync(self._cache_sync_timeout, self._must_stop) for each in self._factories)
+    def _start_tasks(self, *, with_lease: bool) -> None:
+        for task, needs_lease in self._tasks:
+            if needs_lease == with_lease:
+                name = f"task-{getattr(task, '__name__', type(task).__name__)}"
+                self._working.append(self.supervisor.threads.start(name, functools.partial(task, self._draining)))
 
-    def _start_work(self) -> None:
-        self._event_loop.start(self._threads, sum(self._kits.values()))
-        for kit, workers in self._kits.items():
-            name, kit._worker.event_loop = kit.name, self._event_loop
-            kit.event_recorder.start(functools.partial(self._threads.start, f"{name}-events"))
+    def _start_workers(self) -> None:
+        kits, threads = self.supervisor.kits, self.supervisor.threads
+        self._event_loop.start(threads, sum(kits.values()))
+        for kit, workers in kits.items():
+            kit.worker.event_loop = self._event_loop
+            kit.recorder.start(functools.partial(threads.start, f"{kit.name}-events"))
             take_keys = functools.partial(self._take_keys, kit, threading.Lock())
-            self._working += [self._threads.start(f"{name}-{number}", take_keys) for number in range(workers)]
-            log.info("%s is running with %d worker%s", name, workers, "s" * (workers > 1))
+            self._working += [threads.start(f"{kit.name}-{number}", take_keys) for number in range(workers)]
+            log.info("%s is running with %d worker%s", kit.name, workers, "s" * (workers > 1))
 
-    def _take_keys(self, kit: "Kit", connecting: "threading.Lock") -> None:
-        # Here and not in the supervising thread, since it calls the handler's hooks, which may hang.
+    def _take_keys(self, kit: KitCore, connecting: "threading.Lock") -> None:
+        must_stop = self.supervisor.must_stop
+        # A worker connects, and not the supervising thread, because that calls the handler's hooks, which may hang.
         with connecting:
-            while not (kit._triggers.connected or self._must_stop() or kit._may_connect()):
+            while not (kit.subscriptions.connected or must_stop() or kit.may_connect()):
                 self._draining.wait(ASK_AGAIN)
-            if not (kit._triggers.connected or self._must_stop()):
-                kit._connect()
-        while (key := kit._queue.get()) is not None and not self._must_stop():
-            kit._worker.process(key)
+            if not (kit.subscriptions.connected or must_stop()):
+                kit.connect()
+        while (key := kit.queue.get()) is not None and not must_stop():
+            kit.worker.process(key)
 
     def _drain(self) -> None:
+        run, leadership = self.supervisor, self._leadership
+        leadership.begin_shutdown()
         self._draining.set()
         deadline = self._clock.monotonic() + self._grace_period
-        for kit in self._kits:
+        for kit in run.kits:
             log.info("%s is stopping", kit.name)
-            kit._queue.shut_down()
-            kit._triggers.disconnect()
-        while (busy := [each for each in self._working if each.is_alive()]) and not self._turn_is_lost():
+            kit.queue.shut_down()
+            kit.subscriptions.disconnect()
+        while (busy := [each for each in self._working if each.is_alive()]) and not leadership.is_lost:
             late = self._clock.monotonic() >= deadline
-            for kit in self._kits:
-                kit._worker.running.report_hung(everything=late)
+            for kit in run.kits:
+                kit.worker.active.report_hung(everything=late)
             busy[0].join(TICK)
             if late and (names := ", ".join(each.name for each in busy if each.is_alive())):
                 problem = f"still running after the grace period of {self._grace_period:g}s: {names}"
-                self._threads.failure = self._failure() or RunError(problem)
+                run.threads.failure = run.failure() or RunError(problem)
                 break
         # Asked now, since closing the loop ends an overdue async sync.
         drained = not any(each.is_alive() for each in busy)
-        self._event_loop.close(wait=not self._turn_is_lost())
-        flushed_by = self._clock.monotonic() + (0 if self._turn_is_lost() else EVENT_FLUSH)
-        for kit in self._kits:
-            kit.event_recorder.stop(max(flushed_by - self._clock.monotonic(), 0))
-        self._end_turn(drained=drained)
+        self._event_loop.close(wait=not leadership.is_lost)
+        flushed_by = self._clock.monotonic() + (0 if leadership.is_lost else EVENT_FLUSH)
+        for kit in run.kits:
+            kit.recorder.stop(max(flushed_by - self._clock.monotonic(), 0))
+        leadership.release(drained=drained)

@@ -14,7 +14,7 @@ class StopSignal:
     def __init__(self) -> None:
         self.requested = False
         self._signalled = False
-        # Not an Event: a signal handler that sets one can deadlock with the wait that it interrupts.
+        # Not a `threading.Event`: a signal handler that sets an Event can deadlock with the wait that it interrupts.
         self._wake: SimpleQueue[None] = SimpleQueue()
 
     def request(self) -> None:
@@ -25,12 +25,12 @@ class StopSignal:
         self._wake.put(None)
 
     def wait(self, timeout: float) -> None:
-        """Until a request, a `wake` or the timeout. A signal that lands on another thread is handled only then."""
+        """Wait for `request`, `wake` or the timeout. A signal that lands on another thread is handled only then."""
         with suppress(Empty):
             self._wake.get(timeout=timeout)
 
     def on_signal(self, number: int) -> None:
-        """The first requests a stop, and a second ends the process."""
+        """The first signal requests a stop, and a second signal ends the process."""
         if self._signalled:
             os._exit(128 + number)  # the default action would do nothing to a container's first process
         self._signalled = True
@@ -39,7 +39,7 @@ class StopSignal:
 
 @contextmanager
 def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
-    """SIGTERM and SIGINT. It does nothing outside the main thread."""
+    """Call `handle` on SIGTERM and SIGINT. Outside the main thread, no handler can be set, so it does nothing."""
     numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()
     earlier = {number: signal.signal(number, lambda number, _: handle(number)) for number in numbers}
     try:

@@ -4,13 +4,14 @@ import functools
 import logging
 from collections.abc import Callable, Iterable
 
-from kit.controller.handler import ControllerHandler, Watch
+from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
 from kit.controller.predicates import Predicate
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer
 from kit.objects import Kind, Object
 from kit.objects.owners import controller_of
+from kit.runtime.facade import core_of
 from kit.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
@@ -26,22 +27,21 @@ class Triggers(Subscriptions):
         self._handler = handler
         self._queue = queue
         self._primary = primary
+        self.informer_sets = {core_of(primary.factory): None}  # of all that it follows, in order
         mappers: list[_Mapper] = [self._owner]
         if _overrides(handler, "on_controlled_object_update"):
             mappers.append(handler.on_controlled_object_update)
         self._predicate = handler.predicate if _overrides(handler, "predicate") else None
-        self.subscribe(primary, self._on_primary)
+        self.subscribe(core_of(primary), self._on_primary)
         for each in controlled:
             self._follow(each, mappers, None)
         for watch in handler.watches():
-            self.add(watch)
-
-    def add(self, watch: Watch) -> None:
-        self._follow(watch.source, [watch.keys], watch.predicate)
+            self._follow(watch.source, [watch.keys], watch.predicate)
 
     def _follow(self, source: Informer | Kind, mappers: list[_Mapper], predicate: Predicate | None) -> None:
         informer = self._primary.factory.informer(source) if isinstance(source, Kind) else source
-        self.subscribe(informer, functools.partial(self._on_other, mappers, predicate))
+        self.informer_sets[core_of(informer.factory)] = None
+        self.subscribe(core_of(informer), functools.partial(self._on_other, mappers, predicate))
 
     def _on_primary(self, change: Change) -> None:
         if self._handler.need_periodic_sync if change.resync else self.passes(self._predicate, change):
@@ -63,7 +63,7 @@ class Triggers(Subscriptions):
             self._queue.add(key, background=change.initial)
 
     def _owner(self, obj: Object) -> str | None:
-        reference, kind, cache = controller_of(obj), self._primary.kind, self._primary._store
+        reference, kind, cache = controller_of(obj), self._primary.kind, core_of(self._primary).store
         if reference is None:
             return None
         if (reference["apiVersion"].rpartition("/")[0], reference["kind"]) != (kind.group, kind.name):

@@ -9,10 +9,12 @@ from events import Event, EventRecorder, has_event
 from kit.controller.active_syncs import ActiveSyncs
 from kit.controller.event_loop import EventLoop
 from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, ControllerHandler, Result
+from kit.informers.read_tracker import ReadTracker
 from kit.objects import Object
 from kit.objects.object import identity_of, split_key
 from kit.runtime import Clock, ConflictError, PermanentError, is_transient
 from kit.runtime.errors import is_expected, leaves
+from kit.runtime.facade import core_of
 from kit.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
@@ -22,7 +24,7 @@ class SyncObserver(Protocol):
     def ended(self, outcome: Result | Exception, seconds: float) -> None: ...
 
 
-# Is given each key and the function that syncs it, and may leave that uncalled.
+# It is given each key and the function that syncs that key, and decides whether to call the function.
 KeyFilter = Callable[[str, Callable[[str], Exception | None]], Exception | None]
 
 
@@ -30,10 +32,10 @@ class Worker(ABC):
     """Any number of threads can share one. A subclass says what a key stands for, and how to sync that."""
 
     def __init__(self, name: str, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
-        self.running = ActiveSyncs(name, clock)
+        self.active = ActiveSyncs(name, clock)
         self.observer: SyncObserver | None = None
-        self.gate: KeyFilter | None = None
-        self.event_loop = EventLoop()  # a kit or a runner puts a shared one here
+        self.key_filter: KeyFilter | None = None
+        self.event_loop = EventLoop()  # replaced by a shared loop: its factory's while stepped, and the run's in a run
         self._clock = clock
         self._queue = queue
         self._recorder = recorder
@@ -60,13 +62,13 @@ class Worker(ABC):
     def process(self, key: str) -> Exception | None:
         """Sync a key that was taken from the queue, and hand it back. Returns the error, if the sync failed."""
         try:
-            return self._observed(key) if self.gate is None else self.gate(key, self._observed)
+            return self._observed(key) if self.key_filter is None else self.key_filter(key, self._observed)
         finally:
             self._queue.done(key)
 
     def _observed(self, key: str) -> Exception | None:
         began = self._clock.monotonic()
-        with self.running.track(self._object_key(key)):
+        with self.active.track(self._object_key(key)):
             outcome = self._handle(key)
         if self.observer is not None:
             self.observer.ended(outcome, self._clock.monotonic() - began)
@@ -90,7 +92,7 @@ class Worker(ABC):
         """What a function of the user's has returned, or for an `async def`, what it comes to."""
         if outcome is None or not isinstance(outcome, Awaitable):
             return outcome
-        self.running.note_coroutine(outcome)
+        self.active.note_coroutine(outcome)
         return self.event_loop.finish(outcome)
 
     def _succeeded(self, key: str, read: Object | None, result: Result) -> None:
@@ -121,10 +123,13 @@ class Worker(ABC):
 
 
 class HandlerWorker(Worker):
-    def __init__(self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
+    def __init__(
+        self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder, clock: Clock, reads: ReadTracker
+    ) -> None:
         super().__init__(handler.agent_name, queue, recorder, clock)
         self._handler = handler
-        self._cache = handler.informer._store
+        self._cache = core_of(handler.informer).store
+        self._reads = reads
 
     def process(self, key: str) -> Exception | None:
         if "/" in key and not self._cache.resource.namespaced:
@@ -134,12 +139,21 @@ class HandlerWorker(Worker):
             return None
         return super().process(key)
 
+    def is_gone(self, key: str) -> bool:
+        return self._cache.uid_of(key) is None and self._read(key) is None
+
+    def tell_gone(self, key: str) -> None:
+        """Call the handler's `on_gone`, without the retries and metrics of a sync."""
+        with self.active.track(key):
+            self._sync(key, None)
+
     def _read(self, key: str) -> Object | None:
         return self._handler.custom_resource_instance(*split_key(key))
 
     def _sync(self, key: str, obj: Object | None) -> object:
         if obj is not None:
             return self._awaited(self._handler.sync(obj))
+        self._reads.forget(key)
         self._awaited(self._handler.on_gone(*split_key(key)))
         return None
 

@@ -5,7 +5,6 @@ import builtins
 from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.objects import Kind, LabelSelector, Object, is_owned_by
 from kit.objects.selectors import Selector
-from kit.runtime import CacheSyncError
 
 
 class Lister:
@@ -25,27 +24,26 @@ class Lister:
 
     def get(self, name: str, *, namespace: str | None = None) -> Object | None:
         """As with the client, a namespaced kind needs a namespace, and a cluster-scoped one ignores it."""
-        store = self._filled()
+        store = self._store.require_filled()
         return store.read(store.resource.key(namespace, name))
 
     def list(self, *, namespace: str | None = None, label_selector: Selector = None) -> builtins.list[Object]:
         selector = LabelSelector(label_selector)
-        records = self._filled().records("namespace", namespace) if namespace else self._filled().records()
+        records = (
+            self._store.require_filled().records("namespace", namespace)
+            if namespace
+            else self._store.require_filled().records()
+        )
         objects = (record.decode() for record in records)
         return [obj for obj in objects if selector.matches(obj.labels)]
 
     def by_index(self, index: str, value: str) -> builtins.list[Object]:
         """`namespace` and `owner` (by UID) are built in; `Informer.add_index` adds others."""
-        return [record.decode() for record in self._filled().records(index, value)]
+        return [record.decode() for record in self._store.require_filled().records(index, value)]
 
     def keys_by_index(self, index: str, value: str) -> builtins.list[str]:
         """As `by_index`, without the cost of decoding."""
-        return [record.key for record in self._filled().records(index, value)]
+        return [record.key for record in self._store.require_filled().records(index, value)]
 
     def owned_by(self, owner: Object) -> builtins.list[Object]:
         return [obj for obj in self.by_index("owner", owner.uid) if is_owned_by(obj, owner)]
-
-    def _filled(self) -> MultiNamespaceStore:
-        if not self._store.filled:
-            raise CacheSyncError(f"the {self.kind.name} informer is not running, or has not synced yet")
-        return self._store

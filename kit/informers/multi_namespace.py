@@ -1,7 +1,8 @@
-"""An informer's stores, read as one."""
+"""Reads the stores of an informer's namespaces as if they were one store."""
 
 import threading
 from collections.abc import Sequence
+from typing import Self
 
 from kit.client import ApiResource
 from kit.informers.indexes import IndexFunction
@@ -9,13 +10,17 @@ from kit.informers.record import Record
 from kit.informers.selection import Selection
 from kit.informers.store import Store
 from kit.objects import Object
+from kit.runtime import CacheSyncError
 
 
 class MultiNamespaceStore:
-    """One for each namespace, since each has its own watch at its own version. A cluster-scoped kind uses the first."""
+    """Each namespace has its own store, because each has its own watch at its own version.
+
+    A cluster-scoped kind uses only the first store.
+    """
 
     def __init__(self, selections: Sequence[Selection]) -> None:
-        # One lock for all: an index function runs under it, and may read the others.
+        # The stores share one lock, because an index function runs under that lock and may read the other stores.
         lock = threading.RLock()
         self.parts = [Store(selection, lock) for selection in selections]
         self.kind = selections[0].kind
@@ -28,6 +33,18 @@ class MultiNamespaceStore:
     def filled(self) -> bool:
         first, *others = self.parts
         return first.filled and (not others or not first.resource.namespaced or all(part.filled for part in others))
+
+    def require_filled(self) -> Self:
+        if not self.filled:
+            raise CacheSyncError(f"the {self.kind.name} informer is not running, or has not synced yet")
+        return self
+
+    def count(self) -> int:
+        return sum(part.count() for part in self.parts)
+
+    def answers_for(self, obj: Object) -> bool:
+        """Whether it is filled, keeps objects whole, and would hold `obj` if that existed."""
+        return any(part.answers_for(obj) for part in self.parts)
 
     def add_index(self, name: str, function: IndexFunction) -> None:
         for part in self.parts:

@@ -1,13 +1,13 @@
-"""What each key's function has looked up, so that a change runs only the keys that it touches."""
+"""Remembers what each sync has read, so that a change of an object wakes only the keys whose sync read it."""
 
 import builtins
 import threading
-from collections.abc import Mapping
-from contextvars import ContextVar
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from kit.informers import Change, Informer
+from kit.informers.change import Change
+from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.informers.query import Query
 from kit.objects import Object
 from kit.objects.selectors import spellings
@@ -16,10 +16,10 @@ _LABELS = "labels"
 
 
 @dataclass(frozen=True)
-class _Index:
-    """Leads from a query to the few objects that may match it, and from an object to the few queries that may."""
+class _QueryIndex:
+    """Leads from a query to the few objects that may match it, and from an object to the few queries that it may."""
 
-    by: str  # `_LABELS`, a dot and a field's path, or nothing
+    by: str  # `_LABELS`, or a dot and a field's path, or nothing
     in_namespace: bool
 
     def __call__(self, obj: Object) -> list[str]:
@@ -30,24 +30,28 @@ class _Index:
         return [f"{obj.namespace * self.in_namespace}/{value}" for value in values]
 
 
-class _Lookup(NamedTuple):
-    source: object
-    through: _Index | None  # `None`: by key
-    value: str
+class _Read(NamedTuple):
+    source: Hashable
+    via: _QueryIndex | None  # `None` for a read by key
+    value: str  # the value in that index, or the key
     query: Query | None = None
 
 
-class Lookups:
-    """`informers` has one for each source that may be read."""
+class ReadTracker:
+    """Safe to share among threads.
 
-    def __init__(self, informers: Mapping[object, Informer]) -> None:
-        self.informers = informers
+    A reader is a key in a work queue. A source is whatever names the cache that was read: the caller subscribes to that
+    cache, and passes each change to `readers_of` with the same name.
+    """
+
+    def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._by_reader: dict[str, set[_Lookup]] = {}
-        self._readers: dict[tuple[object, _Index | None, str], dict[Query | None, set[str]]] = {}
-        self._indexes: dict[object, frozenset[_Index]] = {}
+        self._by_reader: dict[str, set[_Read]] = {}
+        self._readers: dict[tuple[Hashable, _QueryIndex | None, str], dict[Query | None, set[str]]] = {}
+        self._indexes: dict[Hashable, frozenset[_QueryIndex]] = {}
 
-    def touched_by(self, source: object, change: Change) -> list[str]:
+    def readers_of(self, source: Hashable, change: Change) -> list[str]:
+        """The readers that got this object by key, or made a query that selects its old or its new state."""
         indexes = self._indexes.get(source, ())
         states = [obj for obj in (change.old, change.new) if obj is not None] if indexes else []
         with self._lock:
@@ -59,72 +63,70 @@ class Lookups:
                             found |= readers
         return sorted(found)
 
-    def note(self, reader: str, lookup: _Lookup) -> None:
-        """Before the read, so that no change can fall between the two."""
+    def note(self, reader: str, read: _Read) -> None:
+        """Call it before the read, so that no change can fall between the two."""
         with self._lock:
-            self._by_reader.setdefault(reader, set()).add(lookup)
-            self._readers.setdefault(lookup[:3], {}).setdefault(lookup.query, set()).add(reader)
-            if lookup.through is not None:
-                self._indexes[lookup.source] = self._indexes.get(lookup.source, frozenset()) | {lookup.through}
+            self._by_reader.setdefault(reader, set()).add(read)
+            self._readers.setdefault(read[:3], {}).setdefault(read.query, set()).add(reader)
+            if read.via is not None:
+                self._indexes[read.source] = self._indexes.get(read.source, frozenset()) | {read.via}
 
-    def keep_only(self, reader: str, lookups: set[_Lookup]) -> None:
+    def forget(self, reader: str) -> None:
+        self.keep_only(reader, set())
+
+    def keep_only(self, reader: str, reads: set[_Read]) -> None:
         if reader not in self._by_reader:
             return
         with self._lock:
-            for lookup in self._by_reader.pop(reader) - lookups:
-                queries = self._readers[lookup[:3]]
-                queries[lookup.query].discard(reader)
-                if not queries[lookup.query]:
-                    del queries[lookup.query]
+            for read in self._by_reader.pop(reader) - reads:
+                queries = self._readers[read[:3]]
+                queries[read.query].discard(reader)
+                if not queries[read.query]:
+                    del queries[read.query]
                 if not queries:
-                    del self._readers[lookup[:3]]
-            if lookups:
-                self._by_reader[reader] = lookups
+                    del self._readers[read[:3]]
+            if reads:
+                self._by_reader[reader] = reads
 
 
-class Reading:
-    """One run of a function for one key. At its end, only what this run has looked up is remembered."""
+class SyncReads:
+    """The reads of one sync. When the `with` block ends, the tracker forgets what only earlier syncs have read."""
 
-    def __init__(self, lookups: Lookups, reader: str) -> None:
-        self._lookups = lookups
+    def __init__(self, tracker: ReadTracker, reader: str) -> None:
+        self._tracker = tracker
         self._reader = reader
-        self._made: set[_Lookup] = set()
+        self._made: set[_Read] = set()
 
     def __enter__(self) -> Self:
-        self._token = current_reading.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
-        current_reading.reset(self._token)
-        self._lookups.keep_only(self._reader, self._made)
+        self._tracker.keep_only(self._reader, self._made)
 
-    def knows(self, source: object) -> bool:
-        return source in self._lookups.informers
+    def note_key(self, source: Hashable, key: str) -> None:
+        """For an object that the caller is about to read by itself."""
+        self._note(_Read(source, None, key))
 
-    def get(self, source: object, name: str, namespace: str | None) -> Object | None:
-        store = self._lookups.informers[source]._filled()
-        key = store.resource.key(namespace, name)
-        self._note(_Lookup(source, None, key))
+    def get(self, source: Hashable, store: MultiNamespaceStore, name: str, namespace: str | None) -> Object | None:
+        key = store.require_filled().resource.key(namespace, name)
+        self.note_key(source, key)
         return store.read(key)
 
-    def list(self, source: object, query: Query) -> builtins.list[Object]:
-        informer = self._lookups.informers[source]
-        if not informer._filled().resource.namespaced:  # the namespace is ignored, as in `get`
+    def list(self, source: Hashable, store: MultiNamespaceStore, query: Query) -> builtins.list[Object]:
+        """It reads through the index that leaves the fewest objects to check, and builds that index if needed."""
+        if not store.require_filled().resource.namespaced:  # the namespace is ignored, as in `get`
             query = Query(None, query.labels, query.fields)
-        terms = [(_LABELS, f"{key}={value}") for key, value in query.labels._equalities()]
-        terms += [(f".{path}", value) for path, value in query.fields._equalities()]
+        terms = [(_LABELS, f"{key}={value}") for key, value in query.label_equalities()]
+        terms += [(f".{path}", value) for path, value in query.field_equalities()]
         places = [
-            (_Index(by, bool(query.namespace)), f"{query.namespace}/{value}") for by, value in terms or [("", "")]
+            (_QueryIndex(by, bool(query.namespace)), f"{query.namespace}/{value}") for by, value in terms or [("", "")]
         ]
         for index, _ in places:
-            informer.add_index(repr(index), index)
-        index, value = min(places, key=lambda place: informer._store.count_in(repr(place[0]), place[1]))
-        self._note(_Lookup(source, index, value, query))
-        return [obj for obj in informer.by_index(repr(index), value) if query.matches(obj)]
+            store.add_index(repr(index), index)
+        index, value = min(places, key=lambda place: store.count_in(repr(place[0]), place[1]))
+        self._note(_Read(source, index, value, query))
+        return [obj for record in store.records(repr(index), value) if query.matches(obj := record.decode())]
 
-    def _note(self, lookup: _Lookup) -> None:
-        self._made.add(lookup)
-        self._lookups.note(self._reader, lookup)
-
-
-current_reading: ContextVar[Reading | None] = ContextVar("reading", default=None)
+    def _note(self, read: _Read) -> None:
+        self._made.add(read)
+        self._tracker.note(self._reader, read)

@@ -4,7 +4,7 @@ import msgspec
 
 from kit.objects import Object
 from kit.objects.codec import decode
-from kit.objects.object import Applied
+from kit.objects.object import Applied, with_provenance
 
 
 class Record(msgspec.Struct, frozen=True, order=True, gc=False):
@@ -17,6 +17,4 @@ class Record(msgspec.Struct, frozen=True, order=True, gc=False):
     applied: tuple[Applied, ...] | None  # `None` unless the object is whole
 
     def decode(self) -> Object:
-        obj = Object(decode(self.data))
-        obj._applied, obj._partial = self.applied, self.applied is None
-        return obj
+        return with_provenance(decode(self.data), self.applied, partial=self.applied is None)

@@ -106,7 +106,7 @@ class Reflector:
             self.last_error = None
 
     def _take_event(self, stream: WatchStream) -> bool:
-        event = stream._poll()
+        event = core_of(stream).poll()
         if event is None:
             if stream.ended:
                 self._close()

@@ -69,11 +69,11 @@ class Deletion(Step):
             declared = NO_DEPENDENCIES
         for each in in_order(declared):
             try:
-                self.found.append(self.handler._dependencies.look_up(self.obj, each))
+                self.found.append(self.shared.dependencies.look_up(self.obj, each))
             except Exception as error:
                 if is_transient(error) and not isinstance(error, KindNotServedError | ForbiddenError):
                     raise CallError("reading its dependencies", "Finalizer", error) from error
-        self.handler._dependencies.remember(self.obj.key, ())
+        self.shared.dependencies.forget(self.obj)
 
     def _verified(self) -> VerifyResult:
         try:
@@ -83,8 +83,8 @@ class Deletion(Step):
             return VerifyResult.ERROR
 
     def _delete(self) -> Result:
-        self.record.refresh()
-        if self.handler.finalizer not in finalizers_of(self.record.obj) or not self.permissions().delete:
+        self.editor.refresh()
+        if self.handler.finalizer not in finalizers_of(self.editor.obj) or not self.permissions().delete:
             return self._release(_LEFT)
         match self.delete("Finalizer"):
             case DeleteResult.AWAITING_VERIFICATION:
@@ -98,6 +98,6 @@ class Deletion(Step):
         return self.result(self.handler.parameters.requeue_after)
 
     def _release(self, why: str) -> Result:
-        if self.record.remove_finalizers([self.handler.finalizer]):
+        if self.editor.remove_finalizers([self.handler.finalizer]):
             self.event("Normal", "Finalizer", f"{self.obj} is released, {why}")
         return self.result()

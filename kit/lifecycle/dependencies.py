@@ -1,16 +1,16 @@
-"""What an object waits for: reading those objects, waking it when they change, and finding cycles."""
+"""The objects that an object waits for: declaring them, reading them, and finding cycles among them."""
 
 import contextlib
-import functools
-import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from kit.client import Client
-from kit.controller import ControllerHandler, Watch
-from kit.informers import Informer
+from kit.controller import ControllerHandler
+from kit.informers import InformerFactory
+from kit.informers.read_tracker import SyncReads
+from kit.informers.shared_informer import SharedInformer
 from kit.lifecycle.status import DEFAULT_DEFINITION, as_success_accessor
 from kit.objects import Kind, Object
 from kit.objects.object import join_key
@@ -60,6 +60,10 @@ def in_order(declared: DependencyDefinitions) -> list[Dependency]:
     return [*filter(None, [declared.owner]), *declared.dependencies]
 
 
+class _Peers(dict[Kind, "Dependencies"]):
+    """The lifecycle handlers that share one informer factory, by their kinds."""
+
+
 class Dependencies:
     """One handler's. A kind is watched from when an object first depends on it."""
 
@@ -67,26 +71,23 @@ class Dependencies:
         self._client = client
         self._handler = handler
         self._declare = declare
-        self._lock = threading.Lock()  # guards the next three
-        self._informers: dict[Kind, Informer] = {}
-        self._needs: dict[str, set[Identity]] = {}
-        self._dependents: dict[Identity, set[str]] = {}
+        self._informers: dict[tuple[InformerFactory, Kind], SharedInformer] = {}
 
     def join(self) -> None:
         """Let the other handlers on the same informers follow this kind's dependencies."""
         self._peers[self._handler.kind] = self
 
     def find(self, obj: Object, declared: DependencyDefinitions) -> list[Found]:
-        """The owner comes first."""
+        """The owner comes first. `obj` is synced again when one of them changes."""
         listed = [(each, self._identity(each, obj)) for each in in_order(declared)]
-        self.remember(obj.key, (identity for _, identity in listed))  # before reading, so that no change is missed
+        self._track(obj, [identity for _, identity in listed])
         return [
             Found(each, identity, self._read(identity), is_owner=declared.owner is not None and index == 0)
             for index, (each, identity) in enumerate(listed)
         ]
 
     def look_up(self, obj: Object, dependency: Dependency) -> Found:
-        """Without waking `obj` when it changes."""
+        """Unlike `find`, it does not sync `obj` again when the dependency changes."""
         identity = self._identity(dependency, obj)
         return Found(dependency, identity, self._read(identity), is_owner=False)
 
@@ -95,15 +96,9 @@ class Dependencies:
         kind, namespace, name = identity
         return core_of(self._client).current(kind.new(name, namespace=namespace), fresh=True)
 
-    def remember(self, key: str, needs: Iterable[Identity]) -> None:
-        with self._lock:
-            for identity in self._needs.pop(key, ()):
-                self._dependents[identity].remove(key)
-                if not self._dependents[identity]:
-                    del self._dependents[identity]
-            for identity in needs:
-                self._needs.setdefault(key, set()).add(identity)
-                self._dependents.setdefault(identity, set()).add(key)
+    def forget(self, obj: Object) -> None:
+        """Stop syncing `obj` when its dependencies change."""
+        self._track(obj, [])
 
     def cycle(self, obj: Object, found: list[Found]) -> list[Identity]:
         """The shortest way from `obj` back to itself, with both ends. Empty if there is none."""
@@ -112,7 +107,7 @@ class Dependencies:
         waiting = deque(reached_from)
         while waiting and start not in reached_from:
             identity = waiting.popleft()
-            for further in peer._needs_of(identity) if (peer := self._peers.get(identity[0])) else ():
+            for further in peer.needs_of(identity) if (peer := self._peers.get(identity[0])) else ():
                 if further not in reached_from:
                     reached_from[further] = identity
                     waiting.append(further)
@@ -122,11 +117,10 @@ class Dependencies:
         return way[::-1]
 
     @property
-    def _peers(self) -> dict[Kind, "Dependencies"]:
-        peers: dict[Kind, Dependencies] = self._handler.informer.factory._shared.setdefault(Dependencies, {})
-        return peers
+    def _peers(self) -> _Peers:
+        return core_of(self._handler.informer.factory).singleton(_Peers)
 
-    def _needs_of(self, identity: Identity) -> list[Identity]:
+    def needs_of(self, identity: Identity) -> list[Identity]:
         with contextlib.suppress(Exception):  # that object's own sync reports it
             if obj := self._handler.informer.get(identity[2], namespace=identity[1]):
                 return [self._identity(each, obj) for each in in_order(self._declare(obj))]
@@ -140,19 +134,21 @@ class Dependencies:
         """The cache may still be filling, or be of other namespaces."""
         kind, namespace, name = identity
         wanted = kind.new(name, namespace=namespace)
-        informer = self._informer(kind)
-        if any(part.answers_for(wanted) for part in informer._store.parts):
-            return informer.get(name, namespace=namespace)
+        store = self._informer(kind).store
+        if store.answers_for(wanted):
+            return store.read(store.resource.key(namespace, name))
         return self.fetch(identity)
 
-    def _informer(self, kind: Kind) -> Informer:
-        with self._lock:
-            if kind in self._informers:
-                return self._informers[kind]
-            informer = self._informers[kind] = self._handler.informer.factory.informer(kind, label_selector="")
-        self._handler._add_watch(Watch(informer, functools.partial(self._keys_of_dependents, kind)))
-        return informer
+    def _track(self, obj: Object, identities: list[Identity]) -> None:
+        if (triggers := core_of(self._handler).reads) is None:
+            return  # a test is calling `sync` with no kit
+        with SyncReads(triggers.tracker, obj.key) as reads:
+            for kind, namespace, name in identities:
+                reads.note_key(informer := self._informer(kind), join_key(namespace, name))
+                triggers.watch(informer)
 
-    def _keys_of_dependents(self, kind: Kind, obj: Object) -> list[str]:
-        with self._lock:
-            return sorted(self._dependents.get((kind, obj.namespace, obj.name), ()))
+    def _informer(self, kind: Kind) -> SharedInformer:
+        factory = self._handler.informer.factory
+        if (factory, kind) not in self._informers:
+            self._informers[factory, kind] = core_of(factory.informer(kind, label_selector=""))
+        return self._informers[factory, kind]

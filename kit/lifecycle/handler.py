@@ -15,6 +15,7 @@ from kit.lifecycle.editor import LAST_APPLIED_ANNOTATION, READY, inputs_of, read
 from kit.lifecycle.permissions import ACCESS_PERMISSION_ANNOTATION
 from kit.lifecycle.progress import Progress
 from kit.lifecycle.status import DEFAULT_DEFINITION, ResourceDefinition
+from kit.lifecycle.step import SharedState
 from kit.objects import Kind, Object, find_condition, label_problem
 from kit.objects.codec import same
 from kit.objects.object import finalizers_of, join_key
@@ -59,19 +60,19 @@ class LifecycleHandler(ControllerHandler):
         self.parameters = parameters or ReconcileParameters()
         self.definition = definition or DEFAULT_DEFINITION
         self.dependencies = dependencies or _none
-        self._permissions_key = self.annotation_base + ACCESS_PERMISSION_ANNOTATION
-        self._last_applied_key = self.annotation_base + LAST_APPLIED_ANNOTATION
-        self._dependencies = Dependencies(client, self, self.dependencies)
-        # By key. One key is never in two workers, so these need no lock.
-        self._steps_at_once: dict[str, int] = {}
-        self._warned_of: dict[str, tuple[str, str]] = {}
+        self._shared = SharedState(
+            self.annotation_base + ACCESS_PERMISSION_ANNOTATION,
+            self.annotation_base + LAST_APPLIED_ANNOTATION,
+            Dependencies(client, self, self.dependencies),
+        )
+        self._steps_at_once: dict[str, int] = {}  # by key; one key is never in two workers, so it needs no lock
         self.completion = completion
         refuse_async(completion, "a completion")
         if not (completion is None or callable(completion)):
             raise ValueError(f"a completion is a function, unlike a {type(completion).__name__}")
 
     def watches(self) -> Iterable[Watch]:
-        self._dependencies.join()
+        self._shared.dependencies.join()
         return ()
 
     def predicate(self, old: Object, new: Object) -> bool:
@@ -83,15 +84,15 @@ class LifecycleHandler(ControllerHandler):
         looked_at = (find_condition(new.get("status"), READY) or {}).get("observedGeneration")
         if (was.state and not status.state) or (looked_at and new.generation not in (old.generation, looked_at)):
             return True
-        before, after = (inputs_of(each, definition, self._last_applied_key) for each in (old, new))
+        before, after = (inputs_of(each, definition, self._shared.last_applied_key) for each in (old, new))
         if status.is_failed:
-            permissions = {each.annotations.get(self._permissions_key) for each in (old, new)}
+            permissions = {each.annotations.get(self._shared.permissions_key) for each in (old, new)}
             return len(permissions) > 1 or not same(before["content"], after["content"])
         return not same(before, after)
 
     def sync(self, obj: Object) -> Result:
         try:
-            result = (Deletion if obj.deleting else Progress)(self, obj).run()
+            result = (Deletion if obj.deleting else Progress)(self, self._shared, obj).run()
         except ObjectGoneError:
             return Result()
         steps = self._steps_at_once.pop(obj.key, 0) + 1
@@ -105,9 +106,8 @@ class LifecycleHandler(ControllerHandler):
 
     def on_gone(self, namespace: str, name: str) -> None:
         key = join_key(namespace, name)
-        self._dependencies.remember(key, ())
         self._steps_at_once.pop(key, None)
-        self._warned_of.pop(key, None)
+        self._shared.warned_of.pop(key, None)
 
 
 def _none(obj: Object) -> DependencyDefinitions:

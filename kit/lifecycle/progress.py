@@ -18,9 +18,9 @@ class Progress(Step):
 
     def run(self) -> Result:
         # For a new object, the Event of its first state tells of it.
-        if self.record.add_finalizer(self.handler.finalizer) and self.status.state:
+        if self.editor.add_finalizer(self.handler.finalizer) and self.status.state:
             self.event("Normal", "Finalizer", f"{self.obj} has the finalizer {self.handler.finalizer}")
-        if self.record.obj.deleting:
+        if self.editor.obj.deleting:
             return self.result(0)
         try:
             move = self._start() or self._held(self._wait()) or self._advance()
@@ -53,10 +53,10 @@ class Progress(Step):
     def _wait(self) -> Move | None:
         """`None` if every dependency is ready."""
         try:
-            self.found = self.handler._dependencies.find(self.obj, self.handler.dependencies(self.obj.copy()))
+            self.found = self.shared.dependencies.find(self.obj, self.handler.dependencies(self.obj.copy()))
         except Exception as error:
             raise CallError("reading its dependencies", "Dependency", error) from error
-        if cycle := self.handler._dependencies.cycle(self.obj, self.found):
+        if cycle := self.shared.dependencies.cycle(self.obj, self.found):
             self._in_cycle = True  # it is polled: a change far along the way wakes nobody here
             return Move(State.FAILED, "Dependency", f"its dependencies form a cycle: {' -> '.join(map(title, cycle))}")
         return next(filter(None, map(self._wait_for, self.found)), None)
@@ -67,7 +67,7 @@ class Progress(Step):
             # The garbage collector would not find it, and would delete this object.
             return Move(State.FAILED, "OwnerReferences", f"its owner, {name}, must be in its own namespace")
         if found.is_owner and obj is not None and not refers_to(self.obj, obj):
-            obj = self._refer_to(self.handler._dependencies.fetch(found.identity))
+            obj = self._refer_to(self.shared.dependencies.fetch(found.identity))
         if obj is None or obj.deleting:
             cause = "does not exist" if obj is None else "is being deleted"
             return Move(State.PENDING, "Dependency", f"it waits for {name}, which {cause}")
@@ -79,7 +79,7 @@ class Progress(Step):
 
     def _refer_to(self, owner: Object | None) -> Object | None:
         """`owner` comes from the server: a reference to one that is gone, or is going, would delete this object."""
-        if owner is not None and not owner.deleting and self.record.add_owner(owner):
+        if owner is not None and not owner.deleting and self.editor.add_owner(owner):
             self.event("Normal", "OwnerReferences", f"{self.obj} is owned by {owner}")
         return owner
 
@@ -94,7 +94,7 @@ class Progress(Step):
         if isinstance(step := after_verify(verified, self._facts()), Move):
             return step
         # The cache may be behind, and verify may have taken long.
-        fresh = self.record.refresh()
+        fresh = self.editor.refresh()
         if (
             fresh.deleting
             or fresh.generation != self.obj.generation
@@ -115,9 +115,9 @@ class Progress(Step):
     def _note_applied(self, *, succeeded: bool) -> None:
         if not self._has_applied:
             return
-        key, text = self.handler._last_applied_key, spec_text(self.obj) if succeeded else ""
-        if text and not self.record.has_room_for(key, text):
+        key, text = self.shared.last_applied_key, spec_text(self.obj) if succeeded else ""
+        if text and not self.editor.has_room_for(key, text):
             self.event("Warning", "LastApplied", f"the spec is too large for the annotation {key}, which is left empty")
             text = ""
-        if self.record.has_room_for(key, text):
-            self.record.annotate(key, text)
+        if self.editor.has_room_for(key, text):
+            self.editor.annotate(key, text)

@@ -2,25 +2,24 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
-from events import Event, EventfulError
+from events import Event, EventfulError, EventRecorder
+from kit.client import Client
 from kit.controller import Result
-from kit.lifecycle.contract import ResourceSpec
-from kit.lifecycle.dependencies import Found
+from kit.lifecycle.contract import ReconcileParameters, ResourceManager, ResourceSpec
+from kit.lifecycle.dependencies import Declare, Dependencies, Found
 from kit.lifecycle.editor import LifecycleEditor, parse_spec
 from kit.lifecycle.permissions import AccessPermissions, is_understood
 from kit.lifecycle.results import ApplyResponse, ApplyResult, DeleteResult, VerifyResponse, VerifyResult
 from kit.lifecycle.state_machine import ManagerCall, Move
-from kit.lifecycle.status import ReconcileState, Status
+from kit.lifecycle.status import ReconcileState, ResourceDefinition, Status
 from kit.objects import Object, deep_copy
 from kit.runtime import ApiError, PermanentError, shortened
 from kit.runtime.errors import is_expected
 from kit.runtime.facade import core_of
-
-if TYPE_CHECKING:
-    from kit.lifecycle.handler import LifecycleHandler
 
 log = logging.getLogger(__name__)
 
@@ -43,14 +42,39 @@ class CallError(Exception):
         self.error = error
 
 
+class HandlerSettings(Protocol):
+    """The attributes of `LifecycleHandler` that a sync reads."""
+
+    client: Client
+    manager: ResourceManager
+    finalizer: str
+    parameters: ReconcileParameters
+    definition: ResourceDefinition
+    dependencies: Declare
+    completion: Callable[[Object], object] | None
+    recorder: EventRecorder
+
+
+@dataclass
+class SharedState:
+    """What all syncs of one handler share."""
+
+    permissions_key: str  # the names of the two annotations
+    last_applied_key: str
+    dependencies: Dependencies
+    # By key: the UID, and the permissions text that it was last warned about. One key is never in two workers.
+    warned_of: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+
 class Step:
     """One sync. It decides by `obj` as it was at its start; a later change leads to another."""
 
-    def __init__(self, handler: "LifecycleHandler", obj: Object) -> None:
+    def __init__(self, handler: HandlerSettings, shared: SharedState, obj: Object) -> None:
+        self.shared = shared
         self.handler = handler
         self.obj = obj
-        self.record = LifecycleEditor(handler.client, obj, handler.definition)
-        self.status = self.record.status
+        self.editor = LifecycleEditor(handler.client, obj, handler.definition)
+        self.status = self.editor.status
         self.payload = self.status.payload
         self.found: list[Found] = []
 
@@ -66,10 +90,10 @@ class Step:
 
     def permissions(self) -> AccessPermissions:
         """By the latest copy."""
-        key = self.handler._permissions_key
-        text = self.record.obj.annotations.get(key, "")
-        if not is_understood(text) and self.handler._warned_of.get(self.obj.key) != (self.obj.uid, text):
-            self.handler._warned_of[self.obj.key] = (self.obj.uid, text)
+        key = self.shared.permissions_key
+        text = self.editor.obj.annotations.get(key, "")
+        if not is_understood(text) and self.shared.warned_of.get(self.obj.key) != (self.obj.uid, text):
+            self.shared.warned_of[self.obj.key] = (self.obj.uid, text)
             advice = "so nothing outside is changed; use the letters C, U and D, or none"
             self.event("Warning", "AccessPermissions", f"{key} is {shortened(text, 80)!r}, {advice}")
         return AccessPermissions.parse(text)
@@ -102,12 +126,12 @@ class Step:
         generation = old.observed_generation if retrying and old.state else self.obj.generation
         status = Status(move.state, message, self.payload, generation, old.since if old.state == move.state else now)
         try:
-            self.record.store(status, self.obj.generation)
+            self.editor.store(status, self.obj.generation)
         except ApiError as error:
             if not error.permanent:
                 raise
             raise _refusal(move, str(error)) from error
-        if self.record.status.state != move.state:
+        if self.editor.status.state != move.state:
             raise _refusal(move, "the server dropped it; does the CRD have these fields in its status?")
         self.status = status
         if (old.state, old.message) == (move.state, message):
@@ -121,7 +145,7 @@ class Step:
         self.handler.recorder.record(self.obj, Event(type, reason, message))
 
     def result(self, requeue_after: float | None = None) -> Result:
-        return Result(self.record.changed, requeue_after, event=None)
+        return Result(self.editor.changed, requeue_after, event=None)
 
     def _ask(self, name: str, response_type: type[VerifyResponse | ApplyResponse], result_type: type[T]) -> T:
         response = _of_type(getattr(self.handler.manager, name)(self._spec()), response_type)
@@ -135,7 +159,7 @@ class Step:
 
     def _spec(self) -> ResourceSpec:
         present = {each.identity: each.obj.copy() for each in self.found if each.obj is not None}
-        last_applied = parse_spec(self.obj.annotations.get(self.handler._last_applied_key, ""))
+        last_applied = parse_spec(self.obj.annotations.get(self.shared.last_applied_key, ""))
         return ResourceSpec(self.obj.copy(), present, deep_copy(self.payload), last_applied)
 
 

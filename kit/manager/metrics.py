@@ -15,9 +15,10 @@ from prometheus_client.registry import Collector
 
 from kit.client import Client
 from kit.controller import Result
-from kit.controller.base import Kit
-from kit.informers import Informer, InformerFactory
-from kit.manager.election.candidacy import Candidacy
+from kit.controller.core import KitCore
+from kit.controller.leadership import Leadership
+from kit.informers.informer_set import InformerSet
+from kit.informers.shared_informer import SharedInformer
 from kit.manager.serving.server import NOT_FOUND, HttpReply
 from kit.manager.serving.webhooks import PostHandler
 from kit.objects import Kind
@@ -73,31 +74,32 @@ class Metrics(Collector):
     """Counters and histograms are told as things happen; gauges are read at each scrape."""
 
     def __init__(
-        self, registry: CollectorRegistry, factories: Callable[[], list[InformerFactory]], candidacy: Candidacy | None
+        self, registry: CollectorRegistry, informer_sets: Callable[[], list[InformerSet]], leadership: Leadership
     ) -> None:
         self._registry = registry
-        self._factories = factories
-        self._candidacy = candidacy
-        self._kits: dict[Kit, int] = {}
-        self._families: dict[str, Any] = {name: Counter(name, *each, registry=None) for name, each in _COUNTERS.items()}
+        self._informer_sets = informer_sets
+        self._leadership = leadership
+        self._kits: dict[KitCore, int] = {}
+        self.families: dict[str, Any] = {name: Counter(name, *each, registry=None) for name, each in _COUNTERS.items()}
         for name, (text, labels, buckets) in _HISTOGRAMS.items():
-            self._families[name] = Histogram(name, text, labels, buckets=buckets, registry=None)
-        self._families[_IN_FLIGHT] = Gauge(_IN_FLIGHT, "Admission requests being judged.", ("webhook",), registry=None)
+            self.families[name] = Histogram(name, text, labels, buckets=buckets, registry=None)
+        self.families[_IN_FLIGHT] = Gauge(_IN_FLIGHT, "Admission requests being judged.", ("webhook",), registry=None)
         registry.register(self)
         ProcessCollector(registry=registry)
         PlatformCollector(registry=registry)
 
     def observe_client(self, client: Client) -> None:
-        core_of(client).sender.observer = _RequestSeries(self._families, getattr(client.transport, "host", ""))
+        core_of(client).sender.observer = _RequestSeries(self.families, getattr(client.transport, "host", ""))
 
-    def observe_kit(self, kit: Kit, workers: int) -> None:
+    def observe_kit(self, kit: KitCore, workers: int) -> None:
         self._kits = self._kits | {kit: workers}
-        kit._queue._observer = kit._worker.observer = _WorkSeries(self._families, kit.name)
+        kit.worker.observer = series = _WorkSeries(self.families, kit.name)
+        kit.queue.observe(series)
 
     def observed(self, path: str, post: PostHandler) -> PostHandler:
-        requests = self._families["controller_runtime_webhook_requests_total"]
-        latency = self._families["controller_runtime_webhook_latency_seconds"].labels(path)
-        in_flight = self._families[_IN_FLIGHT].labels(path)
+        requests = self.families["controller_runtime_webhook_requests_total"]
+        latency = self.families["controller_runtime_webhook_latency_seconds"].labels(path)
+        in_flight = self.families[_IN_FLIGHT].labels(path)
         for code in ("200", "500"):
             requests.labels(path, code)
 
@@ -117,7 +119,7 @@ class Metrics(Collector):
         return self.collect()
 
     def collect(self) -> Iterator[Metric]:
-        yield from as_in_go(self._families.values())
+        yield from as_in_go(self.families.values())
         gauges = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
         for name, labels, value in self._readings():
             gauges[name].add_metric(labels, value)
@@ -126,9 +128,9 @@ class Metrics(Collector):
     def _readings(self) -> Iterator[_GaugeValue]:
         for kit, workers in self._kits.items():
             yield from _of_kit(kit, workers)
-        yield from _of_informers(informer for factory in self._factories() for informer in factory._all())
-        for elector in self._candidacy.electors if self._candidacy else ():
-            yield "leader_election_master_status", [elector.lease.name], elector.is_leading
+        yield from _of_informers(informer for each in self._informer_sets() for informer in each.informers())
+        for lease, is_held in self._leadership.leases().items():
+            yield "leader_election_master_status", [lease], is_held
 
 
 def as_in_go(families: Iterable[Collector]) -> Iterator[Metric]:
@@ -139,23 +141,23 @@ def as_in_go(families: Iterable[Collector]) -> Iterator[Metric]:
             yield metric
 
 
-def _of_kit(kit: Kit, workers: int) -> Iterator[_GaugeValue]:
-    name, ages = kit.name, kit._worker.running.ages()
+def _of_kit(kit: KitCore, workers: int) -> Iterator[_GaugeValue]:
+    name, ages = kit.name, kit.worker.active.ages()
     yield "controller_runtime_max_concurrent_reconciles", [name], workers
     yield "controller_runtime_active_workers", [name], len(ages)
     yield "workqueue_unfinished_work_seconds", [name, name], sum(ages)
     yield "workqueue_longest_running_processor_seconds", [name, name], max(ages, default=0)
-    for background, depth in kit._queue._depths().items():
+    for background, depth in kit.queue.depths().items():
         yield "workqueue_depth", [name, name, "-100" if background else "0"], depth
 
 
-def _of_informers(informers: Iterable[Informer]) -> Iterator[_GaugeValue]:
+def _of_informers(informers: Iterable[SharedInformer]) -> Iterator[_GaugeValue]:
     earlier: Tally[Kind] = Tally()
     for informer in informers:
         labels = [informer.kind.api_version, informer.kind.name, str(earlier[informer.kind])]
         earlier[informer.kind] += 1
-        yield "controller_kit_informer_objects", labels, informer._object_count
-        yield "controller_kit_informer_last_contact_age_seconds", labels, informer._contact_age
+        yield "controller_kit_informer_objects", labels, informer.store.count()
+        yield "controller_kit_informer_last_contact_age_seconds", labels, informer.contact_age
 
 
 class _RequestSeries:

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 from kit.objects.codec import Json
 from kit.objects.names import plural_of
 from kit.objects.object import Kind, Object
+from kit.runtime.facade import core_of
 
 RBAC = "rbac.authorization.k8s.io"
 CLUSTER_ROLE = Kind(f"{RBAC}/v1", "ClusterRole")
@@ -33,7 +34,7 @@ class Access:
             raise TypeError(f"Access takes a Kind, such as Kind('v1', 'ConfigMap'), not {kind!r}")
         if not verbs or any(verb not in _VERBS for verb in verbs):
             raise ValueError(f"Access to {kind} takes one or more of {', '.join(_VERBS)}, not {verbs!r}")
-        self._needs = [_Need(kind, plural, subresource, verbs)]
+        self._core = [_Need(kind, plural, subresource, verbs)]
 
     @classmethod
     def informer(cls, kind: Kind, *, plural: str | None = None) -> Self:
@@ -51,16 +52,18 @@ class Access:
     ) -> Self:
         """For `Client.apply` with these arguments."""
         access = cls(kind, "get", plural=plural)
-        access._needs.append(_Need(kind, plural, subresource, ("patch",) if subresource else ("create", "patch")))
+        core_of(access).append(_Need(kind, plural, subresource, ("patch",) if subresource else ("create", "patch")))
         if owner is not None:
             # The OwnerReferencesPermissionEnforcement plugin asks for these two.
-            access._needs += cls(kind, "delete")._needs + cls(owner, "update", subresource="finalizers")._needs
+            core_of(access).extend(
+                [_Need(kind, None, None, ("delete",)), _Need(owner, None, "finalizers", ("update",))]
+            )
         return access
 
 
 def cluster_role(name: str, access: Iterable[Access], *, crds: Iterable[Mapping[str, Any]] = ()) -> Object:
     """With one rule for each resource, and one for the Events that any kit records."""
-    needs = [need for each in (*access, Access(Kind("v1", "Event"), "create", "patch")) for need in each._needs]
+    needs = [need for each in (*access, Access(Kind("v1", "Event"), "create", "patch")) for need in core_of(each)]
     plurals = {(spec["group"], spec["names"]["kind"]): spec["names"]["plural"] for spec in (it["spec"] for it in crds)}
     plurals |= {(need.kind.group, need.kind.name): need.plural for need in needs if need.plural}
     verbs: dict[tuple[str, str], set[str]] = {}

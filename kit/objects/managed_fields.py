@@ -8,13 +8,13 @@ merges, and no schema is needed.
 from typing import Any
 
 from kit.objects.codec import Json, decode, encode, packed, same
-from kit.objects.object import Applied, Object
+from kit.objects.object import Applied, Object, applied_beside
 
 
 def applied_entries(obj: Object) -> tuple[Applied, ...] | None:
     """`None` for an object that does not say who manages what."""
     entries = obj.metadata.get("managedFields")
-    return obj._applied if entries is None else applied_in(entries)
+    return applied_beside(obj) if entries is None else applied_in(entries)
 
 
 def applied_in(entries: list[Json]) -> tuple[Applied, ...]:

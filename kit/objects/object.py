@@ -157,6 +157,21 @@ class Object(dict[str, Any]):
         return super().__repr__()
 
 
+# These three are the only access to what an `Object` knows beside its content. As methods, they would be public.
+def with_provenance(content: Json, applied: tuple[Applied, ...] | None, *, partial: bool) -> Object:
+    obj = Object(content)
+    obj._applied, obj._partial = applied, partial  # noqa: SLF001
+    return obj
+
+
+def applied_beside(obj: Object) -> tuple[Applied, ...] | None:
+    return obj._applied  # noqa: SLF001
+
+
+def is_partial(obj: object) -> bool:
+    return isinstance(obj, Object) and obj._partial  # noqa: SLF001
+
+
 def as_object(value: Any) -> Object:
     """A private copy of a mapping, a Struct or a model of the official client."""
     plain = deep_copy(value)

@@ -67,10 +67,9 @@ class LabelSelector:
     def __str__(self) -> str:
         return ",".join(map(str, self._requirements))
 
-    def _equalities(self) -> list[tuple[str, str]]:
-        return [
-            (key, values[0]) for key, operator, values in self._requirements if (operator, len(values)) == ("In", 1)
-        ]
+    @property
+    def _core(self) -> list[_Requirement]:
+        return self._requirements
 
 
 def _terms(pattern: re.Pattern[str], text: str, what: str) -> Iterator[re.Match[str]]:
@@ -152,8 +151,10 @@ class FieldSelector:
     def __str__(self) -> str:
         return ",".join(f"{path}{'=' if equal else '!='}{_escape(value)}" for path, equal, value in self._terms)
 
-    def _equalities(self) -> list[tuple[str, str]]:
-        return [(path, value) for path, equal, value in self._terms if equal]
+    @property
+    def _core(self) -> list[tuple[str, bool, str]]:
+        """Each term's path, whether it asks for equality, and its value."""
+        return self._terms
 
 
 def _escape(value: str) -> str:

@@ -1,15 +1,14 @@
-"""A kind as a user names it, and what that name resolves to."""
+"""`Resource`: a kind as a user names it, in code or in a mapping."""
 
 import copy
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from kit.client import ApiResource, Client
 from kit.informers import InformerFactory
-from kit.objects import Kind, namespace_problem
+from kit.objects import Kind
 from kit.objects.paths import nearest
-from kit.pipeline.views.view_store import GROUP_SUFFIX, ViewStore, is_view, view_kind
-from kit.runtime import ConfigError, KindNotServedError
+from kit.pipeline.binding import KindName, ResourceCore
+from kit.pipeline.views.view_store import ViewStore
 from kit.runtime.facade import core_of
 
 _NAMING = ("kind", "apiVersion", "group", "version", "operator")
@@ -36,24 +35,13 @@ class Resource:
         if isinstance(kind, Resource | Kind) and (group, version, operator) != (None, None, None):
             raise ValueError(f"{kind} names its own group and version; to give them apart, give the kind's name")
         if isinstance(kind, Resource):
-            group, version, operator, kind = kind._group, kind._version, kind._operator, kind._name
+            kind, group, version, operator = core_of(kind).named
         elif isinstance(kind, Kind):
             group, version, kind = kind.group, kind.version, kind.name
         if not (isinstance(kind, str) and kind.isascii() and kind.isalnum()):
             raise ValueError(f"kind: expected a Kind or the name of one, such as 'Pod', not {kind!r}")
         group = "" if group == "core" else group  # as it is printed
-        self._name: str = kind
-        self._group: str | None = group
-        self._version: str | None = version or None
-        self._operator: str | None = operator
-        self._informers: InformerFactory | None = None
-        self._views: ViewStore | None = None
-        self._resolved: Kind | None = None
-        if group is not None and group.endswith(GROUP_SUFFIX):
-            self._resolved = view_kind(group.removesuffix(GROUP_SUFFIX), kind)
-        elif group is not None:
-            checked = self._at(version or "v1")
-            self._resolved = checked if version else None
+        self._core = ResourceCore(KindName(kind, group, version or None, operator))
 
     @classmethod
     def from_mapping(cls, mapping: Mapping[str, Any]) -> Self:
@@ -81,84 +69,16 @@ class Resource:
 
     def bind(self, informers: InformerFactory, *, views: ViewStore | None = None) -> Self:
         """A copy that works on these informers, their client and these views. A pipeline binds its own."""
-        bound = copy.copy(self)
-        bound._informers, bound._views = required(informers), views
-        if self._group is not None and self._group.endswith(GROUP_SUFFIX):
-            if views is None:
-                raise ValueError(f"{self} is a view, so its ViewStore must be given as views=")
-            views.kind(self._group.removesuffix(GROUP_SUFFIX), self._name)
-        elif self._group is None or self._version is None:
-            bound._resolved = None
+        bound: Self = copy.copy(self)
+        bound._core = self._core.bound(informers, views)
         return bound
 
     def gvk(self) -> Kind:
         """Raises `ConfigError` if it names no kind, or several. Without a group and a version, it must be bound."""
-        if self._resolved is None:
-            self._resolved = self._view() or self._native()
-        return self._resolved
+        return self._core.kind()
 
     def __str__(self) -> str:
-        kind = self._resolved
-        group, version = (kind.group, kind.version) if kind else (self._group, self._version)
-        return f"{'?' if group is None else group or 'core'}/{version or '?'}:{self._name}"
+        return str(self._core)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self}>"
-
-    @property
-    def _factory(self) -> InformerFactory:
-        if self._informers is None:
-            raise ConfigError(f"{self} has no client: call bind, or give it to a pipeline")
-        return self._informers
-
-    @property
-    def _store(self) -> Client | ViewStore:
-        return self._views if self._views and self._view() else self._factory.client
-
-    def _view(self) -> Kind | None:
-        """The view that it names, if it does. It makes no request."""
-        if self._resolved is not None:
-            return self._resolved if is_view(self._resolved) else None
-        declared = core_of(self._views).declared(self._name) if self._views and self._group is None else []
-        found = [each for each in declared if self._operator in (None, each.group.removesuffix(GROUP_SUFFIX))]
-        return self._only(found) if found else None
-
-    def _native(self) -> Kind:
-        if self._operator is not None and self._group is None:
-            raise ConfigError(f"the operator {self._operator!r} has declared no view {self._name}")
-        discovery = core_of(self._factory.client).discovery
-        if found := discovery.find(self._name, self._group, self._version):
-            return self._only(found)
-        name = self._name + (f" at version {self._version}" if self._version else "")
-        if self._group is not None:
-            raise ConfigError(f"the API server serves no {name} in the group {self._group or 'core'}")
-        raise ConfigError(f"{name} is neither a declared view nor a kind that the API server serves")
-
-    def _only(self, found: list[Kind]) -> Kind:
-        if len(found) > 1:
-            raise ConfigError(f"{self._name} may mean {' or '.join(map(str, found))}; give its group")
-        return found[0]
-
-    def _at(self, version: str) -> Kind:
-        try:
-            return Kind(f"{self._group}/{version}".removeprefix("/"), self._name)
-        except ValueError:
-            raise ValueError(f"{self._name}: {self._group!r} and {version!r} are not a group and a version") from None
-
-    def _served(self, namespace: str | None) -> ApiResource:
-        kind = self.gvk()
-        try:
-            resource = self._store.resource(kind)
-        except KindNotServedError as error:
-            raise ConfigError(str(error)) from error
-        if namespace and not resource.namespaced:
-            raise ConfigError(f"{kind} is cluster-scoped, so it cannot have the namespace {namespace!r}")
-        if namespace and not self._view() and (problem := namespace_problem(namespace)):
-            raise ConfigError(f"{self}: {problem}")
-        return resource
-
-
-def required(informers: InformerFactory) -> InformerFactory:
-    if not isinstance(informers, InformerFactory):
-        raise TypeError(f"informers takes an InformerFactory, not a {type(informers).__name__}")
-    return informers

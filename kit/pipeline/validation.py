@@ -1,4 +1,4 @@
-"""What a view or a target accepts as an object."""
+"""Checks the metadata of an object that is written to a view or through a target."""
 
 from typing import Any
 

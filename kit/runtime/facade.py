@@ -15,4 +15,4 @@ class Facade(Protocol[Core_co]):
 
 
 def core_of(facade: Facade[Core_co]) -> Core_co:
-    return facade._core
+    return facade._core  # noqa: SLF001 (the one way past a facade)

@@ -32,6 +32,7 @@ class FakeClock(Clock):
     def random(self) -> float:
         return self._random.random()
 
-    def _advance_to(self, monotonic: float) -> None:
-        """Just past it: a timer that is worked out again as a difference must not be a rounding error short."""
-        self._elapsed = max(self._elapsed, monotonic + 1e-7)
+
+def advance_past(clock: FakeClock, monotonic: float) -> None:
+    """Move just past that time, so that a timer which is recomputed as a difference is not a rounding error short."""
+    clock.advance(max(monotonic + 1e-7 - clock.monotonic(), 0))

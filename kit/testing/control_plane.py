@@ -19,13 +19,14 @@ from kit.client import Client
 from kit.objects import Kind, find_condition
 from kit.objects.object import as_object
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
+from kit.runtime.facade import core_of
 from kit.testing.accounts import grant
 from kit.testing.binaries import BinariesUnavailableError, find_binaries
 from kit.testing.calls import Call
+from kit.testing.programs import API_SERVER, Programs
 from kit.testing.waiting import wait_for
 
 ADMIN = "admin"
-API_SERVER = "kube-apiserver"
 CONTROLLER_MANAGER = "kube-controller-manager"
 COLLECTOR = "garbage-collector-controller"
 _AUDIT_POLICY = {
@@ -45,35 +46,30 @@ class ControlPlane:
 
     def __init__(self, *api_server_flags: str) -> None:
         self._api_server_flags = api_server_flags
-        self._binaries = find_binaries()
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._core = Programs(find_binaries())
         self._clients: list[Client] = []
         self._port, self._etcd_port, self._peer_port = _free_ports(3)
-        self._folder = Path()
-        self._crds: set[str] = set()
-        self._controllers: tuple[str, ...] = ()
-        self._controllers_know: set[str] = set()
 
     @property
     def kubeconfig(self) -> Path:
         """An administrator's."""
-        return self._folder / f"{ADMIN}.kubeconfig"
+        return self._core.folder / f"{ADMIN}.kubeconfig"
 
     @property
     def kubectl_path(self) -> Path:
-        return self._binaries / "kubectl"
+        return self._core.binaries / "kubectl"
 
     def _start(self) -> None:
-        self._folder = Path(tempfile.mkdtemp(prefix="control-plane-"))
+        self._core.folder = Path(tempfile.mkdtemp(prefix="control-plane-"))
         atexit.register(self._stop)
         try:
             token = secrets.token_hex(16)
-            (self._folder / "tokens.csv").write_text(f"{token},{ADMIN},{ADMIN},system:masters\n")
-            (self._folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
-            (self._folder / "accounts.key").write_bytes(_new_key())
+            (self._core.folder / "tokens.csv").write_text(f"{token},{ADMIN},{ADMIN},system:masters\n")
+            (self._core.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
+            (self._core.folder / "accounts.key").write_bytes(_new_key())
             self._write_kubeconfig(ADMIN, token)
             clients, peers = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"
-            self._spawn(
+            self._core.spawn(
                 "etcd",
                 "--data-dir=etcd",
                 "--unsafe-no-fsync",
@@ -83,7 +79,7 @@ class ControlPlane:
                 f"--initial-advertise-peer-urls={peers}",
                 f"--initial-cluster=default={peers}",
             )
-            wait_for(lambda: self._check_alive() and _listens(self._etcd_port), "etcd to listen")
+            wait_for(lambda: self._core.check_alive() and _listens(self._etcd_port), "etcd to listen")
             self.start_api_server()
         except BaseException:
             self._stop()
@@ -91,16 +87,15 @@ class ControlPlane:
 
     def _stop(self) -> None:
         atexit.unregister(self._stop)
-        for program in reversed(list(self._processes)):
-            self._kill(program)
+        self._core.kill_all()
         while self._clients:
             self._clients.pop().close()
-        if self._folder != Path():
-            shutil.rmtree(self._folder, ignore_errors=True)
+        if self._core.folder != Path():
+            shutil.rmtree(self._core.folder, ignore_errors=True)
 
     def start_api_server(self) -> None:
         """After `stop_api_server`: the same address and the same data."""
-        self._spawn(
+        self._core.spawn(
             API_SERVER,
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             f"--secure-port={self._port}",
@@ -122,28 +117,24 @@ class ControlPlane:
             "--audit-log-maxsize=100000",
             *self._api_server_flags,
         )
-        wait_for(lambda: self._check_alive() and self._is_ready(), "the API server to be ready", timeout=120)
+        wait_for(lambda: self._core.check_alive() and self._is_ready(), "the API server to be ready", timeout=120)
 
     def stop_api_server(self) -> None:
         """Kill it, as a crash would."""
-        self._kill(API_SERVER)
+        self._core.kill(API_SERVER)
 
     def start_controllers(self, *controllers: str) -> None:
         """Run kube-controller-manager: by default, the garbage collector and the namespace controller.
 
         Install CRDs first: the garbage collector looks for new kinds only twice a minute.
         """
-        if not os.access(self._binaries / CONTROLLER_MANAGER, os.X_OK):
-            raise BinariesUnavailableError(f"{self._binaries} has no {CONTROLLER_MANAGER}")
-        self._controllers, self._controllers_know = controllers or (COLLECTOR, "namespace-controller"), set(self._crds)
-        self._kill(CONTROLLER_MANAGER)
+        if not os.access(self._core.binaries / CONTROLLER_MANAGER, os.X_OK):
+            raise BinariesUnavailableError(f"{self._core.binaries} has no {CONTROLLER_MANAGER}")
+        self._core.controllers = controllers or (COLLECTOR, "namespace-controller")
+        self._core.crds_known_to_controllers = set(self._core.crds)
+        self._core.kill(CONTROLLER_MANAGER)
         arguments = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
-        self._spawn(CONTROLLER_MANAGER, *arguments, f"--controllers={','.join(self._controllers)}")
-
-    def _collect_garbage(self) -> None:
-        """Make sure that the garbage collector runs, and knows each kind."""
-        if COLLECTOR not in self._controllers or self._controllers_know != self._crds:
-            self.start_controllers(*dict.fromkeys([*self._controllers, COLLECTOR]))
+        self._core.spawn(CONTROLLER_MANAGER, *arguments, f"--controllers={','.join(self._core.controllers)}")
 
     def client(self) -> Client:
         """A new one, with an administrator's rights."""
@@ -155,7 +146,7 @@ class ControlPlane:
         client = self.client()
         for crd in [client.apply(as_object(each)).object for each in crds]:
             wait_for(functools.partial(_is_served, client, crd), f"{crd} to be served")
-            self._crds.add(crd.name)
+            self._core.crds.add(crd.name)
 
     def service_account(self, name: str, *, role: Mapping[str, Any] | None = None, namespace: str = "default") -> Path:
         """Create one, with the rights of the ClusterRole `role` or with none, and return a kubeconfig for it."""
@@ -170,7 +161,7 @@ class ControlPlane:
     def calls(self, service_account: str) -> list[Call]:
         """Each request that service accounts of this name have made, from the server's audit log."""
         found = []
-        lines = (self._folder / "audit.log").read_bytes().split(b"\n")[:-1]  # the last may be half written
+        lines = (self._core.folder / "audit.log").read_bytes().split(b"\n")[:-1]  # the last may be half written
         for entry in (json.loads(line) for line in lines if service_account.encode() in line):
             if entry["user"]["username"].endswith(f":{service_account}"):
                 target = entry.get("objectRef", {})
@@ -180,15 +171,15 @@ class ControlPlane:
 
     def kubectl(self, *arguments: str, input: str | None = None) -> str:
         """Run kubectl as an administrator, and return what it prints. Raises `RuntimeError` if it fails."""
-        command = [str(self.kubectl_path), f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self._folder / 'kubectl'}"]
+        command = [
+            str(self.kubectl_path),
+            f"--kubeconfig={self.kubeconfig}",
+            f"--cache-dir={self._core.folder / 'kubectl'}",
+        ]
         done = subprocess.run([*command, *arguments], input=input, capture_output=True, encoding="utf-8", timeout=120)
         if done.returncode:
             raise RuntimeError(f"kubectl {' '.join(arguments)}: {done.stderr.strip()}")
         return done.stdout
-
-    @property
-    def _pid(self) -> int:
-        return self._processes[API_SERVER].pid
 
     def __enter__(self) -> Self:
         self._start()
@@ -199,7 +190,7 @@ class ControlPlane:
 
     def _write_kubeconfig(self, user: str, token: str, namespace: str = "default") -> Path:
         cluster = {"server": f"https://127.0.0.1:{self._port}"}
-        cluster["certificate-authority"] = str(self._folder / "apiserver.crt")
+        cluster["certificate-authority"] = str(self._core.folder / "apiserver.crt")
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -208,32 +199,9 @@ class ControlPlane:
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": user, "user": {"token": token}}],
         }
-        path = self._folder / f"{user}.kubeconfig"
+        path = self._core.folder / f"{user}.kubeconfig"
         path.write_text(json.dumps(config, ensure_ascii=False), encoding="utf-8")
         return path
-
-    def _spawn(self, program: str, *arguments: str) -> None:
-        with (self._folder / f"{program}.log").open("ab") as log:
-            self._processes[program] = subprocess.Popen(
-                [self._binaries / program, *arguments],
-                cwd=self._folder,
-                env={"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine in ("arm64", "aarch64") else {},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-            )
-
-    def _kill(self, program: str) -> None:
-        if process := self._processes.pop(program, None):
-            process.kill()
-            process.wait()
-
-    def _check_alive(self) -> bool:
-        for program, process in self._processes.items():
-            if process.poll() is not None:
-                log = (self._folder / f"{program}.log").read_text(errors="replace")
-                raise RuntimeError(f"{program} exited with status {process.returncode}:\n{log[-2000:]}")
-        return True
 
     def _is_ready(self) -> bool:
         if not _listens(self._port):
@@ -245,6 +213,13 @@ class ControlPlane:
         except (ApiError, ConfigError, TransportError):  # the server writes its certificate as it starts
             return False
         return True
+
+
+def ensure_garbage_collector(plane: ControlPlane) -> None:
+    """Make sure that the garbage collector runs, and knows each kind."""
+    core = core_of(plane)
+    if COLLECTOR not in core.controllers or core.crds_known_to_controllers != core.crds:
+        plane.start_controllers(*dict.fromkeys([*core.controllers, COLLECTOR]))
 
 
 def _is_served(client: Client, crd: Mapping[str, Any]) -> bool:

@@ -2,11 +2,14 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kit.client import Request, Response
-from kit.controller.base import Kit, event_loop_of
+from kit.controller import Kit
+from kit.controller.core import KitCore
+from kit.controller.event_loop import EventLoop
 from kit.informers import InformerFactory
+from kit.informers.shared_informer import SharedInformer
 from kit.objects import Kind
 from kit.runtime.errors import is_expected
 from kit.runtime.facade import core_of
@@ -22,7 +25,7 @@ class FakeInformers(InformerFactory):
 
     def hold(self, kind: Kind) -> None:
         """Keep this kind's watch events back. A cache that is still empty is filled all the same."""
-        if not any(each.kind == kind for each in self._all()):
+        if not any(each.kind == kind for each in self._core.informers()):
             raise ValueError(f"there is no informer of {kind!r} to hold")
         self._held.add(kind)
 
@@ -32,7 +35,7 @@ class FakeInformers(InformerFactory):
 
     def deliver(self) -> None:
         """Fill the caches, and take in every watch event that is waiting."""
-        while any([each.step() for each in self._all() if each.kind not in self._held or not each.has_synced]):  # noqa: C419 (each gets its turn)
+        while any([each.step() for each in self._not_held()]):  # noqa: C419 (each gets its turn)
             pass
 
     def settle(self, *kits: Kit) -> None:
@@ -42,9 +45,9 @@ class FakeInformers(InformerFactory):
         `AssertionError` with the writes that repeat, once one key has been synced 100 times.
         """
         __tracebackhide__ = True
-        for kit in kits:
-            kit._open()
-        syncs: Counter[tuple[Kit, str]] = Counter()
+        for each in kits:
+            core_of(each).open()
+        syncs: Counter[tuple[KitCore, str]] = Counter()
         while synced := self._round(kits):
             syncs.update(synced)
             for kit, key in synced:
@@ -53,29 +56,28 @@ class FakeInformers(InformerFactory):
                     title += f", among {len(syncs)} keys" * (len(syncs) > MOST_KEYS)
                     raise AssertionError(f"{title}, {self._what_repeats(kits)}")
         self.deliver()
-        self._require_filled()
-
-    def _end(self) -> None:
-        """Its kits' process is over."""
-        event_loop_of(self).close()
+        require_filled(self)
 
     @functools.cached_property
     def _held(self) -> set[Kind]:
         return set()
 
-    def _round(self, kits: Iterable[Kit]) -> list[tuple[Kit, str]]:
+    def _not_held(self) -> list[SharedInformer]:
+        return [each for each in self._core.informers() if each.kind not in self._held or not each.has_synced]
+
+    def _round(self, kits: Iterable[Kit]) -> list[tuple[KitCore, str]]:
         """One sync by each kit that has a key."""
         self.deliver()
         synced = []
-        for kit in kits:
-            if (key := kit._next_key()) is not None:
+        for kit in map(core_of, kits):
+            if (key := kit.next_key()) is not None:
                 synced.append((kit, key))
-                if (error := kit._worker.process(key)) and not is_expected(error):
+                if (error := kit.worker.process(key)) and not is_expected(error):
                     raise error
-            if error := kit._triggers.hook_error:
-                kit._triggers.hook_error = None
+            if error := kit.subscriptions.hook_error:
+                kit.subscriptions.hook_error = None
                 raise error
-            while kit.event_recorder.step():
+            while kit.recorder.step():
                 pass
         return synced
 
@@ -89,24 +91,31 @@ class FakeInformers(InformerFactory):
             return send(request)
 
         sender = core_of(self.client).sender
-        sender._transport = Interceptor(transport := sender._transport, note)
+        sender.transport = Interceptor(transport := sender.transport, note)
         try:
             for _ in range(3):
                 self._round(kits)
         finally:
-            sender._transport = transport
+            sender.transport = transport
         return "and goes on with these writes:\n" + "\n".join(lines) if lines else "and asks for more without writing"
 
-    def _require_filled(self) -> None:
-        if stuck := self._unsynced():
-            raise AssertionError("; ".join(f"no list of {each.kind.name}: {each._problem}" for each in stuck))
 
-    def _due_times(self, kits: Iterable[Kit]) -> list[float]:
-        """When each timer runs out: retries, requeues, resyncs, and the waits of informers and recorders."""
-        now = self.client.clock.monotonic()
-        times = [timer.due for kit in kits for timer in kit._queue._timers._set.values()]
-        times += [kit.event_recorder._retry_at for kit in kits]
-        for informer in self._all():
-            times += [reflector.retry_at for reflector in informer._reflectors]
-            times.append(now + (informer._until_resync() or 0))
-        return [each for each in times if each > now]
+def end_process(informers: FakeInformers) -> None:
+    """The process of the kits on these informers is over."""
+    core_of(informers).singleton(EventLoop).close()
+
+
+def require_filled(informers: FakeInformers) -> None:
+    if stuck := core_of(informers).unsynced():
+        raise AssertionError("; ".join(f"no list of {each.kind.name}: {each.problem}" for each in stuck))
+
+
+def due_times(informers: FakeInformers, kits: Sequence[KitCore]) -> list[float]:
+    """When each timer runs out: retries, requeues, resyncs, and the waits of informers and recorders."""
+    now = informers.client.clock.monotonic()
+    times = [due for kit in kits for due in kit.queue.due_times()]
+    times += [kit.recorder.retry_at for kit in kits]
+    for informer in core_of(informers).informers():
+        times += [reflector.retry_at for reflector in informer.reflectors]
+        times.append(now + (informer.until_resync() or 0))
+    return [each for each in times if each > now]

@@ -11,7 +11,7 @@ Send = Callable[[Request], Response]
 
 
 class Interceptor:
-    """`around` gets each call, its request, and the function that passes a request on."""
+    """`around` is called for each request, with the parsed call, the request, and the function that sends it."""
 
     def __init__(self, inner: Transport, around: Callable[[Call, Request, Send], Response]) -> None:
         self._inner = inner

@@ -13,7 +13,7 @@ from kit.objects.codec import Json, decode
 from kit.runtime import KindNotServedError, NotFoundError
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
-from kit.testing.control_plane import ControlPlane
+from kit.testing.control_plane import ControlPlane, ensure_garbage_collector
 from kit.testing.fake.writes import GC_FINALIZERS
 from kit.testing.interceptor import Interceptor, Send
 from kit.testing.waiting import wait_for
@@ -48,7 +48,7 @@ class RealWorld(World):
         __tracebackhide__ = True
         super().settle()
         while self._has_garbage():
-            self.plane._collect_garbage()
+            ensure_garbage_collector(self.plane)
             wait_for(lambda: not self._has_garbage(), "the garbage collector")
             super().settle()
 

@@ -10,10 +10,11 @@ from kit.controller.base import Kit
 from kit.objects import Kind, Object
 from kit.objects.access import allows
 from kit.objects.codec import decode
+from kit.runtime.facade import core_of
 from kit.testing.calls import Call, parse_call
-from kit.testing.clock import FakeClock
+from kit.testing.clock import FakeClock, advance_past
 from kit.testing.fake.cluster import FakeCluster
-from kit.testing.informers import FakeInformers
+from kit.testing.informers import FakeInformers, due_times, end_process, require_filled
 from kit.testing.interceptor import Interceptor, Send, lost_reply, refusal
 from kit.testing.scene import USER, Scene, require_equal
 
@@ -25,7 +26,7 @@ def kits_of(built: Built) -> list[Kit]:
     if not all(isinstance(each, Kit) for each in found):
         raise TypeError(f"the function must return a kit or several, not {built!r}")
     for kit in found:
-        kit._open()
+        core_of(kit).open()
     return found
 
 
@@ -61,7 +62,7 @@ class World(Scene):
 
     def restart(self) -> None:
         """As after a crash: a new client, new informers and new kits."""
-        self.informers._end()
+        end_process(self.informers)
         self._begin()
 
     def settle(self) -> None:
@@ -72,14 +73,14 @@ class World(Scene):
     def sync(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:
         """Bring the caches up to date, sync this one object, and raise whatever that raises."""
         self.informers.deliver()
-        self.informers._require_filled()
+        require_filled(self.informers)
         kits = [kit for kit in self.kits if isinstance(kit, ControllerKit) and kit.handler.kind == kind]
         if not kits:
             raise ValueError(f"no ControllerKit that was added syncs {kind}")
         if self.find(kind, name, namespace=namespace) is None:
             raise ValueError(f"there is no {kind.name} {name} to sync; for what follows a deletion, use settle")
         for kit in kits:
-            error = kit._worker.process(self.new(kind, name, namespace=namespace).key)
+            error = core_of(kit).worker.process(self.new(kind, name, namespace=namespace).key)
             while kit.event_recorder.step():
                 pass
             if error is not None:
@@ -93,7 +94,7 @@ class World(Scene):
         end = self.clock.monotonic() + seconds
         self.settle()
         while self.clock.monotonic() < end:
-            self.clock._advance_to(min([end, *self.informers._due_times(self.kits)]))
+            advance_past(self.clock, min([end, *due_times(self.informers, list(map(core_of, self.kits)))]))
             self.settle()
 
     def hold(self, kind: Kind) -> None:
@@ -134,7 +135,7 @@ class World(Scene):
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        self.informers._end()
+        end_process(self.informers)
         if error_type is None and (unused := [" ".join(each.words) for each in self._failures if not each.used]):
             made = ", ".join(dict.fromkeys(str(call) for call in self._calls if call.resource))
             raise AssertionError(f"the controller never made the call {unused[0]!r} that was to fail; it made: {made}")

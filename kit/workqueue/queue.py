@@ -109,16 +109,6 @@ class WorkQueue:
         """How many keys are ready to be handed out."""
         return sum(self._depths().values())
 
-    def _has(self, key: str) -> bool:
-        """Whether it is ready or being processed."""
-        with self._lock:
-            return key in self._dirty or key in self._processing
-
-    def _load(self) -> int:
-        """How many syncs are ready or running."""
-        with self._lock:
-            return len(self._dirty) + len(self._processing)
-
     def _depths(self) -> dict[bool, int]:
         """The ready keys, by whether they are background work."""
         with self._lock:
@@ -168,3 +158,29 @@ class WorkQueue:
         # The sync that starts now says for itself whether, and when, another is due.
         self._timers.cancel(key)
         return key
+
+
+class InspectableQueue(WorkQueue):
+    """A kit's own queue, with the questions that only the kit's packages may ask of it."""
+
+    def observe(self, observer: QueueObserver) -> None:
+        self._observer = observer
+
+    def has(self, key: str) -> bool:
+        """Whether the key is ready or being processed."""
+        with self._lock:
+            return key in self._dirty or key in self._processing
+
+    def load(self) -> int:
+        """How many syncs are ready or running."""
+        with self._lock:
+            return len(self._dirty) + len(self._processing)
+
+    def depths(self) -> dict[bool, int]:
+        """How many keys are ready, by whether they are background work."""
+        return self._depths()
+
+    def due_times(self) -> list[float]:
+        """When each delayed key will be added."""
+        with self._lock:
+            return self._timers.due_times()

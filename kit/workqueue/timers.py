@@ -39,6 +39,9 @@ class Timers:
             heapq.heappop(self._heap)
         return self._heap[0].due if self._heap else None
 
+    def due_times(self) -> list[float]:
+        return [timer.due for timer in self._set.values()]
+
     def take_due(self, now: float) -> Iterator[Timer]:
         while (due := self.next_due()) is not None and due <= now:
             yield self._set.pop(heapq.heappop(self._heap).key)

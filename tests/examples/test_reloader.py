@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 from examples.reloader.pipelines import OPT_IN, STAMP, WORKLOADS, reloader
+from kit.runtime.facade import core_of
 from kit.testing import SETTLE, Simulation, wait_for
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET, printed_role
 from tests.support.searching import search
@@ -108,7 +109,7 @@ def test_secret_data_is_in_no_cache_and_no_view(fake_world):
     fake_world.add(build)
     fake_world.settle()
 
-    records = [record for each in fake_world.informers._all() for record in each._store.records()]
+    records = [record for each in core_of(fake_world.informers).informers() for record in each.store.records()]
 
     assert {record.decode()["kind"] for record in records} == {"Secret", "Digest", "Deployment"}
     assert [record for record in records if data["a"].encode() in record.data or b"hunter2" in record.data] == []

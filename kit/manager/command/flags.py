@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from kit.client.client import BURST
-from kit.informers.factory import SYNC_TIMEOUT
+from kit.informers.informer_set import SYNC_TIMEOUT
 from kit.manager.election.elector import MOST_SHARDS, LeaderElection
 from kit.manager.manager import GRACE_PERIOD
 from kit.manager.serving.server import parse_address

@@ -6,15 +6,18 @@ next leader lists again only where it has no such mark, or has not reached it.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from kit.informers import InformerFactory
+from kit.client import Client
+from kit.controller.supervisor import Supervisor
 from kit.informers.reflector import Reflector
 from kit.objects import Object
 
 ANNOTATION = "controller-kit/handover"
+
+MARK_PATIENCE = 0.5  # the seconds that a lagging watch gets to reach its mark, before a new list
 
 Marks = Mapping[str, int]
 
@@ -38,11 +41,37 @@ def marks_on(lease: Object) -> Marks:
     return found.marks if not spec.get("holderIdentity") and spec.get("renewTime") == found.renew_time else {}
 
 
-def marks_of(factories: Iterable[InformerFactory]) -> Marks:
-    found: dict[str, list[int | None]] = {}
-    for reflector in reflectors(factories):
-        found.setdefault(_name(reflector), []).append(reflector.store.mark())
-    return {name: max(filter(None, marks)) for name, marks in found.items() if all(marks)}
+class Handover:
+    """One manager's side of a change of leader: catching up at the start of a term, and the marks at its end."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._run: Supervisor | None = None  # set once this replica's caches have caught up
+
+    def catch_up(self, run: Supervisor, marks: Marks) -> bool:
+        """Wait until no cache is older than the last leader's writes. Returns `False` if the run must stop first."""
+        ours, give_up_at = self._reflectors(run), run.clock.monotonic() + MARK_PATIENCE
+        run.wait_until(
+            lambda: all(_has_reached(each, marks) is not False for each in ours) or run.clock.monotonic() >= give_up_at
+        )
+        for informers in run.informer_sets:
+            informers.relist(lambda each: not (each in ours and _has_reached(each, marks)))
+        return all(each.wait_for_relists(run.cache_sync_timeout, run.must_stop) for each in run.informer_sets)
+
+    def begin_term(self, run: Supervisor) -> None:
+        """The caches have caught up, so their versions can be handed on to the next leader."""
+        self._run = run
+
+    def marks(self) -> Marks:
+        found: dict[str, list[int | None]] = {}
+        for reflector in self._reflectors(self._run) if self._run else ():
+            found.setdefault(_name(reflector), []).append(reflector.store.mark())
+        return {name: max(filter(None, marks)) for name, marks in found.items() if all(marks)}
+
+    def _reflectors(self, run: Supervisor) -> list[Reflector]:
+        """Only those on the manager's own client. Another client may be of another cluster, with other versions."""
+        informers = (it for each in run.informer_sets if each.client is self._client for it in each.informers())
+        return [reflector for informer in informers for reflector in informer.reflectors if not reflector.ended]
 
 
 def furthest(several: Sequence[Marks]) -> Marks:
@@ -50,15 +79,10 @@ def furthest(several: Sequence[Marks]) -> Marks:
     return {name: max(each[name] for each in several) for name in several[0] if all(name in each for each in several)}
 
 
-def has_reached(reflector: Reflector, marks: Marks) -> bool | None:
+def _has_reached(reflector: Reflector, marks: Marks) -> bool | None:
     """`None` if there is no mark for it."""
     mark = marks.get(_name(reflector))
     return None if mark is None else reflector.store.has_reached(mark)
-
-
-def reflectors(factories: Iterable[InformerFactory]) -> list[Reflector]:
-    informers = (informer for factory in factories for informer in factory._all())
-    return [reflector for informer in informers for reflector in informer._reflectors if not reflector.ended]
 
 
 def _name(reflector: Reflector) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import logging
 from collections.abc import Callable, Iterable
 
-from kit.controller import ControllerKit
+from kit.controller.kit import ControllerCore
 from kit.manager.sharding.balancer import ShardBalancer
 from kit.manager.sharding.shard import Shard
 
@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 
 class ShardKeyFilter:
-    def __init__(self, kit: ControllerKit, shards: ShardBalancer) -> None:
+    def __init__(self, kit: ControllerCore, shards: ShardBalancer) -> None:
         self._kit = kit
         self._shards = shards
         # Every key that has come by and whose object exists, with whether it has ever been synced here.
@@ -30,7 +30,7 @@ class ShardKeyFilter:
                 return sync(key)
             finally:
                 shard.leave()
-        self._kit._queue.forget(key)
+        self._kit.queue.forget(key)
         if gone and was_synced:
             self._tell_gone(key)
         return None
@@ -41,17 +41,16 @@ class ShardKeyFilter:
             with self._shards.lock:
                 keys = list(self._keys[shard])
             for key in keys:
-                self._kit._queue.add(key, background=True)
+                self._kit.queue.add(key, background=True)
 
     def _is_gone(self, key: str) -> bool:
         with contextlib.suppress(Exception):  # its sync will report that
-            return self._kit.handler.informer._store.uid_of(key) is None and self._kit._worker._read(key) is None
+            return self._kit.worker.is_gone(key)
         return False
 
     def _tell_gone(self, key: str) -> None:
         """The handler may still keep state in memory from the time when the shard was this replica's."""
         try:
-            with self._kit._worker.running.track(key):
-                self._kit._worker._sync(key, None)
+            self._kit.worker.tell_gone(key)
         except Exception:
             log.exception("%s: on_gone failed for %s, which is now another replica's", self._kit.name, key)

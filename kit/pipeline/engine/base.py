@@ -1,14 +1,14 @@
-"""What `Pipeline` and `SourceKit` share: their sources, and waiting until the views among those are filled."""
+"""What the cores of `Pipeline` and `SourceKit` share: their sources, and the wait for their views to be filled."""
 
 import logging
 from collections.abc import Iterable
 
-from kit.controller.base import Kit
+from kit.controller.core import KitCore
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import InformerFactory
-from kit.informers.factory import REPORT_PERIOD
+from kit.informers.informer_set import REPORT_PERIOD
 from kit.objects import Kind, label_problem
-from kit.pipeline.resource import required
+from kit.pipeline.binding import required
 from kit.pipeline.sources.group import SourceGroup
 from kit.pipeline.sources.source import Source
 from kit.pipeline.views.readiness import ViewParticipant
@@ -20,8 +20,8 @@ from kit.workqueue import RateLimiter
 log = logging.getLogger(__name__)
 
 
-class SourceDriven(Kit):
-    _filling: ViewParticipant
+class SourceDrivenCore(KitCore):
+    participant: ViewParticipant  # a subclass sets it
 
     def __init__(
         self,
@@ -36,32 +36,29 @@ class SourceDriven(Kit):
             raise ValueError(f"the name {name!r} must be 1 to 63 letters, digits, '-', '_' or '.', as a label's value")
         factory = required(informers)
         super().__init__(name, factory.client, rate_limiter)
-        self._factories = [factory]
-        self._views = ViewStore() if views is None else views
-        self._inputs = SourceGroup(sources, lookups, factory, views)
-        self._triggers = Subscriptions(name)
+        self.informer_sets = [core_of(factory)]
+        self.subscriptions = Subscriptions(name)
+        self.views = ViewStore() if views is None else views
+        self.sources = SourceGroup(sources, lookups, factory, views)
         self._opened = False
         self._reported_at: float | None = None
 
     @property
-    def _primary_kinds(self) -> list[Kind]:
-        return [each.gvk() for each in self._inputs.sources]
+    def primary_kinds(self) -> list[Kind]:
+        return [each.gvk() for each in self.sources.sources]
 
-    def _open(self) -> None:
+    def open(self) -> None:
         if not self._opened:
             try:
-                self._inputs.open()
+                self.sources.open()
                 self._subscribe()
             except ConfigError as error:
                 raise ConfigError(f"{self.name}: {error}") from error.__cause__
             self._opened = True
 
-    def _subscribe(self) -> None:
-        self._inputs.subscribe(self._triggers, self._queue)
-
-    def _may_connect(self) -> bool:
-        if awaited := self._filling.awaited(lambda: core_of(self._views).version):
-            now = self._client.clock.monotonic()
+    def may_connect(self) -> bool:
+        if awaited := self.participant.awaited(self._views_version):
+            now = self.client.clock.monotonic()
             if self._reported_at is None:
                 self._reported_at = now
             elif now - self._reported_at >= REPORT_PERIOD:
@@ -69,6 +66,12 @@ class SourceDriven(Kit):
                 log.info("%s waits for its views to be filled by %s", self.name, ", ".join(it.name for it in awaited))
         return not awaited
 
-    def _connect(self) -> None:
-        self._inputs.catch_up()
-        super()._connect()
+    def connect(self) -> None:
+        self.sources.catch_up()
+        super().connect()
+
+    def _subscribe(self) -> None:
+        self.sources.subscribe(self.subscriptions, self.queue)
+
+    def _views_version(self) -> int:
+        return core_of(self.views).version

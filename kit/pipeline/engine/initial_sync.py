@@ -1,4 +1,4 @@
-"""A pipeline's start: run the function for every object, only then write, and then count as filled."""
+"""A pipeline's start. It runs the function for every object, then writes the outputs, and then counts as filled."""
 
 import threading
 from collections.abc import Callable, Collection, Iterable
@@ -8,45 +8,49 @@ from kit.pipeline.sources.group import SourceGroup
 from kit.pipeline.views.readiness import ViewParticipant
 from kit.runtime import Clock, is_transient
 from kit.runtime.errors import is_expected
-from kit.workqueue import WorkQueue
+from kit.workqueue.queue import InspectableQueue
 
-# For so many seconds, a key whose error says that it will pass keeps the view from counting as filled.
+# A key that fails with a transient error is retried for this many seconds before the view counts as filled without it.
 PATIENCE = 10.0
 
 
 class InitialSync(ViewParticipant):
-    """Writes are held back because a lower key may yet produce the same output, and a restart must change nothing."""
+    """It holds writes back until every object has been tried.
+
+    When two objects produce the same output, the lower key wins. Writing earlier could let the other key win for a
+    moment, and a restart must change nothing.
+    """
 
     def __init__(
         self,
         name: str,
         everyone: list[ViewParticipant],
         writes: Callable[[], Kind | None],
-        inputs: SourceGroup,
-        queue: WorkQueue,
+        sources: SourceGroup,
+        queue: InspectableQueue,
         clock: Clock,
     ) -> None:
-        super().__init__(name, everyone, reads=inputs.views, writes=writes)
-        self._inputs = inputs
+        super().__init__(name, everyone, reads=sources.views, writes=writes)
+        self._sources = sources
         self._queue = queue
         self._clock = clock
         self._lock = threading.Lock()
         self._untried: set[str] = set()  # source keys
         self._unknown: set[str] = set()  # source keys for which the function has never returned
-        self._pending: set[str] = set()  # keys of either sort that stand between it and `filled`
+        self._pending: set[str] = set()  # the source and output keys that must end before it is `filled`
         self._held: dict[str, None] | None = {}
         self._failing_since: dict[str, float] = {}
 
     def begin(self, last: Iterable[str]) -> None:
-        """`last` is queued once every object has been tried."""
+        """The keys in `last` are queued once every object has been tried."""
         with self._lock:
-            initial, self._inputs.initial = self._inputs.initial, set()
+            initial, self._sources.initial = self._sources.initial, set()
             self._untried, self._unknown, self._pending = set(initial), set(initial), initial
             self._held = dict.fromkeys(last)
             self._advance()
 
     def ask(self, keys: list[str], *, source: str | None = None) -> None:
-        """For writes, which wait if it is too early. `source` is the key whose function has just returned."""
+        """Queue these writes, or hold them if it is too early. `source` is the key whose function has just returned."""
         if self.filled and source not in self._unknown:
             for key in keys:
                 self._queue.add(key)
@@ -73,17 +77,17 @@ class InitialSync(ViewParticipant):
             self._advance()
 
     def gaps(self) -> list[str]:
-        return sorted([*self._unknown.copy(), *self._inputs.unreadable()])
+        return sorted([*self._unknown.copy(), *self._sources.unreadable()])
 
     def load(self) -> int:
-        self._inputs.catch_up()
-        return self._queue._load()
+        self._sources.catch_up()
+        return self._queue.load()
 
     def filters(self) -> set[tuple[str, ...]]:
-        return self._inputs.filters()
+        return self._sources.filters()
 
     def drivers(self) -> Collection[Kind]:
-        return self._inputs.views(with_lookups=False)
+        return self._sources.views(with_lookups=False)
 
     def _advance(self) -> None:
         if self._untried or self.filled:

@@ -1,4 +1,4 @@
-"""Which source keys produce which outputs, and what has been written."""
+"""Records which source keys produce which outputs, and what has been written for each output."""
 
 import logging
 import math
@@ -11,18 +11,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(slots=True)
 class Output:
-    """Apart from `wanted`, it is changed only by the worker that has its key."""
+    """Only the worker that has the output's key changes these fields, except for `wanted`."""
 
     wanted: dict[str, bytes] = field(default_factory=dict)  # by source key
     written: bytes | None = None  # `None` while a write is on its way, and after one has failed
     version: str = ""  # of the object after the last write that succeeded
     source: str = ""  # the key for which that write was made
-    changed_at: float = -math.inf  # by a write of ours
-    doubted_at: float | None = None  # when we first saw that it may have been undone since
+    changed_at: float = -math.inf  # when a write of ours last changed it
+    doubted_at: float | None = None  # when we first saw that it may have been reverted since then
 
 
 class OutputTable:
-    """An output stays in it until nothing produces it and its withdrawal has succeeded."""
+    """An output stays in the table until nothing produces it and its withdrawal has succeeded."""
 
     def __init__(self, name: str) -> None:
         self.outputs: dict[str, Output] = {}
@@ -41,7 +41,7 @@ class OutputTable:
                 if earlier is None and len(output.wanted) > 1:
                     loser = source if source != winner else min(output.wanted.keys() - {winner})
                     log.warning("%s: both %s and %s produce %s; the first wins", self._name, winner, loser, key)
-                # A worker may have just read the earlier wish, so going back to what is written counts too.
+                # A worker may be writing the earlier content right now, so a return to the written content is due too.
                 if earlier != data or output.wanted[winner] != output.written:
                     due.append(key)
             for key in self._produced.pop(source, ()):
@@ -53,13 +53,13 @@ class OutputTable:
         return due
 
     def winner(self, key: str) -> tuple[str, bytes] | None:
-        """The lowest source key that produces it, and what that wants."""
+        """The lowest source key that produces this output, and the content that it produces."""
         with self._lock:
             output = self.outputs.get(key)
             return min(output.wanted.items()) if output and output.wanted else None
 
     def adopt(self, keys: Iterable[str]) -> None:
-        """These were written by an earlier process."""
+        """Add outputs that an earlier process has written, so that they can be withdrawn."""
         with self._lock:
             for key in keys:
                 self.outputs.setdefault(key, Output())

@@ -1,4 +1,4 @@
-"""Slows down an output that is undone as soon as it is written, which would otherwise go on as fast as it can."""
+"""Slows down the rewriting of an output that someone else reverts at once, which would otherwise be a hot loop."""
 
 import logging
 import threading
@@ -17,16 +17,19 @@ REMEMBERED = 10_000
 
 
 class RewriteBackoff:
-    """A round is a write that is undone at once, and our answer. One that lasts longer resets the count."""
+    """It counts rounds. In a round, our write is reverted within `AT_ONCE` seconds, and we write it again.
+
+    A write that lasts longer resets the count.
+    """
 
     def __init__(self, kind_name: str, clock: Clock) -> None:
         self._kind_name = kind_name
         self._clock = clock
         self._lock = threading.Lock()
-        self._rounds: OrderedDict[str, int] = OrderedDict()  # not in the ledger, which forgets what is withdrawn
+        self._rounds: OrderedDict[str, int] = OrderedDict()  # not in the output table, which forgets withdrawn outputs
 
     def wait(self, key: str, output: Output) -> float:
-        """It may have been undone: how many seconds before we answer."""
+        """Seconds to wait before rewriting an output that someone else may have reverted."""
         now = self._clock.monotonic()
         if output.doubted_at is None:
             output.doubted_at = now

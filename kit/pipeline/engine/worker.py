@@ -1,6 +1,7 @@
-"""A pipeline's work. A source key runs the function, and an output's key writes, so each has its own retries.
+"""A pipeline's worker. Its queue holds two sorts of keys, so that each step is retried on its own.
 
-One key is never in two workers, which also keeps two writes of one output apart.
+A source object's key runs the function. An output's key writes that output. One key is never in two workers, so two
+writes of one output never overlap.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -9,8 +10,8 @@ from typing import Any
 from events import EventRecorder
 from kit.controller import Result
 from kit.controller.worker import Worker
-from kit.informers import Change, Informer
-from kit.informers.read_tracker import Reading
+from kit.informers import Change
+from kit.informers.shared_informer import SharedInformer
 from kit.objects import Object
 from kit.objects.codec import decode, encode
 from kit.objects.object import qualified_name, split_key
@@ -22,50 +23,53 @@ from kit.pipeline.sources.group import SourceGroup
 from kit.pipeline.targets.writers import Writer
 from kit.pipeline.views.view_store import is_view
 from kit.runtime import Clock, PermanentError
-from kit.workqueue import WorkQueue
+from kit.runtime.facade import core_of
+from kit.workqueue.queue import InspectableQueue
 
 Function = Callable[[Object], Any]
 
-OUTPUT = "target:"  # before an output's key in the queue; alone, it is the sweep's
+# The prefix of an output's key in the queue. With nothing after it, it is the key of the search for stale outputs.
+OUTPUT = "target:"
 SHORTLY = 0.05
 
 _CHANGED, _UNCHANGED = Result(changed=True, event=None), Result()
 
 
 class PipelineWorker(Worker):
-    # Known once the pipeline has been opened.
+    _queue: InspectableQueue
+    # These are set when the pipeline is opened.
     writer: Writer
-    written: Informer  # of the target's kind
-    sweep: StaleOutputs
+    written: SharedInformer  # of the target's kind
+    stale_outputs: StaleOutputs
     backoff: RewriteBackoff
 
     def __init__(
         self,
         name: str,
-        queue: WorkQueue,
+        queue: InspectableQueue,
         recorder: EventRecorder,
         clock: Clock,
-        inputs: SourceGroup,
+        sources: SourceGroup,
         function: Function,
         initial_sync: InitialSync,
     ) -> None:
         super().__init__(name, queue, recorder, clock)
-        self.ledger = OutputTable(name)
-        self._inputs = inputs
+        self.table = OutputTable(name)
+        self._sources = sources
         self._function = function
         self._initial_sync = initial_sync
 
     def on_written(self, change: Change) -> None:
-        """Anything but the echo of our own write may need a repair."""
-        output = self.ledger.outputs.get(change.key)
-        if output and not change.resync and (change.type == "deleted" or change._latest.version != output.version):
+        """An output has changed. Unless that was our own write, the output may need to be repaired."""
+        output = self.table.outputs.get(change.key)
+        if output and not change.resync and (change.type == "deleted" or core_of(change).version != output.version):
             self._initial_sync.ask([OUTPUT + change.key])
 
     def source_of(self, key: str) -> str | None:
-        """The source key that a key of either sort works for."""
+        """The key of the source object behind this key. For a source object's key, that is the key itself."""
         if not key.startswith(OUTPUT):
             return key
-        winner = self.ledger.winner(key.removeprefix(OUTPUT))
+        winner = self.table.winner(key.removeprefix(OUTPUT))
         return winner[0] if winner else None
 
     def _handle(self, key: str) -> Result | Exception:
@@ -74,18 +78,17 @@ class PipelineWorker(Worker):
         return outcome
 
     def _read(self, key: str) -> None:
-        """Nothing: the subject of an Event is looked up only when there is an Event."""
+        """It reads nothing here. The subject of an Event is looked up only when there is an Event."""
 
     def _sync(self, key: str, _: Object | None) -> Result:
         if key == OUTPUT:
-            return self._sweep()
+            return self._withdraw_stale()
         return self._write(key.removeprefix(OUTPUT)) if key.startswith(OUTPUT) else self._run(key)
 
     def _run(self, key: str) -> Result:
-        obj = self._inputs.read(key)
-        with Reading(self._inputs.lookups, key):
-            produced = {} if obj is None else self._outputs_of(obj)
-        self._initial_sync.ask([OUTPUT + each for each in self.ledger.record(key, produced)], source=key)
+        obj = self._sources.read(key)
+        produced = self._sources.tracking_reads(key, lambda: {} if obj is None else self._outputs_of(obj))
+        self._initial_sync.ask([OUTPUT + each for each in self.table.record(key, produced)], source=key)
         return _UNCHANGED
 
     def _outputs_of(self, obj: Object) -> dict[str, bytes]:
@@ -100,7 +103,7 @@ class PipelineWorker(Worker):
         return produced
 
     def _write(self, key: str) -> Result:
-        output, winner = self.ledger.outputs.get(key), self.ledger.winner(key)
+        output, winner = self.table.outputs.get(key), self.table.winner(key)
         if output is None:
             return _UNCHANGED
         if winner is None:
@@ -108,11 +111,11 @@ class PipelineWorker(Worker):
         source, data = winner
         obj = Object(decode(data))
         if data == output.written:  # a repair
-            live = self.written._store.read(key)
+            live = self.written.store.read(key)
             if live is not None and self.writer.still_holds(obj, live):
                 return _UNCHANGED
-            # The same change may be about to alter what is wanted.
-            if wait := SHORTLY if self._queue._has(source) else self.backoff.wait(key, output):
+            # If the source is queued too, the same change may be about to alter the output, so let that run first.
+            if wait := SHORTLY if self._queue.has(source) else self.backoff.wait(key, output):
                 return Result(requeue_after=wait)
         elif output.written is None and output.version:  # the last write failed, but may have taken effect
             self.writer.refresh(obj)
@@ -124,37 +127,37 @@ class PipelineWorker(Worker):
 
     def _withdraw(self, key: str, output: Output) -> Result:
         kind, (namespace, name) = self.writer.resource.kind, split_key(key)
-        # An output that takes its own object out of the source is withdrawn, which brings it back in.
+        # An output can take its own source object out of the selector. Withdrawing it brings the object back.
         if output.source == f"{qualified_name(kind)} {key}" and (wait := self.backoff.wait(key, output)):
             return Result(requeue_after=wait)
         output.written = None
-        # In the cluster, the mark tells whether it is ours. In a view no reply is ever lost, so we know.
+        # In the cluster, the label or field manager shows whether it is ours. A view never loses a reply.
         may_be_ours = bool(output.version) or not is_view(kind)
         changed = may_be_ours and self.writer.withdraw(kind.new(name, namespace=namespace))
         output.version = ""
         self.backoff.wrote(key, output, changed=changed)
-        self.ledger.withdrawn(key)
+        self.table.withdrawn(key)
         return _CHANGED if changed else _UNCHANGED
 
-    def _sweep(self) -> Result:
-        stale = self.sweep.stale()
+    def _withdraw_stale(self) -> Result:
+        stale = self.stale_outputs.find()
         if stale is None:
             return Result(requeue_after=StaleOutputs.PERIOD)
-        self.ledger.adopt(stale)
+        self.table.adopt(stale)
         self._initial_sync.ask([OUTPUT + key for key in stale])
         return _UNCHANGED
 
     def _object_key(self, key: str) -> str:
-        return key.removeprefix(OUTPUT) if key.startswith(OUTPUT) else self._inputs.locate(key)[1]
+        return key.removeprefix(OUTPUT) if key.startswith(OUTPUT) else self._sources.locate(key)[1]
 
     def _title(self, key: str) -> str:
         if key == OUTPUT:
             return f"{self.writer.resource.kind.name} objects that have lost their source"
         if not key.startswith(OUTPUT):
-            return self._inputs.title(key)
+            return self._sources.title(key)
         source = self.source_of(key)
         return f"{self.writer.resource.kind.name} {key.removeprefix(OUTPUT)}" + (f", from {source}" if source else "")
 
     def _subject(self, key: str, read: Object | None) -> Object | None:
         source = self.source_of(key)
-        return self._inputs.cached(source) if source and self._inputs.native(source) else None
+        return self._sources.cached(source) if source and self._sources.native(source) else None

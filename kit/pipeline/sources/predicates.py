@@ -1,4 +1,4 @@
-"""Predicates written as data: a name, or `And`, `Or` and `Not` of others."""
+"""Compiles a predicate that is written as data: a name, or `And`, `Or` or `Not` around other predicates."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias

@@ -1,30 +1,52 @@
-"""Objects of one kind, narrowed by filters."""
+"""`Source`: the objects of one kind that pass some filters."""
 
 import builtins
-from collections.abc import Callable, Mapping
-from typing import Self
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import NamedTuple, Self
 
-from kit.client.core import selector_query
-from kit.informers import Informer, InformerFactory
+from kit.controller.predicates import Predicate
+from kit.informers import InformerFactory
+from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.informers.query import Query
-from kit.informers.read_tracker import Reading, current_reading
-from kit.informers.selection import Selection, Transform
+from kit.informers.read_tracker import SyncReads
+from kit.informers.selection import Transform
+from kit.informers.shared_informer import SharedInformer
 from kit.objects import Kind, Object
 from kit.objects.selectors import Selector
+from kit.pipeline.binding import ResourceCore
 from kit.pipeline.resource import Resource
 from kit.pipeline.sources.predicates import PredicateSpec, compiled
-from kit.pipeline.views.informer import view_informer
 from kit.pipeline.views.view_store import ViewStore
-from kit.runtime import ApiError, ConfigError, PermanentError
+from kit.runtime import PermanentError
+
+
+class FunctionRun(NamedTuple):
+    """One run of a pipeline's function or of a reconciler."""
+
+    reads: SyncReads
+    informers: Mapping[object, SharedInformer]  # of the sources that it may read, by their identities
+
+
+current_run: ContextVar[FunctionRun | None] = ContextVar("function_run", default=None)
+
+
+class SourceCore(ResourceCore):
+    def __init__(self, resource: ResourceCore, predicate: Predicate | None, transform: Transform | None) -> None:
+        super().__init__(resource.named)
+        self.predicate = predicate
+        self.transform = transform
+        self.identity = object()  # a source and its bound copies share it
 
 
 class Source(Resource):
-    """All filters must pass. An object that enters them is added, and one that leaves them is deleted.
+    """An object must pass all filters. It counts as added when it begins to pass them, and as deleted when it stops.
 
-    `predicate` judges updates. `transform` trims an object before it is cached. A source holds no state, so any
-    number of pipelines can share one.
+    `predicate` says which updates matter. `transform` trims an object before it is cached. A source holds no state, so
+    any number of pipelines can share it.
     """
 
+    _core: SourceCore
     _KEYS = {  # noqa: RUF012 (a ClassVar in the base)
         "namespace": ("namespace", (str,)),
         "labelSelector": ("label_selector", (str, Mapping)),
@@ -43,64 +65,32 @@ class Source(Resource):
         transform: Transform | None = None,
     ) -> None:
         super().__init__(resource)
-        Query(namespace, label_selector, field_selector)  # refuses what cannot be read
+        Query(namespace, label_selector, field_selector)  # refuses a selector that cannot be parsed
         self.namespace = namespace
         self.label_selector = label_selector
         self.field_selector = field_selector
-        self._passes = None if predicate is None else compiled(predicate)
-        self._transform = transform
-        self._identity = object()  # shared with its bound copies
-        self._informer: Informer | None = None
+        self._core = SourceCore(self._core, None if predicate is None else compiled(predicate), transform)
 
     def bind(self, informers: InformerFactory, *, views: ViewStore | None = None) -> Self:
-        bound = super().bind(informers, views=views)
-        bound._informer = None
-        return bound
+        """A bound copy is the same source: reading either one inside a function reads the same cache."""
+        return super().bind(informers, views=views)
 
     def get(self, name: str, *, namespace: str | None = None) -> Object | None:
-        """Inside a pipeline's function or a reconciler, which runs again when the answer changes."""
-        return self._reading().get(self._identity, name, namespace)
+        """Call it inside a pipeline's function or a reconciler, which then runs again when the answer changes."""
+        reads, store = self._in_current_run()
+        return reads.get(self._core.identity, store, name, namespace)
 
     def list(
         self, *, namespace: str | None = None, label_selector: Selector = None, field_selector: Selector = None
     ) -> builtins.list[Object]:
-        """As `get`. In key order; a field selector may name any dotted path."""
-        return self._reading().list(self._identity, Query(namespace, label_selector, field_selector))
+        """Like `get`, but for all matching objects, in key order. A field selector may name any dotted path."""
+        reads, store = self._in_current_run()
+        return reads.list(self._core.identity, store, Query(namespace, label_selector, field_selector))
 
-    def _reading(self) -> Reading:
-        reading = current_reading.get()
-        if reading is None:
+    def _in_current_run(self) -> tuple[SyncReads, MultiNamespaceStore]:
+        run = current_run.get()
+        if run is None:
             raise RuntimeError(f"{self} can be read only inside a pipeline's function or a reconciler")
-        if not reading.knows(self._identity):
+        if self._core.identity not in run.informers:
             raise PermanentError(f"{self} is read but not declared: add that Source to lookups=")
-        return reading
-
-    def _open(self) -> Informer:
-        if self._informer is None:
-            resource = self._served(self.namespace)
-            selectors = self.label_selector, self.field_selector
-            if isinstance(store := self._store, ViewStore):
-                selection = Selection(resource.kind, self.namespace or "", *selectors, False, self._transform)
-                self._informer = view_informer(self._factory, store, selection)
-            else:
-                self._try_filters(resource.collection_path)
-                self._informer = self._factory.informer(
-                    resource.kind,
-                    namespace=self.namespace,
-                    label_selector=self.label_selector,
-                    field_selector=self.field_selector,
-                    transform=self._transform,
-                )
-        return self._informer
-
-    def _try_filters(self, path_in: Callable[[str | None], str]) -> None:
-        """An informer would go on asking until the caches' time is up."""
-        if selectors := selector_query(self.label_selector, self.field_selector):
-            namespace = self._factory._namespaces[0] if self.namespace is None else self.namespace
-            try:
-                self._factory.client.request("GET", path_in(namespace), query=selectors | {"limit": "1"})
-            except ApiError as error:
-                if not error.permanent:
-                    raise
-                asked = " and ".join(f"{name} {text!r}" for name, text in selectors.items())
-                raise ConfigError(f"the API server rejects {asked} for {self}: {error.message}") from error
+        return run.reads, run.informers[self._core.identity].store

@@ -1,4 +1,4 @@
-"""Where outputs go, and in which manner."""
+"""`Target`: the kind that a pipeline writes, and whether it writes whole objects or only some fields."""
 
 from typing import Self
 
@@ -10,6 +10,7 @@ from kit.pipeline.resource import Resource
 from kit.pipeline.targets.writers import Patcher, Updater, Writer
 from kit.pipeline.views.view_store import ViewStore
 from kit.runtime import current_sync
+from kit.runtime.facade import core_of
 
 
 class Target(Resource):
@@ -33,16 +34,16 @@ class Target(Resource):
         self, informers: InformerFactory, *, views: ViewStore | None = None, field_manager: str | None = None
     ) -> Self:
         """Two Patchers of one object each need a `field_manager`. The default is the controller's, plus `-patcher`."""
-        bound = super().bind(informers, views=views)
+        bound: Self = super().bind(informers, views=views)
         bound._field_manager, bound._writers = field_manager, {}
         return bound
 
     def write(self, delta: Delta) -> bool:
-        """Once bound. Whether anything changed; `delta` never does."""
+        """Write one change through a bound target. Returns whether anything changed. `delta` is left as it is."""
         sync = current_sync()
         manager = self._field_manager or f"{sync.controller if sync else DEFAULT_FIELD_MANAGER}-patcher"
         if manager not in self._writers:
-            self._writers[manager] = self._writer(manager, labelled=False)
+            self._writers[manager] = writer_for(self, manager, labelled=False)
         writer, deleted = self._writers[manager], DeltaType(delta.type) is DeltaType.DELETED
         obj = writer.prepare(delta.object)
         return writer.withdraw(obj) if deleted else writer.put(obj).changed
@@ -50,8 +51,11 @@ class Target(Resource):
     def __str__(self) -> str:
         return f"{super().__str__()}<type:{self.type}>"
 
-    def _writer(self, mark: str, *, labelled: bool) -> Writer:
-        resource, store = self._served(self.namespace), self._store
-        if self.type == "Patcher":
-            return Patcher(store, resource, mark)
-        return Updater(store, resource, mark if labelled else None)
+
+def writer_for(target: Target, mark: str, *, labelled: bool) -> Writer:
+    """`mark` is a Patcher's field manager. If `labelled`, it is the label by which an Updater knows its outputs."""
+    core = core_of(target)
+    resource = core.served(target.namespace, str(target))
+    if target.type == "Patcher":
+        return Patcher(core.store, resource, mark)
+    return Updater(core.store, resource, mark if labelled else None)

@@ -1,4 +1,4 @@
-"""Read, edit and write back, on a native kind or a view."""
+"""`create_or_update`: read an object, edit it and write it back, in the cluster or in a view."""
 
 from collections.abc import Callable
 from typing import Any
@@ -31,7 +31,7 @@ def create_or_update(client: Writable, obj: Any, mutate: Mutate) -> ApplyOutcome
 
 
 def upsert(store: Writable, template: Object, mutate: Mutate) -> ApplyOutcome:
-    """`template` is left as it is."""
+    """`create_or_update` without the checks of its arguments. `template` is not changed."""
     try:
         return edit_by_name(reader_of(store), template, _Upsert(store, template, mutate).attempt)
     except _MutateError as failure:

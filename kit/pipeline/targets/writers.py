@@ -1,4 +1,4 @@
-"""The two ways to write a target: an Updater owns whole objects, and a Patcher some fields of others' objects."""
+"""The two ways to write a target: an Updater owns whole objects, and a Patcher owns some fields of them."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -23,7 +23,7 @@ LABEL_PREFIX = "pipeline.controller-kit/"
 class Writer(ABC):
     """`put` and `withdraw` take what `prepare` has made."""
 
-    selector = ""  # of the objects that may be marked as its own
+    selector = ""  # selects the objects that may be its outputs
 
     def __init__(self, store: Writable, resource: ApiResource) -> None:
         self.resource = resource
@@ -48,7 +48,7 @@ class Writer(ABC):
         return obj
 
     def refresh(self, obj: Object) -> None:
-        """Bring the caches up to date on it."""
+        """Read the object from the server, which brings the caches up to date."""
         self._reader.current(obj, fresh=True)
 
     @abstractmethod
@@ -56,7 +56,7 @@ class Writer(ABC):
 
     @abstractmethod
     def withdraw(self, obj: Object) -> bool:
-        """Whether anything changed."""
+        """Returns whether anything changed."""
 
     @abstractmethod
     def has_marked(self, live: Object) -> bool: ...
@@ -69,8 +69,9 @@ class Writer(ABC):
 class Updater(Writer):
     """With a `mark`, it labels what it writes, and deletes only what has that label.
 
-    The label's value has two digests. That of the name keeps a copy from being taken for an output. That of the content
-    keeps an unchanged output from wiping what others have added, such as a Job's selector or an autoscaler's replicas.
+    The label's value has two digests. The digest of the key keeps a copy of an output from being taken for an output.
+    The digest of the content shows that an output is unchanged, so that a rewrite does not erase what others have
+    added, such as a Job's selector or an autoscaler's replicas.
     """
 
     def __init__(self, store: Writable, resource: ApiResource, mark: str | None = None) -> None:
@@ -90,11 +91,11 @@ class Updater(Writer):
 
         def replace(live: Object) -> None:
             present = self._compared(live, content)
-            stands = "-" in value and live.labels.get(self.selector) == value and _is_within(main, live)
+            is_same = "-" in value and live.labels.get(self.selector) == value and _is_within(main, live)
             if not self._normalised.holds(obj.key, lambda: [content, present]):
-                for name in () if stands else present:
+                for name in () if is_same else present:
                     del live[name]
-                live.update({name: each for name, each in content.items() if not (stands and name in main)})
+                live.update({name: each for name, each in content.items() if not (is_same and name in main)})
             for name in ("labels", "annotations"):
                 if name in obj.metadata:
                     live["metadata"][name] = (live["metadata"].get(name) or {}) | obj.metadata[name]
@@ -117,7 +118,7 @@ class Updater(Writer):
         return live.labels.get(self.selector, "").partition("-")[0] == short_digest(live.key.encode())
 
     def still_holds(self, obj: Object, live: Object) -> bool:
-        """What was only added stays, or a Patcher of the same object and this Updater would never come to rest."""
+        """Fields that were only added may stay. Otherwise this Updater and a Patcher of the object would fight."""
         written = obj | {"metadata": {"labels": dict(obj.labels), "annotations": dict(obj.annotations)}}
         return (not self.selector or self.has_marked(live)) and _is_within(written, live)
 

@@ -42,7 +42,7 @@ class ViewStorage:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.version = 0
-        self.fillings: list[ViewParticipant] = []
+        self.participants: list[ViewParticipant] = []
         self._views: dict[Kind, View] = {}
         self._uids = itertools.count(1)
 

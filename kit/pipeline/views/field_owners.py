@@ -1,4 +1,4 @@
-"""Which fields of a view's object each Patcher has set: the part of server-side apply that needs no schema."""
+"""Records which Patcher has set each field of a view's object. It is server-side apply, without a schema."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,11 +13,14 @@ _ABSENT = object()
 
 
 def apply_as(manager: str, fields: Json, obj: Json, owners: FieldOwners) -> FieldOwners:
-    """Edits `obj`: maps merge, anything else is replaced, and what only `manager` had set, and no longer does, goes."""
+    """Apply `fields` to `obj` in place, and return the new owners.
+
+    Maps are merged, and any other value is replaced. A field is removed when its last owner stops setting it.
+    """
     others = {path: managers - {manager} for path, managers in owners.items()}
     for path, value in _walk(fields, ()):
         parent, name = _at(obj, path[:-1]), path[-1]
-        if not _stands(value, found := parent.get(name, _ABSENT)):
+        if not _has_value(value, found := parent.get(name, _ABSENT)):
             parent[name] = {} if isinstance(value, dict) else value
             if isinstance(found, dict):
                 others = {each: managers for each, managers in others.items() if each[: len(path)] != path}
@@ -32,11 +35,11 @@ def apply_as(manager: str, fields: Json, obj: Json, owners: FieldOwners) -> Fiel
 
 
 def after_write(owners: FieldOwners, old: Json, new: Json) -> FieldOwners:
-    """An ordinary write takes each field that it changes."""
-    return {path: managers for path, managers in owners.items() if _stands(_at(old, path), _at(new, path))}
+    """An ordinary write takes each field that it changes away from the Patchers that owned it."""
+    return {path: managers for path, managers in owners.items() if _has_value(_at(old, path), _at(new, path))}
 
 
-def _stands(wanted: Any, found: Any) -> bool:
+def _has_value(wanted: Any, found: Any) -> bool:
     return isinstance(found, dict) if isinstance(wanted, dict) else same(wanted, found)
 
 

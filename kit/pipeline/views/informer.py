@@ -2,11 +2,12 @@
 
 import threading
 
-from kit.informers import Informer, InformerFactory
+from kit.informers.informer_set import InformerSet
 from kit.informers.query import Query
 from kit.informers.record import Record
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
+from kit.informers.shared_informer import SharedInformer
 from kit.objects.encoded import Encoded
 from kit.pipeline.views.view_store import ViewStore
 from kit.pipeline.views.watch import ViewFeed
@@ -14,27 +15,28 @@ from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
 
 
-def view_informer(factory: InformerFactory, views: ViewStore, selection: Selection) -> Informer:
-    """Shared, as the factory's others are. The factory's namespaces, selectors and period are not for views."""
-    return factory._share((views, selection.identity), lambda: ViewInformer(factory, views, selection), None)
+def view_informer(informers: InformerSet, views: ViewStore, selection: Selection) -> SharedInformer:
+    """It is shared like any other informer. The factory's namespaces, selectors and resync period do not apply."""
+    return informers.share((views, selection.identity), lambda: ViewInformer(informers, views, selection), None)
 
 
-class ViewInformer(Informer):
-    """It shares the view's bytes, unless it has a transform."""
+class ViewInformer(SharedInformer):
+    """Its cache shares the view's bytes instead of copying them, unless it has a transform."""
 
-    def __init__(self, factory: InformerFactory, views: ViewStore, selection: Selection) -> None:
-        super().__init__(factory, [selection])
+    def __init__(self, informers: InformerSet, views: ViewStore, selection: Selection) -> None:
+        super().__init__(informers.client, [selection])
+        self._informers = informers
         self._views = views
-        self._part = self._store.parts[0]
-        self._watch: ViewFeed | None = None
+        self._part = self.store.parts[0]
+        self._feed: ViewFeed | None = None
 
     def step(self) -> bool:
-        """Any thread may call it, beside the informer's own."""
+        """Any thread may call it, even while the informer's own thread runs."""
         with self._telling:
-            if self._watch is None or self._watch.ended:
+            if self._feed is None or self._feed.ended:
                 self._list()
-            elif step := self._watch.take():
-                old, new = step
+            elif transition := self._feed.take():
+                old, new = transition
                 latest = new or old
                 assert latest is not None
                 record, gone = self._recorded(latest), new is None
@@ -44,24 +46,24 @@ class ViewInformer(Informer):
             return True
 
     def catch_up(self) -> None:
-        """Take in what has been written so far."""
+        """Take in every write to the view so far."""
         with self._telling:
-            for _ in range(len(self._watch.waiting) if self._watch else 1):
+            for _ in range(len(self._feed.waiting) if self._feed else 1):
                 self.step()
 
     def _list(self) -> None:
         options = {name: value for name, value in self._part.selection.options.items() if name != "metadata_only"}
         storage = core_of(self._views)
         with storage.lock:
-            self._watch = watch = storage.follow(self.kind, Query(**options))
-            watch.on_offer, version = self._note_write, str(storage.version)
-            existing = [new for _, new in iter(watch.take, None) if new]
+            self._feed = feed = storage.follow(self.kind, Query(**options))
+            feed.on_offer, version = self._note_write, str(storage.version)
+            existing = [new for _, new in iter(feed.take, None) if new]
         self._part.begin_list(self._views.resource(self.kind))
         listed = [(record.key, self._recorded(record)) for record in existing]
         self._commit(lambda: self._part.replace(listed, version))
 
     def _note_write(self) -> None:
-        self.factory._local_writes += 1
+        self._informers.local_writes += 1
 
     def _recorded(self, record: Record) -> Record | None:
         selection = self._part.selection
@@ -70,19 +72,19 @@ class ViewInformer(Informer):
     def _new_reflectors(self) -> list[Reflector]:
         return []
 
-    def _start(self, threads: Threads, stopping: threading.Event) -> list[threading.Thread]:
+    def start(self, threads: Threads, stopping: threading.Event) -> list[threading.Thread]:
         def follow() -> None:
             while True:
                 with self._telling:
                     if stopping.is_set():
                         return
-                    stepped, watch = self.step(), self._watch
-                if watch and not stepped:
-                    watch.wait()
+                    stepped, feed = self.step(), self._feed
+                if feed and not stepped:
+                    feed.wait()
 
         return [threads.start(f"informer-{self.kind.name}", follow)]
 
-    def _stop(self) -> None:
-        super()._stop()
-        if self._watch is not None:
-            self._watch.close()
+    def stop(self) -> None:
+        super().stop()
+        if self._feed is not None:
+            self._feed.close()

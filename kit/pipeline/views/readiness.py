@@ -1,4 +1,4 @@
-"""Who fills which view, and how far each has come since the process started."""
+"""Tracks who writes each view, so that its readers can wait until it has been filled after a start."""
 
 from collections.abc import Callable, Collection
 
@@ -6,10 +6,10 @@ from kit.objects import Kind
 
 
 class ViewParticipant:
-    """One writer or reader of views. It adds itself to `everyone`, the list of its store.
+    """One writer or reader of views. It adds itself to `everyone`, the list of all participants of its `ViewStore`.
 
-    What it reads and writes is given as functions, since a view that is named without its group may be declared later.
-    The others ask it whether it is `filled`, and the rest of what a pipeline overrides.
+    `reads` and `writes` are functions, because a view that is named without its group may be declared later. A
+    pipeline overrides `gaps`, `load`, `filters` and `drivers`, which the other participants call.
     """
 
     def __init__(
@@ -21,11 +21,11 @@ class ViewParticipant:
         writes: Callable[[], Kind | None] = lambda: None,
     ) -> None:
         self.name = name
-        self.filled = False
-        self.had_gaps = False  # at the moment when it became filled
+        self.filled = False  # whether it has written its first full set of outputs
+        self.had_gaps = False  # whether it had `gaps` at the moment when it became filled
         self.only_patches = False
+        self.writes = writes
         self._reads = reads
-        self._writes = writes
         self._everyone = everyone
         everyone.append(self)
 
@@ -38,7 +38,7 @@ class ViewParticipant:
         return []
 
     def load(self) -> int:
-        """How many of its syncs are ready or running, once it has heard of every write to a view."""
+        """How many of its syncs are ready or running, after it has taken in every write to a view."""
         return 0
 
     def filters(self) -> set[tuple[str, ...]]:
@@ -46,43 +46,42 @@ class ViewParticipant:
         return set()
 
     def drivers(self) -> Collection[Kind]:
-        """The views among its sources, as opposed to those that it only looks into."""
+        """The views among its sources, without the views that are only its lookups."""
         return ()
 
     def writers_of(self, kinds: Collection[Kind]) -> list["ViewParticipant"]:
-        return [each for each in self._everyone if each._writes() in kinds]
+        return [each for each in self._everyone if each.writes() in kinds]
 
     def reach(self, parents: Callable[["ViewParticipant"], list["ViewParticipant"]]) -> list["ViewParticipant"]:
-        """Its parents, and theirs in turn. It is among them if it is part of a cycle."""
+        """Its parents, their parents, and so on. The result includes this participant if it is part of a cycle."""
         found = list(dict.fromkeys(parents(self)))
         for each in found:
             found += [further for further in dict.fromkeys(parents(each)) if further not in found]
         return found
 
+    def ancestors(self) -> list["ViewParticipant"]:
+        return self.reach(ViewParticipant._parents)
+
     def upstream(self) -> list["ViewParticipant"]:
-        """Without those that depend on it in turn, which could only be waited for forever."""
-        return [each for each in self._ancestors if self not in each._ancestors]
+        """The ancestors that do not also depend on this participant. Waiting for the others would never end."""
+        return [each for each in self.ancestors() if self not in each.ancestors()]
 
     def awaited(self, version: Callable[[], int]) -> list["ViewParticipant"]:
-        """Those upstream that are still filling. `version` counts the writes to views."""
+        """The upstream participants that are still filling their views. `version` counts the writes to views."""
         upstream = self.upstream()
         if unfilled := [each for each in upstream if not each.filled]:
             return unfilled
-        # What feeds itself needs more than one pass: it is complete only when it has come to rest.
-        cyclic = [each for each in upstream if each in each._ancestors]
+        # A cycle of pipelines needs more than one pass. Its views are complete only when all of them are idle.
+        cyclic = [each for each in upstream if each in each.ancestors()]
         return [] if are_idle(cyclic, version) else cyclic
 
-    @property
-    def _ancestors(self) -> list["ViewParticipant"]:
-        return self.reach(ViewParticipant._parents)
-
     def _parents(self) -> list["ViewParticipant"]:
-        """Those that write what it reads, and those that create what it patches."""
-        patched = self.writers_of([kind]) if self.only_patches and (kind := self._writes()) else []
+        """The participants that write what this one reads, or that create what this one patches."""
+        patched = self.writers_of([kind]) if self.only_patches and (kind := self.writes()) else []
         return self.writers_of(self._reads()) + [each for each in patched if not each.only_patches]
 
 
-def are_idle(fillings: Collection[ViewParticipant], version: Callable[[], int]) -> bool:
-    """All at one moment: a write in between could have moved work to one that had already been asked."""
+def are_idle(participants: Collection[ViewParticipant], version: Callable[[], int]) -> bool:
+    """Whether all are idle at the same moment. A write could give work to a participant that was already asked."""
     before = version()
-    return not fillings or (not any(each.load() for each in fillings) and version() == before)
+    return not participants or (not any(each.load() for each in participants) and version() == before)

@@ -1,4 +1,4 @@
-"""Kinds whose objects exist only in this process."""
+"""`ViewStore`: the verbs on views, which are kinds whose objects exist only in this process."""
 
 import builtins
 import re
@@ -8,7 +8,7 @@ from typing import Any
 from kit.client import ApiResource
 from kit.informers.query import Query
 from kit.objects import Kind, Object, deep_copy, name_problem
-from kit.objects.object import as_object, join_key
+from kit.objects.object import as_object, is_partial, join_key
 from kit.objects.patches import merge_patched
 from kit.objects.selectors import Selector
 from kit.pipeline.validation import check_metadata
@@ -34,9 +34,9 @@ def view_kind(operator: str, name: str) -> Kind:
 
 
 class ViewStore:
-    """Its verbs are the client's, with the client's errors. It copies in and out, and is safe to share among threads.
+    """It has the client's verbs, and raises the client's errors. It copies objects, and is safe to share among threads.
 
-    An object needs a name. Its namespace and content are free, and `status` is an ordinary field.
+    An object needs a name. It may have any content and a namespace or none, and `status` is an ordinary field.
     """
 
     def __init__(self) -> None:
@@ -51,8 +51,8 @@ class ViewStore:
     def begin_filling(self, kind: Kind) -> Callable[[], None]:
         """For a view that your own code fills: nothing that reads it starts until you call the returned function."""
         self._core.view(kind)
-        filling = ViewParticipant(f"the code that holds {kind.name}", self._core.fillings, writes=lambda: kind)
-        return filling.finish
+        holder = ViewParticipant(f"the code that holds {kind.name}", self._core.participants, writes=lambda: kind)
+        return holder.finish
 
     def resource(self, kind: Kind) -> ApiResource:
         return self._core.view(kind).resource
@@ -94,7 +94,7 @@ class ViewStore:
 
     def update(self, obj: Any) -> Object:
         """A `uid` or `resourceVersion` in `obj` is a precondition."""
-        if isinstance(obj, Object) and obj._partial:
+        if is_partial(obj):
             raise PermanentError(f"{obj} was read through a transform, so update would erase the rest; use patch")
         view, new = self._take(obj)
         with self._core.lock:

@@ -10,6 +10,7 @@ from kit.client import Request
 from kit.objects import FieldSelector, LabelSelector
 from kit.objects.codec import encode
 from kit.runtime import Clock
+from kit.runtime.facade import core_of
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request
 from kit.testing.fake.storage import Revision, Storage, Stored
 from kit.testing.fake.writes import Addressed
@@ -31,7 +32,7 @@ class Listing:
         self._namespace = target.namespace
         self._labels, self._fields = _selectors(request.query.get("labelSelector"), request.query.get("fieldSelector"))
         self._metadata_only = "as=PartialObjectMetadata" in request.accept
-        for path, _, _ in self._fields._terms:
+        for path, _, _ in core_of(self._fields):
             if (served.kind.name, path) in (("Job", "status.successful"), ("Event", "source")):
                 raise NotModelledError(f"the fake cluster cannot select by {path}")
             if path not in (*served.selectable, "metadata.name", "metadata.namespace" * served.namespaced):

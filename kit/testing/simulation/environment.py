@@ -1,4 +1,4 @@
-"""The cluster and the outside system of one run, and the record of what is done to them."""
+"""The fake cluster and the outside system of one simulated run, and the record of what is done to them."""
 
 import functools
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from typing import Any
 from kit.client import Request, Response
 from kit.objects import Kind
 from kit.objects.codec import encode
+from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.fake.storage import Revision
@@ -22,15 +23,15 @@ TICK = 1.0
 class Environment:
     def __init__(self, setup: Setup) -> None:
         self.cluster = FakeCluster()
-        self.cluster._catalogue.custom.update(setup.catalogue.custom)
-        self.cluster._collects_at_once = False
-        self.storage, self.clock = self.cluster._storage, self.cluster.clock
+        core_of(self.cluster).catalogue.custom.update(setup.catalogue.custom)
+        core_of(self.cluster).collects_at_once = False
+        self.storage, self.clock = core_of(self.cluster).storage, self.cluster.clock
         self.outside = setup.outside() if setup.outside else None
         self.outside_state = self._read_outside()
         self.story: list[Line] = []
-        self.changes = 0  # of anything but Events
-        self.users_own: dict[str, None] = {}  # by uid
-        self.user_has_meddled = False  # with what a controller has made
+        self.changes = 0  # counts the changes of anything but Events
+        self.users_own: dict[str, None] = {}  # the UIDs of the objects that the user has created
+        self.user_has_meddled = False  # whether the user has edited an object that a controller made
         self.made_for: dict[str, tuple[Kind, str]] = {}  # by uid: the primary object in whose sync it was made
         self._setup = setup
 
@@ -59,7 +60,7 @@ class Environment:
 
     def collect_garbage(self) -> bool:
         version = self.storage.version
-        if collected := self.cluster._collector.step():
+        if collected := core_of(self.cluster).collector.step():
             revisions = self.storage.since(version)
             self._tell(Write("garbage collector", None, 200, revisions), revisions)
         return collected
@@ -75,7 +76,7 @@ class Environment:
         return result
 
     def notice_outside(self, cause: str | None = None) -> None:
-        """`cause` is told if it has changed."""
+        """If the outside system has changed, count that change, and add `cause` to the story."""
         earlier, self.outside_state = self.outside_state, self._read_outside()
         if self.outside_state != earlier:
             self.story += [cause] if cause else []

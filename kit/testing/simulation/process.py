@@ -8,8 +8,9 @@ from contextlib import closing
 from typing import Any
 
 from kit.client import Client, Request, Response, Transport
-from kit.controller.base import Kit
+from kit.controller.core import KitCore
 from kit.controller.event_loop import EventLoop
+from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.informers import FakeInformers
@@ -31,8 +32,8 @@ class Process:
     def __init__(self, build: Callable[..., Built], transport: Transport, clock: FakeClock, around: Around) -> None:
         self.build = build
         self.dead = False
-        self.kits: list[Kit] = []
-        self.syncing: list[tuple[Kit, str]] = []  # the innermost last
+        self.kits: list[KitCore] = []
+        self.syncing: list[tuple[KitCore, str]] = []  # the innermost last
         self.errors: dict[str, Exception] = {}  # by key, if its last sync failed
         self.polled_at: object = None  # the state of the world in which its informers last had nothing to do
         self._around = around
@@ -44,7 +45,7 @@ class Process:
 
     def start(self, outside: object, around_outside: AroundOutside) -> None:
         given = () if outside is None else (_Outside(outside, functools.partial(self._call_outside, around_outside)),)
-        self.kits = kits_of(self.build(self.informers, *given))
+        self.kits = list(map(core_of, kits_of(self.build(self.informers, *given))))
 
     def require_alive(self) -> None:
         if self.dead:

@@ -8,6 +8,7 @@ from typing import Any
 from kit.client import Request, Response
 from kit.objects.object import join_key
 from kit.runtime import current_sync
+from kit.runtime.facade import core_of
 from kit.testing.calls import Call, parse_call
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.storage import Stored
@@ -47,7 +48,7 @@ class Run(Scheduler):
         if not call.is_write:
             return send(request)
         self._managers.add(request.query.get("fieldManager", ""))
-        subject = next((kit._works_for(key) for kit, key in reversed(process.syncing) if sync), None)
+        subject = next((kit.works_for(key) for kit, key in reversed(process.syncing) if sync), None)
         response = self.environment.write(who, call, request, send, subject)
         if self._visit("after", label, process, request):
             self.environment.story.append(f"the reply to {label} is lost")
@@ -146,7 +147,7 @@ class Run(Scheduler):
 
     def _served(self, request: Request) -> Served | None:
         api_version, call = parse_call(request)
-        return self.environment.cluster._catalogue.find(api_version, call.resource.partition("/")[0])
+        return core_of(self.environment.cluster).catalogue.find(api_version, call.resource.partition("/")[0])
 
     def _target(self, request: Request) -> Stored | None:
         served, (_, call) = self._served(request), parse_call(request)
@@ -160,6 +161,6 @@ class Run(Scheduler):
         """The primary objects that the user has made, unless something that they wrote would go with them."""
         if not self.user.can_recreate or self.environment.user_has_meddled:
             return {}
-        primary = [kind for process in self.processes for kit in process.kits for kind in kit._primary_kinds]
+        primary = [kind for process in self.processes for kit in process.kits for kind in kit.primary_kinds]
         live = filter(None, map(self.environment.storage.by_uid.get, self.environment.users_own))
         return {str(each.obj): each for each in live if each.served.kind in primary and not each.obj.deleting}

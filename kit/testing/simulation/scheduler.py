@@ -11,11 +11,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kit.client import Request, Response
-from kit.controller.base import Kit
-from kit.informers import Informer
+from kit.controller.core import KitCore
+from kit.informers.shared_informer import SharedInformer
 from kit.runtime.errors import is_expected
+from kit.runtime.facade import core_of
 from kit.testing.calls import Call
-from kit.testing.informers import MOST_KEYS
+from kit.testing.clock import advance_past
+from kit.testing.informers import MOST_KEYS, due_times, end_process
 from kit.testing.interceptor import Send
 from kit.testing.scene import USER
 from kit.testing.simulation.environment import TICK, Environment
@@ -55,7 +57,7 @@ class Scheduler(ABC):
         self._setup = setup
         self._clock = environment.clock
         self._transport = environment.cluster.client("controller").transport
-        self._stepping: list[Informer] = []
+        self._stepping: list[SharedInformer] = []
         self._syncs: Counter[str] = Counter()  # since the last step of the user, or the last timer that was quiet
         self._changes_at_timer = 0
         self._patient_until = 0.0
@@ -107,7 +109,7 @@ class Scheduler(ABC):
     def end(self) -> None:
         for process in self.processes:
             process.dead = True
-            process.informers._end()
+            end_process(process.informers)
 
     def _work(self) -> None:
         while self._step():
@@ -124,13 +126,13 @@ class Scheduler(ABC):
             if process.dead:
                 self._between("", "down")
                 self._clock.advance(TICK)
-                process.informers._end()
+                end_process(process.informers)
                 self.processes[number] = self._started(process.build)
                 self.environment.story.append(f"{process.name} starts again")
                 return True
             self._deliver(process)
             for kit in process.kits:
-                if process.dead or self._sync(process, kit) or self._act(kit.event_recorder.step):
+                if process.dead or self._sync(process, kit) or self._act(kit.recorder.step):
                     return True
         return any(process.polled_at != self._moment(process) for process in self.processes)
 
@@ -140,17 +142,17 @@ class Scheduler(ABC):
         return process
 
     def _moment(self, process: Process) -> object:
-        writes = self.environment.storage.version, process.informers._local_writes
+        writes = self.environment.storage.version, core_of(process.informers).local_writes
         return writes, self._clock.monotonic(), len(self._lags), self.disturbances
 
     def _deliver(self, process: Process) -> None:
         if process.polled_at != (moment := self._moment(process)):
             process.polled_at = moment
-            for informer in process.informers._all():
+            for informer in core_of(process.informers).informers():
                 while (informer.kind.name not in self._lags or not informer.has_synced) and self._take_in(informer):
                     pass
 
-    def _take_in(self, informer: Informer) -> bool:
+    def _take_in(self, informer: SharedInformer) -> bool:
         if informer in self._stepping:
             return False
         self._stepping.append(informer)
@@ -159,8 +161,8 @@ class Scheduler(ABC):
         finally:
             self._stepping.pop()
 
-    def _sync(self, process: Process, kit: Kit) -> bool:
-        if len(process.syncing) >= self._setup.workers or (key := kit._next_key()) is None:
+    def _sync(self, process: Process, kit: KitCore) -> bool:
+        if len(process.syncing) >= self._setup.workers or (key := kit.next_key()) is None:
             return False
         name, self.all_syncs = kit.name, self.all_syncs + 1
         self._syncs[f"{name} on {key}"] += 1
@@ -169,7 +171,7 @@ class Scheduler(ABC):
             raise Failure("rest", f"It does not come to rest: {name} keeps syncing {key} ({limit}).")
         process.syncing.append((kit, key))
         self._between(f"{name} syncs {key}")
-        error = None if process.dead else self._act(lambda: kit._worker.process(key))
+        error = None if process.dead else self._act(lambda: kit.worker.process(key))
         process.syncing.pop()
         process.errors.pop(f"{name} on {key}", None)
         # Where nothing has gone wrong yet, what looks like a bug is one, even if a later sync succeeds.
@@ -203,7 +205,7 @@ class Scheduler(ABC):
             raise Failure("step", f"Step {self.user.steps} of the scenario raises {error!r}.{advice}") from error
 
     def due_times(self) -> list[float]:
-        return [at for process in self.processes for at in process.informers._due_times(process.kits)]
+        return [at for process in self.processes for at in due_times(process.informers, process.kits)]
 
     def _wait_for_timer(self, until: float) -> bool:
         soonest = min(self.due_times(), default=until + 1)
@@ -212,7 +214,7 @@ class Scheduler(ABC):
         return soonest <= until
 
     def _jump(self, to: float) -> None:
-        self._clock._advance_to(max(to, self._clock.monotonic() + SHORTEST_JUMP))
+        advance_past(self._clock, max(to, self._clock.monotonic() + SHORTEST_JUMP))
         if self._changes_at_timer == self.environment.changes:
             self._syncs.clear()  # polling is no hot loop
         self._changes_at_timer = self.environment.changes
@@ -234,15 +236,17 @@ class Scheduler(ABC):
         relists = self._lags.pop(name).relists
         self.disturbances += 1
         for informer in self._informers(name) if relists else ():
-            for reflector in informer._reflectors:
-                informer._replace(reflector)
+            for reflector in informer.reflectors:
+                informer.relist(reflector)
         self.environment.story.append(
             f"{_title(name)} catches up{' by a new list, skipping what happened meanwhile' * relists}"
         )
         return True
 
-    def _informers(self, kind: str | None = None) -> list[Informer]:
-        everything = (each for process in self.processes if not process.dead for each in process.informers._all())
+    def _informers(self, kind: str | None = None) -> list[SharedInformer]:
+        everything = (
+            each for process in self.processes if not process.dead for each in core_of(process.informers).informers()
+        )
         return [each for each in everything if kind in (None, each.kind.name)]
 
 

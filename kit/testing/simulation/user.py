@@ -7,6 +7,7 @@ from typing import Any
 
 from kit.client import Client, Request, Response
 from kit.objects import Object, without_nulls
+from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.fake import ownership
 from kit.testing.fake.cluster import FakeCluster
@@ -83,7 +84,7 @@ class User(Scene):
         self.user.delete(stored.obj)
 
     def recreate_if_gone(self) -> bool:
-        if self._to_recreate is None or self._to_recreate[0] in self._cluster._storage.by_uid:
+        if self._to_recreate is None or self._to_recreate[0] in core_of(self._cluster).storage.by_uid:
             return False
         (old_uid, content), self._to_recreate = self._to_recreate, None
         self._new_uids[old_uid.encode()] = self.user.create(content, field_manager=USER).uid.encode()

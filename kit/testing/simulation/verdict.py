@@ -3,6 +3,7 @@
 from kit.files import difference
 from kit.objects.codec import Json, encode
 from kit.runtime.errors import is_expected
+from kit.testing.informers import require_filled
 from kit.testing.simulation.end_state import end_state
 from kit.testing.simulation.run import Run
 from kit.testing.simulation.setup import Failure, Setup
@@ -56,11 +57,11 @@ def _require_quiet_restart(run: Run, setup: Setup, state: Json) -> None:
 def _require_health(run: Run) -> None:
     for process in run.processes:
         try:
-            process.informers._require_filled()
+            require_filled(process.informers)
         except AssertionError as error:
             raise Failure("caches", f"{process.name} cannot fill its caches: {error}") from None
         for kit in process.kits:
-            if hook := kit._triggers.hook_error:
+            if hook := kit.subscriptions.hook_error:
                 raise Failure("bug", f"A hook of {kit.name} raises {hook!r}") from hook
         for what, cause in process.errors.items():
             if not is_expected(cause):

@@ -10,6 +10,7 @@ from events import Event, EventfulError
 from kit import Client, ControllerHandler, ControllerKit, InformerFactory, Manager, Result, TransientError, Watch
 from kit.pipeline import Pipeline, Source, SourceKit, Target
 from kit.runtime import current_sync
+from kit.runtime.facade import core_of
 from kit.testing import Simulation, SimulationError, wait_for
 from tests.support.kinds import CONFIG_MAP, THING, all_crds
 
@@ -214,7 +215,7 @@ def test_a_stop_waits_for_the_sync_and_then_cancels_what_is_left(fake, run, capl
 
 def test_the_stack_of_a_hung_sync_is_that_of_what_it_awaits(fake, caplog):
     async def call_the_cloud():
-        await asyncio.to_thread(kit._worker.running.report_hung, everything=True)
+        await asyncio.to_thread(core_of(kit).worker.active.report_hung, everything=True)
 
     fake.create(THING, "a", spec={})
     fake.start(kit := kit_of(fake.informers, lambda thing: call_the_cloud()))

@@ -5,6 +5,7 @@ import pytest
 
 from kit import Client, ControllerKit, InformerFactory
 from kit.runtime import CacheSyncError, RunError
+from kit.runtime.facade import core_of
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP, THING
 from tests.support.transports import about, intercept, status
@@ -85,7 +86,7 @@ def test_workers_run_at_once_and_a_stop_waits_for_them_but_starts_no_more(fake, 
     inside.wait(60)
 
     kit.stop()
-    wait_for(lambda: kit._queue._shut_down)
+    wait_for(lambda: core_of(kit).queue._shut_down)
     assert not running.done()
     release.set()
     running.result(60)

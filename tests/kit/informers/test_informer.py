@@ -5,6 +5,7 @@ import pytest
 
 from kit import Client, InformerFactory, PermanentError
 from kit.runtime import CacheSyncError
+from kit.runtime.facade import core_of
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET, THING
 
@@ -200,7 +201,7 @@ def test_a_start_during_a_stop_leaves_the_informers_running(fake):
 
     with ThreadPoolExecutor() as executor:
         executor.submit(informers.stop)
-        wait_for(lambda: informers._stopping.is_set())
+        wait_for(lambda: core_of(informers)._stopping.is_set())
         starting = executor.submit(informers.start)
         wait_for(lambda: starting.running() or starting.done())
         release.set()

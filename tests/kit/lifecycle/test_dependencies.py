@@ -2,6 +2,7 @@ import pytest
 
 from kit import Kind, PermanentError, TransientError
 from kit.lifecycle import ApplyResponse, Dependency, DependencyDefinitions, VerifyResponse
+from kit.runtime.facade import core_of
 from kit.testing import FakeInformers
 from tests.support.kinds import CONFIG_MAP
 from tests.support.lifecycle import CRATE, POLL, SHELF
@@ -109,7 +110,8 @@ def test_a_deleted_owner_takes_its_dependent_along_which_gets_the_dependencies_t
 
     assert (rig.obj(), rig.manager.things) == (None, {})
     assert list(rig.manager.specs[-1].dependencies) == [(SHELF, "default", "kept")]
-    assert (rig.handler._dependencies._needs, rig.handler._dependencies._dependents) == ({}, {})
+    tracker = core_of(rig.handler).reads.tracker
+    assert (tracker._readers, tracker._by_reader) == ({}, {})
 
 
 def raising(error):

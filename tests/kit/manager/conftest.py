@@ -64,7 +64,7 @@ class Rig:
 
 @pytest.fixture
 def new_rig(cluster, caplog, mocker):
-    mocker.patch("kit.controller.runner.TICK", 0.01)
+    mocker.patch("kit.controller.supervisor.TICK", 0.01)
     caplog.set_level("INFO")
     rigs = []
     with ThreadPoolExecutor() as executor:

@@ -13,6 +13,7 @@ from kit.informers.reflector import Reflector
 from kit.manager import LeaderElection
 from kit.manager.election.elector import LEASE, Elector
 from kit.runtime import NotLeaderError, RunError
+from kit.runtime.facade import core_of
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP, THING
 
@@ -191,12 +192,12 @@ def test_a_standby_that_is_stopping_no_longer_stands(fake, new_rig, caplog):
     rig = new_rig(elect=True)
     rig.manager.add_task(rig.hang, needs_lease=False)
     rig.start()
-    wait_for(lambda: rig.manager._candidacy._thread)
+    wait_for(lambda: rig.manager._leadership.candidacy._thread)
     rig.manager.stop()
 
     fake.user.patch(fake.new(LEASE, "lock"), {"spec": {"holderIdentity": ""}})
 
-    wait_for(lambda: not rig.manager._candidacy._thread.is_alive())
+    wait_for(lambda: not rig.manager._leadership.candidacy._thread.is_alive())
     assert holder(fake) == ""
 
 
@@ -209,7 +210,7 @@ def test_a_hook_that_hangs_does_not_keep_it_from_ending(fake, new_rig, mocker, c
         fake.create(THING, "a", spec={})
     rig.start()
     if not at_start:
-        wait_for(lambda: rig.manager.informers.informer(THING)._subscribers)
+        wait_for(lambda: core_of(rig.manager.informers.informer(THING))._subscribers)
         fake.create(THING, "a", spec={})
     inside.wait(60)
 

@@ -7,6 +7,7 @@ import pytest
 from kit import InformerFactory, Kind, Manager, PermanentError, TransientError
 from kit.pipeline import Pipeline, Source, Target, ViewStore
 from kit.runtime import CacheSyncError
+from kit.runtime.facade import core_of
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP, SECRET
 from tests.support.pipelines import APART, FREE, Shelf, named
@@ -180,12 +181,12 @@ def test_the_loser_of_an_output_does_not_write_it_at_a_start(fake_world):
     fake_world.add(lambda informers: pipeline)
     fake_world.informers.deliver()
     slow = "ConfigMap default/a"
-    taken = [pipeline._next_key(), pipeline._next_key()]
+    taken = [core_of(pipeline).next_key(), core_of(pipeline).next_key()]
     assert taken[1] == slow
 
-    pipeline._worker.process(taken[0])
+    core_of(pipeline).worker.process(taken[0])
     assert not pipeline.step()
-    pipeline._worker.process(slow)
+    core_of(pipeline).worker.process(slow)
     fake_world.settle()
 
     fake_world.assert_writes("create aparts a")

@@ -6,6 +6,7 @@ from events import Event, EventfulError
 from kit import PermanentError, TransientError
 from kit.pipeline import Source, Target
 from kit.runtime import current_sync
+from kit.runtime.facade import core_of
 from tests.support.pipelines import named
 
 
@@ -28,7 +29,7 @@ def test_outputs_follow_their_source(rig):
     rig.settle()
 
     assert rig.other.contents() == {}
-    assert rig.world.kits[0]._flow.ledger.outputs == {}
+    assert core_of(rig.world.kits[0]).worker.table.outputs == {}
 
 
 def test_the_current_sync_names_the_pipeline_and_the_object(in_memory):
@@ -296,8 +297,8 @@ def test_a_change_back_while_another_worker_is_about_to_write_is_not_lost(in_mem
     rig.one.create("a", n=1)
     pipeline = rig.add("p", [Source(rig.one.kind)], copying, Target(rig.other.kind))
     rig.settle()
-    winner = pipeline._flow.ledger.winner
-    mocker.patch.object(pipeline._flow.ledger, "winner", change_back_after)
+    winner = core_of(pipeline).worker.table.winner
+    mocker.patch.object(core_of(pipeline).worker.table, "winner", change_back_after)
 
     rig.one.patch("a", n=2)
     rig.settle()
@@ -310,7 +311,8 @@ def test_an_object_that_moves_between_two_sources_keeps_its_output(rig):
     sources = [Source(rig.one.kind, field_selector={"colour": each}) for each in ("red", "blue")]
     pipeline = rig.add("p", sources, copying, Target(rig.other.kind))
     rig.settle()
-    before, red = rig.other.find("a"), pipeline._inputs.sources[0]._open()
+    group = core_of(pipeline).sources
+    before, red = rig.other.find("a"), group.informer_of(group.sources[0])
 
     rig.one.patch("a", colour="blue")
     while red.step() or pipeline.step():
@@ -397,7 +399,7 @@ def test_a_lookups_predicate_counts_and_a_deleted_key_is_forgotten(in_memory):
     for name in "ab":
         rig.one.delete(name)
     rig.settle()
-    lookups = rig.world.kits[0]._inputs.lookups
+    lookups = core_of(rig.world.kits[0]).sources.reads
     assert (lookups._readers, lookups._by_reader) == ({}, {})
 
 

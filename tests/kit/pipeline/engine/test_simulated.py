@@ -3,7 +3,7 @@
 import pytest
 
 from kit.pipeline import Pipeline, Source, Target, ViewStore
-from kit.pipeline.views.readiness import Filling
+from kit.pipeline.views.readiness import ViewParticipant
 from kit.testing import SETTLE, Simulation, SimulationError
 from tests.support.kinds import CONFIG_MAP
 from tests.support.pipelines import APART, FREE, free_crds, named
@@ -51,7 +51,7 @@ def test_a_chain_with_a_join_an_updater_and_a_patcher_survives_faults(workers):
 
 
 def test_it_would_not_if_it_wrote_from_a_view_that_is_still_filling(mocker):
-    mocker.patch.object(Filling, "awaited", return_value=[])
+    mocker.patch.object(ViewParticipant, "awaited", return_value=[])
 
     with pytest.raises(SimulationError, match="A restart writes"):
         Simulation(build, scenario, crds=free_crds()).replay(0)

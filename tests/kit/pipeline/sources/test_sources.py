@@ -5,6 +5,7 @@ import pytest
 from events import Event, EventfulError
 from kit import Result, TransientError
 from kit.pipeline import Source, SourceKit
+from kit.runtime.facade import core_of
 from kit.testing import FakeInformers
 from tests.support.kinds import THING
 
@@ -144,10 +145,10 @@ def test_a_delete_that_only_a_relist_finds(native):
     native.one.create("a")
     heard = Heard(native, Source(native.one.kind))
     heard.next()
-    (informer,) = native.world.informers._all()
+    (informer,) = core_of(native.world.informers).informers()
 
     native.one.delete("a")
-    informer._replace(informer._reflectors[0])
+    informer.relist(informer.reflectors[0])
 
     assert heard.next() == ["deleted a"]
 

@@ -1,0 +1,34 @@
+"""Syncs a key again when an object changes that the key's last sync has read."""
+
+import functools
+import threading
+
+from kit.controller.subscriptions import Subscriptions
+from kit.informers import Change
+from kit.informers.read_tracker import ReadTracker
+from kit.informers.shared_informer import SharedInformer
+from kit.workqueue import WorkQueue
+
+
+class ReadTriggers:
+    """A sync notes its reads in `tracker`, with the informer as their source, and calls `watch` with that informer."""
+
+    def __init__(self, subscriptions: Subscriptions, queue: WorkQueue) -> None:
+        self.tracker = ReadTracker()
+        self._subscriptions = subscriptions
+        self._queue = queue
+        self._lock = threading.Lock()
+        self._watched: set[SharedInformer] = set()
+
+    def watch(self, informer: SharedInformer) -> None:
+        """It may be called again for the same informer."""
+        with self._lock:
+            if informer in self._watched:
+                return
+            self._watched.add(informer)
+        self._subscriptions.subscribe(informer, functools.partial(self._on_change, informer))
+
+    def _on_change(self, informer: SharedInformer, change: Change) -> None:
+        if not change.resync:
+            for key in self.tracker.readers_of(informer, change):
+                self._queue.add(key, background=change.initial)

@@ -1,0 +1,57 @@
+"""What a run consists of, and whether it must stop."""
+
+from collections.abc import Callable, Iterable
+
+from kit.client import Client
+from kit.controller.core import KitCore
+from kit.controller.stop_signal import StopSignal
+from kit.informers.informer_set import InformerSet
+from kit.runtime import Clock, RunError
+from kit.runtime.threads import Threads
+
+TICK = 0.2
+
+
+class Supervisor:
+    """The thread that called `run` does its waiting here, so that it always notices a failure or a request to stop.
+
+    `leadership_failure` says why this replica has lost its right to work, if it has.
+    """
+
+    def __init__(
+        self, clock: Clock, cache_sync_timeout: float, leadership_failure: Callable[[], RunError | None]
+    ) -> None:
+        self.clock = clock
+        self.cache_sync_timeout = cache_sync_timeout
+        self.kits: dict[KitCore, int] = {}  # each with its number of workers
+        self.informer_sets: list[InformerSet] = []
+        self.threads = Threads()
+        self.stop_signal = StopSignal()
+        self._leadership_failure = leadership_failure
+
+    def use(self, informer_sets: Iterable[InformerSet]) -> None:
+        self.informer_sets = list(dict.fromkeys([*self.informer_sets, *informer_sets]))
+
+    def clients(self) -> list[Client]:
+        return list(dict.fromkeys([*(each.client for each in self.informer_sets), *(kit.client for kit in self.kits)]))
+
+    def failure(self) -> RunError | None:
+        all_threads = [self.threads, *(each.threads for each in self.informer_sets)]
+        return self._leadership_failure() or next((each.failure for each in all_threads if each.failure), None)
+
+    def must_stop(self) -> bool:
+        return self.stop_signal.requested or self.failure() is not None
+
+    def wait_until(self, condition: Callable[[], bool]) -> bool:
+        """Returns `False` if the run must stop first. Meanwhile it logs the syncs that hang."""
+        while not self.must_stop():
+            if condition():
+                return True
+            for kit in self.kits:
+                kit.worker.active.report_hung()
+            self.stop_signal.wait(TICK)
+        return False
+
+    def wait_for_sync(self, informer_set: InformerSet) -> bool:
+        """Returns `False` if the run must stop first."""
+        return informer_set.wait_for_sync(self.cache_sync_timeout, self.must_stop)

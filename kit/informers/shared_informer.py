@@ -1,0 +1,142 @@
+"""The machinery behind `Informer`: a reflector and a store for each namespace, and the subscribers to their changes."""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+
+from kit.client import Client
+from kit.informers.change import Change
+from kit.informers.multi_namespace import MultiNamespaceStore
+from kit.informers.reflector import Reflector
+from kit.informers.selection import Selection
+from kit.runtime.facade import core_of
+from kit.runtime.threads import Threads
+
+log = logging.getLogger(__name__)
+
+Subscriber = Callable[[Change], None]
+
+
+class SharedInformer:
+    def __init__(self, client: Client, selections: Sequence[Selection]) -> None:
+        self.client = client
+        self.store = MultiNamespaceStore(selections)
+        self.kind = self.store.kind
+        self.resync_period: float | None = None
+        self._clock = client.clock
+        # Held from a change of the store until all have been told, so that each subscriber hears all, in order.
+        self._telling = threading.RLock()
+        self._subscribing = threading.Lock()
+        self._subscribers: list[Subscriber] = []
+        self._resynced_at = 0.0
+        self.reflectors = self._new_reflectors()
+        for reflector in self.reflectors:
+            core_of(client).caches.add(self.kind, reflector.store)
+
+    @property
+    def has_synced(self) -> bool:
+        return self.store.filled
+
+    @property
+    def is_current(self) -> bool:
+        """Whether it has synced, and is not waiting for a list after `relist`."""
+        return self.has_synced and all(each.has_listed or each.ended for each in self.reflectors)
+
+    @property
+    def contact_age(self) -> float:
+        """The seconds since its quietest watch last heard from the server."""
+        now = self._clock.monotonic()
+        return max((now - each.contact_at for each in self.reflectors if not each.ended), default=0.0)
+
+    @property
+    def problem(self) -> str:
+        """Why it has not synced."""
+        errors = (each.last_error for each in self.reflectors if each.last_error)
+        return str(next(errors, "the API server has not answered yet"))
+
+    def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
+        with self._telling:
+            with self._subscribing:
+                self._subscribers = [*self._subscribers, subscriber]
+            for record in self.store.watched():
+                self._tell(subscriber, Change(None, record, initial=True))
+
+        def unsubscribe() -> None:
+            with self._subscribing:  # not `_telling`, which a subscriber that hangs would hold
+                self._subscribers = [each for each in self._subscribers if each is not subscriber]
+
+        return unsubscribe
+
+    def step(self) -> bool:
+        return any(map(Reflector.step, self.reflectors)) or self._resync_if_due()
+
+    def until_resync(self) -> float | None:
+        """The seconds until the next resync, or `None` if no resync is planned."""
+        if not self.resync_period or not self.has_synced:
+            return None
+        return self._resynced_at + self.resync_period - self._clock.monotonic()
+
+    def start(self, threads: Threads, stopping: threading.Event) -> list[threading.Thread]:
+        def resync() -> None:
+            # At least once a second, since the period can be set or shortened while the informer runs.
+            while not stopping.wait(min(self.until_resync() or 1.0, 1.0)):
+                self._resync_if_due()
+
+        followers = [self.follow(each, threads, stopping) for each in self.reflectors]
+        return [*followers, threads.start(f"resync-{self.kind.name}", resync)]
+
+    def follow(self, reflector: Reflector, threads: Threads, stopping: threading.Event) -> threading.Thread:
+        """Step one of its reflectors in a new thread."""
+
+        def follow() -> None:
+            while not stopping.is_set() and not reflector.ended:
+                if not reflector.step():
+                    # The least wait is for a fake stream, which cannot block.
+                    stopping.wait(max(reflector.retry_at - self._clock.monotonic(), 0.005))
+
+        return threads.start(f"informer-{self.kind.name}", follow)
+
+    def relist(self, reflector: Reflector) -> Reflector:
+        """Replace a reflector with one that begins with a list. The old one may be stuck, so it is not waited for."""
+        reflector.interrupt()
+        fresh = Reflector(self.client, reflector.store, self._commit)
+        self.reflectors = [fresh if each is reflector else each for each in self.reflectors]
+        return fresh
+
+    def stop(self) -> None:
+        for reflector in self.reflectors:
+            reflector.interrupt()
+        # A change that is being made is waited for; a subscriber that hangs is not.
+        if self._telling.acquire(timeout=1):
+            self._telling.release()
+        for part in self.store.parts:
+            part.close()
+        self.reflectors = self._new_reflectors()
+
+    def _new_reflectors(self) -> list[Reflector]:
+        return [
+            Reflector(self.client, part, self._commit, namespaced_only=number > 0)
+            for number, part in enumerate(self.store.parts)
+        ]
+
+    def _commit(self, change_store: Callable[[], list[Change]]) -> None:
+        with self._telling:
+            if not self.has_synced:
+                self._resynced_at = self._clock.monotonic()
+            for change in change_store():
+                for subscriber in self._subscribers:
+                    self._tell(subscriber, change)
+
+    def _tell(self, subscriber: Subscriber, change: Change) -> None:
+        try:
+            subscriber(change)
+        except Exception:
+            log.exception("a subscriber failed on %s %s", self.kind.name, change.key)
+
+    def _resync_if_due(self) -> bool:
+        remaining = self.until_resync()
+        if remaining is None or remaining > 0:
+            return False
+        self._commit(lambda: [Change(record, record) for record in self.store.watched()])
+        self._resynced_at = self._clock.monotonic()
+        return True

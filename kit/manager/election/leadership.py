@@ -1,0 +1,66 @@
+"""Leadership by one Lease: the replica that holds it does all the work."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from kit.client import Client
+from kit.controller.leadership import Leadership
+from kit.controller.supervisor import Supervisor
+from kit.manager.election.candidacy import Candidacy
+from kit.manager.election.handover import Handover
+from kit.runtime import NotLeaderError, RunError
+from kit.runtime.facade import core_of
+
+
+class LeaseLeadership(Leadership):
+    def __init__(self, candidacy: Candidacy, handover: Handover) -> None:
+        self.candidacy = candidacy
+        self._handover = handover
+
+    def prepare(self, run: Supervisor) -> None:
+        for client in run.clients():
+            sender = core_of(client).sender
+            if sender.fence is not None:
+                raise ValueError("this client belongs to another manager's election; give each manager its own")
+            sender.fence = self.candidacy.require_lead
+        # If the Lease stays free from now on, the informers' first lists are all the catching up that is needed.
+        self.candidacy.elector.look()
+
+    def acquire(self, run: Supervisor) -> bool:
+        elector = self.candidacy.elector
+        self.candidacy.start(run.threads, run.stop_signal.wake, withdrawn=run.must_stop)
+        if not run.wait_until(lambda: self.is_leader):
+            return False
+        if elector.contested and not self._handover.catch_up(run, elector.inherited):
+            return False
+        self._handover.begin_term(run)
+        return True
+
+    def release(self, *, drained: bool) -> None:
+        self.candidacy.stop(release=drained, marks=self._handover.marks())
+
+    @property
+    def is_leader(self) -> bool:
+        try:
+            self.candidacy.require_lead()
+        except NotLeaderError:
+            return False
+        return True
+
+    @property
+    def is_lost(self) -> bool:
+        return self.candidacy.lost is not None
+
+    def failure(self) -> RunError | None:
+        if lost := self.candidacy.lost:
+            return RunError(f"lost the Lease {lost.key}: {lost.loss}")
+        return core_of(self.candidacy.informers).threads.failure
+
+    def ready_checks(self) -> Mapping[str, Callable[[], bool]]:
+        # A replica that cannot even read the Lease must not let a rollout replace the replica that works.
+        return {"lease": lambda: self.candidacy.is_eligible}
+
+    def own_clients(self) -> Sequence[Client]:
+        return [self.candidacy.client]
+
+    def leases(self) -> Mapping[str, bool]:
+        return {each.lease.name: each.is_leading for each in self.candidacy.electors}

@@ -1,0 +1,121 @@
+"""The machinery behind `FakeCluster`: it routes each request to the fake's storage, and answers as a server does."""
+
+import threading
+
+from kit.client import Request, Response
+from kit.client.core import APPLY_PATCH
+from kit.objects.codec import Json, decode, encode
+from kit.testing.calls import Call, parse_call
+from kit.testing.clock import FakeClock
+from kit.testing.fake.collector import Collector
+from kit.testing.fake.kinds import Catalogue
+from kit.testing.fake.reads import FakeStream, Listing, list_page
+from kit.testing.fake.refusals import NotModelledError, RefusedError, no_such_path
+from kit.testing.fake.scale import read_scale, write_scale
+from kit.testing.fake.storage import Storage, Stored
+from kit.testing.fake.writes import Addressed, Writes
+
+_KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
+_OF_WATCHES = _KNOWN_PARAMETERS | {"watch", "resourceVersion", "allowWatchBookmarks", "timeoutSeconds"}
+
+
+class FakeServer:
+    def __init__(self, clock: FakeClock) -> None:
+        self.lock = threading.RLock()
+        self.catalogue = Catalogue()
+        self.storage = Storage()
+        self._writes = Writes(self.storage, clock)
+        self.collector = Collector(self.storage, self._writes, self.catalogue)
+        self.collects_at_once = True  # a simulation steps the collector itself
+        self.calls: dict[str, list[Call]] = {}  # by user
+        self._clock = clock
+
+    def serve(self, user: str, request: Request) -> Response:
+        api_version, call = parse_call(request)
+        if request.path == "/apis":
+            return Response(200, encode({"kind": "APIGroupList", "groups": self.catalogue.groups()}))
+        if not api_version:
+            raise NotModelledError(f"the fake cluster has no {request.path}")
+        if unknown := request.query.keys() - (_OF_WATCHES if call.verb == "watch" else _KNOWN_PARAMETERS):
+            raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a {call.verb}")
+        with self.lock:
+            self.calls.setdefault(user, []).append(call)
+            try:
+                if not call.resource:
+                    return Response(200, encode(self._discover(api_version)))
+                target = self._target(api_version, call)
+                return (
+                    self._write(call.verb, target, request) if call.is_write else self._read(call.verb, target, request)
+                )
+            except RefusedError as refusal:
+                return Response(refusal.status["code"], encode(refusal.status))
+            finally:
+                while self.collects_at_once and self.collector.step():
+                    pass
+
+    def _discover(self, api_version: str) -> Json:
+        resources, group = self.catalogue.resources(api_version), api_version.rpartition("/")[0]
+        if not resources and ("." not in group or group.endswith(".k8s.io")):
+            raise NotModelledError(f"the fake cluster does not serve the built-in {api_version}; use a ControlPlane")
+        return {"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}
+
+    def _target(self, api_version: str, call: Call) -> Addressed:
+        plural, _, subresource = call.resource.partition("/")
+        served = self.catalogue.find(api_version, plural)
+        if served is None or (subresource and subresource not in served.subresources):
+            raise no_such_path()
+        if subresource not in ("", "status", "scale") or (call.verb == "delete" and not call.name):
+            raise NotModelledError(f"the fake cluster cannot {call.verb} {call.resource}; use a ControlPlane")
+        return Addressed(served, call.namespace, call.name, subresource)
+
+    def _read(self, verb: str, target: Addressed, request: Request) -> Response:
+        if verb == "watch":
+            stream = FakeStream(self.storage, Listing(target, request), request, self._clock, self.lock)
+            return Response(200, stream=stream)
+        if verb == "list":
+            return Response(200, list_page(self.storage, Listing(target, request), request))
+        stored, scale = self._writes.require(target), target.served.scale
+        return Response(
+            200, encode(read_scale(stored, scale)) if scale and target.subresource == "scale" else stored.shown()
+        )
+
+    def _write(self, verb: str, target: Addressed, request: Request) -> Response:
+        body, manager = decode(request.body or b"{}"), request.query.get("fieldManager", "")
+        if target.served.scale and target.subresource == "scale":
+            patch_type = request.content_type if verb == "patch" else None
+            return Response(
+                200, encode(write_scale(self._writes, target, target.served.scale, body, patch_type, manager))
+            )
+        before = self._writes.find(target)
+        stored: Stored | None
+        if verb == "create":
+            stored = self._writes.create(target, body, manager)
+        elif verb == "update":
+            stored = self._writes.update(target, body, manager)
+        elif verb == "delete":
+            stored = self._writes.delete(target, body)
+        elif request.content_type != APPLY_PATCH:
+            stored = self._writes.patch(target, body, request.content_type, manager)
+        elif request.query.get("force") == "true":
+            stored = self._writes.apply(target, body, manager)
+        else:
+            raise NotModelledError("the fake cluster takes only forced applies")
+        if stored is None:
+            details = {"uid": before and before.obj.uid}
+            return Response(200, encode({"kind": "Status", "status": "Success", "details": details}))
+        return Response(200 if before else 201, stored.shown())
+
+
+class FakeTransport:
+    def __init__(self, server: FakeServer, user: str) -> None:
+        self._server = server
+        self._user = user
+
+    def request(self, request: Request) -> Response:
+        return self._server.serve(self._user, request)
+
+    def stream(self, request: Request) -> Response:
+        return self._server.serve(self._user, request)
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,50 @@
+"""The machinery behind `ControlPlane`: its child processes, and the folder that holds their data and logs."""
+
+import os
+import subprocess
+from pathlib import Path
+
+API_SERVER = "kube-apiserver"
+
+
+class Programs:
+    def __init__(self, binaries: Path) -> None:
+        self.binaries = binaries
+        self.folder = Path()  # set when the control plane starts
+        self.crds: set[str] = set()  # the names of the installed CRDs
+        # What kube-controller-manager was last started with, and the CRDs that were installed by then.
+        self.controllers: tuple[str, ...] = ()
+        self.crds_known_to_controllers: set[str] = set()
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    @property
+    def api_server_pid(self) -> int:
+        return self._processes[API_SERVER].pid
+
+    def spawn(self, program: str, *arguments: str) -> None:
+        with (self.folder / f"{program}.log").open("ab") as log:
+            self._processes[program] = subprocess.Popen(
+                [self.binaries / program, *arguments],
+                cwd=self.folder,
+                env={"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine in ("arm64", "aarch64") else {},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+
+    def kill(self, program: str) -> None:
+        if process := self._processes.pop(program, None):
+            process.kill()
+            process.wait()
+
+    def kill_all(self) -> None:
+        for program in reversed(list(self._processes)):
+            self.kill(program)
+
+    def check_alive(self) -> bool:
+        """Raises `RuntimeError`, with the end of its log, if a program has exited."""
+        for program, process in self._processes.items():
+            if process.poll() is not None:
+                log = (self.folder / f"{program}.log").read_text(errors="replace")
+                raise RuntimeError(f"{program} exited with status {process.returncode}:\n{log[-2000:]}")
+        return True
