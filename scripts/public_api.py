@@ -22,6 +22,7 @@ from kit.cli import main as kit_command
 from kit.components import ApplyMetrics
 from kit.controller.leadership import Leadership
 from kit.manager.metrics import Metrics
+from kit.runtime.facade import core_of
 
 ROOT = Path(__file__).parent.parent
 SNAPSHOT = ROOT / "tests/public-api.txt"
@@ -138,7 +139,9 @@ def _of_command(title: str, command: click.Command) -> Iterator[str]:
 
 def _metrics() -> Iterator[str]:
     ours, applies = Metrics(CollectorRegistry(), list, Leadership()), ApplyMetrics(CollectorRegistry())
-    counted = {each._name: each._labelnames for each in (*ours.families.values(), applies._applies, applies._errors)}
+    families = (*ours.families.values(), core_of(applies).applies, core_of(applies).errors)
+    # prometheus-client has no public way to get the labels of a metric that has no samples yet.
+    counted = {each._name: each._labelnames for each in families}  # noqa: SLF001
     for metric in (*ours.collect(), *applies.collect()):
         name = f"{metric.name}_total" if metric.type == "counter" else metric.name
         labels = counted.get(metric.name) or getattr(metric, "_labelnames", ())

@@ -36,7 +36,7 @@ class Actions:
 
     def fetch(self, part: Part) -> Object | None:
         self._check_scope(part)
-        return core_of(self._client).current(part._named)
+        return core_of(self._client).current(core_of(part).reference)
 
     def as_applied(self, part: Part) -> Object | None:
         """What this component has set of the object, if it is the owner's."""
@@ -56,11 +56,11 @@ class Actions:
             result = self._apply(entry, obj)
         except Exception:
             if metrics is not None:
-                metrics._failed(self._owner, self._component, part)
+                core_of(metrics).count_error(self._owner, self._component, part)
             raise
         operation = _OPERATIONS[result.operation]
         if metrics is not None:
-            metrics._applied(self._owner, self._component, part, operation)
+            core_of(metrics).count_apply(self._owner, self._component, part, operation)
         if operation is not None:
             self._did(f"{operation}{part.kind.name}", f"{operation} {result.object}")
         part.record_observation(result.object)
@@ -93,7 +93,8 @@ class Actions:
         """`attempt` writes with the version as a precondition, since the object may find another owner meanwhile."""
         with suppress(KindNotServedError, NotFoundError):
             self._check_scope(part)
-            edit_by_name(core_of(self._client), part._named, lambda live: None if live is None else attempt(live))
+            reference = core_of(part).reference
+            edit_by_name(core_of(self._client), reference, lambda live: None if live is None else attempt(live))
 
     def _apply(self, entry: Entry, obj: Object) -> ApplyOutcome:
         owner, client = self._owner, self._client

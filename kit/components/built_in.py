@@ -2,9 +2,9 @@
 
 from typing import Any, Unpack
 
-from kit.components.part import Part
+from kit.components.callback_parts import CallbackOptions, Task, Workload
+from kit.components.part import Part, refuse
 from kit.components.rollout import is_observed, rollout_grace, rollout_status, title
-from kit.components.running import RunningOptions, Task, Workload
 from kit.components.statuses import GraceStatus, Operation, Report, SuspensionStatus, TaskStatus
 from kit.objects import Object, find_condition
 from kit.objects.codec import Json
@@ -60,10 +60,10 @@ def _job_stopped(live: Object) -> Report:
     return _until_none(live, "active", "terminating")
 
 
-_ROLLED_OUT = RunningOptions(converge_status=rollout_status, grace_status=rollout_grace)
-_SCALED = _ROLLED_OUT | RunningOptions(suspend_mutation=scale_to_zero, suspend_status=_scaled_down)
-_DELETED = _ROLLED_OUT | RunningOptions(delete_on_suspend=lambda obj: True)
-_JOB = RunningOptions(
+_ROLLED_OUT = CallbackOptions(converge_status=rollout_status, grace_status=rollout_grace)
+_SCALED = _ROLLED_OUT | CallbackOptions(suspend_mutation=scale_to_zero, suspend_status=_scaled_down)
+_DELETED = _ROLLED_OUT | CallbackOptions(delete_on_suspend=lambda obj: True)
+_JOB = CallbackOptions(
     converge_status=_job_status, grace_status=_job_grace, suspend_mutation=_suspend_job, suspend_status=_job_stopped
 )
 
@@ -71,7 +71,7 @@ _JOB = RunningOptions(
 class Deployment(Workload):
     """Suspended by scaling to zero."""
 
-    def __init__(self, obj: Any, **options: Unpack[RunningOptions]) -> None:
+    def __init__(self, obj: Any, **options: Unpack[CallbackOptions]) -> None:
         super().__init__(obj, **_SCALED | options)
         _require_kind(self, "apps", "Deployment")
 
@@ -79,7 +79,7 @@ class Deployment(Workload):
 class StatefulSet(Workload):
     """Suspended by scaling to zero."""
 
-    def __init__(self, obj: Any, **options: Unpack[RunningOptions]) -> None:
+    def __init__(self, obj: Any, **options: Unpack[CallbackOptions]) -> None:
         super().__init__(obj, **_SCALED | options)
         _require_kind(self, "apps", "StatefulSet")
 
@@ -87,7 +87,7 @@ class StatefulSet(Workload):
 class DaemonSet(Workload):
     """It cannot be scaled, so it is deleted on suspend."""
 
-    def __init__(self, obj: Any, **options: Unpack[RunningOptions]) -> None:
+    def __init__(self, obj: Any, **options: Unpack[CallbackOptions]) -> None:
         super().__init__(obj, **_DELETED | options)
         _require_kind(self, "apps", "DaemonSet")
 
@@ -95,13 +95,13 @@ class DaemonSet(Workload):
 class Job(Task):
     """Suspended by `spec.suspend`."""
 
-    def __init__(self, obj: Any, **options: Unpack[RunningOptions]) -> None:
+    def __init__(self, obj: Any, **options: Unpack[CallbackOptions]) -> None:
         super().__init__(obj, **_JOB | options)
         _require_kind(self, "batch", "Job")
         if (self.object().get("spec") or {}).get("ttlSecondsAfterFinished") is not None:
-            self._refuse("with spec.ttlSecondsAfterFinished it would be deleted, made again and run again, forever")
+            refuse(self, "with spec.ttlSecondsAfterFinished it would be deleted, made again and run again, forever")
 
 
 def _require_kind(part: Part, group: str, name: str) -> None:
     if (part.kind.group, part.kind.name) != (group, name):
-        part._refuse(f"it is not a {name} of the group {group}")
+        refuse(part, f"it is not a {name} of the group {group}")

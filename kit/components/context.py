@@ -85,11 +85,6 @@ class ReconcileContext:
         self._stored: Json = deep_copy(self.owner.get("status") or {})
         self._untouched = _conditions(self.owner.get("status") or {})
 
-    def _join(self, result: Result) -> Result:
-        waits = [each.requeue_after for each in (self.result, result) if each.requeue_after is not None]
-        self.result = Result(self.result.changed or result.changed, min(waits, default=None), event=False)
-        return result
-
     def _staged_on(self, theirs: Json) -> Json:
         """Another's newer status, with what this sync has set or removed."""
         ours = self.owner.get("status") or {}

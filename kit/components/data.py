@@ -1,6 +1,6 @@
 """A value that one resource takes from the cluster and a later one uses."""
 
-from typing import Any, Generic, NamedTuple, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 
 from kit.runtime import PermanentError
 
@@ -47,8 +47,3 @@ class Data(Generic[T]):
 
     def __repr__(self) -> str:
         return f'<Data "{self.name}", {"set" if self._held else "not set"}>'
-
-
-class DataConsumption(NamedTuple):
-    cell: Data[Any]
-    optional: bool

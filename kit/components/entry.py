@@ -6,9 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from kit.components.data import Data
-from kit.components.failures import call
-from kit.components.gates import Gate, check_gate
+from kit.components.gates import Gate, check_gate, is_enabled
 from kit.components.part import Part
+from kit.runtime.facade import core_of
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,10 @@ class Entry:
     auxiliary: bool = False
     suppress_grace_warning: bool = False
 
-    def _is_active(self) -> bool:
-        """Whether it is applied or fetched. It raises what its gate does."""
-        if self.delete or self.orphan:
-            return False
-        return self.gate is None or call(f"the gate of {self.resource.identity}", self.gate.enabled)
+
+def is_active(entry: Entry) -> bool:
+    """Whether the entry's resource is to be applied or fetched. An error from its gate is raised."""
+    return not (entry.delete or entry.orphan) and is_enabled(entry.gate, entry.resource.identity)
 
 
 _EXCLUSIVE = [
@@ -49,7 +48,7 @@ def faults(entries: Sequence[Entry]) -> Iterator[str]:
     for entry in entries:
         part = entry.resource
         # Two versions of a kind are one object.
-        if (place := (part.kind.group, part.kind.name, part._named.key)) in seen:
+        if (place := (part.kind.group, part.kind.name, core_of(part).reference.key)) in seen:
             yield f"{part.identity} is listed twice"
         seen.add(place)
         yield from (f"{part.identity}: {problem}" for problem in _of_options(entry))
@@ -71,15 +70,15 @@ def _of_data(entries: Sequence[Entry]) -> Iterator[str]:
     cells: dict[str, set[Data[Any]]] = {}
     for entry in entries:
         with suppress(Exception):  # a gate's error belongs to the pass, which can report it on the owner
-            if not entry._is_active():
+            if not is_active(entry):
                 continue
         part = entry.resource
-        read = [each.cell for each in part._consumed_data()]
+        read, extracted = core_of(part).consumed_data, core_of(part).extractors
         for cell in dict.fromkeys(read):
             if cell not in produced:
                 yield f'{part.identity} reads the data "{cell.name}", which no earlier resource that is on extracts'
-        produced.update(part._produced_data())
-        for cell in (*read, *part._produced_data()):
+        produced.update(extracted)
+        for cell in (*read, *extracted):
             if cell not in (named := cells.setdefault(cell.name, set())):
                 named.add(cell)
                 if len(named) == 2:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Protocol, Self
 
+from kit.components.callback_errors import call
 from kit.runtime import PermanentError, shortened
 
 Constraint = Callable[[str], bool]
@@ -27,7 +28,7 @@ class VersionGate:
 
     def when(self, flag: bool) -> Self:
         """A new gate, which needs this flag too."""
-        gate = copy.copy(self)
+        gate: Self = copy.copy(self)
         gate._flags = self._flags and bool(flag)
         return gate
 
@@ -53,6 +54,11 @@ def below(limit: str) -> Constraint:
     """The opposite of `at_least`."""
     bound = _ordered(limit)
     return lambda version: _ordered(version) < bound
+
+
+def is_enabled(gate: Gate | None, subject: str) -> bool:
+    """A missing gate counts as enabled. If the gate raises, the error names `subject`."""
+    return gate is None or call(f"the gate of {subject}", gate.enabled)
 
 
 def check_gate(gate: object) -> str | None:

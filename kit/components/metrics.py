@@ -1,4 +1,4 @@
-"""Counts each attempt to apply a resource. The names are those of the prior art, so that its dashboards work."""
+"""Counts attempts to apply resources. The metric names are those of the prior art, so that its dashboards work."""
 
 import functools
 from collections.abc import Iterable
@@ -15,26 +15,34 @@ from kit.runtime import current_sync
 _LABELS = ("controller", "owner_kind", "component", "resource", "kind")
 
 
+class ApplyCounters:
+    """The core of `ApplyMetrics`: the counters that a component increments."""
+
+    def __init__(self) -> None:
+        self.applies = Counter("ocf_resource_apply_total", "Applies.", (*_LABELS, "operation"), registry=None)
+        self.errors = Counter("ocf_resource_apply_errors_total", "Applies that failed.", _LABELS, registry=None)
+        # Looking a series up with `labels` costs more than incrementing it.
+        self._series = functools.cache(self.applies.labels)
+
+    def count_apply(self, owner: Object, component: str, part: Part, operation: Operation | None) -> None:
+        self._series(*_labels(owner, component, part), (operation or "none").lower()).inc()
+
+    def count_error(self, owner: Object, component: str, part: Part) -> None:
+        self.errors.labels(*_labels(owner, component, part)).inc()
+
+
 class ApplyMetrics(Collector):
-    """Make one for a registry, such as the manager's, and share it among handlers."""
+    """Create one instance for a registry, such as the manager's, and share it among handlers."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
-        self._applies = Counter("ocf_resource_apply_total", "Applies.", (*_LABELS, "operation"), registry=None)
-        self._errors = Counter("ocf_resource_apply_errors_total", "Applies that failed.", _LABELS, registry=None)
-        self._series = functools.cache(self._applies.labels)  # whose own search costs more than the count
+        self._core = ApplyCounters()
         registry.register(self)
 
     def collect(self) -> Iterable[Metric]:
-        return as_in_go([self._applies, self._errors])
+        return as_in_go([self._core.applies, self._core.errors])
 
     def describe(self) -> Iterable[Metric]:
         return self.collect()
-
-    def _applied(self, owner: Object, component: str, part: Part, operation: Operation | None) -> None:
-        self._series(*_labels(owner, component, part), (operation or "none").lower()).inc()
-
-    def _failed(self, owner: Object, component: str, part: Part) -> None:
-        self._errors.labels(*_labels(owner, component, part)).inc()
 
 
 def _labels(owner: Object, component: str, part: Part) -> tuple[str, ...]:

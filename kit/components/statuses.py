@@ -59,8 +59,8 @@ class Report(NamedTuple):
     message: str = ""
 
 
-# What a callback returns: a `Report`, a plain pair, or a status alone.
-Answer: TypeAlias = tuple[str, str] | str
+# What a status callback may return: a `Report`, a plain (status, message) pair, or a status alone.
+StatusLike: TypeAlias = tuple[str, str] | str
 
 
 class Reason(StrEnum):

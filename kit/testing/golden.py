@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from kit.components import Component
+from kit.components.component import managed_parts
 from kit.files import to_yaml
 from kit.files.printing import text_difference
 
@@ -53,7 +54,7 @@ def _previews(build: Callable[[str], Component], versions: Iterable[str]) -> dic
             raise ValueError(f"the version {version!r} cannot be the name of a file")
         component = build(version)
         firing, objects = component.firing_set(), component.preview()
-        if earlier != (earlier := [(each.identity, each.firing_set()) for each in component._managed()]):
+        if earlier != (earlier := [(each.identity, each.firing_set()) for each in managed_parts(component)]):
             found[version] = "---\n".join([f"{_HEADER} {', '.join(firing) or 'none'}\n", *map(to_yaml, objects)])
     return found
 

@@ -21,6 +21,7 @@ from kit.components import (
     at_least,
     below,
 )
+from kit.runtime.facade import core_of
 from kit.testing import assert_golden
 from tests.support.components import config, free, saying, static
 from tests.support.kinds import GLOBAL_THING
@@ -49,7 +50,8 @@ def test_the_defaults_of_a_workload():
     assert [workload.grace_status().status, workload.suspend_status().status] == ["Healthy", "Suspended"]
     assert (workload.guard_status().status, workload.delete_on_suspend()) == ("Unblocked", False)
     assert (workload.identity, workload.metrics_identifier) == ("test.example/v1/Free/default/w", "")
-    assert workload.registered_mutations() == workload._produced_data() == workload._consumed_data() == []
+    assert workload.registered_mutations() == []
+    assert (core_of(workload).extractors, core_of(workload).consumed_data) == ({}, [])
     assert Static(GLOBAL_THING.new("g"), cluster_scoped=True).identity == "test.example/v1/GlobalThing/g"
     assert (static("s").converge_status(None), saying("Completed", of=Task).grace_status()) == (None, None)
 
@@ -127,7 +129,7 @@ def test_an_entry_that_is_off_reads_nothing():
     reader = static("r", data_guard=[CELL], optional_data=[other := Data("other")])
 
     assert Component("c", "Ready", [None, Entry(reader, gate=OFF)]).preview() == []
-    assert reader._consumed_data() == [(CELL, False), (other, True)]
+    assert (core_of(reader).required_data, core_of(reader).optional_data) == ([CELL], [other])
 
 
 @pytest.mark.parametrize("value", ["", None, "secret"])

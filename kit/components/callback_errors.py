@@ -1,4 +1,4 @@
-"""Says where an error happened, without changing whether it is retried or logged with a traceback."""
+"""Adds to an error which callback raised it, without changing whether it is retried or logged with a traceback."""
 
 from collections.abc import Callable, Sequence
 from typing import ParamSpec, TypeVar
@@ -12,11 +12,14 @@ T = TypeVar("T")
 
 
 class CallbackError(Exception):
-    """A callback has raised what looks like a bug. The text is safe to show; the cause has the rest."""
+    """A callback raised an unexpected error, probably a bug. The message is safe to show; the cause has the details."""
 
 
 def describe(error: Exception) -> str:
-    """For the owner's condition. The text of an unforeseen error may quote anything, a Secret's data too."""
+    """Return a message for the owner's condition.
+
+    An unexpected error is shown only by its type, because its message may quote anything, even a Secret's data.
+    """
     if is_expected(error) or isinstance(error, CallbackError):
         return str(error)
     return f"{type(error).__name__}; see the controller's log"
@@ -30,7 +33,10 @@ def call(who: str, function: Callable[P, T], *arguments: P.args, **options: P.kw
 
 
 def without_texts(error: Exception) -> CallbackError:
-    """For the log, where a Secret is involved: the frames in which it began, and no text that a callback made."""
+    """Return an error that is safe to log when the component has a Secret.
+
+    It has the traceback of the original error, but no message that a callback produced.
+    """
     *_, origin = causes(error)
     if isinstance(origin, ExceptionGroup):
         *_, origin = causes(next(each for each in origin.exceptions if not is_expected(each)))
@@ -38,7 +44,7 @@ def without_texts(error: Exception) -> CallbackError:
 
 
 def together(errors: Sequence[Exception]) -> Exception:
-    """One that is retried if any of them would be."""
+    """Combine the errors into one error, which is retried if any of them would be."""
     if len(errors) == 1:
         return errors[0]
     text = "; ".join(map(describe, errors))

@@ -1,37 +1,38 @@
-"""Resources that have a state of their own, told by callbacks."""
+"""`Workload`, `Task` and `Integration`: resources whose health and suspension are defined by callbacks."""
 
 from collections.abc import Callable
 from enum import StrEnum
 from typing import Any, ClassVar, Unpack
 
-from kit.components.failures import call
-from kit.components.part import Edit, Part, PartOptions
+from kit.components.callback_errors import call
+from kit.components.mutations import Edit
+from kit.components.part import Part, PartOptions, check_callbacks, refuse
 from kit.components.statuses import (
     AliveStatus,
-    Answer,
     GraceStatus,
     IntegrationStatus,
     Operation,
     Report,
+    StatusLike,
     SuspensionStatus,
     TaskStatus,
     checked,
 )
 from kit.objects import Object
 
-Converge = Callable[[Operation | None, Object], Answer]
-Judge = Callable[[Object], Answer]
+ConvergeCallback = Callable[[Operation | None, Object], StatusLike]
+StatusCallback = Callable[[Object], StatusLike]
 
 
-class RunningOptions(PartOptions, total=False):
-    converge_status: Converge | None
-    grace_status: Judge | None
+class CallbackOptions(PartOptions, total=False):
+    converge_status: ConvergeCallback | None
+    grace_status: StatusCallback | None
     suspend_mutation: Edit | None
-    suspend_status: Judge | None
+    suspend_status: StatusCallback | None
     delete_on_suspend: Callable[[Object], bool] | None
 
 
-class _Running(Part):
+class _CallbackPart(Part):
     suspendable = True
     _statuses: ClassVar[type[StrEnum]]
     _default_grace: ClassVar[Report | None] = Report(GraceStatus.HEALTHY)
@@ -40,17 +41,18 @@ class _Running(Part):
         self,
         obj: Any,
         *,
-        converge_status: Converge | None = None,
-        grace_status: Judge | None = None,
+        converge_status: ConvergeCallback | None = None,
+        grace_status: StatusCallback | None = None,
         suspend_mutation: Edit | None = None,
-        suspend_status: Judge | None = None,
+        suspend_status: StatusCallback | None = None,
         delete_on_suspend: Callable[[Object], bool] | None = None,
         **options: Unpack[PartOptions],
     ) -> None:
         super().__init__(obj, **options)
         if converge_status is None:
-            self._refuse("it needs a converge_status; for an object with no health, use Static")
-        self._check_functions(
+            refuse(self, "it needs a converge_status; for an object with no health, use Static")
+        check_callbacks(
+            self,
             converge_status=converge_status,
             grace_status=grace_status,
             suspend_mutation=suspend_mutation,
@@ -82,20 +84,20 @@ class _Running(Part):
         return bool(self._deletes and call(f"the delete_on_suspend of {self.identity}", self._deletes, self.object()))
 
 
-class Workload(_Running):
-    """Something that keeps running. `converge_status(operation, live)` returns an `AliveStatus` with a reason."""
+class Workload(_CallbackPart):
+    """A resource that keeps running. `converge_status(operation, live)` returns an `AliveStatus` and a message."""
 
     _statuses = AliveStatus
 
 
-class Task(_Running):
-    """Something that runs to its end, with a `TaskStatus`. It has no grace status unless it is given one."""
+class Task(_CallbackPart):
+    """A resource that runs to completion and reports a `TaskStatus`. By default it has no grace status."""
 
     _statuses = TaskStatus
     _default_grace = None
 
 
-class Integration(_Running):
-    """Something that another system must take up, such as a load balancer, with an `IntegrationStatus`."""
+class Integration(_CallbackPart):
+    """A resource that another system must act on, such as a load balancer. It reports an `IntegrationStatus`."""
 
     _statuses = IntegrationStatus

@@ -1,4 +1,4 @@
-"""The ordinary pass: each resource in order, then the condition that their statuses and the grace period give."""
+"""Applies a component's resources in order, and derives its condition from their statuses and the grace period."""
 
 import logging
 from collections.abc import Iterable
@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from kit.components.actions import Actions
 from kit.components.conditions import Verdict, fold, unready_since, worst
 from kit.components.entry import Entry
+from kit.components.part import extract_data
 from kit.components.statuses import (
     AliveStatus,
     GraceStatus,
@@ -19,21 +20,24 @@ from kit.components.statuses import (
 )
 from kit.objects.codec import Json
 from kit.runtime import NotFoundError, NotOwnedError
+from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
 
-# The owner hears nothing of an object that is not its own, unless its handler watches that too.
-LOOK_AGAIN = 30.0
+# Seconds before an object that the owner does not own is checked again. A change to such an object triggers no sync,
+# unless the handler watches it too.
+RECHECK_DELAY = 30.0
 _JUST_AFTER = 0.001
 
 
-class Converging:
+class ApplyPass:
     def __init__(self, actions: Actions) -> None:
         self.requeue_after: float | None = None
         self._actions = actions
         self._reports: list[Report] = []
-        self._counted: list[tuple[Entry, Report | None]] = []  # and observed
-        self._awaits_a_stranger = False
+        # The entries that count for health and have been applied or fetched in this pass.
+        self._counted: list[tuple[Entry, Report | None]] = []
+        self._waits_for_unowned = False
 
     def run(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
@@ -42,7 +46,7 @@ class Converging:
             blocked = guard if guard.status is GuardStatus.BLOCKED else self._converge(entry)
             if blocked is not None:
                 self._reports.append(blocked)
-                self.requeue_after = LOOK_AGAIN if self._awaits_a_stranger else None
+                self.requeue_after = RECHECK_DELAY if self._waits_for_unowned else None
                 return
 
     def verdict(self, last: Json, grace_period: float, now: float) -> Verdict:
@@ -55,22 +59,23 @@ class Converging:
         return self._after_grace(verdict)
 
     def _converge(self, entry: Entry) -> Report | None:
-        """Returns what blocks it, if something does."""
+        """Apply or fetch the resource and record its status. If the resource is blocked, return a report of why."""
         part, operation = entry.resource, None
+        reference = core_of(part).reference
         if not entry.read_only:
             try:
                 operation = self._actions.apply(entry)
             except NotOwnedError as error:
-                self._awaits_a_stranger = True
+                self._waits_for_unowned = True
                 return Report(GuardStatus.BLOCKED, str(error))
         elif (live := self._actions.fetch(part)) is not None:
             part.record_observation(live)
         elif entry.block_on_absence or entry.ignore_if_absent:
-            self._awaits_a_stranger = True
-            return Report(GuardStatus.BLOCKED, f"waiting for {part._named}") if entry.block_on_absence else None
+            self._waits_for_unowned = True
+            return Report(GuardStatus.BLOCKED, f"waiting for {reference}") if entry.block_on_absence else None
         else:
-            raise NotFoundError(404, "NotFound", f"{part._named} is only read, and does not exist")
-        part._extract_data()
+            raise NotFoundError(404, "NotFound", f"{reference} is only read, and does not exist")
+        extract_data(part)
         if not entry.auxiliary:
             report = part.converge_status(operation)
             if part.live.deleting and not entry.read_only:

@@ -1,25 +1,26 @@
-"""The pass of a suspended component."""
+"""Suspends a component's resources, and derives its condition from their suspension statuses."""
 
 from collections.abc import Sequence
 
 from kit.components.actions import Actions
+from kit.components.callback_errors import together
+from kit.components.callback_parts import Task
 from kit.components.conditions import Verdict, worst
-from kit.components.entry import Entry
-from kit.components.failures import together
-from kit.components.part import Part
-from kit.components.running import Task
+from kit.components.entry import Entry, is_active
+from kit.components.part import Part, extract_data, run_suspend_mutation
 from kit.components.statuses import GuardStatus, Reason, Report, SuspensionStatus, checked
 from kit.objects import Object
 from kit.runtime import NotOwnedError, is_transient
 from kit.runtime.errors import is_expected
+from kit.runtime.facade import core_of
 
 
 def suspend(actions: Actions, entries: Sequence[Entry], *, may_create: bool) -> Verdict:
-    """One resource that fails keeps no other running."""
+    """If one resource fails, the others are still suspended. The errors are raised together at the end."""
     reports, errors = [], []
     for entry in entries:
         try:
-            if not entry.read_only and entry._is_active() and (report := _suspend(actions, entry, may_create)):
+            if not entry.read_only and is_active(entry) and (report := _suspend(actions, entry, may_create)):
                 reports.append(report)
         except NotOwnedError as error:
             reports.append(Report(GuardStatus.BLOCKED, str(error)))
@@ -36,34 +37,38 @@ def suspend(actions: Actions, entries: Sequence[Entry], *, may_create: bool) -> 
 def _suspend(actions: Actions, entry: Entry, may_create: bool) -> Report | None:
     part = entry.resource
     if not part.suspendable:
-        if part._produced_data() and (live := actions.fetch(part)) is not None:
+        if core_of(part).extractors and (live := actions.fetch(part)) is not None:
             part.record_observation(live)
-            part._extract_data()
+            extract_data(part)
         return None
-    deletes, lacks_data = part.delete_on_suspend(), not all(each.cell.is_set for each in part._consumed_data())
-    # A task that is made without its data could not be mended later: a Job's template is immutable.
+    deletes, lacks_data = part.delete_on_suspend(), not all(cell.is_set for cell in core_of(part).consumed_data)
+    # A task created without its input data could not be fixed later, because a Job's template is immutable.
     may_create = may_create and not deletes and not (lacks_data and isinstance(part, Task))
     if not may_create and ((live := actions.fetch(part)) is None or live.deleting):
         return None
     part.suspend()
     try:
-        actions.apply(entry, _stopped_as_it_is(actions, part) if lacks_data else None)
+        actions.apply(entry, _last_applied_suspended(actions, part) if lacks_data else None)
     except Exception as error:
-        # A spec that cannot be applied must not keep it running.
-        if not (is_transient(error) and is_expected(error)) and (obj := _stopped_as_it_is(actions, part)) is not None:
+        # If the new spec cannot be applied, the resource is suspended with its last applied spec.
+        may_clear_up = is_transient(error) and is_expected(error)
+        if not may_clear_up and (obj := _last_applied_suspended(actions, part)) is not None:
             actions.apply(entry, obj)
         raise
-    part._extract_data()
+    extract_data(part)
     report = checked(part.suspend_status(), f"the suspension status of {part.identity}", SuspensionStatus)
     if deletes and report.status is SuspensionStatus.SUSPENDED:
         actions.delete(entry)
     return report
 
 
-def _stopped_as_it_is(actions: Actions, part: Part) -> Object | None:
-    """What was last applied, with the suspension. `None` if there is none, or if each pass would add to it."""
+def _last_applied_suspended(actions: Actions, part: Part) -> Object | None:
+    """Return the last applied object with the suspend mutation run on it.
+
+    Return `None` if nothing was applied, or if the mutation is not idempotent and would change the object on each pass.
+    """
     if (obj := actions.as_applied(part)) is None:
         return None
-    part._stop_in(obj)
-    part._stop_in(again := obj.copy())
+    run_suspend_mutation(part, obj)
+    run_suspend_mutation(part, again := obj.copy())
     return obj if again == obj else None
