@@ -1,1 +1,1 @@
-"""CustomResourceDefinitions: making one from types, and checking an object against its schema."""
+"""Generates CustomResourceDefinitions from types, and validates objects against a CRD's schema."""

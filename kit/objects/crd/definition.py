@@ -1,4 +1,4 @@
-"""A CustomResourceDefinition from the types of a kind's spec and status."""
+"""Builds a CustomResourceDefinition from the types of a kind's spec and status."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -19,7 +19,7 @@ class Column(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """The paths behind the `scale` subresource."""
+    """The JSONPaths of the fields that the `scale` subresource exposes."""
 
     spec_replicas: str
     status_replicas: str
@@ -37,7 +37,10 @@ def custom_resource_definition(
     columns: Sequence[Column] = (),
     scale: Scale | None = None,
 ) -> Object:
-    """The CRD of one version. A `status` type turns the status subresource on. An Age column ends `columns`."""
+    """Return a CRD with a single version.
+
+    Passing a `status` type enables the status subresource. An Age column is added after `columns`.
+    """
     properties: Json = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}
     properties["spec"] = schema_of(spec, "spec")
     subresources: Json = {}

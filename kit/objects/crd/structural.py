@@ -1,4 +1,4 @@
-"""A structural schema in a form that can be walked, and what the API server makes of a value under one."""
+"""Parses a structural schema into a tree, and prunes and defaults values as the API server does."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -22,7 +22,10 @@ _TYPES: dict[str, tuple[type, ...]] = {
 
 
 class Schema:
-    """One node. `source` is its OpenAPI, and `child` makes the schema of a node within that."""
+    """One node of a structural schema.
+
+    `source` is the node's OpenAPI definition. `child` builds the `Schema` of each node nested in `source`.
+    """
 
     def __init__(self, source: Mapping[str, Any], child: Callable[[Any], "Schema"] | None = None) -> None:
         child = child or Schema
@@ -43,7 +46,7 @@ class Schema:
         self._types = (int, str) if source.get("x-kubernetes-int-or-string") else _TYPES.get(self.type)
 
     def field(self, name: str) -> "Schema | None":
-        """`None` for a field that the schema does not allow."""
+        """Return the field's schema, or `None` if this schema does not allow the field."""
         return self.fields.get(name) or self.values or (ANYTHING if self.keeps_unknown else None)
 
     def has_type_of(self, value: Any) -> bool:
@@ -56,7 +59,10 @@ ANYTHING = Schema({"x-kubernetes-preserve-unknown-fields": True, "nullable": Tru
 
 
 def item_keys(items: list[Any], schema: Schema) -> list[str] | None:
-    """The segment of each item of a list that is not atomic. `None` if one has no key."""
+    """Return the key of each item of a set or map list, written as in `managedFields` (`v:...` or `k:...`).
+
+    Return `None` if any item has no key.
+    """
     if schema.list_type == "set":
         return [f"v:{encode(item, sort=True).decode()}" for item in items]
     if not all(isinstance(item, dict) for item in items):
@@ -71,7 +77,10 @@ def item_keys(items: list[Any], schema: Schema) -> list[str] | None:
 
 
 def pruned_and_defaulted(value: Any, schema: Schema, *, keep_nulls: bool = False) -> Any:
-    """As a custom resource is stored. What has the wrong type is left for validation to find."""
+    """Drop unknown fields and fill in defaults, as the API server does before it stores a custom resource.
+
+    A value of the wrong type is kept, so that validation can report it.
+    """
     if schema is ANYTHING:
         return value
     if value is None and not schema.nullable:
@@ -90,7 +99,7 @@ def pruned_and_defaulted(value: Any, schema: Schema, *, keep_nulls: bool = False
 
 
 def whole_numbers(value: Any) -> Any:
-    """An apply is read as YAML, where `2.0` fits an integer."""
+    """Turn floats such as `2.0` into integers. The API server reads an apply as YAML, where `2.0` is an integer."""
     if isinstance(value, dict):
         return {name: whole_numbers(inner) for name, inner in value.items()}
     if isinstance(value, list):

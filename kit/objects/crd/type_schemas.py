@@ -26,7 +26,7 @@ ATOMIC = Meta(extra_json_schema={"x-kubernetes-map-type": "atomic"})
 
 
 def list_by(*keys: str) -> Meta:
-    """Annotates a list whose items are told apart by these fields, so that several managers can share it."""
+    """Annotate a list as a map list with these fields as its keys, so that several field managers can share it."""
     return Meta(extra_json_schema={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(keys)})
 
 
@@ -56,7 +56,7 @@ _LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
 
 
 def schema_of(annotation: Any, path: str) -> Json:
-    """`path` is where the type stands in the object, for errors."""
+    """Return the type's schema. `path` is the path of the field that has this type, and is used in error messages."""
     return deep_copy(_schema(types.type_info(annotation), path, ()))
 
 

@@ -1,4 +1,4 @@
-"""What the API server would make of a custom resource, without asking it."""
+"""Predicts how the API server would default, apply and validate a custom resource, without sending a request."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -24,7 +24,10 @@ _METADATA |= {"uid": _TEXT, "labels": _TEXTS, "annotations": _TEXTS}
 
 
 class CrdSchema:
-    """That of a CRD's storage version. With no CRD, it asks only for a name. CEL rules are not evaluated."""
+    """The schema of a CRD's storage version. CEL rules are not evaluated.
+
+    Without a CRD, the schema requires only that the object has a name.
+    """
 
     def __init__(self, crd: Mapping[str, Any] | None = None) -> None:
         self._is_known = crd is not None
@@ -37,23 +40,26 @@ class CrdSchema:
             version = next(each for each in crd["spec"]["versions"] if each.get("storage"))
             root = version["schema"]["openAPIV3Schema"]
             if "status" in version.get("subresources", {}):
-                fields["status"] = _ANY  # a write to the object ignores it
+                fields["status"] = _ANY  # the API server ignores `status` in a write to the main resource
         required = ["metadata", *root.get("required", ())]
         self._schema = Schema(root | {"required": required, "properties": root.get("properties", {}) | fields})
 
     def with_defaults(self, obj: Mapping[str, Any]) -> Object:
-        """And without unknown fields and nulls. Its schemaless parts are shared with `obj`."""
+        """Return the object with defaults filled in, and with unknown fields and nulls pruned.
+
+        The schemaless parts of the result are not copied: they are shared with `obj`.
+        """
         return Object(pruned_and_defaulted(dict(obj), self._schema))
 
     def after_apply(self, live: Mapping[str, Any], earlier: Mapping[str, Any], now: Mapping[str, Any]) -> Object:
-        """`live`, after a server-side apply of `now` by the manager that owns the `earlier` part of it.
+        """Predict `live` after a server-side apply of `now` by a field manager that owns the fields in `earlier`.
 
-        It does not know who else owns that part, so it may remove a field that the server would keep.
+        Other managers of those fields are not known here, so the result may lack a field that the server would keep.
         """
         return self.with_defaults(_applied(dict(live), dict(earlier), without_nulls(dict(now)), self._schema))
 
     def problems(self, obj: Mapping[str, Any]) -> list[tuple[FieldPath, str]]:
-        """Why `kubectl apply` would be refused: the path of each field, and what is wrong with it."""
+        """Return the reasons why `kubectl apply` would be refused, each as a field's path and a message."""
         unknown = list(_unknown_fields(obj, self._schema, ()))
         meant = {(*path[:-1], name) for path, _, name in unknown}
         stored = self.with_defaults(obj)
@@ -63,7 +69,7 @@ class CrdSchema:
 
 
 def _unknown_fields(value: Any, schema: Schema, path: FieldPath) -> Iterator[tuple[FieldPath, str, str | None]]:
-    """Each with the name that may have been meant."""
+    """Yield the path of each unknown field, a message, and the known field that was probably meant, if any."""
     if isinstance(value, list) and schema.items:
         for index, item in enumerate(value):
             yield from _unknown_fields(item, schema.items, (*path, index))

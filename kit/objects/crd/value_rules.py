@@ -1,4 +1,4 @@
-"""What a CRD's schema refuses. No message quotes text of the object."""
+"""Validates values against the rules of a CRD's schema. The messages never quote text from the object."""
 
 import functools
 import re
@@ -9,7 +9,7 @@ from kit.objects.codec import same
 from kit.objects.crd.structural import ANYTHING, Schema, item_keys
 from kit.objects.paths import FieldPath
 
-# A field, and what is wrong with it.
+# The path of a field, and a message that says what is wrong with the field.
 Problem = tuple[FieldPath, str]
 
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.IGNORECASE)
@@ -103,7 +103,7 @@ def _by_rules(value: Any, rules: Mapping[str, Any]) -> Iterator[str]:
 def _compiled(pattern: str) -> re.Pattern[str]:
     try:
         if "[[:" not in pattern:
-            # In Go, `$` does not match before a last line break.
+            # In Go, unlike in Python, `$` does not match before a trailing newline.
             return re.compile(re.sub(r"\\z|(?<!\\)\$(?=$|[|)])", r"\\Z", pattern), re.ASCII)
     except re.error:
         pass
