@@ -1,4 +1,4 @@
-"""The standard flags, and the checks of their values."""
+"""Defines a controller's standard flags, and validates their values."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from kit.objects import Kind, LabelSelector, name_problem, namespace_problem, pa
 
 
 class _Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    """By a function of the text that raises `ValueError`."""
+    """A flag type that parses its text with a function. The function raises `ValueError` for an invalid value."""
 
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name = name
@@ -30,7 +30,8 @@ class _Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
             self.fail(str(error), param, ctx)
 
     def split_envvar_value(self, rv: str) -> list[str]:
-        # A value with no name in it is passed on and refused: taking it for "all" would widen the scope unasked.
+        # A value that contains no name is passed on, so that it is refused. Reading it as "all namespaces" would
+        # silently widen the controller's scope.
         return rv.replace(",", " ").split() or [rv]
 
 
@@ -83,7 +84,10 @@ NAMESPACE, LEASE_NAME = _Parsed("NAME", _namespace), _Parsed("NAME", _lease_name
 
 
 def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]]:
-    """click's decorators. `--leader-elect` can also be given as `<NAME>_LEADER_ELECT`, and so on."""
+    """Return a click decorator for each flag.
+
+    Each flag can also be set by an environment variable, such as `<NAME>_LEADER_ELECT` for `--leader-elect`.
+    """
 
     def flag(spelling: str, kind: Any, text: str, *aliases: str, **more: Any) -> Callable[[Any], Any]:
         variable = re.sub(r"\W+", "_", f"{name}{spelling}").upper()
@@ -95,7 +99,7 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         return flag(spelling, _Parsed("DURATION", parse), text, default=f"{seconds:g}s")
 
     address = _Parsed("ADDRESS", _address)
-    # As in Go: --leader-elect, or --leader-elect=false.
+    # As with Go's boolean flags, the value is optional: --leader-elect, or --leader-elect=false.
     optional_value = {"is_flag": False, "flag_value": "true", "default": "false", "metavar": "[true|false]"}
     selector = f"Only {primary and primary.name} objects with these labels. Each selector needs its own election id."
     return [

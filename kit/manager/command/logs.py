@@ -1,4 +1,4 @@
-"""A command's log, on standard error: text for a person, or a JSON object on each line."""
+"""Sets up a command's logging to standard error, as readable text or as one JSON object per line."""
 
 import json
 import logging
@@ -22,20 +22,21 @@ _COLOURS = {logging.DEBUG: "blue", logging.INFO: "green", logging.WARNING: "yell
 def configure_logging(
     level: str = "info", format: Literal["text", "json"] = "text", *, packages: Iterable[str] = ()
 ) -> None:
-    """Replace the root logger's handlers. Warnings, and errors that end a thread, go the same way.
+    """Replace the root logger's handlers. Python warnings and uncaught exceptions in threads are logged too.
 
-    `debug` applies only to the kit and to `packages`: at that level, libraries print headers and tokens.
+    The level `debug` applies only to the kit and to `packages`, because at that level other libraries log headers
+    and tokens.
     """
     if format not in ("text", "json"):
         raise ValueError(f"the log format is text or json, not {format!r}")
     handler = logging.StreamHandler()
     colour = sys.stderr is not None and sys.stderr.isatty() and not os.environ.get("NO_COLOR")
-    handler.setFormatter(_JsonFormatter() if format == "json" else _Text(colour=colour))
+    handler.setFormatter(_JsonFormatter() if format == "json" else _TextFormatter(colour=colour))
     logging.basicConfig(handlers=[handler], level=level.upper(), force=True)
     for package in ("events", "kit", *packages):
         logging.getLogger(package).setLevel(level.upper())
     logging.root.setLevel(max(logging.root.level, logging.INFO))
-    logging.getLogger("urllib3").setLevel(logging.ERROR)  # the client reports its failures itself
+    logging.getLogger("urllib3").setLevel(logging.ERROR)  # the kit's client reports failed requests itself
     logging.captureWarnings(capture=True)
     threading.excepthook = _log_thread_error
 
@@ -47,7 +48,7 @@ def _log_thread_error(ended: threading.ExceptHookArgs) -> None:
 
 
 def _fields(record: logging.LogRecord) -> dict[str, object]:
-    """Those of the running sync, and the record's `extra`."""
+    """Return the fields that identify the current sync, if there is one, and the fields of the record's `extra`."""
     fields = {name: value for name, value in vars(record).items() if name not in _STANDARD}
     if sync := current_sync():
         namespace, name = split_key(sync.key)
@@ -60,7 +61,7 @@ def _stack(formatter: logging.Formatter, record: logging.LogRecord) -> str:
     return "\n".join(filter(None, parts))
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def __init__(self, *, colour: bool) -> None:
         super().__init__()
         self._colour = colour
@@ -72,7 +73,7 @@ class _Text(logging.Formatter):
         if self._colour:
             time, fields = click.style(time, dim=True), click.style(fields, dim=True)
             level = click.style(level, fg=_COLOURS.get(record.levelno, "red"))
-        # Indented, since an exception's text may have line breaks of its own.
+        # The traceback is indented, so that a line break in an exception's message cannot look like a new log record.
         stack = [f"    {one_line(line)}" for line in _stack(self, record).split("\n") if line]
         return "\n".join([f"{time} {level} {one_line(record.getMessage())}{fields}", *stack])
 
@@ -87,7 +88,7 @@ class _JsonFormatter(logging.Formatter):
         line: dict[str, object] = {"ts": time, "level": record.levelname.lower(), "logger": record.name}
         line["msg"] = record.getMessage()
         for name, value in _fields(record).items():
-            # Anything else as its text, in which a Secret withholds its data.
+            # A value that is not a scalar is logged with `str`, which leaves out a Secret's data.
             line.setdefault(name, value if _is_scalar(value) else str(value))
         if stack := _stack(self, record):
             line["stacktrace"] = stack

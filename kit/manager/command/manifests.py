@@ -1,4 +1,4 @@
-"""The subcommands that print what a cluster needs before a controller can run there."""
+"""The subcommands that print the CRDs and RBAC objects that must be installed before a controller can run."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -15,7 +15,10 @@ from kit.objects.access import RBAC, binding, rule
 def manifest_commands(
     name: str, *, access: Iterable[Access], crds: Iterable[Mapping[str, Any]] = ()
 ) -> list[click.Command]:
-    """For a click group: `rbac`, and `crds` if there are any. `name` is the one that `manager_options` gets."""
+    """Return subcommands for a click group: `rbac`, and also `crds` if any CRDs are given.
+
+    `name` must be the name that is passed to `manager_options`.
+    """
     access, crds = list(access), list(crds)
 
     @click.command("crds")
@@ -37,7 +40,8 @@ def manifest_commands(
 
 
 def _lease_role(account: Object, lease: str, shards: int) -> Object:
-    # RBAC cannot limit `create` to a name, and with shards each replica has a Lease with a new one.
+    # RBAC cannot restrict `create` by resource name. With shards, no verb can be restricted by name, because each
+    # replica has its own Lease with a new name.
     if shards > 1:
         rules = [rule(LEASE.group, "leases", "get", "list", "watch", "create", "update", "patch", "delete")]
     else:
@@ -47,5 +51,5 @@ def _lease_role(account: Object, lease: str, shards: int) -> Object:
 
 
 def _print(objects: Iterable[Mapping[str, Any]]) -> None:
-    """As UTF-8, which is what kubectl reads, whatever the locale."""
+    """Print the objects as YAML. The output is UTF-8 in every locale, because kubectl reads UTF-8."""
     click.echo("---\n".join(to_yaml(each, sort_keys=False) for each in objects).encode(), nl=False)

@@ -1,4 +1,4 @@
-"""From the standard flags to a manager, and from its failures to an exit status."""
+"""Builds a manager from the standard flags, and turns the manager's failures into an exit status."""
 
 import functools
 import gc
@@ -27,21 +27,22 @@ from kit.runtime import CacheSyncError, ConfigError, RunError, one_line
 
 log = logging.getLogger(__name__)
 
-TURN = 0.001  # Python's own is 5 ms
+SWITCH_INTERVAL = 0.001  # seconds between thread switches; Python's default is 5 ms
 
 
 def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Decorates a click command's function: it gains the standard flags, and gets a `manager` made from them.
+    """Add the standard flags to a click command, and pass its function a `manager` that is built from them.
 
-    `name` is the default election id, and the prefix of the environment variables. `--selector` is offered if there is
-    a `primary` kind for it to narrow. The function of a group is not called when a subcommand is.
+    `name` is the default leader election id, and the prefix of the environment variables. If `primary` is given, the
+    command also has `--selector`, which filters the objects of that kind. If the command is a group, its function is
+    not called when a subcommand runs.
     """
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def command(*arguments: Any, **given: Any) -> Any:
             if (context := click.get_current_context()).invoked_subcommand is not None:
-                _refuse_own_flags(context)
+                _refuse_group_flags(context)
                 return None
             level, as_json = given.pop("log_level"), given["log_format"] == "json"
             configure_logging(level, given.pop("log_format"), packages=[function.__module__.partition(".")[0]])
@@ -72,11 +73,14 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
 
 @contextmanager
 def _short_pauses() -> Iterator[None]:
-    """Two settings of the whole process, which a command owns and a `Manager` does not."""
+    """Shorten the pauses that thread switching and garbage collection cause.
+
+    Both settings affect the whole process, so the command changes them and `Manager` does not.
+    """
     earlier = sys.getswitchinterval()
-    # A change needs the interpreter lock several times on its way, and each time waits for busy workers' turns.
-    sys.setswitchinterval(min(earlier, TURN))
-    gc.freeze()  # or each full collection would visit all that has been imported
+    # Handling a change takes the GIL several times, and each time waits for busy workers to use up their interval.
+    sys.setswitchinterval(min(earlier, SWITCH_INTERVAL))
+    gc.freeze()  # otherwise each full garbage collection would visit every object that the imports created
     try:
         yield
     finally:
@@ -84,20 +88,26 @@ def _short_pauses() -> Iterator[None]:
         sys.setswitchinterval(earlier)
 
 
-def _refuse_own_flags(context: click.Context) -> None:
-    """They would do nothing: `--context staging diff` would look at the current context."""
+def _refuse_group_flags(context: click.Context) -> None:
+    """Refuse a group's flags when a subcommand follows, because they would have no effect.
+
+    For example, `--context staging diff` would use the current context.
+    """
     for option in context.command.params:
         if context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE:
             raise click.UsageError(f"put {option.opts[0]} after {context.invoked_subcommand}, if it takes that flag")
 
 
 def _exit_quietly(number: int) -> None:
-    """Until `run` takes over. A container's first process would otherwise not hear a signal at all."""
+    """Handle stop signals until `Manager.run` installs its own handlers.
+
+    PID 1 in a container ignores a signal for which it has no handler.
+    """
     sys.exit(0)
 
 
 def _manager(given: dict[str, Any], primary: Kind | None) -> Manager:
-    """Takes the standard flags out of `given`."""
+    """Build the manager, and remove the values of the standard flags from `given`."""
     selectors = {primary: selector} if primary and (selector := given.pop("selector")) else {}
     election = _election(given, narrowed=bool(selectors))
     webhook_server = _webhook_server(given)
@@ -160,7 +170,7 @@ def _fail(error: Exception, *, unexpected: bool = False) -> NoReturn:
     log.error("exiting: %s", repr(error) if unexpected else error, exc_info=error if unexpected else None)
     status = error.exit_code if isinstance(error, click.UsageError) else 1
     if any(not each.daemon for each in threading.enumerate() if each is not threading.main_thread()):
-        # Python would wait for these, and they may go on acting while another replica leads.
+        # A normal exit would wait for these threads, and they could keep working while another replica is the leader.
         logging.shutdown()
         os._exit(status)
     raise click.exceptions.Exit(status)

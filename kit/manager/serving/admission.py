@@ -1,4 +1,4 @@
-"""From an AdmissionReview to a function's verdict, and back."""
+"""Decodes an AdmissionReview, calls the webhook's function, and encodes the function's verdict as the response."""
 
 import base64
 import logging
@@ -24,10 +24,10 @@ AdmissionOperation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
 
 @dataclass(frozen=True)
 class AdmissionRequest:
-    """A write that waits for a verdict. A create has no `old_object`, and a delete no `object`.
+    """A write that the API server asks a webhook to admit. A create has no `old_object`, and a delete has no `object`.
 
-    With `dry_run`, nothing will be stored, and the function must have no side effects. `user` has `username` and
-    `groups`. `name` is empty while a mutating webhook sees an object with `generateName`.
+    If `dry_run` is set, nothing will be stored, and the webhook's function must have no side effects. `user` has the
+    keys `username` and `groups`. In a mutating webhook, `name` is empty for an object that uses `generateName`.
     """
 
     operation: AdmissionOperation
@@ -41,11 +41,11 @@ class AdmissionRequest:
     warnings: list[str] = field(default_factory=list)
 
     def warn(self, text: str) -> None:
-        """kubectl prints it, whatever the verdict."""
+        """Add a warning, which kubectl prints whether the request is allowed or denied."""
         self.warnings.append(one_line(text))  # the API server drops a warning that has a control character
 
 
-class _Sent(msgspec.Struct, rename="camel"):
+class _ReviewRequest(msgspec.Struct, rename="camel"):
     uid: str
     operation: AdmissionOperation
     object: Json | None = None
@@ -59,7 +59,7 @@ class _Sent(msgspec.Struct, rename="camel"):
 
 class _Review(msgspec.Struct, rename="camel"):
     api_version: Literal["admission.k8s.io/v1"]
-    request: _Sent
+    request: _ReviewRequest
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Webhook:
     mutating: bool
 
     def answer(self, body: bytes) -> HttpReply:
-        """Any answer other than 200 leaves the verdict to the webhook's `failurePolicy`."""
+        """Answer an AdmissionReview. If the HTTP status is not 200, the webhook's `failurePolicy` decides."""
         try:
             sent = msgspec.convert(decode(body), _Review).request
         except ValueError as error:
@@ -87,7 +87,7 @@ class Webhook:
             if is_transient(error):
                 log.error("%s failed on %s: %s", self.path, about, error, exc_info=not is_expected(error))
                 return FAILED
-            # Not its message, which is for the one who wrote the object and may quote a Secret.
+            # The error's message is not logged: it is meant for the object's author, and may quote a Secret.
             log.info("%s refused %s", self.path, about)
             verdict = {
                 "allowed": False,
@@ -99,7 +99,7 @@ class Webhook:
     def _verdict(self, request: AdmissionRequest) -> Json:
         before = deep_copy(request.object) if self.mutating else None
         if (returned := self.function(request)) is not None:  # type: ignore[func-returns-value]
-            # Passed over, a `False` or an edited copy would let through what its author meant to stop or change.
+            # Ignoring a returned `False` or edited copy would admit an object that the function meant to deny or edit.
             raise TypeError(
                 f"a webhook raises PermanentError to refuse, or edits request.object, and returns no {type(returned)}"
             )

@@ -1,4 +1,4 @@
-"""A server's certificate, which is read again when its files change."""
+"""Loads a server's TLS certificate, and reloads it when its files change."""
 
 import logging
 import ssl
@@ -12,14 +12,17 @@ log = logging.getLogger(__name__)
 
 class Certificate:
     def __init__(self, certificate: Path, key: Path) -> None:
-        """Raises `RunError` if the pair cannot be used."""
+        """Raises `RunError` if the certificate and key cannot be used."""
         self._files = (certificate, key)
         self._lock = threading.Lock()
         self._seen = self._contents()
         self._context = self._load()
 
     def context(self) -> ssl.SSLContext:
-        """For a new connection. While the files are half written, the last good pair stays in use."""
+        """Return the TLS context for a new connection.
+
+        While the files are only partly written, the last valid certificate and key stay in use.
+        """
         with self._lock:
             if (contents := self._contents()) != self._seen:
                 self._seen = contents
@@ -41,8 +44,8 @@ class Certificate:
         context.minimum_version = ssl.TLSVersion.TLSv1_2
         try:
             for file in self._files:
-                file.open("rb").close()  # OpenSSL would not say which one is missing
-            context.load_cert_chain(*self._files, password="")  # with none, it would ask the terminal
+                file.open("rb").close()  # OpenSSL's error would not say which file is missing
+            context.load_cert_chain(*self._files, password="")  # without a password, OpenSSL prompts on the terminal
         except ssl.SSLError as error:
             cause = "they do not match" if "MISMATCH" in str(error) else "both must be PEM, and the key not encrypted"
             raise RunError(

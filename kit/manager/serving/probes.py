@@ -1,4 +1,4 @@
-"""`/healthz` and `/readyz`, which answer as the API server's own do."""
+"""Serves `/healthz` and `/readyz`, in the same format as the API server's own health endpoints."""
 
 import logging
 import re

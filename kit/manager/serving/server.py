@@ -1,4 +1,4 @@
-"""The HTTP server of the probes and the metrics, on which that of the webhooks is built."""
+"""The HTTP server for probes and metrics. The webhook server extends it."""
 
 import logging
 import socket
@@ -33,12 +33,12 @@ class HttpReply(NamedTuple):
 NOT_FOUND = HttpReply(404, b"not found\n")
 FAILED = HttpReply(500, b"failed: see the log\n")
 
-# Takes what follows the route's own path, and the query.
+# Is called with the part of the URL path after the route's prefix, and with the query parameters.
 GetHandler = Callable[[str, Mapping[str, list[str]]], HttpReply]
 
 
 def parse_address(text: str | None) -> Address | None:
-    """`None` for "off", which kubebuilder's commands write as `0`."""
+    """Parse `host:port`. Return `None` if the server is disabled: `text` is empty or, as in kubebuilder, `0`."""
     if text in (None, "", "0"):
         return None
     host, colon, port = str(text).rpartition(":")
@@ -49,7 +49,10 @@ def parse_address(text: str | None) -> Address | None:
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """Listens once it is made, and serves within a `with`. An empty host is every address, IPv4 and IPv6."""
+    """Starts listening when it is created, and serves requests inside a `with` block.
+
+    An empty host means all addresses, both IPv4 and IPv6.
+    """
 
     daemon_threads = True
 
@@ -58,7 +61,7 @@ class Server(socketserver.ThreadingTCPServer):
         address: Address,
         routes: Mapping[str, GetHandler],
         threads: Threads,
-        handler: "type[Handler] | None" = None,
+        handler: "type[RouteHandler] | None" = None,
     ) -> None:
         self.routes = routes
         self._threads_of_run = threads
@@ -69,7 +72,7 @@ class Server(socketserver.ThreadingTCPServer):
         except (OSError, ValueError, TypeError) as error:
             cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
             raise RunError(f"cannot listen on {address} for {' and '.join(routes)}: {cause}") from None
-        super().__init__(address, handler or Handler, bind_and_activate=False)
+        super().__init__(address, handler or RouteHandler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
         log.info("serving %s on %s", " and ".join(routes), address._replace(port=listener.getsockname()[1]))
@@ -83,7 +86,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.server_close()
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        # A failed handshake is how a wrong caBundle shows on this side.
+        # A failed TLS handshake is a warning, because that is how a wrong caBundle appears to the webhook server.
         error = sys.exception()
         refused = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError)
         log.log(
@@ -91,9 +94,9 @@ class Server(socketserver.ThreadingTCPServer):
         )
 
 
-class Handler(BaseHTTPRequestHandler):
+class RouteHandler(BaseHTTPRequestHandler):
     server: Server
-    timeout = 10  # a silent client does not keep its thread
+    timeout = 10  # so that a client that sends nothing cannot hold a thread forever
 
     def do_GET(self) -> None:
         self.wfile.write(self.begin(self._routed()))
@@ -122,4 +125,4 @@ class Handler(BaseHTTPRequestHandler):
         return answer.body
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds."""
+        """Requests are not logged, because probes arrive every few seconds."""

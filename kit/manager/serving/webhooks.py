@@ -1,4 +1,4 @@
-"""The HTTPS server of the admission webhooks."""
+"""The HTTPS server for admission webhooks."""
 
 import contextlib
 import os
@@ -10,23 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from kit.manager.serving.certificates import Certificate
-from kit.manager.serving.server import NOT_FOUND, Handler, HttpReply, Server, parse_address
+from kit.manager.serving.server import NOT_FOUND, HttpReply, RouteHandler, Server, parse_address
 from kit.runtime.threads import Threads
 
-# Two objects of 3 MiB and the rest, as in controller-runtime.
+# Room for two objects of 3 MiB each and the rest of the AdmissionReview. controller-runtime has the same limit.
 LARGEST_BODY = 7 * 2**20
-# Longer than the 90 s after which Go's clients close an idle connection. If we closed first, a request could be lost.
+# Go clients close an idle connection after 90 s. The server waits longer, because closing first could lose a request.
 IDLE_TIMEOUT = 120
-# By default, the API server has given up by then.
+# How long shutdown waits for requests in flight. By default, the API server times a webhook call out after 10 s.
 DRAIN_TIMEOUT = 10
 
-# Takes the request's body.
+# Is called with the request's body.
 PostHandler = Callable[[bytes], HttpReply]
 
 
 @dataclass(frozen=True)
 class WebhookServer:
-    """Where a manager serves its webhooks. `cert_path` is the folder of the two PEM files."""
+    """Settings of a manager's webhook server. `cert_path` is the folder with the certificate and key, both PEM."""
 
     cert_path: str | os.PathLike[str]
     _: KW_ONLY
@@ -40,21 +40,21 @@ class WebhookServer:
 
 
 class TlsServer(Server):
-    """At the end of its `with`, the requests that have begun are answered, and idle connections are closed."""
+    """When its `with` block ends, the server finishes the requests in flight and closes idle connections."""
 
     def __init__(self, settings: WebhookServer, posts: Mapping[str, PostHandler], threads: Threads) -> None:
         folder = Path(settings.cert_path)
         self.certificate = Certificate(folder / settings.cert_name, folder / settings.cert_key)
         self.posts = posts
         self._changed = threading.Condition()
-        self._connections: dict[socket.socket, bool] = {}  # whether each is in a request
+        self._connections: dict[socket.socket, bool] = {}  # true while the connection has a request in flight
         address = parse_address(settings.address)
         assert address is not None
         super().__init__(address, dict.fromkeys(posts, _only_post), threads, _TlsHandler)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        # The handshake is here, in the connection's own thread, so that a silent client holds up no other.
-        request.settimeout(Handler.timeout)
+        # The TLS handshake runs here, in the connection's own thread, so that a stalled client blocks no other client.
+        request.settimeout(RouteHandler.timeout)
         with self.certificate.context().wrap_socket(request, server_side=True) as connection:
             try:
                 self.mark(connection, busy=False)
@@ -75,14 +75,15 @@ class TlsServer(Server):
             self._changed.wait_for(lambda: not any(self._connections.values()), DRAIN_TIMEOUT)
             for connection in self._connections:
                 with contextlib.suppress(OSError):
-                    socket.socket.shutdown(connection, socket.SHUT_RDWR)  # TLS's own would race with the reader
+                    # `SSLSocket.shutdown` would race with the thread that reads from the connection.
+                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
 
 def _only_post(rest: str, query: Mapping[str, list[str]]) -> HttpReply:
     return HttpReply(405, b"POST an AdmissionReview\n")
 
 
-class _TlsHandler(Handler):
+class _TlsHandler(RouteHandler):
     server: TlsServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -91,7 +92,7 @@ class _TlsHandler(Handler):
     def do_POST(self) -> None:  # noqa: N802 (the base class looks for this name)
         self.server.mark(self.connection, busy=True)
         try:
-            self.connection.settimeout(Handler.timeout)
+            self.connection.settimeout(RouteHandler.timeout)
             self.wfile.write(self.begin(self._answer()))
             self.connection.settimeout(self.timeout)
         finally:
