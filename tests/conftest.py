@@ -6,7 +6,6 @@ from hypothesis import HealthCheck, settings
 
 from kit.testing import FakeClock, FakeCluster
 from tests.support.kinds import all_crds
-from tests.support.searching import THOROUGH
 from tests.support.worlds import SteppedWorld, ThreadedWorld
 
 settings.register_profile(
@@ -17,12 +16,6 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)  # or the simulations would spend much of their time collecting
 
 _namespaces = (f"test-{number}" for number in itertools.count())
-
-
-def pytest_collection_modifyitems(config, items):
-    left_out = [] if THOROUGH else [each for each in items if each.get_closest_marker("thorough")]
-    config.hook.pytest_deselected(items=left_out)
-    items[:] = [each for each in items if each not in left_out]
 
 
 @pytest.fixture

@@ -38,7 +38,6 @@ def control_plane():
         yield plane
 
 
-@pytest.mark.thorough
 def test_the_kit_and_the_floor_do_each_work(control_plane):
     pods = Pods(control_plane, "pods", count=5, events=3)
 

@@ -211,7 +211,6 @@ def test_after_kill_9_in_mid_work_everything_converges_with_the_changes_made_mea
         boxes.until(name=each.name)
 
 
-@pytest.mark.thorough
 def test_missing_crds_and_an_api_server_restart_are_named_and_survived(own_plane, spawn):
     with ThreadedWorld(own_plane, "restart") as world:
         boxes = Sandboxes(world)

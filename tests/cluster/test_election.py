@@ -133,7 +133,6 @@ def test_a_leader_that_was_paused_past_its_lease_writes_nothing_though_work_has_
     assert "exiting: lost the Lease sandbox-system/sandbox-controller: it was not renewed within 4s" in leader.log
 
 
-@pytest.mark.thorough
 def test_nor_does_one_that_was_paused_between_two_writes_of_a_sync(pair, boxes):
     boxes.add_template()
     leader, standby = pair(*BRISK)
@@ -147,7 +146,6 @@ def test_nor_does_one_that_was_paused_between_two_writes_of_a_sync(pair, boxes):
     assert (leader.popen.wait(60), len(work(leader))) == (1, 1)
 
 
-@pytest.mark.thorough
 def test_a_request_that_is_never_answered_does_not_hold_up_a_new_leader(deployment, pair):
     leader, standby = pair(*ENDLESS)
 
@@ -167,9 +165,7 @@ def test_a_request_that_is_never_answered_does_not_hold_up_a_new_leader(deployme
     assert not gave_up.is_set()
 
 
-@pytest.mark.parametrize(
-    "fault", [go_silent, pytest.param(refuse(503), marks=pytest.mark.thorough)], ids=["silence", "503"]
-)
+@pytest.mark.parametrize("fault", [go_silent, refuse(503)], ids=["silence", "503"])
 def test_a_leader_that_cannot_renew_stops_writing_before_the_standby_starts(pair, churn, fault):
     leader, standby = pair(*BRISK)
 
@@ -218,7 +214,6 @@ def test_a_new_leader_does_not_work_from_a_cache_that_is_behind(pair, boxes):
     assert [each for each in standby.proxy.seen if "/sandboxpools/" in each.path] == []
 
 
-@pytest.mark.thorough
 def test_neither_the_rate_limit_nor_stuck_workers_nor_dead_connections_cost_the_lease(
     real, deployment, replica, new_proxy, boxes
 ):
@@ -238,7 +233,6 @@ def test_neither_the_rate_limit_nor_stuck_workers_nor_dead_connections_cost_the_
     assert not all("status" in each for each in real.user.list(ENV, namespace=real.namespace))
 
 
-@pytest.mark.thorough
 def test_it_shares_a_lease_with_kube_controller_manager(deployment, replica, stack, tmp_path):
     def start_go():
         flags = [

@@ -7,8 +7,6 @@ import signal
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from benchmarks.deployment import LEASE
 from events import Event
 from examples.typed_gadget import GADGET
@@ -51,7 +49,6 @@ def test_the_demo_tells_its_story_and_cleans_up(control_plane, spawn):
     assert not Path(re.search(r"--kubeconfig (.*)", demo.log)[1]).parent.exists()
 
 
-@pytest.mark.thorough
 def test_a_kept_demo_prints_a_kubectl_command_that_works_until_it_is_stopped(control_plane, spawn):
     demo = spawn(ROOT / "examples/sandbox_demo.py", "--keep")
     demo.until_logged("Ctrl-C here")

@@ -240,7 +240,6 @@ def test_a_dead_aggregated_api_harms_nothing(forgetful, alone, stack):
 
 
 @pytest.mark.parametrize("seen", [True, False], ids=["seen", "unseen"])
-@pytest.mark.thorough
 def test_it_goes_on_when_the_crds_are_deleted_and_made_again(forgetful, alone, seen):
     run = alone()
     first = [each.uid for each in run.pools.list()]

@@ -113,7 +113,6 @@ def test_the_wheel_has_every_file_and_the_licence(source, wheel):
     assert {"kit/py.typed", f"controller_kit-{VERSION}.dist-info/licenses/LICENSE"} <= set(names)
 
 
-@pytest.mark.thorough
 def test_from_the_sdists_wheel_with_the_lowest_versions_a_new_project_passes_and_is_deployed(wheel, terminal_of):
     terminal = terminal_of(sys.executable)
 

@@ -55,7 +55,6 @@ def granted(deployment):
     return {(verb, resource) for rule in rules for verb in rule["verbs"] for resource in rule["resources"]}
 
 
-@pytest.mark.thorough
 def test_every_granted_verb_is_needed(real, deployment, replica, new_proxy, boxes, stack):
     earlier, proxy = len(real.plane.calls(deployment.account)), new_proxy()
     process = replica(kubeconfig=proxy.kubeconfig)
@@ -94,7 +93,6 @@ def test_every_granted_verb_is_needed(real, deployment, replica, new_proxy, boxe
         assert boxes.pool("new") is None
 
 
-@pytest.mark.thorough
 def test_the_one_namespace_overlay_works_there_and_has_no_rights_elsewhere(own_plane, keep):
     deployment = Deployment(own_plane, MANIFESTS / "overlays/one-namespace")
     process = keep(deployment.start)

@@ -54,14 +54,12 @@ def test_through_joins_kills_and_stops_no_key_is_in_two_processes_or_read_stale_
     wait_for(lambda: sum(".replica-" in each.name for each in real.user.list(LEASE, namespace=real.namespace)) == 1)
 
 
-@pytest.mark.thorough
 def test_without_shards_the_handler_does_notice_two_replicas(start):
     a, b = start(), start()
 
     wait_for(lambda: "is in two syncs" in a.log + b.log)
 
 
-@pytest.mark.thorough
 def test_replicas_with_another_count_or_with_none_wait_and_say_why(real, start):
     first = start("--shards=2")
     first.until_logged("synced")
@@ -77,7 +75,6 @@ def test_replicas_with_another_count_or_with_none_wait_and_say_why(real, start):
     assert "FAULT" not in others[3].log
 
 
-@pytest.mark.thorough
 def test_the_overlay_gives_its_replicas_the_rights_that_they_need(own_plane, keep):
     deployment = Deployment(own_plane, MANIFESTS / "overlays/shards")
     a, b = (keep(deployment.start) for _ in "ab")

@@ -191,7 +191,6 @@ def test_what_it_did_not_make_is_neither_changed_nor_dropped(shop, what, states)
     assert (shop.statuses(), shop.in_postgres()) == ([], [theirs])
 
 
-@pytest.mark.thorough
 def test_a_recreation_under_a_taken_name_drops_nothing_and_a_comment_hands_a_database_over(shop, real_world):
     before = shop.open().in_postgres()
     shop.postgres.sql(f'CREATE DATABASE "{shop.name}-theirs"')
@@ -206,7 +205,6 @@ def test_a_recreation_under_a_taken_name_drops_nothing_and_a_comment_hands_a_dat
     assert shop.statuses()[-1] == "Succeeded"
 
 
-@pytest.mark.thorough
 def test_two_namespaces_cannot_claim_one_database_or_use_each_others(shop, postgres, control_plane):
     before = shop.open().in_postgres()
 
@@ -223,7 +221,6 @@ def test_two_namespaces_cannot_claim_one_database_or_use_each_others(shop, postg
     assert (shop.in_postgres(), rival.in_postgres()) == (before, [])
 
 
-@pytest.mark.thorough
 def test_a_database_of_another_encoding_that_is_handed_over_is_not_dropped(shop, real_world):
     shop.admin("CREATE DATABASE {it} TEMPLATE template0 ENCODING 'LATIN1'")
     before = shop.open().in_postgres()
@@ -234,7 +231,6 @@ def test_a_database_of_another_encoding_that_is_handed_over_is_not_dropped(shop,
     assert (shop.in_postgres(), "the database is LATIN1" in shop.statuses("message")[1]) == (before, True)
 
 
-@pytest.mark.thorough
 def test_a_copy_with_our_comment_is_not_ours_and_the_owners_own_changes_hold_up_no_drop(shop, postgres, real_world):
     copy, text = f"{shop.open().name}-copy", comment(real_world.find(DATABASE, "d").uid, shop.name)
     postgres.sql(f'CREATE DATABASE "{copy}"')
@@ -247,7 +243,6 @@ def test_a_copy_with_our_comment_is_not_ours_and_the_owners_own_changes_hold_up_
     assert (shop.in_postgres(), postgres.sql("SELECT 1 FROM pg_database WHERE datname = %s", copy)) == ([], [(1,)])
 
 
-@pytest.mark.thorough
 def test_a_new_password_reaches_the_secret_of_a_database_that_is_stuck(shop):
     shop.open().permit("CU")
     shop.edit(DATABASE, encoding="LATIN1", name=f"{shop.name}-new")
@@ -289,7 +284,6 @@ def test_a_name_that_postgresql_cannot_have_fails_and_can_be_deleted(shop, name,
     assert shop.statuses() == []
 
 
-@pytest.mark.thorough
 def test_while_postgresql_is_down_it_says_so_and_backs_off_and_then_it_heals(shop, postgres, real_world, mocker):
     shop.open()
     postgres.stop()
@@ -310,7 +304,6 @@ def test_while_postgresql_is_down_it_says_so_and_backs_off_and_then_it_heals(sho
     assert [each[0]["status"] for each in shop.statuses("conditions")] == ["True", "True"]
 
 
-@pytest.mark.thorough
 def test_the_command_does_what_its_readme_says_with_the_rights_of_its_role(
     postgres, real_world, control_plane, tmp_path
 ):

@@ -9,7 +9,6 @@ from examples.reloader.pipelines import OPT_IN, STAMP, WORKLOADS, reloader
 from kit.runtime.facade import core_of
 from kit.testing import SETTLE, Simulation, wait_for
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET, printed_role
-from tests.support.searching import search
 
 DEPLOYMENT = WORKLOADS[0]
 KEY = "k" * 32
@@ -146,7 +145,7 @@ def test_it_passes_the_simulation():
         yield
         user.patch(DEPLOYMENT, "leaver", metadata={"annotations": None})
 
-    assert search(Simulation(build, scenario), seeds=50) > 100
+    assert Simulation(build, scenario).run(seeds=50) > 100
 
 
 def test_the_command_with_its_own_role(real, control_plane):

@@ -15,7 +15,6 @@ from kit.objects import find_condition
 from kit.runtime import ConflictError, NotFoundError
 from kit.testing import SETTLE, ControlPlane, Scene, Simulation, assert_golden, wait_for
 from tests.support.kinds import ROOT, load, printed_role
-from tests.support.searching import search
 from tests.support.worlds import ThreadedWorld
 
 POD = Kind("v1", "Pod")
@@ -92,7 +91,7 @@ def test_it_passes_the_simulation():
 
     simulation = Simulation([webapp_kit, deployment_controller], scenario, crds=[CRD])
 
-    assert search(simulation, seeds=30) > 100
+    assert simulation.run(seeds=30) > 100
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +115,6 @@ def play_kubelet(scene, *, ready):
 
 
 @pytest.mark.cluster
-@pytest.mark.thorough
 def test_a_life_with_the_real_deployment_controller(plane):
     def reaches(expected, *, ready=0):
         def has_reached():
@@ -182,7 +180,6 @@ def test_a_life_with_the_real_deployment_controller(plane):
 
 
 @pytest.mark.cluster
-@pytest.mark.thorough
 def test_the_four_ready_made_kinds_suspend_and_resume_under_their_real_controllers(plane):
     def workload(of, **options):
         labels, pod = {"app": of.__name__}, {"containers": [{"name": "a", "image": "a:1"}]}

@@ -6,12 +6,11 @@ import pytest
 
 from benchmarks.scenarios import simulations
 from tests.support.kinds import ROOT
-from tests.support.searching import search
 
 
 @pytest.mark.parametrize("name", simulations())
 def test_it_survives_systematic_faults_and_a_few_seeds(name):
-    assert search(simulations()[name], seeds=25) > 50
+    assert simulations()[name].run(seeds=25) > 50
 
 
 def test_a_seed_gives_the_same_trace_in_any_process():

@@ -12,7 +12,6 @@ from kit.lifecycle import (
 )
 from kit.testing import Simulation, SimulationError
 from tests.support.lifecycle import CRATE, FINALIZER, crds
-from tests.support.searching import search
 
 
 class Cloud:
@@ -103,7 +102,7 @@ def simulation(manager):
 
 def test_create_recreate_and_delete_survive_faults_at_writes_and_calls():
     assert "Recreating" in str(simulation(Crates).trace(0))
-    assert search(simulation(Crates), seeds=50) > 200
+    assert simulation(Crates).run(seeds=50) > 200
 
 
 def test_but_not_if_verify_needs_the_payload():

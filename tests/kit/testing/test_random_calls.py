@@ -14,7 +14,6 @@ from kit.runtime import NotFoundError
 from kit.runtime.facade import core_of
 from tests.support.kinds import CONFIG_MAP
 from tests.support.rich import RICH
-from tests.support.searching import THOROUGH
 from tests.support.twins import NO_UID, Twins
 
 
@@ -208,7 +207,7 @@ class Machine(RuleBasedStateMachine):
 
 def test_the_fake_answers_as_the_real_server_does(control_plane):
     Machine.real_client = control_plane.client()
-    examples = int(os.environ.get("RANDOM_CALLS", 40 if THOROUGH else 15))
+    examples = int(os.environ.get("RANDOM_CALLS", 40))
 
     run_state_machine_as_test(
         Machine, settings=settings(max_examples=examples, stateful_step_count=15, phases=[Phase.generate])

@@ -10,7 +10,6 @@ from kit.runtime import ApiError
 from kit.testing import SETTLE, Simulation, SimulationError
 from tests.support import classic_bugs as bugs
 from tests.support.kinds import CONFIG_MAP, THING, all_crds
-from tests.support.searching import search
 
 # Each with what its story must tell.
 CLASSICS = {
@@ -66,7 +65,7 @@ def test_the_simulation_finds_it_tells_a_short_story_and_replays_it(classic):
 
 @classics
 def test_its_mended_twin_passes(classic):
-    assert search(of_classic(classic, mended=True), seeds=200) > 200
+    assert of_classic(classic, mended=True).run(seeds=200) > 200
 
 
 def test_a_random_failure_is_shrunk_to_the_faults_that_matter():

@@ -7,7 +7,6 @@ from kit.pipeline.views.readiness import ViewParticipant
 from kit.testing import SETTLE, Simulation, SimulationError
 from tests.support.kinds import CONFIG_MAP
 from tests.support.pipelines import APART, FREE, free_crds, named
-from tests.support.searching import search
 
 
 def build(informers):
@@ -47,7 +46,7 @@ def scenario(user):
 
 @pytest.mark.parametrize("workers", [1, 3])
 def test_a_chain_with_a_join_an_updater_and_a_patcher_survives_faults(workers):
-    assert search(Simulation(build, scenario, crds=free_crds(), workers=workers), seeds=30) > 100
+    assert Simulation(build, scenario, crds=free_crds(), workers=workers).run(seeds=30) > 100
 
 
 def test_it_would_not_if_it_wrote_from_a_view_that_is_still_filling(mocker):
