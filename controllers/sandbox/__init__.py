@@ -3,16 +3,16 @@
 The names here are the kinds and the pure renderer. `controllers.sandbox.handler` has the controller.
 """
 
-from controllers.sandbox.kinds import ENV, POOL, TEMPLATE, crds
-from controllers.sandbox.pull_secret import image_pull_secret_exists
-from controllers.sandbox.render import (
+from controllers.sandbox.env.pull_secret import image_pull_secret_exists
+from controllers.sandbox.env.render import (
     Inputs,
     materialize_from_member,
     merge_owned_map_keys,
     owner_reference_for_env,
     render_sandbox_pool,
 )
-from controllers.sandbox.validation import RenderError, validate
+from controllers.sandbox.env.validation import RenderError, validate
+from controllers.sandbox.kinds import ENV, POOL, TEMPLATE, crds
 
 __all__ = [
     "ENV",

@@ -9,6 +9,8 @@ from kit.objects import Access, Column, CrdSchema, Scale, custom_resource_defini
 
 Json = dict[str, Any]
 
+AGENT_NAME = "sandbox-controller"
+
 API_VERSION = "agents.navix.sh/v1alpha1"
 TEMPLATE = Kind(API_VERSION, "SandboxTemplate")
 ENV = Kind(API_VERSION, "SandboxEnv")

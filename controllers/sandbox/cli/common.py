@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
-from controllers.sandbox.fields import AGENT_NAME, DEFAULT_CLUSTER_ID
+from controllers.sandbox.env.spec import DEFAULT_CLUSTER_ID
+from controllers.sandbox.kinds import AGENT_NAME
 from kit.objects import namespace_problem
 from kit.runtime import one_line
 

@@ -9,9 +9,9 @@ import click
 
 from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options, tell, write
 from controllers.sandbox.cli.files import Files
-from controllers.sandbox.cli.live import after_applying
+from controllers.sandbox.cli.predicted_state import after_applying
+from controllers.sandbox.env.preview import PoolChange, preview
 from controllers.sandbox.kinds import Json
-from controllers.sandbox.preview import Change, preview
 from kit import Client, Object, PermanentError
 from kit.files import difference
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
@@ -59,7 +59,7 @@ def diff(
     return FAILED if given.failed else DIFFERENT if changes else 0
 
 
-def _lines(change: Change, *, coloured: bool) -> list[str]:
+def _lines(change: PoolChange, *, coloured: bool) -> list[str]:
     old = f"live/{change.before.key}" if change.before else "/dev/null"
     new = f"merged/{change.after.key}" if change.after else "/dev/null"
     lines = difference(_shown(change.before), _shown(change.after), old, new).split("\n")

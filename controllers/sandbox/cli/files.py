@@ -5,12 +5,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from controllers.sandbox.cli.common import tell
-from controllers.sandbox.fields import template_name
+from controllers.sandbox.env.preview import PreviewFailure
+from controllers.sandbox.env.problems import override_of, summarise
+from controllers.sandbox.env.pull_secret import PREFIX
+from controllers.sandbox.env.spec import template_name
+from controllers.sandbox.env.status import is_told
 from controllers.sandbox.kinds import API_VERSION, ENV, POOL, SECRET, TEMPLATE, schemas
-from controllers.sandbox.preview import Failure
-from controllers.sandbox.problems import override_of, summarise
-from controllers.sandbox.pull_secret import PREFIX
-from controllers.sandbox.status import is_told
 from kit import Object
 from kit.files import FileError, Manifest, read_manifests
 
@@ -38,9 +38,9 @@ class Files:
     def warn(self, text: str) -> None:
         tell(f"warning: {text}")
 
-    def report(self, failures: Iterable[Failure], *, absent: str) -> None:
+    def report(self, failures: Iterable[PreviewFailure], *, absent: str) -> None:
         """In the words of the env's Event. `absent` is what is said of a template that was not found."""
-        alike: dict[object, list[Failure]] = {}
+        alike: dict[object, list[PreviewFailure]] = {}
         for failure in failures:
             alike.setdefault((failure.env.key, failure.problem), []).append(failure)
         for group in alike.values():
@@ -106,7 +106,7 @@ class Files:
             self.warn(f"{manifest.where()}: {obj} replaces the one at {self._manifests[str(obj)].where()}")
         kept[obj.key], self._manifests[str(obj)] = obj, manifest
 
-    def _where(self, failure: Failure) -> str:
+    def _where(self, failure: PreviewFailure) -> str:
         env, problem, _, place = failure
         if (manifest := self._manifests.get(str(env))) is None:
             return ""

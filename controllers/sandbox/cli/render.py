@@ -6,7 +6,7 @@ import click
 
 from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options, write
 from controllers.sandbox.cli.files import Files
-from controllers.sandbox.preview import State, preview
+from controllers.sandbox.env.preview import State, preview
 from kit.files import to_yaml
 
 

@@ -5,9 +5,9 @@ import click
 from controllers.sandbox.cli.common import PROGRAM, SETTINGS, sandbox_options
 from controllers.sandbox.cli.diff import diff
 from controllers.sandbox.cli.render import render
+from controllers.sandbox.env.webhook import Admission
 from controllers.sandbox.handler import sandbox_kit
 from controllers.sandbox.kinds import ACCESS, ENV, crds
-from controllers.sandbox.webhook import Admission
 from kit.manager import Manager, manager_options, manifest_commands
 from kit.runtime import VERSION
 

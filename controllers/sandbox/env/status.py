@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from controllers.sandbox.fields import dig, main_container, template_name
+from controllers.sandbox.env.problems import Problem, summarise
+from controllers.sandbox.env.spec import template_name
+from controllers.sandbox.fields import dig, main_container
 from controllers.sandbox.kinds import TEMPLATE_VERSION_ANNOTATION, Json
-from controllers.sandbox.problems import Problem, summarise
 from kit import Object
 from kit.objects import deep_copy, find_condition, is_owned_by, set_condition, timestamp, without_nulls
 

@@ -1,7 +1,7 @@
 import pytest
 
 from controllers.sandbox import TEMPLATE
-from controllers.sandbox.webhook import Admission
+from controllers.sandbox.env.webhook import Admission
 from kit import PermanentError
 from kit.manager import AdmissionRequest
 from tests.support.sandbox import env, member, pod, segment, template

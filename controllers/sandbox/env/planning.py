@@ -3,19 +3,19 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from controllers.sandbox import kinds
-from controllers.sandbox.fields import BODY, dig, is_snapshot, template_name, update_strategy
-from controllers.sandbox.kinds import Json
-from controllers.sandbox.problems import Problem
-from controllers.sandbox.pull_secret import stamp
-from controllers.sandbox.render import Inputs, materialize_from_member, render_sandbox_pool
-from controllers.sandbox.validation import RenderError, validate_pool
+from controllers.sandbox.env.problems import Problem
+from controllers.sandbox.env.pull_secret import stamp
+from controllers.sandbox.env.render import Inputs, materialize_from_member, render_sandbox_pool
+from controllers.sandbox.env.spec import BODY, is_snapshot, template_name, update_strategy
+from controllers.sandbox.env.validation import RenderError, validate_pool
+from controllers.sandbox.fields import dig
+from controllers.sandbox.kinds import HASH_LABEL, TEMPLATE_NAME_ANNOTATION, TEMPLATE_VERSION_ANNOTATION, Json
 from kit import Object
 from kit.objects import deep_copy, is_owned_by
 
 # What `autoUpdate: false` holds still.
 _HELD_SPEC = (*BODY, "templateName", "podCreationImagePolicy", "networkPolicy", "gateway")
-_HELD_ANNOTATIONS = (kinds.TEMPLATE_NAME_ANNOTATION, kinds.TEMPLATE_VERSION_ANNOTATION)
+_HELD_ANNOTATIONS = (TEMPLATE_NAME_ANNOTATION, TEMPLATE_VERSION_ANNOTATION)
 NOT_OWNED = Problem("PoolNotOwned", "a SandboxPool of that name exists and is not this env's")
 
 
@@ -81,7 +81,7 @@ def _with_live_values(
         _take(spec, our_spec, ("replicas",))
     if _is_held(env, member):
         _take(spec, our_spec, _HELD_SPEC)
-        _take(pool.metadata["labels"], ours.labels, (kinds.HASH_LABEL,))
+        _take(pool.metadata["labels"], ours.labels, (HASH_LABEL,))
         _take(pool.metadata["annotations"], ours.annotations, _HELD_ANNOTATIONS)
         # The Pod template is atomic, so stamping it means setting all of it, whoever wrote it last.
         stamped = deep_copy({"template": dig(live, "spec", "template")})

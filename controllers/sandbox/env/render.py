@@ -3,13 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from controllers.sandbox import kinds
-from controllers.sandbox.fields import BODY, TIMEOUTS, dig, main_container, map_at, update_strategy
-from controllers.sandbox.images import is_image_reference
-from controllers.sandbox.kinds import ENV, POOL, Json
-from controllers.sandbox.pull_secret import stamp
-from controllers.sandbox.revision import revision_hash
-from controllers.sandbox.validation import RenderError, check_timeouts
+from controllers.sandbox.env.image_reference import is_image_reference
+from controllers.sandbox.env.pull_secret import stamp
+from controllers.sandbox.env.revision_hash import revision_hash
+from controllers.sandbox.env.spec import BODY, TIMEOUTS, update_strategy
+from controllers.sandbox.env.validation import RenderError, check_timeouts
+from controllers.sandbox.fields import dig, main_container, map_at
+from controllers.sandbox.kinds import (
+    ENV,
+    ENV_LABEL,
+    HASH_LABEL,
+    LAST_APPLIED_ANNOTATION,
+    POOL,
+    SCALING_GROUP_LABEL,
+    TEAM_LABEL,
+    TEMPLATE_NAME_ANNOTATION,
+    TEMPLATE_VERSION_ANNOTATION,
+    USER_LABEL,
+    Json,
+)
 from kit import Object
 from kit.objects import owner_reference, without_nulls
 
@@ -19,7 +31,7 @@ _UNSYNCED_LABELS = ("agentbox.io/sync-source",)
 _UNSYNCED_ANNOTATIONS = (
     "agentbox.navix.sh/docs",
     "agentbox.navix.sh/pool-docs",
-    kinds.LAST_APPLIED_ANNOTATION,
+    LAST_APPLIED_ANNOTATION,
 )
 
 
@@ -47,15 +59,15 @@ def render_sandbox_pool(inputs: Inputs) -> Object:
 
     revision = revision_hash(spec)
     if "template" in spec and (pod_labels := map_at(spec, "template", "metadata", "labels")) is not None:
-        pod_labels[kinds.HASH_LABEL] = revision
-    labels = {key: env.labels[key] for key in (kinds.TEAM_LABEL, kinds.USER_LABEL) if env.labels.get(key)}
-    labels |= _inherited(template, member, "labels", _UNSYNCED_LABELS) | {kinds.HASH_LABEL: revision}
+        pod_labels[HASH_LABEL] = revision
+    labels = {key: env.labels[key] for key in (TEAM_LABEL, USER_LABEL) if env.labels.get(key)}
+    labels |= _inherited(template, member, "labels", _UNSYNCED_LABELS) | {HASH_LABEL: revision}
 
     annotations = _inherited(template, member, "annotations", _UNSYNCED_ANNOTATIONS)
-    annotations[kinds.TEMPLATE_NAME_ANNOTATION] = template.name
-    annotations.pop(kinds.TEMPLATE_VERSION_ANNOTATION, None)
+    annotations[TEMPLATE_NAME_ANNOTATION] = template.name
+    annotations.pop(TEMPLATE_VERSION_ANNOTATION, None)
     if version := dig(template, "spec", "version"):
-        annotations[kinds.TEMPLATE_VERSION_ANNOTATION] = version
+        annotations[TEMPLATE_VERSION_ANNOTATION] = version
     return _pool(env, member, spec, labels, annotations)
 
 
@@ -115,9 +127,9 @@ def _inherited(template: Object, member: Json, name: str, unsynced: tuple[str, .
 
 
 def _pool(env: Object, member: Json, spec: Json, labels: dict[str, str], annotations: dict[str, str]) -> Object:
-    labels[kinds.ENV_LABEL] = env.name
+    labels[ENV_LABEL] = env.name
     if group := dig(member, "config", "scalingGroup"):
-        labels[kinds.SCALING_GROUP_LABEL] = group
+        labels[SCALING_GROUP_LABEL] = group
     spec["replicas"] = spec.get("replicas") or 0
     metadata: Json = {"labels": labels} | ({"annotations": annotations} if annotations else {})
     metadata["ownerReferences"] = [owner_reference_for_env(env)]

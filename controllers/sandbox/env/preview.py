@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from controllers.sandbox.fields import dig, segments, template_name
-from controllers.sandbox.guard import cluster_problem
+from controllers.sandbox.env.cluster_id_check import cluster_problem
+from controllers.sandbox.env.planning import plan_member
+from controllers.sandbox.env.problems import Problem
+from controllers.sandbox.env.pull_secret import pull_secret_name
+from controllers.sandbox.env.spec import segments, template_name
+from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import POOL, Json, schemas
-from controllers.sandbox.members import plan_member
-from controllers.sandbox.problems import Problem
-from controllers.sandbox.pull_secret import pull_secret_name
 from kit import Object
 from kit.objects import changed_fields, is_owned_by
 
@@ -24,14 +25,14 @@ class State:
     extract: Callable[[Object], Object] = Object.copy
 
 
-class Change(NamedTuple):
+class PoolChange(NamedTuple):
     """A pool that is created has no `before`, and is as the controller sends it. One that is deleted has no `after`."""
 
     before: Object | None
     after: Object | None
 
 
-class Failure(NamedTuple):
+class PreviewFailure(NamedTuple):
     """`name` and `place` are the member's, if it is of one: `place` is the path to it from `spec.clusters`."""
 
     env: Object
@@ -40,7 +41,7 @@ class Failure(NamedTuple):
     place: tuple[int | str, ...] = ()
 
 
-def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Change], list[Failure]]:
+def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[PoolChange], list[PreviewFailure]]:
     """The deletions come first: a name that one env gives up is free for another."""
     pools, changes, failures, active = dict(state.pools), [], [], []
     by_owner: dict[str, list[Object]] = {}
@@ -51,14 +52,14 @@ def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Cha
     for env in (env for env in envs if not env.deleting):
         owned = [pool for pool in by_owner.get(env.uid, ()) if is_owned_by(pool, env)]
         if problem := cluster_problem(env, cluster_id, owns_pools=bool(owned)):
-            failures.append(Failure(env, problem))
+            failures.append(PreviewFailure(env, problem))
             continue
         active.append((env, members := segments(env).get(cluster_id, [])))
         names = {member["name"] for member in members}
         for pool in owned:
             if pool.name not in names and not pool.deleting:
                 del pools[pool.key]
-                changes.append(Change(pool, None))
+                changes.append(PoolChange(pool, None))
 
     for env, members in active:
         template = state.templates.get(template_name(env))
@@ -67,13 +68,12 @@ def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Cha
             live = pools.get(key := f"{env.namespace}/{member['name']}")
             sent, problem = plan_member(env, template, member, has_secret, live, state.extract)
             if problem is not None:
-                failures.append(
-                    Failure(env, problem, member["name"], (list(segments(env)).index(cluster_id), "members", index))
-                )
+                place = (list(segments(env)).index(cluster_id), "members", index)
+                failures.append(PreviewFailure(env, problem, member["name"], place))
             if sent is not None:
                 pools[key] = sent if live is None else _applied(live, state.extract(live), sent)
                 if live is None or changed_fields(live, pools[key]):
-                    changes.append(Change(live, pools[key]))
+                    changes.append(PoolChange(live, pools[key]))
     return changes, failures
 
 

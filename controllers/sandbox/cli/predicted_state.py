@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from controllers.sandbox.cli.files import Files
-from controllers.sandbox.fields import AGENT_NAME, dig, template_name
-from controllers.sandbox.kinds import ENV, LAST_APPLIED_ANNOTATION, POOL, SECRET, TEMPLATE, Json, schemas
-from controllers.sandbox.preview import State, secret_key, settable, with_settable
+from controllers.sandbox.env.preview import State, secret_key, settable, with_settable
+from controllers.sandbox.env.spec import template_name
+from controllers.sandbox.fields import dig
+from controllers.sandbox.kinds import AGENT_NAME, ENV, LAST_APPLIED_ANNOTATION, POOL, SECRET, TEMPLATE, Json, schemas
 from kit import Client, Kind, Object
 from kit.runtime import ForbiddenError
 

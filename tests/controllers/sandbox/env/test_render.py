@@ -14,8 +14,8 @@ from controllers.sandbox import (
     render_sandbox_pool,
     validate,
 )
-from controllers.sandbox.images import is_image_reference
-from controllers.sandbox.members import plan_member
+from controllers.sandbox.env.image_reference import is_image_reference
+from controllers.sandbox.env.planning import plan_member
 from kit.objects import deep_copy
 from kit.runtime import is_transient
 from tests.support.kinds import SECRET

@@ -1,7 +1,8 @@
 """Keeps a controller with the wrong cluster id from deleting every pool."""
 
-from controllers.sandbox.fields import dig, segments
-from controllers.sandbox.problems import Problem
+from controllers.sandbox.env.problems import Problem
+from controllers.sandbox.env.spec import segments
+from controllers.sandbox.fields import dig
 from kit import Object
 
 

@@ -4,7 +4,8 @@ import functools
 
 import msgspec
 
-from controllers.sandbox.fields import TIMEOUTS, dig, main_container
+from controllers.sandbox.env.spec import TIMEOUTS
+from controllers.sandbox.fields import dig, main_container
 from controllers.sandbox.kinds import HASH_LABEL, Json
 from kit.objects import deep_copy
 

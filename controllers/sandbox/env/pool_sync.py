@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from controllers.sandbox.env.planning import NOT_OWNED, plan_member
+from controllers.sandbox.env.problems import Problem, some
+from controllers.sandbox.env.status import Outcome
 from controllers.sandbox.kinds import HASH_LABEL, Json
-from controllers.sandbox.members import NOT_OWNED, plan_member
-from controllers.sandbox.problems import Problem, some
-from controllers.sandbox.status import Outcome
 from events import Event
 from kit import Client, Object, TransientError
 from kit.controller import SUCCESS_SYNCED
@@ -17,7 +17,7 @@ _SHOWN = 8
 _FIELD_LENGTH = 120
 
 
-class _Change(NamedTuple):
+class _PoolWrite(NamedTuple):
     operation: str
     pool: str
     fields: str = ""
@@ -36,7 +36,7 @@ class PoolSync:
         self._env = env
         self._template = template
         self._has_pull_secret = has_pull_secret
-        self._changes: list[_Change] = []
+        self._changes: list[_PoolWrite] = []
 
     def sync_member(self, member: Json) -> Outcome:
         outcome = Outcome(member, self._live(member))
@@ -57,7 +57,7 @@ class PoolSync:
         try:
             # The version keeps us off a pool that has left the env since the cache saw it.
             if not pool.deleting and self._client.delete(pool, resource_version=pool.resource_version):
-                self._changes.append(_Change("deleted", pool.name))
+                self._changes.append(_PoolWrite("deleted", pool.name))
         except Exception as error:
             # Even a refusal is retried: no member is left whose status could tell of it.
             self.errors.append(error if is_transient(error) else TransientError(error))
@@ -88,7 +88,7 @@ class PoolSync:
         rolled_out = live is not None and old != new and live["spec"] != result.object["spec"]
         rollout = f"revision {old or 'none'} to {new or 'none'}" if rolled_out else ""
         fields = _changed_fields(live, result.object) if live else ""
-        self._changes.append(_Change(result.operation, pool.name, fields, rollout))
+        self._changes.append(_PoolWrite(result.operation, pool.name, fields, rollout))
 
 
 def _changed_fields(before: Object, after: Object) -> str:
@@ -103,7 +103,7 @@ def _changed_fields(before: Object, after: Object) -> str:
     return some([shortened(each, _FIELD_LENGTH) for each in fields], ", ", _SHOWN)
 
 
-def _message(changes: list[_Change]) -> str:
+def _message(changes: list[_PoolWrite]) -> str:
     """Pools that changed in the same fields share a clause."""
     alike: dict[tuple[str, str], list[str]] = {}
     for operation, name, fields, rollout in changes:

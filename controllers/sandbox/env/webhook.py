@@ -2,12 +2,13 @@
 
 import logging
 
-from controllers.sandbox.fields import DEFAULT_CLUSTER_ID, dig, segments, template_name
-from controllers.sandbox.guard import cluster_problem
+from controllers.sandbox.env.caches import RenderCaches
+from controllers.sandbox.env.cluster_id_check import cluster_problem
+from controllers.sandbox.env.planning import plan_member
+from controllers.sandbox.env.problems import Problem, override_of, summarise
+from controllers.sandbox.env.spec import DEFAULT_CLUSTER_ID, segments, template_name
+from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import TEMPLATE
-from controllers.sandbox.members import plan_member
-from controllers.sandbox.problems import Problem, override_of, summarise
-from controllers.sandbox.sources import Sources
 from kit import Client, InformerFactory, Object, PermanentError
 from kit.manager import AdmissionRequest
 from kit.runtime import ApiError, TransportError
@@ -28,7 +29,7 @@ class Admission:
         self, informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
     ) -> None:
         self._client = Client(informers.client.transport, clock=informers.client.clock, timeout=PATIENCE)
-        self._sources = Sources(informers, pull_secret=pull_secret)
+        self._caches = RenderCaches(informers, pull_secret=pull_secret)
         self._cluster_id = local_cluster_id
 
     def judge_env(self, request: AdmissionRequest) -> None:
@@ -38,7 +39,7 @@ class Admission:
             return
         if problem := cluster_problem(env, self._cluster_id, owns_pools=False):
             request.warn(problem.message)
-        template = self._sources.templates.get(template_name(env))
+        template = self._caches.templates.get(template_name(env))
         failures = self._failures(env, template)
         if failures and _version(newest := self._newest(template_name(env), template)) != _version(template):
             template, failures = newest, self._failures(env, newest)
@@ -56,13 +57,13 @@ class Admission:
         template, old = request.object, request.old_object
         if template is None or template.deleting or request.subresource:
             return
-        keys = self._sources.envs.keys_by_index("template", template.name)
+        keys = self._caches.envs.keys_by_index("template", template.name)
         broken, give_up_at = [], self._client.clock.monotonic() + PATIENCE
         for number, (namespace, _, name) in enumerate(key.partition("/") for key in keys):
             if self._client.clock.monotonic() > give_up_at:
                 request.warn(f"only {number} of its {len(keys)} envs were checked; sandbox-controller diff checks all")
                 break
-            env = self._sources.envs.get(name, namespace=namespace)
+            env = self._caches.envs.get(name, namespace=namespace)
             if env is not None and not env.deleting and (failures := self._failures(env, template)):
                 before = set(self._failures(env, old or _STAND_IN))
                 if caused := [each for each in failures if each not in before]:
@@ -73,14 +74,14 @@ class Admission:
             request.warn(f"nor can {len(broken) - _MOST_WARNINGS} more; sandbox-controller diff lists all")
 
     def _failures(self, env: Object, template: Object | None) -> _Failures:
-        has_secret = self._sources.has_secret(env)
+        has_secret = self._caches.has_secret(env)
         members = segments(env).get(self._cluster_id, [])
         problems = ((member["name"], plan_member(env, template, member, has_secret).problem) for member in members)
         return [(name, problem) for name, problem in problems if problem]
 
     def _template_of(self, old: Object, env: Object, template: Object | None) -> Object | None:
         name = template_name(old)
-        return template if name == template_name(env) else self._sources.templates.get(name)
+        return template if name == template_name(env) else self._caches.templates.get(name)
 
     def _newest(self, name: str, cached: Object | None) -> Object | None:
         """The same `kubectl apply` may have written it a moment ago."""

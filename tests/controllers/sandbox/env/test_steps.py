@@ -1,8 +1,11 @@
 """Costs, races and failures, on the fake cluster, where a test decides what happens between two steps."""
 
+import json
+
 import pytest
 
 from controllers.sandbox import POOL
+from controllers.sandbox.env.caches import RenderCaches
 from controllers.sandbox.handler import sandbox_kit
 from kit.runtime import TransportError
 from tests.support.kinds import SECRET
@@ -71,8 +74,9 @@ def test_nothing_of_a_secret_but_its_name_is_cached(fake, stepped):
     fake.create(SECRET, "ips-e", data={"k": "c2VjcmV0"}, metadata={"annotations": {"last-applied": "c2VjcmV0"}})
     fake.settle()
 
-    [record] = fake.kits[0].handler._sources.secrets._store.records()
-    assert b"c2VjcmV0" not in record.data
+    # The factory hands out the informer that the running controller has filled.
+    [cached] = RenderCaches(fake.informers, pull_secret=True).secrets.list()
+    assert "c2VjcmV0" not in json.dumps(cached)
 
 
 def test_with_the_pull_secret_off_secrets_are_not_touched(fake):

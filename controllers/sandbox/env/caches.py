@@ -1,12 +1,12 @@
 """The caches that a render reads from, which the controller and the webhook share."""
 
-from controllers.sandbox.fields import template_name
+from controllers.sandbox.env.pull_secret import image_pull_secret_exists, pull_secret_name
+from controllers.sandbox.env.spec import template_name
 from controllers.sandbox.kinds import ENV, SECRET, TEMPLATE, Json
-from controllers.sandbox.pull_secret import image_pull_secret_exists, pull_secret_name
 from kit import InformerFactory, Object
 
 
-class Sources:
+class RenderCaches:
     """Without `pull_secret`, Secrets are not watched, and each env is treated as having none."""
 
     def __init__(self, informers: InformerFactory, *, pull_secret: bool) -> None:

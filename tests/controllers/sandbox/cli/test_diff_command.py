@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from controllers.sandbox import ENV, POOL
 from controllers.sandbox.cli.diff import _shown, diff
 from controllers.sandbox.cli.files import Files
-from controllers.sandbox.cli.live import after_applying
+from controllers.sandbox.cli.predicted_state import after_applying
 from kit import Client
 from kit.files import difference, to_yaml
 from tests.support.kinds import SECRET

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from controllers.sandbox.fields import TIMEOUTS, dig, main_container
+from controllers.sandbox.env.spec import TIMEOUTS
+from controllers.sandbox.fields import dig, main_container
 from kit import Object, PermanentError
 from kit.objects import annotations_problem, label_problem, name_problem, parse_duration
 

@@ -7,10 +7,11 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controllers.sandbox import ENV, POOL, crds, members
+from controllers.sandbox import ENV, POOL, crds
 from controllers.sandbox.cli.render import render
+from controllers.sandbox.env import planning
+from controllers.sandbox.env.webhook import Admission
 from controllers.sandbox.handler import sandbox_kit
-from controllers.sandbox.webhook import Admission
 from kit.files import to_yaml
 from kit.manager import AdmissionRequest
 from kit.objects import deep_copy
@@ -18,6 +19,7 @@ from kit.objects.codec import encode
 from kit.testing import FakeCluster, FakeWorld
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
 from tests.support.sandbox import HASH, env, invoke, member, pod, segment, template
+from tests.support.transports import about
 
 
 def pools(done):
@@ -161,26 +163,21 @@ def test_render_the_webhook_and_the_controller_have_one_pool(body, of_template, 
     listed = [{"name": f"m{index}"} | each for index, each in enumerate(listed)]
     objects = [template(metadata=of_template, **body), env(*listed, overrides=overrides)]
     objects += [SECRET.new("ips-e", namespace="default")] * has_secret
-    world, sent, judged = FakeWorld(FakeCluster(*crds())), [], {}
+    world, requests, judged = FakeWorld(FakeCluster(*crds())), [], {}
     world.add(sandbox_kit)
     stored = [world.user.create(each) for each in objects]
     before, admission = deep_copy(stored), Admission(world.informers)
     world.informers.deliver()
 
     with pytest.MonkeyPatch.context() as patch:
-        check = members.validate_pool
-        patch.setattr(members, "validate_pool", lambda pool: check(pool) or judged.setdefault(pool.name, pool))
+        check = planning.validate_pool
+        patch.setattr(planning, "validate_pool", lambda pool: check(pool) or judged.setdefault(pool.name, pool))
         admission.judge_env(AdmissionRequest("UPDATE", stored[1], stored[1]))
     with pytest.MonkeyPatch.context() as patch:
         send = world.client.transport.request
-
-        def record(request):
-            if request.method == "PATCH" and "/sandboxpools/" in request.path:
-                sent.append(json.loads(request.body))
-            return send(request)
-
-        patch.setattr(world.client.transport, "request", record)
+        patch.setattr(world.client.transport, "request", lambda request: requests.append(request) or send(request))
         world.sync(ENV, "e")
+    sent = [json.loads(each.body) for each in filter(about("sandboxpools", "PATCH"), requests)]
     printed = json.loads(invoke(render, *objects, flags="-o json").stdout)["items"]
 
     assert [*map(canonical, printed)] == [*map(canonical, sent)] == [*map(canonical, judged.values())]

@@ -1,0 +1,134 @@
+"""The controller: when an env is synced, and the order of a sync's steps."""
+
+import logging
+
+from controllers.sandbox.env.caches import RenderCaches
+from controllers.sandbox.env.cluster_id_check import cluster_problem
+from controllers.sandbox.env.pool_sync import PoolSync
+from controllers.sandbox.env.problems import Problem
+from controllers.sandbox.env.pull_secret import PREFIX
+from controllers.sandbox.env.spec import DEFAULT_CLUSTER_ID, segments, template_name
+from controllers.sandbox.env.status import full_status, guarded_status, is_told, problems_of
+from controllers.sandbox.kinds import AGENT_NAME, ENV, POOL, Json
+from events import Event
+from kit import ControllerHandler, ControllerKit, InformerFactory, Object, Result, TransientError, Watch
+from kit.controller import generation_changed, labels_changed
+from kit.objects import merge_patch_between
+from kit.runtime import ApiError, ConflictError
+
+log = logging.getLogger(__name__)
+
+
+def sandbox_kit(
+    informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
+) -> ControllerKit:
+    """The whole controller, ready to `run`."""
+    handler = SandboxHandler(informers, local_cluster_id=local_cluster_id, pull_secret=pull_secret)
+    return ControllerKit(handler, informers.client, informers.informer(ENV), [informers.informer(POOL)])
+
+
+class SandboxHandler(ControllerHandler):
+    """Without `pull_secret`, Secrets are not watched, and each env is treated as having none."""
+
+    agent_name = AGENT_NAME
+    kind = ENV
+
+    def __init__(
+        self, informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
+    ) -> None:
+        self._client = informers.client
+        self._cluster_id = local_cluster_id
+        self._caches = RenderCaches(informers, pull_secret=pull_secret)
+        self._envs = self._caches.envs
+        self._pools = informers.informer(POOL)
+        self._envs.add_index("member", _member_keys)
+        self._refusals: dict[str, str] = {}
+        self.need_periodic_sync = bool(self._envs.resync_period)
+
+    def predicate(self, old: Object, new: Object) -> bool:
+        return generation_changed(old, new) or labels_changed(old, new)
+
+    def watches(self) -> list[Watch]:
+        watches = [Watch(self._caches.templates, lambda template: self._envs.keys_by_index("template", template.name))]
+        if self._caches.secrets is not None:
+            watches.append(Watch(self._caches.secrets, _env_of_secret, predicate=lambda old, new: False))
+        return watches
+
+    def on_controlled_object_update(self, pool: Object) -> list[str]:
+        # An env that wants this name waits for it to be free, and an owner need not be marked as the controller.
+        owners = [f"{pool.namespace}/{each['name']}" for each in pool.owner_references if each["kind"] == ENV.name]
+        return self._envs.keys_by_index("member", pool.key) + owners
+
+    def sync(self, env: Object) -> Result:
+        if env.deleting:
+            return Result()
+        owned = self._pools.owned_by(env)
+        if problem := cluster_problem(env, self._cluster_id, owns_pools=bool(owned)):
+            self._warn(env, [problem])
+            return Result(self._write_status(env, guarded_status(env, problem, self._client.clock.time())), event=None)
+
+        template = self._caches.templates.get(template_name(env))
+        work = PoolSync(self._client, self._pools, env, template, self._caches.has_secret(env))
+        outcomes = [work.sync_member(member) for member in segments(env).get(self._cluster_id, [])]
+        names = {outcome.name for outcome in outcomes}
+        for pool in owned:
+            if pool.name not in names:
+                work.delete(pool)
+
+        # Recorded here and not by the kit, which would drop it if the sync went on to fail.
+        if event := work.event:
+            log.info("%s: %s", env, event.message)
+            self.recorder.record(env, event)
+        self._warn(env, problems_of(outcomes))
+        error = _worst(work.errors)
+        self._warn_of_refusal(env, error)
+        try:
+            wrote = self._write_status(env, full_status(env, self._cluster_id, outcomes, self._client.clock.time()))
+        except Exception:
+            if error is None:
+                raise
+        if error is not None:
+            raise error
+        return Result(wrote or event is not None, event=None)
+
+    def on_gone(self, namespace: str, name: str) -> None:
+        self._refusals.pop(f"{namespace}/{name}", None)
+
+    def _warn(self, env: Object, problems: list[Problem]) -> None:
+        """Only of what the status does not tell yet, so that a restart or a resync writes nothing."""
+        for problem in problems:
+            if not is_told(env, problem):
+                log.warning("%s: %s: %s", env, *problem)
+                self.recorder.record(env, Event("Warning", *problem))
+
+    def _warn_of_refusal(self, env: Object, error: Exception | None) -> None:
+        """A write that is being retried has no place in the status. It is told once, and not at each retry."""
+        refusal = error.__cause__ if isinstance(error, TransientError) else error
+        if error is None:
+            self._refusals.pop(env.key, None)
+        elif isinstance(refusal, ApiError) and not isinstance(refusal, ConflictError):
+            if self._refusals.get(env.key) != refusal.message:
+                self.recorder.record(env, Event("Warning", "PoolWriteFailed", f"{refusal}; it is being retried"))
+            self._refusals[env.key] = refusal.message
+
+    def _write_status(self, env: Object, status: Json) -> bool:
+        patch = merge_patch_between(env.get("status") or {}, status)
+        if not patch:
+            return False
+        # Lists are replaced whole, and others have entries in them: hence the precondition.
+        precondition = {"resourceVersion": env.resource_version}
+        self._client.patch(env, {"metadata": precondition, "status": patch}, subresource="status")
+        return True
+
+
+def _worst(errors: list[Exception]) -> Exception | None:
+    """The one to report. A conflict is routine, and must not hide another."""
+    return min(errors, key=lambda error: isinstance(error, ConflictError), default=None)
+
+
+def _member_keys(env: Object) -> list[str]:
+    return [f"{env.namespace}/{member['name']}" for members in segments(env).values() for member in members]
+
+
+def _env_of_secret(secret: Object) -> tuple[str, str] | None:
+    return (secret.namespace, secret.name.removeprefix(PREFIX)) if secret.name.startswith(PREFIX) else None

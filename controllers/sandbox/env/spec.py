@@ -1,0 +1,30 @@
+"""Reads the fields of a SandboxEnv's spec and of its members."""
+
+from typing import Any
+
+from controllers.sandbox.fields import dig
+from controllers.sandbox.kinds import Json
+
+DEFAULT_CLUSTER_ID = "local"
+BODY = ("template", "idleImage", "runtimes")
+TIMEOUTS = ("defaultStartupTimeout", "defaultIdleTimeout")
+
+
+def is_snapshot(member: Json) -> bool:
+    containers = dig(member, "spec", "template", "spec", "containers")
+    return isinstance(containers, list) and bool(containers)
+
+
+def template_name(env: Json) -> str:
+    return dig(env, "spec", "templateRef", "name") or ""
+
+
+def segments(env: Json) -> dict[str, list[Json]]:
+    """The members of each cluster id."""
+    return {each["clusterID"]: each.get("members") or [] for each in dig(env, "spec", "clusters") or ()}
+
+
+def update_strategy(env: Json, member: Json, name: str, default: Any) -> Any:
+    """The member's value, else the env's, else the default. `false` and `0` count as set."""
+    values = (dig(member, "config", "updateStrategy", name), dig(env, "spec", "overrides", "updateStrategy", name))
+    return next((value for value in values if value is not None), default)
