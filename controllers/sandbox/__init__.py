@@ -1,6 +1,7 @@
-"""Turns each SandboxEnv into its member SandboxPools.
+"""Turns each SandboxEnv into one SandboxPool for each of its members.
 
-The names here are the kinds and the pure renderer. `controllers.sandbox.handler` has the controller.
+This package exports the kinds and the functions that render a pool. `controllers.sandbox.handler` exports the
+controller.
 """
 
 from controllers.sandbox.env.pull_secret import image_pull_secret_exists

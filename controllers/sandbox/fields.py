@@ -1,4 +1,4 @@
-"""Reading envs, members and pool specs. A Pod template has no schema, so nothing here trusts its shape."""
+"""Reads and edits nested fields. A Pod template has no schema, so these functions accept values of any shape."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,14 +7,17 @@ from controllers.sandbox.kinds import Json
 
 
 def dig(value: Any, *path: str) -> Any:
-    """The value at `path`, or `None` if the way there is missing or is not all maps."""
+    """Return the value at `path`, or `None` if a field on the path is missing or its parent is not a map."""
     for name in path:
         value = value.get(name) if isinstance(value, dict) else None
     return value
 
 
 def map_at(value: Json, *path: str) -> Json | None:
-    """The map at `path`, made if it is absent. `None` if something else is in the way, which validation reports."""
+    """Return the map at `path`, and create it if it is missing.
+
+    Return `None` if a field on the path is not a map. Validation reports that mistake.
+    """
     for name in path:
         if value.get(name) is None:
             value[name] = {}

@@ -1,4 +1,4 @@
-"""The three kinds, their CRDs, our rights, and the labels and annotations that we put on them."""
+"""The three kinds, their CRDs, the controller's RBAC rules, and the labels and annotations that it uses."""
 
 import functools
 from typing import Any
@@ -87,5 +87,5 @@ def crds() -> list[Object]:
 
 @functools.cache
 def schemas() -> dict[str, CrdSchema]:
-    """By the kind's name."""
+    """Return the schema of each CRD, keyed by the name of its kind."""
     return {crd["spec"]["names"]["kind"]: CrdSchema(crd) for crd in crds()}

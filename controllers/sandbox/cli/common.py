@@ -1,4 +1,4 @@
-"""The options that the commands share, and how they speak."""
+"""The options and the output functions that the commands share."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -21,7 +21,7 @@ def tell(text: str) -> None:
 
 
 def write(text: str) -> None:
-    """As UTF-8, which is what kubectl reads, whatever the locale."""
+    """Write to standard output in UTF-8 whatever the locale, because kubectl reads UTF-8."""
     click.echo(text.encode(errors="replace"), nl=False)
 
 

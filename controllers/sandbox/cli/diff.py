@@ -70,7 +70,7 @@ def _lines(change: PoolChange, *, coloured: bool) -> list[str]:
 
 
 def _shown(pool: Object | None) -> Json | None:
-    """Without the status, and what the server fills in."""
+    """Return the pool without its status and without the metadata that the API server fills in."""
     if pool is None:
         return None
     names = ("name", "namespace", "labels", "annotations", "ownerReferences")

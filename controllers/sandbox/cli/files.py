@@ -1,4 +1,4 @@
-"""The templates, envs and Secrets in a command's files, and what is wrong with them."""
+"""Reads the templates, envs and Secrets in a command's files, and reports the errors in them."""
 
 import difflib
 import unicodedata
@@ -16,7 +16,10 @@ from kit.files import FileError, Manifest, read_manifests
 
 
 class Files:
-    """Each fault is told on standard error and sets `failed`, and the other objects are still read."""
+    """The objects in the files.
+
+    An error is printed on standard error and sets `failed`. The remaining objects are still read.
+    """
 
     def __init__(self, sources: Sequence[str], namespace: str, *, recursive: bool) -> None:
         self.templates: dict[str, Object] = {}
@@ -39,7 +42,7 @@ class Files:
         tell(f"warning: {text}")
 
     def report(self, failures: Iterable[PreviewFailure], *, absent: str) -> None:
-        """In the words of the env's Event. `absent` is what is said of a template that was not found."""
+        """Print each failure with the wording of the env's Event. `absent` describes a template that was not found."""
         alike: dict[object, list[PreviewFailure]] = {}
         for failure in failures:
             alike.setdefault((failure.env.key, failure.problem), []).append(failure)
@@ -58,7 +61,7 @@ class Files:
                 self.fail(text)
 
     def as_written(self, obj: Object) -> Object:
-        """With its nulls, and without defaults."""
+        """Return the object as the file has it, with its nulls and without defaults."""
         return self._manifests[str(obj)].to_object()
 
     def has_unreadable_template(self, env: Object) -> bool:
@@ -69,7 +72,7 @@ class Files:
             self.fail(problem)
 
     def _take_all(self, source: str, recursive: bool) -> bool:
-        """Whether there was any object."""
+        """Read every object in `source`, and return whether there was any."""
         manifest = None
         for manifest in read_manifests(source, recursive=recursive, on_error=self._refuse):
             try:
@@ -119,7 +122,7 @@ class Files:
 
 
 def _refuse_misspelling(manifest: Manifest) -> None:
-    """Other kinds are skipped, and so would ours be, in silence."""
+    """Raise an error for a misspelled sandbox kind or apiVersion, which would otherwise be skipped silently."""
     names = {each.name.lower(): each.name for each in (ENV, TEMPLATE, POOL)}
     given, api_version = (
         unicodedata.normalize("NFKC", each[:100]) for each in (manifest.kind_name, manifest.api_version)

@@ -1,4 +1,4 @@
-"""The cluster as it would be once the files are applied, before the controller has acted."""
+"""Predicts the state of the cluster after the files are applied and before the controller reacts."""
 
 import json
 from typing import Any
@@ -11,19 +11,19 @@ from controllers.sandbox.kinds import AGENT_NAME, ENV, LAST_APPLIED_ANNOTATION, 
 from kit import Client, Kind, Object
 from kit.runtime import ForbiddenError
 
-# Beyond this many namespaces, one list of all costs less than a list of each.
+# With more namespaces than this, one list across all namespaces costs less than one list for each.
 _FEW = 20
 
 
 def after_applying(files: Files, client: Client, *, pull_secret: bool) -> tuple[list[Object], State]:
-    """The envs that the files concern, and what their syncs would read."""
+    """Return the envs that the files affect, and the objects that their syncs would read."""
     namespaces = {key.partition("/")[0] for key in (*files.envs, *files.secrets)}
     live_envs = _listed(client, ENV, None if files.templates else namespaces)
     envs = [_applied(client, files, live_envs.pop(key, None), env) for key, env in files.envs.items()]
     envs += [
         env for env in live_envs.values() if template_name(env) in files.templates or secret_key(env) in files.secrets
     ]
-    # Shown against the live template instead, they would be a wrong answer to what was asked.
+    # Skip envs whose template in the files is unreadable. A diff against the live template would be misleading.
     envs = [env for env in envs if not files.has_unreadable_template(env)]
 
     templates = _listed(client, TEMPLATE, None) if envs else {}
@@ -59,7 +59,10 @@ def _live_secrets(files: Files, client: Client, namespaces: set[str], state: Sta
 
 
 def _applied(client: Client, files: Files, live: Object | None, given: Object) -> Object:
-    """As `kubectl apply` would leave it, from the side that it was last applied from."""
+    """Return the object as `kubectl apply` would leave it.
+
+    The apply is server-side or client-side, whichever was last used for the live object.
+    """
     if live is None:
         return with_settable(given.kind.new(given.name, namespace=given.namespace), settable(given))
     schema, stored, now = schemas()[given.kind.name], settable(live), settable(files.as_written(given))
@@ -72,14 +75,19 @@ def _applied(client: Client, files: Files, live: Object | None, given: Object) -
         if "f:spec" in each.get("fieldsV1", ())
     }
     if last is None and not all(each.startswith("kubectl") for each in writers):
-        last = {"spec": live.get("spec")}  # another tool applies it, and its manifest is taken to be the whole spec
+        # Another tool applies this object, so assume that its manifest held the whole spec.
+        last = {"spec": live.get("spec")}
     earlier = settable(last or {})
-    now["metadata"].setdefault("annotations", {})  # kubectl always sets one
+    # kubectl always sets an annotation, so the map is always present.
+    now["metadata"].setdefault("annotations", {})
     return with_settable(live, schema.with_defaults(_patched(stored, earlier, now)))
 
 
 def _patched(live: Json, earlier: Any, now: Json) -> Json:
-    """A client-side apply: what was set `earlier` and not `now` goes whole, and so does a null. Lists are replaced."""
+    """Return the result of a client-side apply.
+
+    A field is removed whole if it is in `earlier` and not in `now`, or if it is null in `now`. Lists are replaced.
+    """
     earlier = earlier if isinstance(earlier, dict) else {}
     result = {name: value for name, value in live.items() if name not in earlier and name not in now}
     for name, value in now.items():

@@ -1,4 +1,4 @@
-"""The caches that a render reads from, which the controller and the webhook share."""
+"""The informer caches that rendering reads. The controller and the webhook share them."""
 
 from controllers.sandbox.env.pull_secret import image_pull_secret_exists, pull_secret_name
 from controllers.sandbox.env.spec import template_name
@@ -7,7 +7,10 @@ from kit import InformerFactory, Object
 
 
 class RenderCaches:
-    """Without `pull_secret`, Secrets are not watched, and each env is treated as having none."""
+    """The informers of envs, templates and Secrets.
+
+    If `pull_secret` is false, Secrets are not watched, and each env is treated as having no image pull Secret.
+    """
 
     def __init__(self, informers: InformerFactory, *, pull_secret: bool) -> None:
         self.envs = informers.informer(ENV)
@@ -21,5 +24,5 @@ class RenderCaches:
 
 
 def _name_only(secret: Object) -> Json:
-    """Not even annotations are kept: `kubectl apply` copies a Secret's data into one."""
+    """Cache only the Secret's identity. Even annotations are dropped, as `kubectl apply` copies the data into one."""
     return {}

@@ -1,4 +1,4 @@
-"""Keeps a controller with the wrong cluster id from deleting every pool."""
+"""Detects a wrong --local-cluster-id, which would otherwise make the controller delete every pool."""
 
 from controllers.sandbox.env.problems import Problem
 from controllers.sandbox.env.spec import segments

@@ -1,4 +1,4 @@
-"""The controller: when an env is synced, and the order of a sync's steps."""
+"""The SandboxEnv handler. It decides which changes trigger a sync, and runs the steps of a sync in order."""
 
 import logging
 
@@ -22,13 +22,16 @@ log = logging.getLogger(__name__)
 def sandbox_kit(
     informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
 ) -> ControllerKit:
-    """The whole controller, ready to `run`."""
+    """Build the SandboxEnv controller, ready to `run`."""
     handler = SandboxHandler(informers, local_cluster_id=local_cluster_id, pull_secret=pull_secret)
     return ControllerKit(handler, informers.client, informers.informer(ENV), [informers.informer(POOL)])
 
 
 class SandboxHandler(ControllerHandler):
-    """Without `pull_secret`, Secrets are not watched, and each env is treated as having none."""
+    """Reconciles the pools and the status of each SandboxEnv.
+
+    If `pull_secret` is false, Secrets are not watched, and each env is treated as having no image pull Secret.
+    """
 
     agent_name = AGENT_NAME
     kind = ENV
@@ -55,7 +58,8 @@ class SandboxHandler(ControllerHandler):
         return watches
 
     def on_controlled_object_update(self, pool: Object) -> list[str]:
-        # An env that wants this name waits for it to be free, and an owner need not be marked as the controller.
+        # Sync each env that lists a member of this name, because it may be waiting for the name to become free. Also
+        # sync each env that owns the pool, because its owner reference may lack `controller: true`.
         owners = [f"{pool.namespace}/{each['name']}" for each in pool.owner_references if each["kind"] == ENV.name]
         return self._envs.keys_by_index("member", pool.key) + owners
 
@@ -75,7 +79,7 @@ class SandboxHandler(ControllerHandler):
             if pool.name not in names:
                 work.delete(pool)
 
-        # Recorded here and not by the kit, which would drop it if the sync went on to fail.
+        # The Event is recorded here and not returned, because the kit would drop it if the sync failed later.
         if event := work.event:
             log.info("%s: %s", env, event.message)
             self.recorder.record(env, event)
@@ -95,14 +99,20 @@ class SandboxHandler(ControllerHandler):
         self._refusals.pop(f"{namespace}/{name}", None)
 
     def _warn(self, env: Object, problems: list[Problem]) -> None:
-        """Only of what the status does not tell yet, so that a restart or a resync writes nothing."""
+        """Log and record a Warning for each problem that the status does not report yet.
+
+        Known problems are skipped, so that a restart or a resync writes nothing.
+        """
         for problem in problems:
             if not is_told(env, problem):
                 log.warning("%s: %s: %s", env, *problem)
                 self.recorder.record(env, Event("Warning", *problem))
 
     def _warn_of_refusal(self, env: Object, error: Exception | None) -> None:
-        """A write that is being retried has no place in the status. It is told once, and not at each retry."""
+        """Record a Warning when the API server refuses a pool write that will be retried.
+
+        The status does not report such a write. The Warning is recorded once, and not at each retry.
+        """
         refusal = error.__cause__ if isinstance(error, TransientError) else error
         if error is None:
             self._refusals.pop(env.key, None)
@@ -115,14 +125,15 @@ class SandboxHandler(ControllerHandler):
         patch = merge_patch_between(env.get("status") or {}, status)
         if not patch:
             return False
-        # Lists are replaced whole, and others have entries in them: hence the precondition.
+        # A merge patch replaces whole lists, and other controllers have entries in these lists. The precondition keeps
+        # the patch from overwriting their changes.
         precondition = {"resourceVersion": env.resource_version}
         self._client.patch(env, {"metadata": precondition, "status": patch}, subresource="status")
         return True
 
 
 def _worst(errors: list[Exception]) -> Exception | None:
-    """The one to report. A conflict is routine, and must not hide another."""
+    """Choose the error to raise. Conflicts are routine, so any other error comes first."""
     return min(errors, key=lambda error: isinstance(error, ConflictError), default=None)
 
 

@@ -1,4 +1,4 @@
-"""Docker's grammar of image references: `[host[:port]/]path[:tag][@digest]`, or a bare digest."""
+"""Checks image references against Docker's grammar: `[host[:port]/]path[:tag][@digest]`, or a bare digest."""
 
 import re
 
@@ -13,6 +13,6 @@ _REFERENCE = re.compile(rf"(?P<name>(?:{_HOST}/)?{_PART}(?:/{_PART})*+)(?::{_TAG
 
 
 def is_image_reference(text: object) -> bool:
-    # A bare digest needs no rule of its own: `sha256:...` reads as a name and a tag.
+    # A bare digest needs no rule of its own, because `sha256:...` matches as a name and a tag.
     found = _REFERENCE.fullmatch(text) if isinstance(text, str) else None
     return found is not None and len(found["name"]) <= NAME_LENGTH

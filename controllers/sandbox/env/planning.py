@@ -1,4 +1,4 @@
-"""What each member's pool should be, given what it is now. No I/O."""
+"""Decides what to apply to a member's pool, given the live pool. This module does no I/O."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -13,14 +13,17 @@ from controllers.sandbox.kinds import HASH_LABEL, TEMPLATE_NAME_ANNOTATION, TEMP
 from kit import Object
 from kit.objects import deep_copy, is_owned_by
 
-# What `autoUpdate: false` holds still.
+# With `autoUpdate: false`, these spec fields and annotations keep their live values.
 _HELD_SPEC = (*BODY, "templateName", "podCreationImagePolicy", "networkPolicy", "gateway")
 _HELD_ANNOTATIONS = (TEMPLATE_NAME_ANNOTATION, TEMPLATE_VERSION_ANNOTATION)
 NOT_OWNED = Problem("PoolNotOwned", "a SandboxPool of that name exists and is not this env's")
 
 
 class Plan(NamedTuple):
-    """What to apply, if anything, and why the member fails, if it does. One that fails may still be scaled."""
+    """The pool to apply, if any, and the member's problem, if any.
+
+    A plan can have both, because the pool of a member that fails to render can still be scaled.
+    """
 
     pool: Object | None
     problem: Problem | None = None
@@ -34,7 +37,10 @@ def plan_member(
     live: Object | None = None,
     extract: Callable[[Object], Object] = Object.copy,
 ) -> Plan:
-    """The controller, the webhook, `render` and `diff` all decide by this. `extract` gives our part of `live`."""
+    """Plan one member's pool. The controller, the webhook, `render` and `diff` all use this function.
+
+    `extract` returns the fields of `live` that the controller's field manager owns.
+    """
     pool, problem = _new_pool(env, template, member, has_pull_secret)
     replicas = dig(member, "spec", "replicas")
     if live is None:
@@ -69,13 +75,14 @@ def _new_pool(env: Object, template: Object | None, member: Json, has_pull_secre
 def _with_live_values(
     pool: Object, env: Object, member: Json, live: Object, ours: Object, has_pull_secret: bool
 ) -> Object:
-    """`pool`, but leaving as they are the parts of `live` that must stay. `ours` is what we have applied to `live`.
+    """Return a copy of `pool` that does not change the fields of `live` that must keep their values.
 
-    A field that is ours is applied again, or it would be removed; one that is not is left out, or it would be taken.
+    `ours` holds the fields of `live` that the controller owns. Such a field is applied again, because server-side apply
+    would otherwise remove it. Any other field is left out, because applying it would take over its ownership.
     """
     pool = pool.copy()
     spec, our_spec = pool["spec"], ours.get("spec", {})
-    # The values come from one version of the pool, and must not overwrite a newer one's.
+    # The values come from this version of the pool, so preconditions keep them from overwriting a newer version.
     pool.metadata.update(uid=live.uid, resourceVersion=live.resource_version)
     if dig(member, "spec", "replicas") is None:
         _take(spec, our_spec, ("replicas",))
@@ -83,7 +90,8 @@ def _with_live_values(
         _take(spec, our_spec, _HELD_SPEC)
         _take(pool.metadata["labels"], ours.labels, (HASH_LABEL,))
         _take(pool.metadata["annotations"], ours.annotations, _HELD_ANNOTATIONS)
-        # The Pod template is atomic, so stamping it means setting all of it, whoever wrote it last.
+        # The Pod template is an atomic field. To add or remove the pull Secret, the whole template must be applied,
+        # even if another field manager wrote it last.
         stamped = deep_copy({"template": dig(live, "spec", "template")})
         stamp(stamped, env.name, has_pull_secret)
         if stamped["template"] != dig(live, "spec", "template"):

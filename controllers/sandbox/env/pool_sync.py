@@ -1,4 +1,4 @@
-"""One sync's work on an env's pools."""
+"""Creates, updates and deletes an env's pools during one sync, and describes those writes in an Event."""
 
 from typing import NamedTuple
 
@@ -25,7 +25,10 @@ class _PoolWrite(NamedTuple):
 
 
 class PoolSync:
-    """One pool's failure stops no other: what is worth a retry is gathered in `errors`."""
+    """Writes the pools of one env.
+
+    A failure of one pool does not stop the others. Errors that should be retried are collected in `errors`.
+    """
 
     def __init__(
         self, client: Client, pools: Lister, env: Object, template: Object | None, has_pull_secret: bool
@@ -43,7 +46,8 @@ class PoolSync:
         try:
             self._sync(outcome)
         except NotOwnedError:
-            outcome.pool = self._live(member)  # the cache has now heard of it
+            # The apply found a pool of this name, so the cache now has it.
+            outcome.pool = self._live(member)
             outcome.problem = NOT_OWNED
         except Exception as error:
             if is_transient(error):
@@ -55,16 +59,16 @@ class PoolSync:
 
     def delete(self, pool: Object) -> None:
         try:
-            # The version keeps us off a pool that has left the env since the cache saw it.
+            # The precondition protects a pool that the env has stopped owning since the pool was cached.
             if not pool.deleting and self._client.delete(pool, resource_version=pool.resource_version):
                 self._changes.append(_PoolWrite("deleted", pool.name))
         except Exception as error:
-            # Even a refusal is retried: no member is left whose status could tell of it.
+            # Even a refused delete is retried, because the member is gone and so its status cannot report the error.
             self.errors.append(error if is_transient(error) else TransientError(error))
 
     @property
     def event(self) -> Event | None:
-        """What was changed, if anything."""
+        """The Event that describes this sync's writes, or `None` if nothing changed."""
         reason = "TemplateRollout" if any(each.rollout for each in self._changes) else SUCCESS_SYNCED
         return Event("Normal", reason, _message(self._changes)) if self._changes else None
 
@@ -82,7 +86,8 @@ class PoolSync:
         outcome.pool = result.object
         if not result.changed:
             if live is None:
-                self._sync(outcome)  # it was there after all, and may have values that must stay
+                # The pool already existed. Plan again, because some of its live values may have to be kept.
+                self._sync(outcome)
             return
         old, new = (each.labels.get(HASH_LABEL) for each in (live or result.object, result.object))
         rolled_out = live is not None and old != new and live["spec"] != result.object["spec"]
@@ -92,7 +97,10 @@ class PoolSync:
 
 
 def _changed_fields(before: Object, after: Object) -> str:
-    """Names, and no values: a Pod template may hold a token. The hash labels would only repeat the revision."""
+    """List the names of the fields that changed. Values are left out, because a Pod template may hold a token.
+
+    The hash labels are left out too, unless nothing else changed, because they only repeat the revision.
+    """
     parts = ("labels", "annotations", "ownerReferences")
     fields = changed_fields(*({"spec": each.get("spec")} for each in (before, after)))
     fields += changed_fields(
@@ -104,7 +112,7 @@ def _changed_fields(before: Object, after: Object) -> str:
 
 
 def _message(changes: list[_PoolWrite]) -> str:
-    """Pools that changed in the same fields share a clause."""
+    """Build the Event's message. Pools with the same operation and the same changed fields are listed together."""
     alike: dict[tuple[str, str], list[str]] = {}
     for operation, name, fields, rollout in changes:
         alike.setdefault((operation, fields), []).append(f"{name} ({rollout})" if rollout else name)
@@ -118,7 +126,8 @@ def _message(changes: list[_PoolWrite]) -> str:
 def _explanation(error: Exception) -> str:
     if not isinstance(error, ApiError):
         return str(error)
-    # The server lists causes in a random order, and a message that changes would be written and recorded each time.
+    # The API server lists causes in a random order. Without sorting, each sync could produce a different message, and
+    # so write the status and record an Event again.
     causes = sorted(
         f"{each['field']}: {each['message']}" for each in error.causes if each.get("field") and "message" in each
     )

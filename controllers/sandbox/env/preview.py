@@ -1,4 +1,4 @@
-"""What the controller would do to the pools of some envs. No I/O."""
+"""Predicts how the controller would change the pools of some envs. This module does no I/O."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -17,7 +17,10 @@ from kit.objects import changed_fields, is_owned_by
 
 @dataclass
 class State:
-    """What a sync reads. Secrets and pools go by `namespace/name`; `extract` gives our part of a pool."""
+    """The objects that a sync reads.
+
+    Secrets and pools are keyed by `namespace/name`. `extract` returns the fields of a pool that the controller owns.
+    """
 
     templates: dict[str, Object]
     secrets: set[str]
@@ -26,14 +29,21 @@ class State:
 
 
 class PoolChange(NamedTuple):
-    """A pool that is created has no `before`, and is as the controller sends it. One that is deleted has no `after`."""
+    """One pool before and after a sync.
+
+    For a created pool, `before` is `None` and `after` is what the controller would send. For a deleted pool, `after` is
+    `None`.
+    """
 
     before: Object | None
     after: Object | None
 
 
 class PreviewFailure(NamedTuple):
-    """`name` and `place` are the member's, if it is of one: `place` is the path to it from `spec.clusters`."""
+    """A problem of an env or of one of its members.
+
+    For a member's problem, `name` is the member's name and `place` is the path to the member from `spec.clusters`.
+    """
 
     env: Object
     problem: Problem
@@ -42,7 +52,10 @@ class PreviewFailure(NamedTuple):
 
 
 def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[PoolChange], list[PreviewFailure]]:
-    """The deletions come first: a name that one env gives up is free for another."""
+    """Return the changes and the failures that syncing `envs` would produce.
+
+    Deletions come first, so that one env can use a pool name that another env gives up.
+    """
     pools, changes, failures, active = dict(state.pools), [], [], []
     by_owner: dict[str, list[Object]] = {}
     for pool in pools.values():
@@ -78,12 +91,12 @@ def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[Poo
 
 
 def secret_key(env: Object) -> str:
-    """That of its pull Secret."""
+    """Return the `namespace/name` of the env's image pull Secret."""
     return f"{env.namespace}/{pull_secret_name(env.name)}"
 
 
 def settable(obj: Mapping[str, Any]) -> Json:
-    """The part of an object that a render reads or writes."""
+    """Return the labels, annotations and spec, which are the parts of an object that rendering reads or writes."""
     metadata = {name: value for name in ("labels", "annotations") if (value := dig(obj, "metadata", name)) is not None}
     return {"metadata": metadata, "spec": obj.get("spec") or {}}
 

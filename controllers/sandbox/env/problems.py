@@ -1,4 +1,4 @@
-"""Why an env is not ready, in words of a bounded length."""
+"""Builds the messages that say why an env is not ready, and limits their length."""
 
 import re
 from collections.abc import Iterable
@@ -11,16 +11,16 @@ _CAUSE_LENGTH = 600
 
 
 class Problem(NamedTuple):
-    """It waits for a change, and is not retried."""
+    """A failure that is not retried. The env is synced again when it, or an object that it uses, changes."""
 
     reason: str
     message: str
 
 
 def summarise(failures: Iterable[tuple[str, Problem]]) -> list[Problem]:
-    """From members' names and problems to one problem for each reason, the first member's first.
+    """Merge pairs of a member's name and its problem into one problem for each reason, in the order of the members.
 
-    A Warning for each member would use up the spam filter's allowance, and hide the next mistake.
+    One Warning for each member would use up what the Event spam filter allows, and so hide the next mistake.
     """
     names: dict[str, dict[str, list[str]]] = {}
     for name, (reason, cause) in failures:
@@ -42,5 +42,5 @@ def some(parts: list[str], separator: str, most: int = _SHOWN) -> str:
 
 
 def override_of(problem: Problem) -> str | None:
-    """The field of `spec.overrides` that it is about, if any."""
+    """Return the field of `spec.overrides` that the problem is about, or `None`."""
     return found[1] if (found := re.match(r"overrides\.(\w+)", problem.message)) else None

@@ -1,4 +1,4 @@
-"""An env's image pull Secret. Only its existence counts: its data is never fetched."""
+"""Adds an env's image pull Secret to its pools. Only the Secret's existence matters, so its data is never fetched."""
 
 import logging
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ def pull_secret_name(env_name: str) -> str:
 
 
 def stamp(spec: Json, env_name: str, exists: bool) -> None:
-    """List the Secret in the Pod template's `imagePullSecrets` if it exists, and take it out if it does not."""
+    """Add the Secret to the Pod template's `imagePullSecrets` if the Secret exists, and remove it otherwise."""
     name = pull_secret_name(env_name)
     listed = dig(spec, "template", "spec", "imagePullSecrets") or []
     if spec.get("template") is None or not isinstance(listed, list):
@@ -34,15 +34,19 @@ def stamp(spec: Json, env_name: str, exists: bool) -> None:
 
 
 def image_pull_secret_exists(reader: "Client | Lister", namespace: str, name: str) -> bool:
-    """`False` in doubt, so that a doubtful reference is never stamped."""
-    from kit.informers import Lister  # not at the top: rendering needs no client
+    """Return whether the Secret exists.
+
+    If the lookup fails, log the error and return `False`, so that no pool refers to a Secret that may be missing.
+    """
+    # Imported here so that rendering does not load the client.
+    from kit.informers import Lister
 
     if not name:
         return False
     try:
         if isinstance(reader, Lister):
             return reader.get(name, namespace=namespace) is not None
-        # A list of metadata, so that the data never reaches this process and the rights are the informer's.
+        # Listing only metadata keeps the Secret's data out of this process, and needs only the informer's RBAC rule.
         selector = {"metadata.name": name}
         return bool(reader.list(SECRET, namespace=namespace, field_selector=selector, metadata_only=True))
     except Exception as error:

@@ -1,4 +1,7 @@
-"""From an env, a member and a template to a pool. No I/O; a result shares nothing with its inputs."""
+"""Renders a pool from an env, one of its members and a template.
+
+This module does no I/O, and a rendered pool shares no mutable value with the inputs.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -37,7 +40,7 @@ _UNSYNCED_ANNOTATIONS = (
 
 @dataclass(frozen=True)
 class Inputs:
-    """`member` is an item of one of the env's `spec.clusters[].members`."""
+    """The objects that one pool is rendered from. `member` is an item of the env's `spec.clusters[].members`."""
 
     env: Json | None
     template: Json | None
@@ -46,7 +49,7 @@ class Inputs:
 
 
 def render_sandbox_pool(inputs: Inputs) -> Object:
-    """The whole pool of a member that follows its template. Raises `RenderError`."""
+    """Render the whole pool of a member that follows its template. Raise `RenderError` if the inputs are invalid."""
     if inputs.env is None:
         raise RenderError("env is missing")
     if inputs.template is None:
@@ -72,7 +75,7 @@ def render_sandbox_pool(inputs: Inputs) -> Object:
 
 
 def materialize_from_member(env: Json, member: Json, ips_exists: bool) -> Object:
-    """The pool of a member that is a frozen snapshot. No override applies, and no hash is added."""
+    """Build the pool of a member that is a frozen snapshot. No override applies, and no hash label is added."""
     env = Object(env)
     spec = without_nulls(member.get("spec") or {})
     stamp(spec, env.name, ips_exists)
@@ -85,7 +88,7 @@ def owner_reference_for_env(env: Json) -> Json:
 
 
 def merge_owned_map_keys(dst: dict[str, str] | None, desired: Mapping[str, str] | None) -> dict[str, str]:
-    """Set each desired key in `dst`, remove nothing, and return `dst`, or a new map if it was `None`."""
+    """Set each desired key in `dst`, remove no key, and return `dst`. If `dst` is `None`, return a new map."""
     dst = {} if dst is None else dst
     dst.update(desired or {})
     return dst
@@ -98,7 +101,7 @@ def _spec(env: Object, template: Object, member: Json) -> Json:
     spec["replicas"] = dig(member, "spec", "replicas")
     spec["templateName"] = template.name
     spec["maxUnavailable"] = update_strategy(env, member, "maxUnavailable", DEFAULT_MAX_UNAVAILABLE)
-    # A null is never sent, and some tools store one where others do not, so it must not reach the hash.
+    # Nulls are dropped before hashing, because they are never sent, and some tools store them where others do not.
     spec = dict(without_nulls(spec))
 
     def container_for(field: str) -> Json:
@@ -119,7 +122,10 @@ def _spec(env: Object, template: Object, member: Json) -> Json:
 
 
 def _inherited(template: Object, member: Json, name: str, unsynced: tuple[str, ...]) -> dict[str, str]:
-    """The labels or the annotations: the template's, then the member's own, then those of its config."""
+    """Merge the labels or the annotations of the template, the member's `metadata` and the member's `config`.
+
+    Where they have the same key, the later one in that list wins.
+    """
     merged = {key: value for key, value in (template.metadata.get(name) or {}).items() if key not in unsynced}
     for part in ("metadata", "config"):
         merge_owned_map_keys(merged, dig(member, part, name))

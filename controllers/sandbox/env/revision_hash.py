@@ -1,4 +1,4 @@
-"""The revision hash, which changes when an idle Pod would differ."""
+"""Computes a pool's revision hash, which changes when the pool's idle Pods would differ."""
 
 import functools
 
@@ -27,7 +27,8 @@ def revision_hash(spec: Json) -> str:
     return _fnv1a(msgspec.json.encode(spec, order="sorted"))
 
 
-@functools.lru_cache(maxsize=128)  # a loop over bytes is slow, and the pools of one template tend to be alike
+# The result is cached, because looping over bytes is slow and the pools of one template tend to be alike.
+@functools.lru_cache(maxsize=128)
 def _fnv1a(data: bytes) -> str:
     value = 0x811C9DC5
     for byte in data:

@@ -20,11 +20,14 @@ def template_name(env: Json) -> str:
 
 
 def segments(env: Json) -> dict[str, list[Json]]:
-    """The members of each cluster id."""
+    """Return the members that the env lists for each cluster ID."""
     return {each["clusterID"]: each.get("members") or [] for each in dig(env, "spec", "clusters") or ()}
 
 
 def update_strategy(env: Json, member: Json, name: str, default: Any) -> Any:
-    """The member's value, else the env's, else the default. `false` and `0` count as set."""
+    """Return one `updateStrategy` field: the member's value if it is set, else the env's, else the default.
+
+    `false` and `0` count as set.
+    """
     values = (dig(member, "config", "updateStrategy", name), dig(env, "spec", "overrides", "updateStrategy", name))
     return next((value for value in values if value is not None), default)

@@ -1,4 +1,4 @@
-"""An env's status, from its members and their pools. No I/O."""
+"""Computes an env's status from its members and their pools. This module does no I/O."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ _INT32_MAX = 2**31 - 1
 
 @dataclass
 class Outcome:
-    """How a member stands after a sync. `pool` is whatever bears its name, ours or not."""
+    """The state of a member after a sync.
+
+    `pool` is the pool with the member's name, even if the env does not own it.
+    """
 
     member: Json
     pool: Object | None = None
@@ -33,7 +36,7 @@ def problems_of(outcomes: list[Outcome]) -> list[Problem]:
 
 
 def is_told(env: Object, problem: Problem) -> bool:
-    """Whether the env's status has it already."""
+    """Return whether the env's Ready condition already reports the problem."""
     return problem.message in (dig(find_condition(env.get("status"), READY), "message") or "")
 
 

@@ -1,4 +1,4 @@
-"""What a pool must be like before it goes out."""
+"""Validates a rendered pool before it is sent to the API server."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,7 @@ from controllers.sandbox.fields import dig, main_container
 from kit import Object, PermanentError
 from kit.objects import annotations_problem, label_problem, name_problem, parse_duration
 
-# The parts of the schemaless Pod template that the render edits.
+# Rendering edits these parts of the Pod template. No schema checks their types, so `validate_pool` does.
 _SHAPES = {
     "template": dict,
     "template.metadata": dict,
@@ -20,11 +20,11 @@ _SHAPES = {
 
 
 class RenderError(PermanentError):
-    """A member cannot become a pool. The message names the field."""
+    """A member cannot be rendered as a pool. The message names the invalid field."""
 
 
 def validate(spec: Mapping[str, Any] | None) -> None:
-    """Check a pool's spec: it needs an idle image, and one that differs from the main container's."""
+    """Check that a pool's spec has an idle image, and that it differs from the main container's image."""
     if spec is None:
         raise RenderError("spec is missing")
     idle_image = spec.get("idleImage")
@@ -35,7 +35,7 @@ def validate(spec: Mapping[str, Any] | None) -> None:
 
 
 def check_timeouts(spec: Mapping[str, Any], source: str) -> None:
-    """The CRD takes any string, but whoever reads the pool needs a duration."""
+    """Check that each timeout is a duration. The CRD accepts any string, but the pool's readers must parse it."""
     for name in TIMEOUTS:
         try:
             parse_duration(spec.get(name, "0"))
@@ -44,7 +44,7 @@ def check_timeouts(spec: Mapping[str, Any], source: str) -> None:
 
 
 def validate_pool(pool: Object) -> None:
-    """`validate`, and what else would make the pool useless or the API server refuse it."""
+    """Run `validate`, then check for other mistakes that make a pool useless or make the API server refuse it."""
     spec = pool.get("spec")
     validate(spec)
     for path, shape in _SHAPES.items():

@@ -1,4 +1,4 @@
-"""Admission: refuses an env that cannot render, and tells what a template would break."""
+"""The admission webhooks. They deny an env that cannot be rendered, and warn if a template would break envs."""
 
 import logging
 
@@ -15,10 +15,11 @@ from kit.runtime import ApiError, TransportError
 
 log = logging.getLogger(__name__)
 
-# In seconds, for a request of our own or for a template's envs. The API server is waiting for the answer.
+# Seconds allowed for one API request, or for checking all the envs of a template. The limit is short because the API
+# server is waiting for the webhook's response.
 PATIENCE = 2
 _MOST_WARNINGS = 3
-# With this in a missing template's place, what fails would fail with any.
+# This template is used when the env's own is missing. A member that fails with it would fail with any template.
 _STAND_IN = TEMPLATE.new("any", spec={"idleImage": " ", "template": {"spec": {"containers": [{"name": "main"}]}}})
 
 _Failures = list[tuple[str, Problem]]
@@ -33,7 +34,11 @@ class Admission:
         self._cluster_id = local_cluster_id
 
     def judge_env(self, request: AdmissionRequest) -> None:
-        """A member that failed before is only a warning, so that the env can still be scaled, or mended by steps."""
+        """Deny an env that has a member that cannot be rendered.
+
+        A member that already failed before this update only causes a warning, so that the env can still be scaled, or
+        fixed one step at a time.
+        """
         env, old = request.object, request.old_object
         if env is None or env.deleting or request.subresource:
             return
@@ -53,7 +58,10 @@ class Admission:
             request.warn(problem.message)
 
     def judge_template(self, request: AdmissionRequest) -> None:
-        """It refuses nothing: the envs that would mend the fault may be next in the same `kubectl apply`."""
+        """Warn about the envs that the template would break.
+
+        A template is never denied, because the same `kubectl apply` may go on to fix those envs.
+        """
         template, old = request.object, request.old_object
         if template is None or template.deleting or request.subresource:
             return
@@ -84,7 +92,7 @@ class Admission:
         return template if name == template_name(env) else self._caches.templates.get(name)
 
     def _newest(self, name: str, cached: Object | None) -> Object | None:
-        """The same `kubectl apply` may have written it a moment ago."""
+        """Read the template from the API server, because the same `kubectl apply` may have just written it."""
         try:
             return next(iter(self._client.list(TEMPLATE, field_selector={"metadata.name": name})), None)
         except (ApiError, TransportError) as error:
@@ -97,6 +105,10 @@ def _version(template: Object | None) -> str | None:
 
 
 def _is_new(problem: Problem, old: Object, env: Object) -> bool:
-    """Only a member's first fault is known. A later one may have been there all along, unless its field is new."""
+    """Return whether this update caused the problem of a member that was already failing.
+
+    Rendering reports only a member's first problem, so a different problem may have been there all along. It counts as
+    new only if the update changed the override that it is about.
+    """
     name = override_of(problem)
     return name is not None and dig(old, "spec", "overrides", name) != dig(env, "spec", "overrides", name)
