@@ -28,7 +28,7 @@ def cache_results(**seconds):
 def control_plane():
     """Not the shared one, where other tests would find these Pods."""
     if sys.platform != "linux":
-        pytest.skip("the benchmarks need Linux")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the benchmarks need Linux")
     try:
         plane = ControlPlane(*API_SERVER_FLAGS)
     except BinariesUnavailableError as error:

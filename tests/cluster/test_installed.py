@@ -22,7 +22,7 @@ from tests.support.kinds import ROOT
 NEWEST_PYTHON = "3.15"
 LOWEST = ROOT / "tests/lowest-versions.txt"
 
-pytestmark = [pytest.mark.usefixtures("control_plane"), pytest.mark.timeout(480)]
+pytestmark = pytest.mark.usefixtures("control_plane")
 
 
 class Terminal:

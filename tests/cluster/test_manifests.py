@@ -1,6 +1,7 @@
 """The manifests: they apply, their Pod is admitted, and their rights are all needed."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -124,8 +125,10 @@ def test_the_alerts_and_the_operations_page_name_the_metrics_that_there_are(expo
     assert [name for name in re.findall(r"alert: (\w+)", rules) if f"`{name}`" not in page] == []
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="promtool is not on the PATH")
 def test_promtool_finds_no_fault(exposition):
+    if not shutil.which("promtool"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("promtool is not on the PATH")
+
     for arguments in (
         ["check", "metrics"],
         ["check", "rules", ALERTS],

@@ -232,7 +232,7 @@ def test_in_a_pod(plane, tmp_path, monkeypatch, mocker, stack, host):
     try:
         proxy = stack.enter_context(FaultProxy(plane.kubeconfig, host=host, certificate=tmp_path / "served"))
     except OSError:
-        pytest.skip(f"this machine has no {host}")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this machine has no {host}")
     for name, text in {"ca.crt": CA.certificate, "token": "expired", "namespace": "home"}.items():
         (tmp_path / name).write_text(text)
     mocker.patch("kit.client.kubeconfig.SERVICE_ACCOUNT", tmp_path)
