@@ -57,9 +57,9 @@ class Client:
         self.clock = clock or Clock()
         self.namespace = namespace
         limit = TokenBucket(rate=qps, burst=burst, clock=self.clock) if qps else None
-        self._core = ClientCore(Sender(transport, self.clock, timeout, limit))
-        self._applier = Applier(self._core)
-        self._status_writer = StatusWriter(self._core, self._applier)
+        self._kit_core = ClientCore(Sender(transport, self.clock, timeout, limit))
+        self._applier = Applier(self._kit_core)
+        self._status_writer = StatusWriter(self._kit_core, self._applier)
 
     @classmethod
     def from_kubeconfig(
@@ -87,11 +87,11 @@ class Client:
 
     def resource(self, kind: Kind) -> ApiResource:
         """The kind's plural, scope and subresources, from discovery."""
-        return self._core.discovery.resource(kind)
+        return self._kit_core.discovery.resource(kind)
 
     def get(self, kind: Kind, name: str, *, namespace: str | None = None, subresource: str | None = None) -> Object:
         """Ask the server, never a cache."""
-        return self._core.get(kind, name, namespace, subresource)
+        return self._kit_core.get(kind, name, namespace, subresource)
 
     @overload
     def list(
@@ -131,7 +131,7 @@ class Client:
         def take(item: Raw) -> Any:
             return convert(received(parse_reply(item), kind, partial=metadata_only))
 
-        return self._core.list(kind, take, namespace, label_selector, field_selector, metadata_only)
+        return self._kit_core.list(kind, take, namespace, label_selector, field_selector, metadata_only)
 
     def watch(
         self,
@@ -154,13 +154,13 @@ class Client:
         path = self.resource(kind).collection_path(namespace)
         accept = accept_header("PartialObjectMetadata", metadata_only)
         request = Request("GET", path, query, accept=accept, timeout=seconds + WATCH_GRACE)
-        return WatchStream(self._core.sender.open(request), kind, metadata_only=metadata_only)
+        return WatchStream(self._kit_core.sender.open(request), kind, metadata_only=metadata_only)
 
     def create(
         self, obj: Any, *, subresource: str | None = None, of: Any = None, field_manager: str | None = None
     ) -> Object:
         """POST it. For a subresource such as `token` or `eviction`, `of` is the object that has it."""
-        return self._core.write("POST", obj if of is None else of, subresource, encode(obj), JSON, field_manager)[1]
+        return self._kit_core.write("POST", obj if of is None else of, subresource, encode(obj), JSON, field_manager)[1]
 
     def update(
         self, obj: Any, *, subresource: str | None = None, of: Any = None, field_manager: str | None = None
@@ -170,7 +170,7 @@ class Client:
             raise PermanentError(
                 f"{obj} was read as metadata or through a transform, so update would erase the rest; use patch"
             )
-        return self._core.write("PUT", obj if of is None else of, subresource, encode(obj), JSON, field_manager)[1]
+        return self._kit_core.write("PUT", obj if of is None else of, subresource, encode(obj), JSON, field_manager)[1]
 
     def update_status(self, obj: Any, *, field_manager: str | None = None) -> Object:
         """`update` of the `status` subresource."""
@@ -188,7 +188,7 @@ class Client:
         """`obj` only says which object. For a precondition, put `metadata.resourceVersion` in the patch."""
         if type not in PATCH_TYPES:
             raise ValueError(f"a patch's type is one of {', '.join(PATCH_TYPES)}, not {type!r}")
-        return self._core.write("PATCH", obj, subresource, encode(patch), PATCH_TYPES[type], field_manager)[1]
+        return self._kit_core.write("PATCH", obj, subresource, encode(patch), PATCH_TYPES[type], field_manager)[1]
 
     def delete(
         self,
@@ -206,16 +206,16 @@ class Client:
         request = Request("DELETE", resource.path(target.namespace, target.name), body=encode(options))
         # Whatever bore this name before the request is gone if the name is free after it.
         key = resource.key(target.namespace, target.name)
-        earlier = self._core.caches.uids(kind, key)
+        earlier = self._kit_core.caches.uids(kind, key)
         try:
-            reply = received(parse_reply(data := self._core.sender.send(request).body))
+            reply = received(parse_reply(data := self._kit_core.sender.send(request).body))
         except NotFoundError:
-            self._core.caches.note_deletion(kind, key, earlier)
+            self._kit_core.caches.note_deletion(kind, key, earlier)
             return False
         if reply.deleting:
-            self._core.caches.note_reply(kind, reply, data)
+            self._kit_core.caches.note_reply(kind, reply, data)
         else:
-            self._core.caches.note_deletion(kind, key, [*earlier, reply.uid, reply.get("details", {}).get("uid")])
+            self._kit_core.caches.note_deletion(kind, key, [*earlier, reply.uid, reply.get("details", {}).get("uid")])
         return True
 
     def apply(
@@ -272,16 +272,16 @@ class Client:
         If it returns, a deletion will wait for the finalizer. Otherwise it raises `NotFoundError` for an object that is
         gone, or `ConflictError` for an object whose deletion has already begun.
         """
-        return finalizers.add(self._core, named(obj), name, field_manager)
+        return finalizers.add(self._kit_core, named(obj), name, field_manager)
 
     def remove_finalizer(self, obj: Any, name: str, *, field_manager: str | None = None) -> Object:
         """Remove this finalizer, whoever added it, and return the live object. Other finalizers stay.
 
         An object that is already gone is no error: its last known state is returned, without the finalizer.
         """
-        return finalizers.remove(self._core, named(obj), name, field_manager)
+        return finalizers.remove(self._kit_core, named(obj), name, field_manager)
 
     def request(self, method: str, path: str, *, query: Mapping[str, str] | None = None, body: Any = None) -> bytes:
         """For what is not an object, such as `/version` or a Pod's log. Caches learn nothing from it."""
         data = None if body is None else encode(body)
-        return self._core.sender.send(Request(method, path, query or {}, data, accept=f"{JSON}, */*")).body
+        return self._kit_core.sender.send(Request(method, path, query or {}, data, accept=f"{JSON}, */*")).body

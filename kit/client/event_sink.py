@@ -1,4 +1,4 @@
-"""Where a recorder's Events go: the client."""
+"""Sends a recorder's Events through the client."""
 
 from kit.client.client import Client
 from kit.objects.codec import Json

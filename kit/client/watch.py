@@ -81,23 +81,23 @@ class WatchStream:
     """Iterate over it, or `poll` it. An error that the server sends inside the stream is raised as an `ApiError`."""
 
     def __init__(self, stream: Stream, kind: Kind, *, metadata_only: bool = False) -> None:
-        self._core = EncodedEvents(stream)
+        self._kit_core = EncodedEvents(stream)
         self._kind = kind
         self._metadata_only = metadata_only
 
     @property
     def ended(self) -> bool:
-        return self._core.ended
+        return self._kit_core.ended
 
     def poll(self) -> WatchEvent | None:
         """The next event. `None` once it has `ended`, or if the transport cannot wait and has nothing yet."""
-        if (event := self._core.poll()) is None:
+        if (event := self._kit_core.poll()) is None:
             return None
         return WatchEvent(event.type, received(parse_reply(event.object), self._kind, partial=self._metadata_only))
 
     def close(self) -> None:
         """From any thread."""
-        self._core.close()
+        self._kit_core.close()
 
     def __iter__(self) -> Iterator[WatchEvent]:
         return iter(self.poll, None)

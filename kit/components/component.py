@@ -47,7 +47,7 @@ class Component:
         self.name = name
         self.condition_type = condition_type
         entries = [each if isinstance(each, Entry) else Entry(each) for each in resources if each is not None]
-        self._core = ComponentCore(entries, gate, list(prerequisites), grace_period, suspended)
+        self._kit_core = ComponentCore(entries, gate, list(prerequisites), grace_period, suspended)
         if found := list(self._faults()):
             raise ValueError(f"the component {name!r}: {'; '.join(found)}")
 
@@ -56,7 +56,7 @@ class Component:
 
         The result says whether any object changed, and asks for a sync at the end of a grace period.
         """
-        reconciler = ComponentReconciler(self.name, self.condition_type, self._core, context)
+        reconciler = ComponentReconciler(self.name, self.condition_type, self._kit_core, context)
         return reconciler.run(self.condition(context.owner))
 
     def condition(self, owner: Object) -> Json:
@@ -75,10 +75,10 @@ class Component:
         return [each.preview() for each in parts]
 
     def resource(self, identity: str) -> Part | None:
-        return next((each.resource for each in self._core.entries if each.resource.identity == identity), None)
+        return next((each.resource for each in self._kit_core.entries if each.resource.identity == identity), None)
 
     def registered_mutations(self) -> list[str]:
-        parts = (each.resource for each in self._core.entries if not each.read_only)
+        parts = (each.resource for each in self._kit_core.entries if not each.read_only)
         return list(dict.fromkeys(name for part in parts for name in part.registered_mutations()))
 
     def firing_set(self) -> list[str]:
@@ -91,14 +91,14 @@ class Component:
             yield f"its name must be 1 to {NAME_LENGTH} printable characters"
         if not (isinstance(self.condition_type, str) and self.condition_type.strip()):
             yield "it needs a condition type"
-        if not (isinstance(self._core.grace_period, int | float) and self._core.grace_period >= 0):
-            yield f"grace_period must be 0 or more seconds, not {self._core.grace_period!r}"
-        if problem := check_gate(self._core.gate):
+        if not (isinstance(self._kit_core.grace_period, int | float) and self._kit_core.grace_period >= 0):
+            yield f"grace_period must be 0 or more seconds, not {self._kit_core.grace_period!r}"
+        if problem := check_gate(self._kit_core.gate):
             yield problem
-        if not all(map(callable, self._core.prerequisites)):
+        if not all(map(callable, self._kit_core.prerequisites)):
             yield "prerequisites takes functions, such as depends_on('Ready')"
-        entries = [each for each in self._core.entries if isinstance(each.resource, Part)]
-        if len(entries) < len(self._core.entries):
+        entries = [each for each in self._kit_core.entries if isinstance(each.resource, Part)]
+        if len(entries) < len(self._kit_core.entries):
             yield "resources takes a Workload, Static or the like for each object, not the object itself"
         yield from faults(entries)
 

@@ -35,11 +35,11 @@ class ApplyMetrics(Collector):
     """Create one instance for a registry, such as the manager's, and share it among handlers."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
-        self._core = ApplyCounters()
+        self._kit_core = ApplyCounters()
         registry.register(self)
 
     def collect(self) -> Iterable[Metric]:
-        return as_in_go([self._core.applies, self._core.errors])
+        return as_in_go([self._kit_core.applies, self._kit_core.errors])
 
     def describe(self) -> Iterable[Metric]:
         return self.collect()

@@ -1,8 +1,8 @@
 """One resource of a component: its base object, its mutations, its guard and its data cells."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, NoReturn, TypedDict
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Self, TypedDict
 
 from kit.components.callback_errors import call
 from kit.components.data import Data
@@ -83,7 +83,7 @@ class Part:
         self._guard = guard
         self._check_object(base)
         reference = self.kind.new(base.name, namespace=base.namespace)
-        self._core = PartCore(reference, list(data_guard), list(optional_data), dict(extract or {}))
+        self._kit_core = PartCore(reference, list(data_guard), list(optional_data), dict(extract or {}))
         self._check_options(metrics_identifier)
 
     def object(self) -> Object:
@@ -99,26 +99,26 @@ class Part:
     def mutate(self, obj: Object) -> None:
         """Run the enabled mutations on `obj`. If `suspend` has been called, run the suspend mutation last."""
         run_mutations(self._mutations, obj, self.identity)
-        if self._core.is_suspending:
+        if self._kit_core.is_suspending:
             run_suspend_mutation(self, obj)
 
     def suspend(self) -> None:
         """Make `mutate` run the suspend mutation too, until the current pass ends."""
-        self._core.is_suspending = True
+        self._kit_core.is_suspending = True
 
     def record_observation(self, live: Object) -> None:
-        self._core.observed = live
+        self._kit_core.observed = live
 
     @property
     def live(self) -> Object:
         """The object that the current pass applied or fetched."""
-        if self._core.observed is None:
+        if self._kit_core.observed is None:
             raise PermanentError(f"{self.identity} has not been observed")
-        return self._core.observed
+        return self._kit_core.observed
 
     def guard_status(self) -> Report:
         """Report whether the resource is blocked. The guard is called only after every cell of `data_guard` is set."""
-        if missing := [f'"{cell.name}"' for cell in self._core.required_data if not cell.is_set]:
+        if missing := [f'"{cell.name}"' for cell in self._kit_core.required_data if not cell.is_set]:
             return Report(GuardStatus.BLOCKED, f"waiting for data {', '.join(missing)}")
         if self._guard is None:
             return Report(GuardStatus.UNBLOCKED)
@@ -149,6 +149,12 @@ class Part:
         """Return the names of the enabled mutations, in order."""
         return [each.name for each in self._mutations if fires(each, self.identity)]
 
+    def __copy__(self) -> Self:
+        """A copy has its own state during a pass."""
+        twin: Self = type(self).__new__(type(self))
+        vars(twin).update(vars(self), _kit_core=replace(self._kit_core))
+        return twin
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.identity}>"
 
@@ -178,10 +184,10 @@ class Part:
             if problem := check_gate(each.gate) or (not callable(each.mutate) and "it has no function"):
                 refuse(self, f"the mutation {each.name!r}: {problem}")
             names.add(each.name)
-        if not all(isinstance(each, Data) for each in (*self._core.consumed_data, *self._core.extractors)):
+        if not all(isinstance(each, Data) for each in (*self._kit_core.consumed_data, *self._kit_core.extractors)):
             refuse(self, "data_guard, optional_data and the keys of extract take Data cells")
         check_callbacks(self, guard=self._guard)
-        if wrong := [cell.name for cell, function in self._core.extractors.items() if not callable(function)]:
+        if wrong := [cell.name for cell, function in self._kit_core.extractors.items() if not callable(function)]:
             refuse(self, f'extract has no function for "{wrong[0]}"')
 
 

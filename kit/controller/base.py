@@ -16,15 +16,15 @@ class Kit:
     def __init__(self, core: KitCore) -> None:
         self.name = core.name
         self.event_recorder: EventRecorder = core.recorder
-        self._core = core
+        self._kit_core = core
 
     def step(self, *, raise_errors: bool = False) -> bool:
         """Sync one key in the calling thread. `False` if none is ready, or a cache has not synced.
 
         A failure is handled as a worker would handle it, and with `raise_errors` it is then raised.
         """
-        key = self._core.next_key()
-        error = None if key is None else self._core.worker.process(key)
+        key = self._kit_core.next_key()
+        error = None if key is None else self._kit_core.worker.process(key)
         if error is not None and raise_errors:
             raise error
         return key is not None
@@ -35,10 +35,12 @@ class Kit:
         Running syncs finish before it returns. Raises `CacheSyncError` if the caches do not fill in time, and
         `RunError` if a thread dies. A `Manager` does the same with leader election, probes and metrics.
         """
-        runner = Runner(self._core.client.clock, Leadership(), cache_sync_timeout=cache_sync_timeout, grace_period=None)
-        runner.add(self._core, workers)
+        runner = Runner(
+            self._kit_core.client.clock, Leadership(), cache_sync_timeout=cache_sync_timeout, grace_period=None
+        )
+        runner.add(self._kit_core, workers)
         runner.run()
 
     def stop(self) -> None:
         """Make `run`, or its manager's, return. Callable from any thread; it does not wait."""
-        self._core.stop()
+        self._kit_core.stop()

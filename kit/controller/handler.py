@@ -72,7 +72,7 @@ class ControllerHandler(ABC):
     informer: Informer
 
     @functools.cached_property
-    def _core(self) -> HandlerCore:
+    def _kit_core(self) -> HandlerCore:
         return HandlerCore()  # made on demand, since a subclass need not call a constructor of ours
 
     @abstractmethod

@@ -43,7 +43,7 @@ class ControllerKit(Kit):
     def enqueue(self, key: Keys) -> None:
         """Ask for a sync, from any thread: of `"namespace/name"`, `(namespace, name)`, an object, or several."""
         for each in as_keys(key):
-            self._core.queue.add(each)
+            self._kit_core.queue.add(each)
 
 
 class ControllerCore(KitCore):

@@ -12,13 +12,13 @@ class Change:
     `initial` marks an add from the first list, or from the replay that a late subscriber gets.
     """
 
-    __slots__ = ("_core", "_new", "_old", "initial")
+    __slots__ = ("_kit_core", "_new", "_old", "initial")
 
     def __init__(self, old: Record | None, new: Record | None, *, initial: bool = False) -> None:
         latest = new or old
         assert latest is not None
         self._old, self._new = old, new
-        self._core = latest  # the last state known, for code that needs its metadata without decoding it
+        self._kit_core = latest  # the last state known, for code that needs its metadata without decoding it
         self.initial = initial
 
     @property
@@ -27,7 +27,7 @@ class Change:
 
     @property
     def key(self) -> str:
-        return self._core.key
+        return self._kit_core.key
 
     @property
     def resync(self) -> bool:
@@ -45,7 +45,7 @@ class Change:
     @property
     def object(self) -> Object:
         """The last state known: `new`, or for a delete, `old`."""
-        return self._core.decode()
+        return self._kit_core.decode()
 
     def __repr__(self) -> str:
         return f"<Change: {self.key} {self.type}>"

@@ -19,22 +19,22 @@ class Informer(Lister):
     def __init__(self, factory: "InformerFactory", core: SharedInformer) -> None:
         super().__init__(core.store)
         self.factory = factory
-        self._core = core
+        self._kit_core = core
 
     @property
     def resync_period(self) -> float | None:
-        return self._core.resync_period
+        return self._kit_core.resync_period
 
     @resync_period.setter
     def resync_period(self, seconds: float | None) -> None:
-        self._core.resync_period = seconds
+        self._kit_core.resync_period = seconds
 
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
         """Tell `subscriber` of each cached object, then of each change. Returns a function that unsubscribes.
 
         It is called in the informer's thread after the cache has changed, so it should only note keys and return.
         """
-        return self._core.subscribe(subscriber)
+        return self._kit_core.subscribe(subscriber)
 
     def add_index(self, name: str, function: IndexFunction) -> None:
         """`function` gives an object's values in this index: one, several or `None`. It may be added at any time."""
@@ -42,7 +42,7 @@ class Informer(Lister):
 
     def step(self) -> bool:
         """List, open a watch, take in one event or resync, whichever is due. `False` if none is."""
-        return self._core.step()
+        return self._kit_core.step()
 
 
 class InformerFactory:
@@ -61,7 +61,7 @@ class InformerFactory:
         label_selectors: Mapping[Kind, Selector] | None = None,
     ) -> None:
         self.client = client
-        self._core = InformerSet(client, namespace)
+        self._kit_core = InformerSet(client, namespace)
         self._label_selectors = {kind: LabelSelector(each) for kind, each in (label_selectors or {}).items()}
         self._resync_period = resync_period
         self._handed_out: dict[SharedInformer, Informer] = {}
@@ -88,23 +88,23 @@ class InformerFactory:
         if label_selector != "" and kind in self._label_selectors:
             both = (self._label_selectors[kind], LabelSelector(label_selector))
             label_selector = ",".join(filter(None, map(str, both)))
-        core = self._core.select(kind, namespace, label_selector, field_selector, metadata_only, transform, period)
+        core = self._kit_core.select(kind, namespace, label_selector, field_selector, metadata_only, transform, period)
         return self._handed_out.setdefault(core, Informer(self, core))
 
     def start(self) -> None:
         """Run each informer in a thread, later ones too, until every `start` has had its `stop`."""
-        self._core.start()
+        self._kit_core.start()
 
     def stop(self) -> None:
-        self._core.stop()
+        self._kit_core.stop()
 
     @property
     def has_synced(self) -> bool:
-        return self._core.has_synced
+        return self._kit_core.has_synced
 
     def wait_for_sync(self, timeout: float = SYNC_TIMEOUT) -> None:
         """Raises `CacheSyncError`, with each cause, after `timeout` seconds."""
-        self._core.wait_for_sync(timeout, lambda: False)
+        self._kit_core.wait_for_sync(timeout, lambda: False)
 
     def __enter__(self) -> Self:
         self.start()

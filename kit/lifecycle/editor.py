@@ -1,4 +1,4 @@
-"""What the handler keeps on an object: its finalizer, owner reference, status and last applied spec."""
+"""Writes what the handler stores on an object: its finalizer, owner reference, status and last applied spec."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +16,7 @@ READY = "Ready"
 
 
 class LifecycleEditor(Editor):
-    """For one sync. After a conflict only the write is redone, so no outside call is repeated."""
+    """Each sync has one. After a conflict only the write is redone, so no call of the manager is repeated."""
 
     def __init__(self, client: Client, obj: Object, definition: ResourceDefinition) -> None:
         super().__init__(core_of(client), obj)
@@ -42,7 +42,7 @@ class LifecycleEditor(Editor):
         return annotations_problem({**self.obj.annotations, key: text}) is None
 
     def store(self, status: Status, generation: int) -> bool:
-        """`generation` is the one that the sync has looked at."""
+        """Write the status. `generation` is the generation that the sync has looked at."""
         has_subresource = "status" in self._verbs.resource(self.obj.kind).subresources
         uncounted = {"metadata", "status"} if has_subresource else {"metadata"}
 
@@ -76,7 +76,7 @@ class LifecycleEditor(Editor):
         return new
 
     def _says_the_same(self, old: Object, new: Object) -> bool:
-        """A definition of the user's may be for a CRD that has no conditions, and drops ours."""
+        """A user's own definition may be for a CRD without conditions. The dropped condition is then no difference."""
         if self._definition != DEFAULT_DEFINITION and find_condition(old.get("status"), READY) is None:
             before, after = (vars(read_status(self._definition, each)) for each in (old, new))
             return same(before, after)
@@ -104,7 +104,7 @@ def parse_spec(text: str) -> Any:
 
 
 def inputs_of(obj: Object, definition: ResourceDefinition, own_annotation: str) -> Json:
-    """All that a manager may go by, and nothing that the handler writes, wherever the definition puts the status."""
+    """Everything that a manager may depend on, without anything that the handler itself writes."""
     obj = obj.copy()
     definition.status_updater(obj, Status(ReconcileState.PENDING))
     annotations = _without(obj.annotations, {own_annotation})

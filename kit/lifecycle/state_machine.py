@@ -1,4 +1,4 @@
-"""The state machine: from a state and an answer to the next state or call. No I/O, and no clock."""
+"""From the current state and the manager's answer, it picks the next state or call. It has no I/O and no clock."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class ManagerCall(StrEnum):
 
 
 class Move(NamedTuple):
-    """`reason` is that of its Event."""
+    """A change of state. `reason` is the reason of the Event that announces it."""
 
     state: State
     reason: str
@@ -24,7 +24,11 @@ class Move(NamedTuple):
 
 
 class Facts(NamedTuple):
-    """`is_current`: the state is of this generation. `may_lag`: it has been Verifying for less than the grace."""
+    """What a decision depends on, besides the manager's answer.
+
+    `is_current` means that the state was reached for the object's present generation. `may_lag` means that the object
+    has been `Verifying` for less than `missing_grace`.
+    """
 
     state: State
     permissions: AccessPermissions
@@ -66,7 +70,7 @@ def after_apply(call: ManagerCall, result: ApplyResult, facts: Facts) -> Move:
 
 
 def after_delete(result: DeleteResult) -> Move:
-    """In order to recreate."""
+    """For a deletion whose purpose is to recreate the external resource."""
     match result:
         case DeleteResult.SUCCEEDED | DeleteResult.ALREADY_DELETED:
             return Move(State.CREATING, "Verify")
@@ -76,7 +80,7 @@ def after_delete(result: DeleteResult) -> Move:
 
 
 def next_sync(move: Move, parameters: ReconcileParameters) -> float | None:
-    """In seconds. `None` waits for a change."""
+    """The seconds until the next sync. `None` means that the object waits for a change."""
     match move.state:
         case State.SUCCEEDED:
             return parameters.requeue_after_success or None

@@ -34,7 +34,7 @@ class Access:
             raise TypeError(f"Access takes a Kind, such as Kind('v1', 'ConfigMap'), not {kind!r}")
         if not verbs or any(verb not in _VERBS for verb in verbs):
             raise ValueError(f"Access to {kind} takes one or more of {', '.join(_VERBS)}, not {verbs!r}")
-        self._core = [_Need(kind, plural, subresource, verbs)]
+        self._kit_core = [_Need(kind, plural, subresource, verbs)]
 
     @classmethod
     def informer(cls, kind: Kind, *, plural: str | None = None) -> Self:

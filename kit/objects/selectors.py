@@ -68,7 +68,7 @@ class LabelSelector:
         return ",".join(map(str, self._requirements))
 
     @property
-    def _core(self) -> list[_Requirement]:
+    def _kit_core(self) -> list[_Requirement]:
         return self._requirements
 
 
@@ -152,7 +152,7 @@ class FieldSelector:
         return ",".join(f"{path}{'=' if equal else '!='}{_escape(value)}" for path, equal, value in self._terms)
 
     @property
-    def _core(self) -> list[tuple[str, bool, str]]:
+    def _kit_core(self) -> list[tuple[str, bool, str]]:
         """Each term's path, whether it asks for equality, and its value."""
         return self._terms
 

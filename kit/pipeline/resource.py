@@ -41,7 +41,7 @@ class Resource:
         if not (isinstance(kind, str) and kind.isascii() and kind.isalnum()):
             raise ValueError(f"kind: expected a Kind or the name of one, such as 'Pod', not {kind!r}")
         group = "" if group == "core" else group  # as it is printed
-        self._core = ResourceCore(KindName(kind, group, version or None, operator))
+        self._kit_core = ResourceCore(KindName(kind, group, version or None, operator))
 
     @classmethod
     def from_mapping(cls, mapping: Mapping[str, Any]) -> Self:
@@ -70,15 +70,15 @@ class Resource:
     def bind(self, informers: InformerFactory, *, views: ViewStore | None = None) -> Self:
         """A copy that works on these informers, their client and these views. A pipeline binds its own."""
         bound: Self = copy.copy(self)
-        bound._core = self._core.bound(informers, views)
+        bound._kit_core = self._kit_core.bound(informers, views)
         return bound
 
     def gvk(self) -> Kind:
         """Raises `ConfigError` if it names no kind, or several. Without a group and a version, it must be bound."""
-        return self._core.kind()
+        return self._kit_core.kind()
 
     def __str__(self) -> str:
-        return str(self._core)
+        return str(self._kit_core)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self}>"

@@ -1,7 +1,8 @@
 """How the kit's packages reach the machinery behind each other's public classes.
 
 A public class, such as `Client`, has only the members that users may rely on. It keeps everything else in its core: an
-instance of a class that is not exported, whose members have plain names and are free to change.
+instance of a class that is not exported, whose members have plain names and are free to change. The attribute is
+`_kit_core`, because users subclass these classes and `_core` is a natural name for their own `CoreV1Api`.
 """
 
 from typing import Protocol, TypeVar
@@ -11,8 +12,8 @@ Core_co = TypeVar("Core_co", covariant=True)
 
 class Facade(Protocol[Core_co]):
     @property
-    def _core(self) -> Core_co: ...
+    def _kit_core(self) -> Core_co: ...
 
 
 def core_of(facade: Facade[Core_co]) -> Core_co:
-    return facade._core  # noqa: SLF001 (the one way past a facade)
+    return facade._kit_core  # noqa: SLF001 (the one way past a facade)

@@ -46,30 +46,30 @@ class ControlPlane:
 
     def __init__(self, *api_server_flags: str) -> None:
         self._api_server_flags = api_server_flags
-        self._core = Programs(find_binaries())
+        self._kit_core = Programs(find_binaries())
         self._clients: list[Client] = []
         self._port, self._etcd_port, self._peer_port = _free_ports(3)
 
     @property
     def kubeconfig(self) -> Path:
         """An administrator's."""
-        return self._core.folder / f"{ADMIN}.kubeconfig"
+        return self._kit_core.folder / f"{ADMIN}.kubeconfig"
 
     @property
     def kubectl_path(self) -> Path:
-        return self._core.binaries / "kubectl"
+        return self._kit_core.binaries / "kubectl"
 
     def _start(self) -> None:
-        self._core.folder = Path(tempfile.mkdtemp(prefix="control-plane-"))
+        self._kit_core.folder = Path(tempfile.mkdtemp(prefix="control-plane-"))
         atexit.register(self._stop)
         try:
             token = secrets.token_hex(16)
-            (self._core.folder / "tokens.csv").write_text(f"{token},{ADMIN},{ADMIN},system:masters\n")
-            (self._core.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
-            (self._core.folder / "accounts.key").write_bytes(_new_key())
+            (self._kit_core.folder / "tokens.csv").write_text(f"{token},{ADMIN},{ADMIN},system:masters\n")
+            (self._kit_core.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
+            (self._kit_core.folder / "accounts.key").write_bytes(_new_key())
             self._write_kubeconfig(ADMIN, token)
             clients, peers = f"http://127.0.0.1:{self._etcd_port}", f"http://127.0.0.1:{self._peer_port}"
-            self._core.spawn(
+            self._kit_core.spawn(
                 "etcd",
                 "--data-dir=etcd",
                 "--unsafe-no-fsync",
@@ -79,7 +79,7 @@ class ControlPlane:
                 f"--initial-advertise-peer-urls={peers}",
                 f"--initial-cluster=default={peers}",
             )
-            wait_for(lambda: self._core.check_alive() and _listens(self._etcd_port), "etcd to listen")
+            wait_for(lambda: self._kit_core.check_alive() and _listens(self._etcd_port), "etcd to listen")
             self.start_api_server()
         except BaseException:
             self._stop()
@@ -87,15 +87,15 @@ class ControlPlane:
 
     def _stop(self) -> None:
         atexit.unregister(self._stop)
-        self._core.kill_all()
+        self._kit_core.kill_all()
         while self._clients:
             self._clients.pop().close()
-        if self._core.folder != Path():
-            shutil.rmtree(self._core.folder, ignore_errors=True)
+        if self._kit_core.folder != Path():
+            shutil.rmtree(self._kit_core.folder, ignore_errors=True)
 
     def start_api_server(self) -> None:
         """After `stop_api_server`: the same address and the same data."""
-        self._core.spawn(
+        self._kit_core.spawn(
             API_SERVER,
             f"--etcd-servers=http://127.0.0.1:{self._etcd_port}",
             f"--secure-port={self._port}",
@@ -117,24 +117,24 @@ class ControlPlane:
             "--audit-log-maxsize=100000",
             *self._api_server_flags,
         )
-        wait_for(lambda: self._core.check_alive() and self._is_ready(), "the API server to be ready", timeout=120)
+        wait_for(lambda: self._kit_core.check_alive() and self._is_ready(), "the API server to be ready", timeout=120)
 
     def stop_api_server(self) -> None:
         """Kill it, as a crash would."""
-        self._core.kill(API_SERVER)
+        self._kit_core.kill(API_SERVER)
 
     def start_controllers(self, *controllers: str) -> None:
         """Run kube-controller-manager: by default, the garbage collector and the namespace controller.
 
         Install CRDs first: the garbage collector looks for new kinds only twice a minute.
         """
-        if not os.access(self._core.binaries / CONTROLLER_MANAGER, os.X_OK):
-            raise BinariesUnavailableError(f"{self._core.binaries} has no {CONTROLLER_MANAGER}")
-        self._core.controllers = controllers or (COLLECTOR, "namespace-controller")
-        self._core.crds_known_to_controllers = set(self._core.crds)
-        self._core.kill(CONTROLLER_MANAGER)
+        if not os.access(self._kit_core.binaries / CONTROLLER_MANAGER, os.X_OK):
+            raise BinariesUnavailableError(f"{self._kit_core.binaries} has no {CONTROLLER_MANAGER}")
+        self._kit_core.controllers = controllers or (COLLECTOR, "namespace-controller")
+        self._kit_core.crds_known_to_controllers = set(self._kit_core.crds)
+        self._kit_core.kill(CONTROLLER_MANAGER)
         arguments = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
-        self._core.spawn(CONTROLLER_MANAGER, *arguments, f"--controllers={','.join(self._core.controllers)}")
+        self._kit_core.spawn(CONTROLLER_MANAGER, *arguments, f"--controllers={','.join(self._kit_core.controllers)}")
 
     def client(self) -> Client:
         """A new one, with an administrator's rights."""
@@ -146,7 +146,7 @@ class ControlPlane:
         client = self.client()
         for crd in [client.apply(as_object(each)).object for each in crds]:
             wait_for(functools.partial(_is_served, client, crd), f"{crd} to be served")
-            self._core.crds.add(crd.name)
+            self._kit_core.crds.add(crd.name)
 
     def service_account(self, name: str, *, role: Mapping[str, Any] | None = None, namespace: str = "default") -> Path:
         """Create one, with the rights of the ClusterRole `role` or with none, and return a kubeconfig for it."""
@@ -161,7 +161,7 @@ class ControlPlane:
     def calls(self, service_account: str) -> list[Call]:
         """Each request that service accounts of this name have made, from the server's audit log."""
         found = []
-        lines = (self._core.folder / "audit.log").read_bytes().split(b"\n")[:-1]  # the last may be half written
+        lines = (self._kit_core.folder / "audit.log").read_bytes().split(b"\n")[:-1]  # the last may be half written
         for entry in (json.loads(line) for line in lines if service_account.encode() in line):
             if entry["user"]["username"].endswith(f":{service_account}"):
                 target = entry.get("objectRef", {})
@@ -174,7 +174,7 @@ class ControlPlane:
         command = [
             str(self.kubectl_path),
             f"--kubeconfig={self.kubeconfig}",
-            f"--cache-dir={self._core.folder / 'kubectl'}",
+            f"--cache-dir={self._kit_core.folder / 'kubectl'}",
         ]
         done = subprocess.run([*command, *arguments], input=input, capture_output=True, encoding="utf-8", timeout=120)
         if done.returncode:
@@ -190,7 +190,7 @@ class ControlPlane:
 
     def _write_kubeconfig(self, user: str, token: str, namespace: str = "default") -> Path:
         cluster = {"server": f"https://127.0.0.1:{self._port}"}
-        cluster["certificate-authority"] = str(self._core.folder / "apiserver.crt")
+        cluster["certificate-authority"] = str(self._kit_core.folder / "apiserver.crt")
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -199,7 +199,7 @@ class ControlPlane:
             "clusters": [{"name": "test", "cluster": cluster}],
             "users": [{"name": user, "user": {"token": token}}],
         }
-        path = self._core.folder / f"{user}.kubeconfig"
+        path = self._kit_core.folder / f"{user}.kubeconfig"
         path.write_text(json.dumps(config, ensure_ascii=False), encoding="utf-8")
         return path
 

@@ -25,7 +25,7 @@ class FakeInformers(InformerFactory):
 
     def hold(self, kind: Kind) -> None:
         """Keep this kind's watch events back. A cache that is still empty is filled all the same."""
-        if not any(each.kind == kind for each in self._core.informers()):
+        if not any(each.kind == kind for each in self._kit_core.informers()):
             raise ValueError(f"there is no informer of {kind!r} to hold")
         self._held.add(kind)
 
@@ -63,7 +63,7 @@ class FakeInformers(InformerFactory):
         return set()
 
     def _not_held(self) -> list[SharedInformer]:
-        return [each for each in self._core.informers() if each.kind not in self._held or not each.has_synced]
+        return [each for each in self._kit_core.informers() if each.kind not in self._held or not each.has_synced]
 
     def _round(self, kits: Iterable[Kit]) -> list[tuple[KitCore, str]]:
         """One sync by each kit that has a key."""

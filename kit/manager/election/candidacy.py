@@ -1,4 +1,4 @@
-"""An elector at work: its thread, its own client, the watch that wakes it, and its Events."""
+"""Runs an elector in a thread, with its own client, a watch of the Lease that wakes it, and its Events."""
 
 import functools
 import logging
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 class Candidacy:
     def __init__(self, workers_client: Client, settings: LeaderElection) -> None:
-        # Not the workers' client, whose rate limit and fence must not hold up a renewal.
+        # It has its own client, because the workers' rate limit and write fence must not delay a renewal.
         self._timeout = max(1.0, settings.renew_deadline / 2)
         self.client = Client(workers_client.transport, clock=workers_client.clock, timeout=self._timeout)
         core_of(self.client).sender.fence = self._require_no_loss
@@ -35,7 +35,7 @@ class Candidacy:
 
     @property
     def electors(self) -> list[Elector]:
-        """Those of the Leases that some replica should hold at all times."""
+        """The electors of the Leases that some replica should hold at all times."""
         return [self.elector]
 
     @property
@@ -47,11 +47,11 @@ class Candidacy:
         return self.elector.is_eligible
 
     def require_lead(self) -> None:
-        """The fence of the workers' client."""
+        """The write fence of the workers' client: it raises unless this replica leads."""
         self.elector.require_lead()
 
     def start(self, threads: Threads, on_change: Callable[[], None], *, withdrawn: Callable[[], bool]) -> None:
-        """Once `withdrawn()`, a leader goes on renewing, and a standby no longer stands."""
+        """Once `withdrawn()` is true, a leader keeps renewing, and a standby stops trying to acquire the Lease."""
         log.info("standing for the Lease %s as %s", self.elector.key, self.identity)
         self.informers.informer(LEASE, field_selector={"metadata.name": self.name}).subscribe(self._on_lease)
         self.informers.start()
@@ -59,9 +59,9 @@ class Candidacy:
         self._thread = threads.start("leader-election", functools.partial(self._run, on_change, withdrawn))
 
     def stop(self, *, release: bool, marks: Marks) -> None:
-        """It renews until now. Without `release`, it waits for nothing and sends nothing.
+        """Stop renewing. Without `release`, it waits for nothing and sends nothing.
 
-        A Lease that is shared is never released, since others may be working under it.
+        A shared Lease is never released, because other replicas may be working under it.
         """
         was_leading = self.elector.is_leading
         release = release and self.elector.loss is None

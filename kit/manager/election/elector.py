@@ -1,10 +1,11 @@
 """Leader election on one Lease, a round at a time, by client-go's protocol.
 
-No clocks are compared. A candidate waits a whole lease duration from when it saw the record change; the leader stops
-at the renew deadline, counted from when it sent that change. The first is longer and starts later.
+Replicas never compare their clocks. A candidate waits a whole lease duration from when it saw the Lease change. The
+leader stops at the renew deadline, counted from when it sent that change. The candidate's wait is longer and starts
+later, so the two never lead at once.
 
-Replicas with shards hold the Lease together, under one identity that states their count. That keeps out replicas with
-another count, or with none, which would split the keys in another way.
+Replicas with shards hold the Lease together, under one identity that states the number of shards. That keeps out
+replicas with another number of shards, or without shards, which would split the keys in another way.
 """
 
 import logging
@@ -36,19 +37,19 @@ log = logging.getLogger(__name__)
 
 LEASE = Kind("coordination.k8s.io/v1", "Lease")
 JITTER = 1.2
-# After a failed renewal the next is not a whole period away, since the deadline is running.
+# A failed renewal is retried sooner than the retry period, because the renew deadline is running.
 RENEW_RETRY = 0.5
 RELEASE_ATTEMPTS = 3
-MOST_SHARDS = 64  # each is a thread, and a request in every retry period
+MOST_SHARDS = 64  # each shard costs a thread, and a request in every retry period
 _GROUP = re.compile(r"([0-9]+)-shards")
 FAILURES = (ApiError, TransportError, KindNotServedError, NotLeaderError)
 
 
 @dataclass(frozen=True)
 class LeaderElection:
-    """Which Lease, and its timing in seconds. With no `namespace`, it is the pod's or the kubeconfig context's.
+    """Names the Lease, and sets its timing in seconds. The default `namespace` is the pod's or the kubeconfig's.
 
-    With more than one of `shards`, every replica works, each on its share of the keys.
+    If `shards` is above 1, every replica works, each on its share of the keys.
     """
 
     name: str
@@ -90,7 +91,7 @@ def own_identity(settings: LeaderElection) -> str:
 
 
 class Elector:
-    """A standby, then the leader, then finished: it never leads twice.
+    """It starts as a standby, may become the leader, and then finishes. It never leads a second time.
 
     One thread at a time may `look`, `notice`, `step` or `release`.
     """
@@ -102,13 +103,13 @@ class Elector:
         self.identity = f"{settings.shards}-shards" if self.is_shared else own_identity(settings)
         self.key = f"{namespace}/{settings.name}"
         self.lease = LEASE.new(settings.name, namespace=namespace)  # as last seen; it has no uid while there is none
-        # Whether another replica may have led since `look`. Until that has answered, it may.
+        # Whether another replica may have led since `look`. It is true until `look` has read the Lease.
         self.contested = True
-        self.inherited: Marks = {}  # from the leader just before it
-        # Whether a round has gone through, with no refusal since.
+        self.inherited: Marks = {}  # the marks that the previous leader left on the Lease
+        # Whether a round has succeeded, and the server has not refused access to the Lease since.
         self.is_eligible = False
         self.problem = ""  # the error of the last round
-        self.may_hold = False  # whether it has ever sent a claim
+        self.may_hold = False  # whether it has ever sent a write to acquire the Lease
         self._labels = labels
         self._client = client
         self._clock = client.clock
@@ -125,7 +126,7 @@ class Elector:
 
     @property
     def loss(self) -> str | None:
-        """Why it no longer leads, if it did and has not chosen to `finish`."""
+        """Why it has lost the Lease. `None` if it leads, has never led, or stopped by calling `finish`."""
         deadline = self._deadline
         if not (self._loss or self._finished) and deadline is not None and self._clock.monotonic() >= deadline:
             cause = self.problem or "the API server did not answer, or this process was paused or starved"
@@ -134,7 +135,7 @@ class Elector:
 
     @property
     def is_free(self) -> bool:
-        """Whether, as last seen, nothing keeps it from taking the Lease."""
+        """Whether the Lease, as last seen, can be acquired now."""
         return not self._finished and (self._holder == self.identity or self._until_expiry() <= 0)
 
     def require_lead(self) -> None:
@@ -142,7 +143,7 @@ class Elector:
             raise NotLeaderError(f"not sent, since this replica does not hold the Lease {self.key}")
 
     def notice(self, lease: Object) -> None:
-        """While it does not lead: learn from a watch, which may be behind what it has read itself."""
+        """For a standby: take in a Lease from a watch, unless the elector has already read a newer one."""
         known, watched = ordinal(self.lease.resource_version), ordinal(lease.resource_version)
         if known is None or watched is None or watched > known:
             self._saw(lease)
@@ -153,7 +154,7 @@ class Elector:
         return min(period, until_expiry) if until_expiry > 0 else period
 
     def look(self) -> None:
-        """Read the Lease without standing for it."""
+        """Read the Lease without trying to acquire it."""
         try:
             self._read()
             self.contested = self._holder not in ("", self.identity)
@@ -161,7 +162,7 @@ class Elector:
             self._failed(error)
 
     def step(self) -> float:
-        """One round of acquiring or renewing. Returns the seconds until the next is due."""
+        """One round of acquiring or renewing. Returns the seconds until the next round is due."""
         began, period = self._clock.monotonic(), self._settings.retry_period
         try:
             if self.loss is None and not self._finished:
@@ -180,7 +181,10 @@ class Elector:
         self._finished = self.loss is None
 
     def release(self, marks: Marks) -> bool:
-        """After `finish`, and once no work is running: let a standby take over at once. Whether that was done."""
+        """Let a standby take over at once, and return whether that worked.
+
+        Call it after `finish`, and only when no work is running.
+        """
         try:
             for _ in range(RELEASE_ATTEMPTS if self.may_hold else 0):
                 self._read()
@@ -224,7 +228,7 @@ class Elector:
             self._deadline = deadline
 
     def _renew_together(self, duration: int) -> None:
-        """By a patch, since updates from many replicas would conflict. The server refuses a failed test with 422."""
+        """It patches, because updates from many replicas would conflict. A failed `test` is refused with 422."""
         known = (self._record or {}).get("leaseDurationSeconds") or 0
         values = {"renewTime": self._now()} | ({"leaseDurationSeconds": duration} if duration > known else {})
         patch: list[Json] = [{"op": "test", "path": "/spec/holderIdentity", "value": self.identity}]
@@ -244,7 +248,7 @@ class Elector:
         try:
             self._saw(self._client.get(LEASE, self.lease.name, namespace=self.lease.namespace))
         except NotFoundError:
-            # Its holder does not know yet, so the record stands until it expires.
+            # The holder does not know of the deletion yet, so its last record stays valid until it expires.
             self.lease = LEASE.new(self.lease.name, namespace=self.lease.namespace)
 
     def _saw(self, lease: Object, *, written: bool = False) -> None:
@@ -252,7 +256,7 @@ class Elector:
         self.lease = lease
         if record != self._record:
             self._record, self._record_seen_at = record, self._clock.monotonic()
-            # A Lease that is shared can have been another's and come back, unseen.
+            # A shared Lease may have gone to another holder and come back between two reads.
             changed_hands = not written and record.get("leaseTransitions") != earlier.get("leaseTransitions")
             self.contested = self.contested or changed_hands or self._holder != self.identity
             if self._holder not in ("", earlier_holder, self.identity):

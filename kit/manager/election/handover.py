@@ -1,8 +1,8 @@
 """Read-your-writes across a change of leader.
 
-A standby's watches may lag, and a watch cannot tell that it is current: only a new list would, which is slow. So a
-leader that releases the Lease notes on it which version each of its caches had reached, its own writes included. The
-next leader lists again only where it has no such mark, or has not reached it.
+A standby's watches may lag, and a watch cannot tell whether it is current. A new list would be current, but is slow.
+So a leader that releases the Lease writes a mark on it for each cache: the version which that cache had reached, with
+the leader's own writes. The next leader lists again only for a cache that has no mark, or has not reached its mark.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ Marks = Mapping[str, int]
 
 
 class _Note(msgspec.Struct, rename="camel"):
-    renew_time: str  # ties it to one release, since other candidates leave the annotation in place
+    renew_time: str  # ties the note to one release, because other candidates leave the annotation in place
     marks: dict[str, int]
 
 
@@ -32,7 +32,7 @@ def note(marks: Marks, renew_time: str) -> str:
 
 
 def marks_on(lease: Object) -> Marks:
-    """Empty, unless its last holder has just released it with a note that can be read."""
+    """The marks on this Lease. There are none unless its last holder has just released it with a readable note."""
     try:
         found = msgspec.json.decode(lease.annotations.get(ANNOTATION, ""), type=_Note)
     except msgspec.DecodeError:
@@ -75,16 +75,16 @@ class Handover:
 
 
 def furthest(several: Sequence[Marks]) -> Marks:
-    """Marks that cover all of these."""
+    """The highest mark of each cache, for the caches that have a mark in all of these."""
     return {name: max(each[name] for each in several) for name in several[0] if all(name in each for each in several)}
 
 
 def _has_reached(reflector: Reflector, marks: Marks) -> bool | None:
-    """`None` if there is no mark for it."""
+    """`None` if there is no mark for this cache."""
     mark = marks.get(_name(reflector))
     return None if mark is None else reflector.store.has_reached(mark)
 
 
 def _name(reflector: Reflector) -> str:
-    """The same in every process for watches that get the same events."""
+    """Watches that get the same events have the same name, in every process."""
     return hashlib.sha256(" ".join(reflector.store.selection.scope).encode()).hexdigest()[:16]

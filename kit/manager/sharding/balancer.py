@@ -22,7 +22,7 @@ Terms = Mapping[Shard, Elector]
 
 
 class ShardBalancer(Candidacy):
-    """Each Lease is stepped by a thread of its own, so that one slow request cannot cost the others."""
+    """Each Lease is renewed by its own thread, so that one slow request cannot make the other Leases expire."""
 
     def __init__(self, workers_client: Client, settings: LeaderElection, marks: Callable[[], Marks]) -> None:
         super().__init__(workers_client, settings)
@@ -64,13 +64,16 @@ class ShardBalancer(Candidacy):
             lost.require_lead()  # a thread that a sync has started could be writing for any shard
 
     def gained(self) -> Terms:
-        """The shards that wait to be opened. None while more are on their way: one catching up serves them all."""
+        """The shards that are held and wait to be opened.
+
+        It is empty while more shards are being acquired, so that the caches catch up only once for all of them.
+        """
         with self.lock:
             settled = not any(shard.is_coming for shard in self.all)
             return {shard: shard.elector for shard in self.all if shard.needs_opening and settled}
 
     def open(self, terms: Terms) -> list[Shard]:
-        """The caches have caught up since `gained` returned these. Returns those that are still this replica's."""
+        """Call it once the caches have caught up after `gained`. Opens and returns the shards that are still held."""
         with self.lock:
             opened = [shard for shard, elector in terms.items() if shard.elector is elector and shard.needs_opening]
             for shard in opened:
@@ -78,7 +81,7 @@ class ShardBalancer(Candidacy):
         return opened
 
     def step_membership(self) -> float:
-        """Say that this replica is alive, and count the others. Returns the seconds until that is due again."""
+        """Renew this replica's own Lease, and count the other replicas. Returns the seconds until the next step."""
         now, membership = self.client.clock.monotonic, self._membership
         if self._leaving:
             membership.leave()
@@ -97,7 +100,7 @@ class ShardBalancer(Candidacy):
         return delay
 
     def join(self, threads: Threads, on_gain: Callable[[], None]) -> None:
-        """Once `informers` have synced, and the election's own Lease is held."""
+        """Begin to acquire shards. Call it once `informers` have synced and the election's own Lease is held."""
 
         def repeat(step: Callable[[], float], wake: threading.Event) -> None:
             last = False
@@ -122,7 +125,7 @@ class ShardBalancer(Candidacy):
         self._recount.set()
 
     def stop(self, *, release: bool, marks: Marks) -> None:
-        """After `leave`. A shard whose syncs still run is left to expire."""
+        """Call it after `leave`. The Lease of a shard whose syncs still run is left to expire."""
         clock = self.client.clock
         deadline, self._stopping = clock.monotonic() + (0 if self.lost else self._timeout), True
         for shard in self.all:
@@ -136,8 +139,8 @@ class ShardBalancer(Candidacy):
 
     def _balance(self) -> None:
         with self.lock:
-            # What is not open yet costs nothing to give up, and an idle shard is handed over at once. One that cannot
-            # be had must not take the place of one that can.
+            # The last in this order are given up first. A shard that is not open yet costs nothing to give up, and an
+            # idle shard is handed over at once. A shard that fails to be acquired must not crowd out another.
             ranked = sorted(
                 (shard for shard in self.all if shard.is_available),
                 key=lambda it: (it.is_failing, not it.wanted, not it.is_open, not it.elector.is_leading, -it.running),

@@ -1,4 +1,4 @@
-"""Lets a kit's workers sync only the keys of open shards, and keeps the other keys for when their shard is gained."""
+"""Lets a kit sync only the keys of open shards, and keeps the other keys until their shard is acquired."""
 
 import contextlib
 import logging
@@ -15,7 +15,7 @@ class ShardKeyFilter:
     def __init__(self, kit: ControllerCore, shards: ShardBalancer) -> None:
         self._kit = kit
         self._shards = shards
-        # Every key that has come by and whose object exists, with whether it has ever been synced here.
+        # Every key that has been queued and whose object exists, with whether this replica has ever synced it.
         self._keys: dict[Shard, dict[str, bool]] = {shard: {} for shard in shards.all}
 
     def __call__(self, key: str, sync: Callable[[str], Exception | None]) -> Exception | None:
@@ -36,7 +36,7 @@ class ShardKeyFilter:
         return None
 
     def enqueue(self, opened: Iterable[Shard]) -> None:
-        """All of their keys, since the last holder's retries and timers went with it."""
+        """Queue every key of these shards, because the last holder's retries and timers are lost."""
         for shard in opened:
             with self._shards.lock:
                 keys = list(self._keys[shard])

@@ -1,4 +1,4 @@
-"""Which replicas are alive, by a Lease for each, and how many shards that leaves for this one."""
+"""Each replica renews a Lease of its own. Counting those Leases gives this replica's share of the shards."""
 
 import hashlib
 import logging
@@ -26,18 +26,18 @@ class Membership:
         self.elector = new_elector(self._prefix + hashlib.sha256(identity.encode()).hexdigest()[:16])
         self._client = client
         self._new_elector = new_elector
-        self._peers: dict[str, Elector] = {}  # these never stand: they only tell when their Lease expires
+        self._peers: dict[str, Elector] = {}  # these never acquire: they only tell when a peer's Lease expires
 
     def share(self, shards: int, watched: Iterable[Object]) -> int:
-        """`watched` are the election's cached Leases. Those of replicas that have died are deleted."""
+        """How many shards to hold. `watched` are the election's cached Leases. It deletes dead replicas' Leases."""
         own, earlier = self.elector.lease.name, self._peers
         leases = [each for each in watched if each.name.startswith(self._prefix) and each.name != own]
         self._peers = {each.name: earlier.get(each.name) or self._new_elector(each.name) for each in leases}
         for lease in leases:
             self._peers[lease.name].notice(lease)
-        # One at a time, since this replica's own renewal waits for it. The watch event of its end brings the next.
+        # It deletes one Lease at a time, because our own renewal waits for that. The watch event triggers the next.
         if expired := next((peer for peer in self._peers.values() if peer.is_free), None):
-            self._bury(expired)
+            self._delete_expired(expired)
         alive = [name for name, peer in self._peers.items() if not peer.is_free]
         return fair_share(shards, alive, own) if self.elector.is_leading else 0
 
@@ -49,8 +49,8 @@ class Membership:
         if self.elector.may_hold:
             self._delete(self.elector.lease, None)
 
-    def _bury(self, peer: Elector) -> None:
-        """The watch may be behind, so only the very Lease that has expired is deleted."""
+    def _delete_expired(self, peer: Elector) -> None:
+        """The watch may be behind, so the Lease is deleted only if it is still at the version that has expired."""
         if not self._delete(peer.lease, peer.lease.resource_version):
             peer.look()
 

@@ -1,4 +1,4 @@
-"""One shard of the keys, and this replica's terms as the holder of its Lease.
+"""One shard of the keys, and this replica's hold on that shard's Lease. A term is one spell of holding the Lease.
 
 not held ──→ held ──→ open: its keys are synced ──→ no longer wanted ──→ its syncs have ended ──→ released
 """
@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def shard_of(key: str, count: int) -> int:
-    """Replicas of different releases work side by side, so this must never be computed in another way."""
+    """Replicas of different releases work side by side, so this formula must never change."""
     return int.from_bytes(hashlib.sha256(key.encode(errors="replace")).digest()[:8]) % count
 
 
@@ -24,13 +24,13 @@ class Shard:
     """One thread at a time may `step`. `lock` is shared by all shards, and is never held during a request."""
 
     def __init__(self, new_elector: Callable[[], Elector], marks: Callable[[], Marks], lock: threading.Lock) -> None:
-        self.elector = new_elector()  # one for each term
+        self.elector = new_elector()  # each term has a new elector
         self.wake = threading.Event()  # set when a step is due sooner than the last one said
         # These three change under the lock.
         self.wanted = False
         self.is_open = False
         self.running = 0
-        self.is_coming = False  # wanted, and not yet asked for
+        self.is_coming = False  # it is wanted, and no attempt to acquire it has been made yet
         self.is_failing = False  # whether the last attempt to acquire it met an error
         self.caught_up = False  # whether, in this term, the caches have reached what earlier holders wrote
         self._new_elector = new_elector
@@ -46,13 +46,13 @@ class Shard:
         return self.wanted and not self.is_open and self.elector.is_leading
 
     def want(self, wanted: bool) -> None:
-        """Under the lock."""
+        """Call it with the lock held."""
         self.wanted = self.is_coming = wanted
         self.is_open = self.is_open and wanted
         self.wake.set()
 
     def enter(self) -> bool:
-        """Under the lock. Whether a sync may start; if so, `leave` must follow it."""
+        """Call it with the lock held. Returns whether a sync may start. If so, call `leave` after the sync."""
         admitted = self.is_open and self.elector.is_leading
         self.running += admitted
         return admitted
@@ -81,7 +81,7 @@ class Shard:
         if elector.is_leading and not was_held:
             log.info("acquired the Lease %s", elector.key)
             if elector.lease["spec"].get("leaseTransitions") == 0:
-                self.caught_up = True  # it has had no other holder
+                self.caught_up = True  # the Lease has had no other holder
         self.is_coming, self.is_failing = False, bool(elector.problem) and not elector.is_leading
         return delay
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from kit.objects.codec import Json
 from kit.objects.crd.structural import ANYTHING, Schema, item_keys, pruned_and_defaulted
-from kit.objects.crd.value_rules import Problem, problems_of
+from kit.objects.crd.value_rules import RuleViolation, problems_of
 from kit.objects.names import annotations_problem, label_problem, name_problem, namespace_problem
 from kit.objects.object import Object
 from kit.objects.patches import without_nulls
@@ -83,7 +83,7 @@ def _unknown_fields(value: Any, schema: Schema, path: FieldPath) -> Iterator[tup
                 yield (*path, name), f"unknown field; those here are {', '.join(sorted(schema.fields))}", None
 
 
-def _of_names(obj: Object) -> Iterator[Problem]:
+def _of_names(obj: Object) -> Iterator[RuleViolation]:
     if problem := name_problem(obj.name):
         yield ("metadata", "name"), problem
     if obj.namespace and (problem := namespace_problem(obj.namespace)):

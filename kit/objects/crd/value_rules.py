@@ -10,7 +10,7 @@ from kit.objects.crd.structural import ANYTHING, Schema, item_keys
 from kit.objects.paths import FieldPath
 
 # The path of a field, and a message that says what is wrong with the field.
-Problem = tuple[FieldPath, str]
+RuleViolation = tuple[FieldPath, str]
 
 _DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.IGNORECASE)
 _SIZES: dict[type, str] = {str: "Length", list: "Items", dict: "Properties"}
@@ -29,12 +29,12 @@ class PatternError(ValueError):
     pass
 
 
-def problems_of(value: Any, schema: Schema) -> tuple[Problem, ...]:
+def problems_of(value: Any, schema: Schema) -> tuple[RuleViolation, ...]:
     if schema is ANYTHING or (value is None and (schema.nullable or not schema.type)):
         return ()
     if not schema.has_type_of(value):
         return (((), _wrong_type(value, schema)),)
-    problems: list[Problem] = [((), problem) for problem in _by_rules(value, schema.source)]
+    problems: list[RuleViolation] = [((), problem) for problem in _by_rules(value, schema.source)]
     if isinstance(value, dict):
         problems += problems_of_fields(value, schema, problems_of)
     elif isinstance(value, list) and schema.items:
@@ -49,8 +49,8 @@ def problems_of(value: Any, schema: Schema) -> tuple[Problem, ...]:
 
 
 def problems_of_fields(
-    value: Mapping[str, Any], schema: Schema, check: Callable[[Any, Schema], tuple[Problem, ...]]
-) -> Iterator[Problem]:
+    value: Mapping[str, Any], schema: Schema, check: Callable[[Any, Schema], tuple[RuleViolation, ...]]
+) -> Iterator[RuleViolation]:
     yield from (((name,), "a value is required") for name in schema.source.get("required", ()) if name not in value)
     for name, inner in value.items():
         if field := schema.field(name):

@@ -46,7 +46,7 @@ class Source(Resource):
     any number of pipelines can share it.
     """
 
-    _core: SourceCore
+    _kit_core: SourceCore
     _KEYS = {  # noqa: RUF012 (a ClassVar in the base)
         "namespace": ("namespace", (str,)),
         "labelSelector": ("label_selector", (str, Mapping)),
@@ -69,7 +69,7 @@ class Source(Resource):
         self.namespace = namespace
         self.label_selector = label_selector
         self.field_selector = field_selector
-        self._core = SourceCore(self._core, None if predicate is None else compiled(predicate), transform)
+        self._kit_core = SourceCore(self._kit_core, None if predicate is None else compiled(predicate), transform)
 
     def bind(self, informers: InformerFactory, *, views: ViewStore | None = None) -> Self:
         """A bound copy is the same source: reading either one inside a function reads the same cache."""
@@ -78,19 +78,19 @@ class Source(Resource):
     def get(self, name: str, *, namespace: str | None = None) -> Object | None:
         """Call it inside a pipeline's function or a reconciler, which then runs again when the answer changes."""
         reads, store = self._in_current_run()
-        return reads.get(self._core.identity, store, name, namespace)
+        return reads.get(self._kit_core.identity, store, name, namespace)
 
     def list(
         self, *, namespace: str | None = None, label_selector: Selector = None, field_selector: Selector = None
     ) -> builtins.list[Object]:
         """Like `get`, but for all matching objects, in key order. A field selector may name any dotted path."""
         reads, store = self._in_current_run()
-        return reads.list(self._core.identity, store, Query(namespace, label_selector, field_selector))
+        return reads.list(self._kit_core.identity, store, Query(namespace, label_selector, field_selector))
 
     def _in_current_run(self) -> tuple[SyncReads, MultiNamespaceStore]:
         run = current_run.get()
         if run is None:
             raise RuntimeError(f"{self} can be read only inside a pipeline's function or a reconciler")
-        if self._core.identity not in run.informers:
+        if self._kit_core.identity not in run.informers:
             raise PermanentError(f"{self} is read but not declared: add that Source to lookups=")
-        return run.reads, run.informers[self._core.identity].store
+        return run.reads, run.informers[self._kit_core.identity].store

@@ -40,25 +40,25 @@ class ViewStore:
     """
 
     def __init__(self) -> None:
-        self._core = ViewStorage()
+        self._kit_core = ViewStorage()
 
     def kind(self, operator: str, name: str) -> Kind:
         """Declare the view `name` in the group `<operator>.views.local`. Declaring it again changes nothing."""
         kind = view_kind(operator, name)
-        self._core.declare(kind)
+        self._kit_core.declare(kind)
         return kind
 
     def begin_filling(self, kind: Kind) -> Callable[[], None]:
         """For a view that your own code fills: nothing that reads it starts until you call the returned function."""
-        self._core.view(kind)
-        holder = ViewParticipant(f"the code that holds {kind.name}", self._core.participants, writes=lambda: kind)
+        self._kit_core.view(kind)
+        holder = ViewParticipant(f"the code that holds {kind.name}", self._kit_core.participants, writes=lambda: kind)
         return holder.finish
 
     def resource(self, kind: Kind) -> ApiResource:
-        return self._core.view(kind).resource
+        return self._kit_core.view(kind).resource
 
     def get(self, kind: Kind, name: str, *, namespace: str | None = None) -> Object:
-        return self._core.view(kind).require(join_key(namespace, name)).decode()
+        return self._kit_core.view(kind).require(join_key(namespace, name)).decode()
 
     def list(
         self,
@@ -70,8 +70,8 @@ class ViewStore:
     ) -> builtins.list[Object]:
         """In key order. A field selector may name any dotted path."""
         query = Query(namespace, label_selector, field_selector)
-        with self._core.lock:
-            records = sorted(self._core.view(kind).records.values())
+        with self._kit_core.lock:
+            records = sorted(self._kit_core.view(kind).records.values())
         return [obj for record in records if query.matches(obj := record.decode())]
 
     def watch(
@@ -83,45 +83,45 @@ class ViewStore:
         field_selector: Selector = None,
     ) -> ViewWatch:
         """It begins with an `ADDED` for each object that exists."""
-        return ViewWatch(self._core.follow(kind, Query(namespace, label_selector, field_selector)))
+        return ViewWatch(self._kit_core.follow(kind, Query(namespace, label_selector, field_selector)))
 
     def create(self, obj: Any) -> Object:
         view, new = self._take(obj)
-        with self._core.lock:
+        with self._kit_core.lock:
             if new.key in view.records:
                 raise AlreadyExistsError(409, "AlreadyExists", f"{new} already exists")
-            return self._core.put(view, None, new)
+            return self._kit_core.put(view, None, new)
 
     def update(self, obj: Any) -> Object:
         """A `uid` or `resourceVersion` in `obj` is a precondition."""
         if is_partial(obj):
             raise PermanentError(f"{obj} was read through a transform, so update would erase the rest; use patch")
         view, new = self._take(obj)
-        with self._core.lock:
-            return self._core.put(view, view.require(new.key).decode(), new)
+        with self._kit_core.lock:
+            return self._kit_core.put(view, view.require(new.key).decode(), new)
 
     def patch(self, obj: Any, patch: Mapping[str, Any]) -> Object:
         """A JSON merge patch. `obj` only says which object."""
         view, target = self._take(obj)
-        with self._core.lock:
+        with self._kit_core.lock:
             old = view.require(target.key).decode()
             patched_view, new = self._take(merge_patched(old, deep_copy(patch)))
             if patched_view is not view or new.key != old.key:
                 raise PermanentError(f"a patch cannot change the kind, name or namespace of {old}")
-            return self._core.put(view, old, new)
+            return self._kit_core.put(view, old, new)
 
     def delete(self, obj: Any) -> bool:
         """`False` if there is no such object. The `uid` of `obj`, if it has one, is a precondition."""
         view, target = self._take(obj)
-        with self._core.lock:
+        with self._kit_core.lock:
             if (record := view.records.get(target.key)) is None:
                 return False
             if target.uid not in ("", record.uid):
                 raise ConflictError(409, "Conflict", f"{target} with uid {target.uid} has been replaced by another")
-            self._core.remove(view, target.key)
+            self._kit_core.remove(view, target.key)
             return True
 
     def _take(self, obj: Any) -> tuple[View, Object]:
         copy = as_object(obj)
         check_metadata(copy, copy.get("kind", "view"))
-        return self._core.view(copy.kind), copy
+        return self._kit_core.view(copy.kind), copy

@@ -16,32 +16,32 @@ class FakeCluster:
 
     def __init__(self, *crds: Mapping[str, Any], clock: FakeClock | None = None) -> None:
         self.clock = clock or FakeClock()
-        self._core = FakeServer(self.clock)
+        self._kit_core = FakeServer(self.clock)
         self.install(*crds)
 
     def install(self, *crds: Mapping[str, Any]) -> None:
         """Serve the kinds of these CustomResourceDefinitions too."""
         for crd in crds:
-            self._core.catalogue.install(crd)
+            self._kit_core.catalogue.install(crd)
 
     def client(self, user: str = "admin") -> Client:
         """A new one. `user` only keeps its `calls` apart from others'."""
-        return Client(FakeTransport(self._core, user), clock=self.clock)
+        return Client(FakeTransport(self._kit_core, user), clock=self.clock)
 
     def calls(self, user: str) -> list[Call]:
         """Each request that the clients of `user` have made."""
-        return list(self._core.calls.get(user, ()))
+        return list(self._kit_core.calls.get(user, ()))
 
     def events(self, obj: Object | None = None) -> list[Event]:
         """The stored Events, oldest first: all, or those about `obj`."""
-        with self._core.lock:
-            stored = [each.obj for each in self._core.storage.by_uid.values() if each.is_event]
+        with self._kit_core.lock:
+            stored = [each.obj for each in self._kit_core.storage.by_uid.values() if each.is_event]
         return [event_of(each) for each in stored if obj is None or each["involvedObject"].get("uid") == obj.uid]
 
     def compact(self) -> None:
         """Forget the history: a watch or a paged list that is behind gets 410."""
-        with self._core.lock:
-            self._core.storage.compact()
+        with self._kit_core.lock:
+            self._kit_core.storage.compact()
 
 
 def event_of(stored: Mapping[str, Any]) -> Event:

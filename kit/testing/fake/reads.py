@@ -13,7 +13,7 @@ from kit.runtime import Clock
 from kit.runtime.facade import core_of
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request
 from kit.testing.fake.storage import Revision, Storage, Stored
-from kit.testing.fake.writes import Addressed
+from kit.testing.fake.writes import RequestTarget
 
 
 @functools.lru_cache(256)
@@ -27,7 +27,7 @@ def _selectors(labels: str | None, fields: str | None) -> tuple[LabelSelector, F
 class Listing:
     """The objects that one request asks for, in the form that it asks for."""
 
-    def __init__(self, target: Addressed, request: Request) -> None:
+    def __init__(self, target: RequestTarget, request: Request) -> None:
         self.served = served = target.served
         self._namespace = target.namespace
         self._labels, self._fields = _selectors(request.query.get("labelSelector"), request.query.get("fieldSelector"))

@@ -10,7 +10,7 @@ from kit.testing.fake.ownership import FieldManager
 from kit.testing.fake.patching import patched
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, conflict, invalid
 from kit.testing.fake.storage import Stored
-from kit.testing.fake.writes import Addressed, Tracking, Writes
+from kit.testing.fake.writes import RequestTarget, Tracking, Writes
 
 _IDENTITY = ("name", "namespace", "uid", "resourceVersion", "creationTimestamp")
 
@@ -22,7 +22,7 @@ def read_scale(stored: Stored, paths: Scale) -> Json:
 
 
 def write_scale(
-    writes: Writes, target: Addressed, paths: Scale, body: Any, patch_type: str | None, manager: str
+    writes: Writes, target: RequestTarget, paths: Scale, body: Any, patch_type: str | None, manager: str
 ) -> Json:
     """`patch_type` is `None` for an update."""
     if patch_type == APPLY_PATCH:

@@ -13,7 +13,7 @@ from kit.testing.fake.reads import FakeStream, Listing, list_page
 from kit.testing.fake.refusals import NotModelledError, RefusedError, no_such_path
 from kit.testing.fake.scale import read_scale, write_scale
 from kit.testing.fake.storage import Storage, Stored
-from kit.testing.fake.writes import Addressed, Writes
+from kit.testing.fake.writes import RequestTarget, Writes
 
 _KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
 _OF_WATCHES = _KNOWN_PARAMETERS | {"watch", "resourceVersion", "allowWatchBookmarks", "timeoutSeconds"}
@@ -59,16 +59,16 @@ class FakeServer:
             raise NotModelledError(f"the fake cluster does not serve the built-in {api_version}; use a ControlPlane")
         return {"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}
 
-    def _target(self, api_version: str, call: Call) -> Addressed:
+    def _target(self, api_version: str, call: Call) -> RequestTarget:
         plural, _, subresource = call.resource.partition("/")
         served = self.catalogue.find(api_version, plural)
         if served is None or (subresource and subresource not in served.subresources):
             raise no_such_path()
         if subresource not in ("", "status", "scale") or (call.verb == "delete" and not call.name):
             raise NotModelledError(f"the fake cluster cannot {call.verb} {call.resource}; use a ControlPlane")
-        return Addressed(served, call.namespace, call.name, subresource)
+        return RequestTarget(served, call.namespace, call.name, subresource)
 
-    def _read(self, verb: str, target: Addressed, request: Request) -> Response:
+    def _read(self, verb: str, target: RequestTarget, request: Request) -> Response:
         if verb == "watch":
             stream = FakeStream(self.storage, Listing(target, request), request, self._clock, self.lock)
             return Response(200, stream=stream)
@@ -79,7 +79,7 @@ class FakeServer:
             200, encode(read_scale(stored, scale)) if scale and target.subresource == "scale" else stored.shown()
         )
 
-    def _write(self, verb: str, target: Addressed, request: Request) -> Response:
+    def _write(self, verb: str, target: RequestTarget, request: Request) -> Response:
         body, manager = decode(request.body or b"{}"), request.query.get("fieldManager", "")
         if target.served.scale and target.subresource == "scale":
             patch_type = request.content_type if verb == "patch" else None

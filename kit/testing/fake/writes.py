@@ -29,7 +29,7 @@ _SET_BY_SERVER = {
 }
 
 
-class Addressed(NamedTuple):
+class RequestTarget(NamedTuple):
     """What a request's path names."""
 
     served: Served
@@ -45,8 +45,8 @@ class Tracking(NamedTuple):
     claimed: Paths | None = None  # by an apply
 
 
-def target_of(stored: Stored) -> Addressed:
-    return Addressed(stored.served, stored.obj.namespace, stored.obj.name)
+def target_of(stored: Stored) -> RequestTarget:
+    return RequestTarget(stored.served, stored.obj.namespace, stored.obj.name)
 
 
 class Writes:
@@ -55,15 +55,15 @@ class Writes:
         self._clock = clock
         self._serials = itertools.count(1)
 
-    def find(self, target: Addressed) -> Stored | None:
+    def find(self, target: RequestTarget) -> Stored | None:
         return self._storage.get(target.served, join_key(target.namespace, target.name))
 
-    def require(self, target: Addressed) -> Stored:
+    def require(self, target: RequestTarget) -> Stored:
         if found := self.find(target):
             return found
         raise RefusedError(404, "NotFound", f'{target.served.plural} "{target.name}" not found')
 
-    def create(self, target: Addressed, body: Json, manager: str) -> Stored:
+    def create(self, target: RequestTarget, body: Json, manager: str) -> Stored:
         new = _read(body, target)
         prefix = new.metadata.get("generateName")
         target = target._replace(name=new.name or (f"{prefix[:58]}{next(self._serials):05x}" if prefix else ""))
@@ -74,7 +74,7 @@ class Writes:
             raise RefusedError(409, "AlreadyExists", f'{target.served.plural} "{target.name}" already exists')
         return self._storage.put(stored)
 
-    def update(self, target: Addressed, body: Json, manager: str) -> Stored:
+    def update(self, target: RequestTarget, body: Json, manager: str) -> Stored:
         new, served = _read(body, target), target.served
         old = self.find(target) if served.update_creates and not target.subresource else self.require(target)
         if new.uid not in ("", old and old.obj.uid):
@@ -83,7 +83,7 @@ class Writes:
             raise invalid(("metadata.resourceVersion", "must be specified for an update"))
         return self.store(target, old, new, FieldManager(manager, "Update", target.subresource))
 
-    def patch(self, target: Addressed, patch: Any, content_type: str, manager: str) -> Stored:
+    def patch(self, target: RequestTarget, patch: Any, content_type: str, manager: str) -> Stored:
         old = self.require(target)
         try:
             new = decoded(patched(old.obj, patch, content_type, target.served), target.served)
@@ -92,7 +92,7 @@ class Writes:
         _check_identity(new, target)
         return self.store(target, old, new, FieldManager(manager, "Update", target.subresource))
 
-    def apply(self, target: Addressed, body: Json, manager: str) -> Stored:
+    def apply(self, target: RequestTarget, body: Json, manager: str) -> Stored:
         schema, writer = target.served.schema, FieldManager(manager, "Apply", target.subresource)
         old = self.require(target) if target.subresource else self.find(target)
         if "managedFields" in Object(body).metadata:
@@ -115,7 +115,7 @@ class Writes:
         except UnreadableError as error:
             raise RefusedError(500, "", f"{UNCONVERTIBLE}: {error}") from None
 
-    def delete(self, target: Addressed, options: Json) -> Stored | None:
+    def delete(self, target: RequestTarget, options: Json) -> Stored | None:
         """The object, if finalizers keep it."""
         if unknown := options.keys() - {"preconditions", "propagationPolicy", "gracePeriodSeconds"}:
             raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a delete")
@@ -139,7 +139,12 @@ class Writes:
         return self._storage.put(old.with_metadata(**marks)) if marks else old
 
     def store(
-        self, target: Addressed, old: Stored | None, new: Object, writer: FieldManager, tracking: Tracking | None = None
+        self,
+        target: RequestTarget,
+        old: Stored | None,
+        new: Object,
+        writer: FieldManager,
+        tracking: Tracking | None = None,
     ) -> Stored:
         """`new` has been decoded."""
         if old and new.resource_version not in ("", old.obj.resource_version):
@@ -155,7 +160,7 @@ class Writes:
 
     def _prepared(
         self,
-        target: Addressed,
+        target: RequestTarget,
         old: Stored | None,
         given: Object,
         writer: FieldManager,
@@ -191,13 +196,13 @@ class Writes:
         tracked = _tracked(target, before, result)
         return Stored(served, new, ownership.after_write(owners, writer, before, tracked, served.schema, claimed))
 
-    def _require_open_namespace(self, target: Addressed) -> None:
+    def _require_open_namespace(self, target: RequestTarget) -> None:
         found = self._storage.get(namespace_kind(), target.namespace)
         if found and found.obj.deleting:
             raise RefusedError(403, "Forbidden", f"the namespace {target.namespace} is being terminated")
 
 
-def _read(body: Json, target: Addressed) -> Object:
+def _read(body: Json, target: RequestTarget) -> Object:
     try:
         new = decoded(body, target.served)
     except UnreadableError as error:
@@ -206,7 +211,7 @@ def _read(body: Json, target: Addressed) -> Object:
     return new
 
 
-def _check_identity(obj: Object, target: Addressed) -> None:
+def _check_identity(obj: Object, target: RequestTarget) -> None:
     if target.name and obj.name != target.name:
         raise bad_request(f"the name of the object ({obj.name}) does not match the name on the URL ({target.name})")
     if target.served.namespaced and obj.namespace not in ("", target.namespace):
@@ -221,14 +226,14 @@ def _earlier_owners(old: Stored | None, given: Object, writer: FieldManager) -> 
     return old.owners if old else {}
 
 
-def _writable(target: Addressed, old: Json, body: Json) -> Json:
+def _writable(target: RequestTarget, old: Json, body: Json) -> Json:
     """With a status subresource, each of the two paths writes only its own part."""
     if not target.served.has_status:
         return body
     return _with_field("status", old, body) if target.subresource == "status" else _with_field("status", body, old)
 
 
-def _tracked(target: Addressed, old: Json, body: Json) -> Json:
+def _tracked(target: RequestTarget, old: Json, body: Json) -> Json:
     """What counts for ownership. For a custom resource's status, that includes the metadata that is then ignored."""
     if target.subresource == "status" and target.served.custom:
         return _with_field("spec", body, old)

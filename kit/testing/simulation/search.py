@@ -34,7 +34,7 @@ class SimulationError(PortableError, AssertionError):
         self.seed = seed
 
 
-class _Outcome(NamedTuple):
+class _RunResult(NamedTuple):
     run: Run
     state: Json | None
     failure: Failure | None
@@ -92,7 +92,7 @@ class Simulation:
             most_syncs=most_syncs,
             quiet_period=quiet_period,
         )
-        self._fault_free_runs: dict[float, _Outcome] = {}
+        self._fault_free_runs: dict[float, _RunResult] = {}
 
     def run(self, seeds: int | Iterable[int] = SEEDS) -> int:
         """Every single crash and failed write, then these random seeds: a number means from 1 to that.
@@ -135,7 +135,7 @@ class Simulation:
             systematic_seeds = range(-1, -len(self._trials) - 1, -1)
         return [*systematic_seeds, *(range(1, random + 1) if isinstance(random, int) else random)]
 
-    def _fault_free(self, most_steps: float = math.inf) -> _Outcome:
+    def _fault_free(self, most_steps: float = math.inf) -> _RunResult:
         if most_steps not in self._fault_free_runs:
             outcome = self._play(Planned(), None, most_steps)
             if not outcome.failure and (second := self._play(Planned(), outcome.state, most_steps)).failure:
@@ -150,7 +150,7 @@ class Simulation:
         trials = systematic(self._fault_free().run.points, self._faults, cut_short=self._setup.end_check is None)
         return [each for each in trials if not self._fault_free(each.most_steps).failure]
 
-    def _outcome(self, seed: int) -> _Outcome:
+    def _outcome(self, seed: int) -> _RunResult:
         whole = self._fault_free()
         if seed == 0:
             return whole
@@ -160,23 +160,23 @@ class Simulation:
             raise ValueError(f"this simulation has no seed {seed}: its systematic ones end at {-len(self._trials)}")
         return self._try(*self._trials[-seed - 1])
 
-    def _try(self, plan: list[Deviation], most_steps: float) -> _Outcome:
+    def _try(self, plan: list[Deviation], most_steps: float) -> _RunResult:
         return self._play(Planned(plan), self._fault_free(most_steps).state, most_steps)
 
-    def _play(self, chooser: Chooser, expected: Json | None, most_steps: float) -> _Outcome:
+    def _play(self, chooser: Chooser, expected: Json | None, most_steps: float) -> _RunResult:
         run = Run(self._setup, chooser, most_steps)
         try:
-            return _Outcome(run, judge(run, self._setup, expected), None, most_steps)
+            return _RunResult(run, judge(run, self._setup, expected), None, most_steps)
         except Failure as failure:
-            return _Outcome(run, None, failure, most_steps)
+            return _RunResult(run, None, failure, most_steps)
         finally:
             run.end()
 
-    def _shrunk(self, worst: _Outcome) -> _Outcome:
+    def _shrunk(self, worst: _RunResult) -> _RunResult:
         """With every deviation left out that is not needed, and then every last step of the scenario."""
         rule = worst.failure and worst.failure.rule
 
-        def first_failing(trials: Iterable[Trial]) -> _Outcome | None:
+        def first_failing(trials: Iterable[Trial]) -> _RunResult | None:
             outcomes = (self._try(*each) for each in trials if not self._fault_free(each.most_steps).failure)
             return next((each for each in outcomes if each.failure and each.failure.rule == rule), None)
 

@@ -1,5 +1,7 @@
 """What needs no cluster: building, gates, cells and previews."""
 
+import copy
+
 import pytest
 
 from kit import Kind, PermanentError
@@ -271,3 +273,14 @@ def test_a_mutations_name_may_fire_on_another_resource_from_a_later_version(tmp_
 def test_wrong_versions_for_golden_files(tmp_path, versions):
     with pytest.raises(ValueError, match="version"):
         assert_golden(versioned, versions, tmp_path)
+
+
+def test_a_copy_of_a_resource_has_its_own_observation():
+    original = Static(Kind("v1", "ConfigMap").new("a", namespace="default"))
+    twin = copy.copy(original)
+
+    twin.record_observation(twin.object())
+
+    assert twin.live.name == "a"
+    with pytest.raises(PermanentError, match="has not been observed"):
+        original.live  # noqa: B018 (reading it is what raises)
