@@ -14,7 +14,7 @@ from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
-from kit.objects import Kind, Object, deep_copy, without_nulls
+from kit.objects import Kind, Object
 from kit.objects.codec import encode
 from kit.objects.object import as_object, is_partial
 from kit.objects.selectors import Selector
@@ -256,15 +256,8 @@ class Client:
         does not, is removed. Nothing is sent if nothing differs, and conflicts are retried. A condition keeps its
         `lastTransitionTime` until its `status` changes. Raises `NotFoundError` if the object is gone.
         """
-        target, ours = named(obj), without_nulls(deep_copy(status))
-        if not isinstance(ours, dict):
-            raise TypeError(f"the status of {target} must be a dict or a Struct, not a {type(status).__name__}")
-        if isinstance(obj, Mapping) and status is obj.get("status"):
-            raise ValueError(
-                f"apply_status was given the whole status of {target}, which would claim other managers' fields too; "
-                "build a new dict with only the fields and conditions that this controller reports"
-            )
-        return self._status_writer.write(target, ours, manager_name(field_manager))
+        target = Object(obj) if isinstance(obj, dict) else named(obj)  # not a deep copy, so its status is recognised
+        return self._status_writer.write(target, status, manager_name(field_manager))
 
     def add_finalizer(self, obj: Any, name: str, *, field_manager: str | None = None) -> Object:
         """Make sure that the object has this finalizer, and return the live object. Other finalizers stay.

@@ -8,7 +8,8 @@ from kit.client.core import ClientCore
 from kit.client.editing import Editor, ObjectGoneError
 from kit.objects import Object, label_problem
 from kit.objects.object import finalizers_of
-from kit.runtime import ConflictError, NotFoundError
+from kit.runtime import ConflictError
+from kit.runtime.api_errors import DeletedMeanwhileError
 
 
 def add(client: ClientCore, obj: Object, name: str, field_manager: str | None) -> Object:
@@ -17,7 +18,7 @@ def add(client: ClientCore, obj: Object, name: str, field_manager: str | None) -
         editor = Editor.of_live(client, obj, field_manager)
         editor.add_finalizer(name)
     except ObjectGoneError:
-        raise NotFoundError(404, "NotFound", f"{obj} no longer exists, so it cannot get the finalizer {name}") from None
+        raise DeletedMeanwhileError(obj, f"it cannot get the finalizer {name}") from None
     if name not in finalizers_of(editor.obj):
         # The caller is about to make something that the finalizer was to clean up, and must not go on.
         raise ConflictError(409, "Conflict", f"{obj} is being deleted, so it cannot get the finalizer {name}")

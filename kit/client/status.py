@@ -2,15 +2,16 @@
 
 import functools
 import logging
+from typing import Any
 
 from kit.client.apply import Applier, ApplyOutcome, Intent
-from kit.client.core import ClientCore
+from kit.client.core import MERGE_PATCH, ClientCore
 from kit.client.editing import Editor, ObjectGoneError
-from kit.objects import Kind, Object, find_condition
-from kit.objects.codec import Json
+from kit.objects import Kind, Object, deep_copy, find_condition, without_nulls
+from kit.objects.codec import Json, decode, encode
 from kit.objects.managed_fields import applied_fields, fields_of_others, sparing_others
 from kit.objects.object import identity_of
-from kit.runtime import NotFoundError
+from kit.runtime.api_errors import DeletedMeanwhileError
 
 log = logging.getLogger(__name__)
 
@@ -21,12 +22,15 @@ class StatusWriter:
         self._applier = applier
         self._warn_once = functools.cache(_warn_of_atomic_conditions)
 
-    def write(self, obj: Object, status: Json, manager: str) -> ApplyOutcome:
-        """`status` is a private copy."""
+    def write(self, obj: Object, given: Any, manager: str) -> ApplyOutcome:
+        status = _checked(obj, given)
 
         def write(live: Object) -> Object | None:
             if "managedFields" not in live.metadata and _needs_all_managers(live, status, manager):
                 live = editor.refresh()
+            if stranded := _half_owned_withdrawn(live, status, manager):
+                live = editor.obj = self._remove_conditions(live, stranded, manager)
+                editor.changed = True
             wanted = self._wanted(live, status, manager)
             # The server ignores the uid in a write to a custom resource's status, so only the version protects an
             # object that has taken this one's name.
@@ -37,9 +41,15 @@ class StatusWriter:
 
         try:
             editor = Editor.of_live(self._client, obj, manager)
-            return ApplyOutcome("updated" if editor.edit(write) else "unchanged", editor.obj)
+            editor.edit(write)
         except ObjectGoneError:
-            raise NotFoundError(404, "NotFound", f"{obj} no longer exists, so its status cannot be written") from None
+            raise DeletedMeanwhileError(obj, "its status cannot be written") from None
+        return ApplyOutcome("updated" if editor.changed else "unchanged", editor.obj)
+
+    def _remove_conditions(self, live: Object, types: set[str], manager: str) -> Object:
+        kept = [each for each in live["status"]["conditions"] if each.get("type") not in types]
+        patch = {"metadata": {"resourceVersion": live.resource_version}, "status": {"conditions": kept or None}}
+        return self._client.write("PATCH", live, "status", encode(patch), MERGE_PATCH, manager)[1]
 
     def _wanted(self, live: Object, status: Json, manager: str) -> Json:
         stored, fields = live.get("status") or {}, applied_fields(live, manager, "status")
@@ -52,11 +62,50 @@ class StatusWriter:
         return sparing_others({"status": part} if part else {}, fields, fields_of_others(live, manager))
 
 
+def _checked(obj: Object, given: Any) -> Json:
+    """A private copy of what the caller has passed, without its null fields."""
+    if given is not None and given is obj.get("status"):
+        raise ValueError(
+            f"apply_status was given the whole status of {obj}, which would claim other managers' fields too; "
+            "build a new dict with only the fields and conditions that this controller reports"
+        )
+    status = without_nulls(deep_copy(given))
+    if not isinstance(status, dict):
+        raise TypeError(f"the status of {obj} must be a dict or a Struct, not a {type(given).__name__}")
+    conditions = status.get("conditions", [])
+    if not (isinstance(conditions, list) and all(isinstance(it, dict) and "type" in it for it in conditions)):
+        raise TypeError(f"{obj}: status.conditions must be a list of dicts that each have a type; see set_condition")
+    return status
+
+
 def _needs_all_managers(live: Object, status: Json, manager: str) -> bool:
     """Whether it matters what the other managers own, which a cache does not keep."""
     fields, wanted = applied_fields(live, manager, "status"), {"status": status}
     gives_up_a_map = sparing_others(wanted, fields, None) != wanted
-    return gives_up_a_map or (_conditions_in(fields) is None and _touches_list_with_others(live, status, fields))
+    may_be_atomic = _conditions_in(fields) is None and _touches_list_with_others(live, status, fields)
+    return gives_up_a_map or may_be_atomic or bool(_withdrawn(fields, status))
+
+
+def _withdrawn(fields: Json, status: Json) -> dict[str, str]:
+    """The conditions that we own and no longer set: each one's key in `fieldsV1`, with its type."""
+    owned = {key: decode(key[2:].encode()).get("type") for key in _conditions_in(fields) or () if key.startswith("k:")}
+    still_set = {each.get("type") for each in status.get("conditions") or ()}
+    return {key: type for key, type in owned.items() if type not in still_set}
+
+
+def _half_owned_withdrawn(live: Object, status: Json, manager: str) -> set[str]:
+    """The types of withdrawn conditions that another manager wrote first and we have changed since.
+
+    That manager still owns the fields that we left as they were, such as `type`. An apply would remove only the other
+    fields, and the server refuses a condition without its `status`.
+    """
+    fields, found = applied_fields(live, manager, "status"), set()
+    ours, others = _conditions_in(fields) or {}, [_conditions_in(it) or {} for it in fields_of_others(live, manager)]
+    for key, type in _withdrawn(fields, status).items():
+        theirs = {name for each in others for name in each.get(key, ())}
+        if theirs and ours[key].keys() - theirs:
+            found.add(type)
+    return found
 
 
 def _touches_list_with_others(live: Object, status: Json, fields: Json) -> bool:

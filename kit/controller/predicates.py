@@ -8,8 +8,8 @@ Predicate = Callable[[Object, Object], bool]
 
 
 def generation_changed(old: Object, new: Object) -> bool:
-    """The spec changed, or deletion began. Never true for a kind without generations, such as ConfigMap."""
-    return old.generation != new.generation
+    """The spec changed, or deletion began. A kind without generations, such as ConfigMap, passes only the latter."""
+    return old.generation != new.generation or old.deleting != new.deleting
 
 
 def labels_changed(old: Object, new: Object) -> bool:

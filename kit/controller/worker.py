@@ -13,6 +13,7 @@ from kit.informers.read_tracker import ReadTracker
 from kit.objects import Object
 from kit.objects.object import identity_of, split_key
 from kit.runtime import Clock, ConflictError, PermanentError, is_transient
+from kit.runtime.api_errors import DeletedMeanwhileError
 from kit.runtime.errors import is_expected, leaves
 from kit.runtime.facade import core_of
 from kit.workqueue import WorkQueue
@@ -113,8 +114,8 @@ class Worker(ABC):
             self._queue.forget(key)
             next_step = "Waiting for the next change"
         for error in errors:
-            # A conflict only means that the cache was a moment behind.
-            level = logging.INFO if isinstance(error, ConflictError) else logging.ERROR
+            # These two only mean that the cache was a moment behind.
+            level = logging.INFO if isinstance(error, ConflictError | DeletedMeanwhileError) else logging.ERROR
             traceback = None if is_expected(error) else error
             text = error if traceback is None else repr(error)
             log.log(level, "%s: %s. %s", self._title(key), text, next_step, exc_info=traceback)

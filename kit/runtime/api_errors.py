@@ -60,6 +60,13 @@ class NotFoundError(ApiError):
     """The object, or its namespace, does not exist."""
 
 
+class DeletedMeanwhileError(NotFoundError):
+    """An object that was read has been deleted since. That is routine: the cache was only a moment behind."""
+
+    def __init__(self, obj: object, consequence: str) -> None:
+        super().__init__(404, "NotFound", f"{obj} no longer exists, so {consequence}")
+
+
 class ConflictError(ApiError):
     """The object is not at the version, or does not have the UID, that the request demanded."""
 

@@ -1,6 +1,8 @@
+import logging
+
 import pytest
 
-from kit import Kind
+from kit import ControllerHandler, ControllerKit, Kind
 from kit.objects import set_condition
 from kit.runtime import NotFoundError
 from tests.support.kinds import REPORTED, THING, ThingStatus
@@ -168,3 +170,37 @@ def test_a_kind_without_the_subresource_says_so(world):
 
     with pytest.raises(NotFoundError, match="has no status subresource"):
         world.client.apply_status(obj, {"phase": "Up"})
+
+
+@pytest.mark.parametrize("first_manager", ["controller-kit", "the-old-name"])
+def test_a_condition_that_we_took_over_from_an_earlier_writer_can_be_withdrawn(world, first_manager):
+    obj = world.create(REPORTED, "a", spec={})
+    world.user.update_status(obj | {"status": with_conditions(Ready=True, Other=True)}, field_manager=first_manager)
+    cache = hold_back_cache(world, REPORTED)
+    world.client.apply_status(obj, with_conditions(Ready=False, now=2))
+
+    result = world.client.apply_status(cache.get("a", namespace=world.namespace), {"phase": "Up"})
+
+    assert (result.operation, result.object["status"]) == ("updated", with_conditions(Other=True) | {"phase": "Up"})
+
+
+@pytest.mark.parametrize("conditions", [{"type": "Ready"}, ["Ready"], [{"status": "True"}]])
+def test_conditions_of_another_shape_are_refused(fake, conditions):
+    with pytest.raises(TypeError, match=r"Thing default/a: status\.conditions must be a list of dicts"):
+        fake.client.apply_status(fake.create(THING, "a", spec={}), {"conditions": conditions})
+
+
+def test_a_deletion_during_a_sync_is_not_logged_as_an_error(fake, caplog):
+    class Reporter(ControllerHandler):
+        agent_name, kind = "reporter", THING
+
+        def sync(self, thing):
+            fake.user.delete(thing)
+            fake.client.apply_status(thing, {"phase": "Up"})
+
+    caplog.set_level(logging.INFO)
+    fake.create(THING, "a", spec={})
+
+    fake.start(ControllerKit(Reporter(), fake.client, fake.informers.informer(THING)))
+
+    assert [each.levelname for each in caplog.records if "no longer exists" in each.message] == ["INFO"]

@@ -131,6 +131,14 @@ def test_a_predicate_judges_updates(fake, handler, start, synced_by):
     assert synced_by(fake.user.patch(a, {"spec": {"number": 1}})) == ["a"]
 
 
+def test_generation_changed_sees_a_deletion_begin_on_a_kind_without_generations(world):
+    old = world.create(CONFIG_MAP, "a", metadata={"finalizers": ["test.example/hold"]})
+    edited = world.user.patch(old, {"data": {"k": "v"}})
+    world.delete(CONFIG_MAP, "a")
+
+    assert (generation_changed(old, edited), generation_changed(edited, world.find(CONFIG_MAP, "a"))) == (False, True)
+
+
 def test_a_raising_predicate_loses_no_update(fake, handler, start, synced_by):
     handler.predicate = lambda old, new: old["missing"]
     a, _ = start()
