@@ -73,9 +73,9 @@ class Client:
     ) -> Self:
         """With no path: `$KUBECONFIG`, then `~/.kube/config`, then the pod's service account. Makes no request."""
         # The official client takes a third of a second to import, which tests on the fake cluster need not pay.
-        from kit.client.connection import HttpTransport
-        from kit.client.credentials import Credentials
-        from kit.client.kubeconfig import find_profile
+        from kit.client.auth.credentials import Credentials
+        from kit.client.auth.kubeconfig import find_profile
+        from kit.client.http.transport import HttpTransport
 
         profile = find_profile(path, context)
         transport = HttpTransport(Credentials(profile, Clock()))

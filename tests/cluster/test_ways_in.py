@@ -235,7 +235,7 @@ def test_in_a_pod(plane, tmp_path, monkeypatch, mocker, stack, host):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this machine has no {host}")
     for name, text in {"ca.crt": CA.certificate, "token": "expired", "namespace": "home"}.items():
         (tmp_path / name).write_text(text)
-    mocker.patch("kit.client.kubeconfig.SERVICE_ACCOUNT", tmp_path)
+    mocker.patch("kit.client.auth.kubeconfig.SERVICE_ACCOUNT", tmp_path)
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(proxy.port))

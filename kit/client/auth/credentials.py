@@ -4,8 +4,8 @@ import logging
 import math
 import threading
 
-from kit.client.kubeconfig import Profile
-from kit.client.login import Login, load_login
+from kit.client.auth.kubeconfig import Profile
+from kit.client.auth.login import Login, load_login
 from kit.runtime import Clock, ConfigError
 
 log = logging.getLogger(__name__)

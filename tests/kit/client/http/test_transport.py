@@ -121,7 +121,7 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
     ],
 )
 def test_a_body_is_whole_however_it_is_framed_and_cut(server, connect, mocker, reply, chunk):
-    mocker.patch("kit.client.exchange.CHUNK", chunk)
+    mocker.patch("kit.client.http.exchange.CHUNK", chunk)
     server.reply, transport, request = reply, connect(), Request("GET", "/scripted")
 
     assert connect().request(request).body == b"ok"

@@ -12,8 +12,8 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from kit.client.kubeconfig import FILE_FIELDS, Entry, Profile, is_url
-from kit.client.plugin import Issued, run_plugin
+from kit.client.auth.exec_plugin import Issued, run_plugin
+from kit.client.auth.kubeconfig import FILE_FIELDS, Entry, Profile, is_url
 from kit.runtime import ConfigError
 
 _OWN_CREDENTIALS = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}

@@ -5,8 +5,8 @@ import sys
 import pytest
 
 from kit import Client
-from kit.client.kubeconfig import find_profile
-from kit.client.login import load_login
+from kit.client.auth.kubeconfig import find_profile
+from kit.client.auth.login import load_login
 from kit.runtime import ConfigError
 from kit.testing import wait_for
 from tests.support.plugins import V1
@@ -112,7 +112,7 @@ def test_older_kinds_of_user_get_their_header_and_never_print_it(write, user, he
 
 
 def test_a_plugin_that_hangs_is_given_up(write, mocker):
-    mocker.patch("kit.client.plugin.TIMEOUT", 0.05)
+    mocker.patch("kit.client.auth.exec_plugin.TIMEOUT", 0.05)
     plugin = {"apiVersion": V1, "command": "sh", "args": ["-c", "sleep 600 & wait"]}
 
     with pytest.raises(ConfigError, match=r"gave no answer in 0\.05s"):
@@ -170,7 +170,7 @@ def test_a_plugin_may_leave_a_child_behind_and_what_it_says_is_logged(write, tmp
 
 
 def test_a_context_without_a_namespace_has_the_pods(write, tmp_path, mocker):
-    mocker.patch("kit.client.kubeconfig.SERVICE_ACCOUNT", tmp_path)
+    mocker.patch("kit.client.auth.kubeconfig.SERVICE_ACCOUNT", tmp_path)
     assert find_profile(write(config()), None).namespace == "default"
 
     write("shop\n", "namespace")

@@ -12,8 +12,8 @@ from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError
 
-from kit.client.exchange import Headers
-from kit.client.login import Route
+from kit.client.auth.login import Route
+from kit.client.http.exchange import Headers
 from kit.runtime import VERSION
 
 log = logging.getLogger(__name__)

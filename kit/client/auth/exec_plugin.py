@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from kit.client.kubeconfig import Entry
+from kit.client.auth.kubeconfig import Entry
 from kit.objects.codec import Json
 
 log = logging.getLogger(__name__)

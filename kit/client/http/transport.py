@@ -11,10 +11,10 @@ from typing import Any
 import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
-from kit.client.credentials import Credentials
-from kit.client.exchange import BadReplyError, Reply, message
-from kit.client.login import Route
-from kit.client.pool import Pool
+from kit.client.auth.credentials import Credentials
+from kit.client.auth.login import Route
+from kit.client.http.exchange import BadReplyError, Reply, message
+from kit.client.http.pool import Pool
 from kit.client.transport import Request, Response
 from kit.runtime import ConfigError, TransportError
 

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from kit.client.credentials import Credentials
-from kit.client.kubeconfig import find_profile
+from kit.client.auth.credentials import Credentials
+from kit.client.auth.kubeconfig import find_profile
 from kit.objects import timestamp
 from kit.testing import wait_for
 from tests.support.plugins import Plugin
