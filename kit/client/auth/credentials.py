@@ -1,4 +1,4 @@
-"""Decides when a profile's credentials are loaded again."""
+"""Keeps a user's credentials current: reloads them before they expire and after the API server refuses them."""
 
 import logging
 import math
@@ -10,16 +10,20 @@ from kit.runtime import Clock, ConfigError
 
 log = logging.getLogger(__name__)
 
+# Token and certificate files are read again after this many seconds.
 FILE_PERIOD = 60.0
-# A plugin is run this long before expiry, or half-way there if that is later.
+# An exec plugin runs again this many seconds before its credentials expire, but not before half their lifetime.
 HEAD_START = 60.0
-# The least time between two loads for one cause: a plugin that fails, or gives what has expired, is not run for
-# every request.
+# The minimum number of seconds between two reloads for the same reason. Without it, an exec plugin that fails or
+# returns expired credentials would run for every request.
 PAUSE = 5.0
 
 
 class Credentials:
-    """Safe to share among threads. The first load raises `ConfigError`; after a later one fails, the old ones stay."""
+    """The credentials of one kubeconfig context. Threads may share an instance.
+
+    The constructor raises `ConfigError` if it cannot load them. If a reload fails, the old credentials stay in use.
+    """
 
     def __init__(self, profile: Profile, clock: Clock) -> None:
         self._profile = profile
@@ -29,7 +33,10 @@ class Credentials:
         self._adopt(load_login(profile))
 
     def current(self) -> Login:
-        """Waits for a plugin only once the credentials have expired. Before that, it runs in the background."""
+        """Return the credentials to use now.
+
+        This waits for an exec plugin only if they have expired. Shortly before that, the plugin runs in the background.
+        """
         now = self._clock.monotonic()
         if now >= self._usable_until:
             with self._loading:
@@ -41,7 +48,7 @@ class Credentials:
         return self._login
 
     def replace(self, refused: Login) -> bool:
-        """The server has refused these: read the kubeconfig again. Whether there are others to try now."""
+        """Reload the kubeconfig because the server refused these credentials. Return whether they have changed."""
         with self._loading:
             if self._login == refused and self._clock.monotonic() >= self._refused_at + PAUSE:
                 self._profile = self._profile.reread()

@@ -1,7 +1,7 @@
 """Runs a kubeconfig's exec plugin as kubectl does.
 
-The official client's runner has no time limit, changes the working folder, ignores `interactiveMode`, and hides a
-failure.
+The official client's runner is not used, because it has no time limit, changes the working directory, ignores
+`interactiveMode` and hides failures.
 """
 
 import base64
@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from kit.client.auth.kubeconfig import Entry
+from kit.client.auth.kubeconfig import KubeconfigEntry
 from kit.objects.codec import Json
 
 log = logging.getLogger(__name__)
@@ -27,23 +27,23 @@ _EXTENSION = "client.authentication.k8s.io/exec"
 _SHARED = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
 
 
-class _Variable(msgspec.Struct):
+class _ExecEnvVar(msgspec.Struct):
     name: Annotated[str, msgspec.Meta(pattern="^[^=]+$")]
     value: str | None = None
 
 
-class _Plugin(msgspec.Struct, rename="camel"):
+class _ExecConfig(msgspec.Struct, rename="camel"):
     api_version: Literal["client.authentication.k8s.io/v1", "client.authentication.k8s.io/v1beta1"]
     command: Annotated[str, msgspec.Meta(min_length=1)]
     args: list[str] | None = None
-    env: list[_Variable] | None = None
+    env: list[_ExecEnvVar] | None = None
     install_hint: str | None = None
     provide_cluster_info: bool | None = None
     interactive_mode: Literal["Never", "IfAvailable", "Always", ""] | None = None
 
 
-class Issued(msgspec.Struct, rename="camel"):
-    """What a plugin gives: a token, a certificate with its key, or both."""
+class ExecCredentialStatus(msgspec.Struct, rename="camel"):
+    """The credentials that a plugin returns: a token, a client certificate with its key, or both."""
 
     token: str | None = None
     client_certificate_data: str | None = None
@@ -51,15 +51,18 @@ class Issued(msgspec.Struct, rename="camel"):
     expiration_timestamp: Annotated[datetime, msgspec.Meta(tz=True)] | None = None
 
 
-class _Answer(msgspec.Struct, rename="camel"):
+class _ExecCredential(msgspec.Struct, rename="camel"):
     api_version: str
-    status: Issued
+    status: ExecCredentialStatus
 
 
-def run_plugin(user: Entry, cluster: Entry, authority: bytes) -> Issued:
-    """`authority` is the cluster's CA certificate. No error quotes what the plugin printed on standard output."""
+def run_plugin(user: KubeconfigEntry, cluster: KubeconfigEntry, authority: bytes) -> ExecCredentialStatus:
+    """Run the user's exec plugin and return its credentials. `authority` is the cluster's CA certificate.
+
+    Errors never quote the plugin's standard output, because it may contain credentials.
+    """
     try:
-        plugin = msgspec.convert(user.content["exec"], _Plugin)
+        plugin = msgspec.convert(user.content["exec"], _ExecConfig)
     except msgspec.ValidationError as error:
         raise user.error(f"exec: {error}") from None
     interactive = plugin.interactive_mode != "Never" and sys.stdin is not None and sys.stdin.isatty()
@@ -72,7 +75,7 @@ def run_plugin(user: Entry, cluster: Entry, authority: bytes) -> Issued:
     environment = os.environ | {each.name: each.value or "" for each in plugin.env or ()}
     environment["KUBERNETES_EXEC_INFO"] = msgspec.json.encode(request).decode()
     try:
-        answer = msgspec.json.decode(_output(user, plugin, environment, interactive), type=_Answer)
+        answer = msgspec.json.decode(_output(user, plugin, environment, interactive), type=_ExecCredential)
     except (msgspec.DecodeError, UnicodeError) as error:
         raise user.error(f"the exec plugin did not print an ExecCredential: {error}") from None
     if answer.api_version != plugin.api_version:
@@ -82,7 +85,7 @@ def run_plugin(user: Entry, cluster: Entry, authority: bytes) -> Issued:
     return answer.status
 
 
-def _cluster_info(cluster: Entry, authority: bytes) -> Json:
+def _cluster_info(cluster: KubeconfigEntry, authority: bytes) -> Json:
     info: dict[str, Any] = {name: cluster.content[name] for name in _SHARED if name in cluster.content}
     if authority:
         info["certificate-authority-data"] = base64.b64encode(authority).decode()
@@ -93,24 +96,24 @@ def _cluster_info(cluster: Entry, authority: bytes) -> Json:
     return info
 
 
-def _output(user: Entry, plugin: _Plugin, environment: dict[str, str], interactive: bool) -> bytes:
-    """A plugin that may talk to a person gets the terminal, and all the time that it wants."""
+def _output(user: KubeconfigEntry, plugin: _ExecConfig, environment: dict[str, str], interactive: bool) -> bytes:
+    """Run the plugin and return its standard output. An interactive plugin gets the terminal and has no time limit."""
     command = str(user.folder / plugin.command) if os.sep in plugin.command else plugin.command
-    remarks = _Remarks(plugin.command)
+    stderr = _StderrLogger(plugin.command)
     try:
         process = subprocess.Popen(
             [command, *(plugin.args or ())],
             env=environment,
             stdin=None if interactive else subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=None if interactive else remarks.pipe,
+            stderr=None if interactive else stderr.pipe,
             start_new_session=not interactive,
         )
     except (OSError, ValueError) as error:
         cause = f"{getattr(error, 'strerror', None) or error}. {plugin.install_hint or ''}"
         raise user.error(f"the exec plugin {plugin.command} cannot be run: {' '.join(cause.split())}") from None
     finally:
-        os.close(remarks.pipe)
+        os.close(stderr.pipe)
     with process:
         try:
             output, _ = process.communicate(timeout=None if interactive else TIMEOUT)
@@ -121,12 +124,16 @@ def _output(user: Entry, plugin: _Plugin, environment: dict[str, str], interacti
                 with contextlib.suppress(ProcessLookupError):
                     process.kill() if interactive else os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:
-        raise user.error(f"the exec plugin {plugin.command} returned {process.returncode}. {remarks.last()}".strip())
+        raise user.error(f"the exec plugin {plugin.command} returned {process.returncode}. {stderr.last()}".strip())
     return output
 
 
-class _Remarks:
-    """Logs a plugin's standard error as it comes: it may be a login prompt, and a child may hold the pipe for long."""
+class _StderrLogger:
+    """Logs each line of a plugin's standard error as it arrives.
+
+    Waiting for the end of the output would hide a login prompt, and a process that the plugin leaves running may keep
+    the pipe open for a long time.
+    """
 
     def __init__(self, command: str) -> None:
         reading, self.pipe = os.pipe()

@@ -1,7 +1,7 @@
 """Finds the cluster and the user, in kubeconfig files or in a pod's service account, by kubectl's rules.
 
-The official loader is not asked: its merge takes the last `current-context` where kubectl takes the first, and its
-errors quote whole entries, tokens included.
+The official client's loader is not used, for two reasons. When it merges files it takes the last `current-context`,
+where kubectl takes the first. Its errors also quote whole entries, including their tokens.
 """
 
 import contextlib
@@ -25,8 +25,11 @@ _TEXT_FIELDS = (
 )
 
 
-class Entry(NamedTuple):
-    """One cluster, context or user. `where` names it in an error, and its paths are relative to `folder`."""
+class KubeconfigEntry(NamedTuple):
+    """One cluster, context or user of a kubeconfig.
+
+    `where` names the entry in error messages. File paths in `content` are relative to `folder`.
+    """
 
     where: str
     folder: Path
@@ -40,10 +43,10 @@ class Entry(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """A context. It has no `files` if it is the pod's own."""
+    """The cluster, user and namespace of the chosen context. `files` is empty for the in-cluster configuration."""
 
-    cluster: Entry
-    user: Entry
+    cluster: KubeconfigEntry
+    user: KubeconfigEntry
     namespace: str
     files: tuple[Path, ...] = ()
     context: str = ""
@@ -53,7 +56,7 @@ class Profile(NamedTuple):
         return str(self.cluster.content["server"]).strip().rstrip("/")
 
     def reread(self) -> "Profile":
-        """As the files have it now. Whatever was done to them, it is the same context of the same server."""
+        """Read the same context from the files again. Keep this profile if that fails or the server has changed."""
         with contextlib.suppress(ConfigError):
             if self.files and (fresh := _from_files(self.files, self.context)).server == self.server:
                 return fresh
@@ -61,9 +64,10 @@ class Profile(NamedTuple):
 
 
 def find_profile(path: str | os.PathLike[str] | None, context: str | None) -> Profile:
-    """From `path`, else `$KUBECONFIG`, else `~/.kube/config`, else the service account."""
+    """Load the first that is available of `path`, `$KUBECONFIG`, `~/.kube/config` and the pod's service account."""
     if path is not None:
-        return _from_files((Path(os.path.expanduser(path)),), context)  # noqa: PTH111 (Path's raises without a home)
+        # `Path.expanduser` would raise if the user has no home directory.
+        return _from_files((Path(os.path.expanduser(path)),), context)  # noqa: PTH111
     listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
     files = tuple(Path(each) for each in listed.split(os.pathsep) if each and os.path.exists(each))  # noqa: PTH110
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST", ""), os.environ.get("KUBERNETES_SERVICE_PORT")
@@ -73,8 +77,10 @@ def find_profile(path: str | os.PathLike[str] | None, context: str | None) -> Pr
         raise ConfigError(f"no kubeconfig: {listed} does not exist; pass a file or set KUBECONFIG")
     where = f"no kubeconfig at {listed}, and the pod's service account is unusable"
     server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    cluster = _with_server(Entry(where, SERVICE_ACCOUNT, {"server": server, "certificate-authority": "ca.crt"}))
-    return Profile(cluster, Entry(where, SERVICE_ACCOUNT, {"tokenFile": "token"}), _pod_namespace())
+    cluster = _with_server(
+        KubeconfigEntry(where, SERVICE_ACCOUNT, {"server": server, "certificate-authority": "ca.crt"})
+    )
+    return Profile(cluster, KubeconfigEntry(where, SERVICE_ACCOUNT, {"tokenFile": "token"}), _pod_namespace())
 
 
 def _pod_namespace() -> str:
@@ -87,7 +93,7 @@ def _from_files(files: tuple[Path, ...], context_name: str | None) -> Profile:
     documents = {file: _read(file) for file in files}
     shown = os.pathsep.join(map(str, files))
 
-    def find(section: str, name: object) -> Entry:
+    def find(section: str, name: object) -> KubeconfigEntry:
         entries = [each for file, document in documents.items() for each in _entries(file, document, section)]
         for entry_name, entry in entries:
             if entry_name == str(name):
@@ -119,7 +125,7 @@ def _read(file: Path) -> Json:
     return document or {}
 
 
-def _entries(file: Path, document: Json, section: str) -> list[tuple[str, Entry]]:
+def _entries(file: Path, document: Json, section: str) -> list[tuple[str, KubeconfigEntry]]:
     listed = document.get(f"{section}s") or []
     if not isinstance(listed, list):
         raise ConfigError(f"kubeconfig {file}: {section}s must be a list")
@@ -131,12 +137,12 @@ def _entries(file: Path, document: Json, section: str) -> list[tuple[str, Entry]
             raise ConfigError(f"kubeconfig {file}: {section}s[{index}] must have a name, and a map under {section}")
         name = str(each.get("name", ""))
         where = f"kubeconfig {file}: {section} {name!r}"
-        found.append((name, Entry(where, file.absolute().parent, each.get(section) or {})))
+        found.append((name, KubeconfigEntry(where, file.absolute().parent, each.get(section) or {})))
     return found
 
 
-def _checked(entry: Entry) -> Entry:
-    """The entry without its empty fields."""
+def _checked(entry: KubeconfigEntry) -> KubeconfigEntry:
+    """Check the types of the entry's fields, and return the entry without its empty fields."""
     content = {name: value for name, value in entry.content.items() if value not in (None, "")}
     for name in _TEXT_FIELDS:
         if not isinstance(content.get(name, ""), str):
@@ -146,7 +152,7 @@ def _checked(entry: Entry) -> Entry:
     return entry._replace(content=content)
 
 
-def _with_server(cluster: Entry) -> Entry:
+def _with_server(cluster: KubeconfigEntry) -> KubeconfigEntry:
     server = cluster.content.get("server", "").strip()
     if not server:
         raise cluster.error("server is not set")

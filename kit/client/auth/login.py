@@ -1,4 +1,4 @@
-"""Turns a profile into what a request needs: reads its files, runs its plugin and checks what they give."""
+"""Builds the TLS context, proxy settings and authentication headers from a kubeconfig's cluster and user."""
 
 import base64
 import ipaddress
@@ -12,16 +12,16 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from kit.client.auth.exec_plugin import Issued, run_plugin
-from kit.client.auth.kubeconfig import FILE_FIELDS, Entry, Profile, is_url
+from kit.client.auth.exec_plugin import ExecCredentialStatus, run_plugin
+from kit.client.auth.kubeconfig import FILE_FIELDS, KubeconfigEntry, Profile, is_url
 from kit.runtime import ConfigError
 
 _OWN_CREDENTIALS = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
 
 
 @dataclass(frozen=True)
-class Route:
-    """All that a connection depends on. Another route needs new connections."""
+class ConnectionSettings:
+    """Everything that a connection depends on. When these settings change, new connections are needed."""
 
     server: str
     server_name: str | None
@@ -29,15 +29,19 @@ class Route:
     no_proxy: str
     proxy: str | None = field(repr=False)
     authority: bytes = field(repr=False)
-    certificate: bytes = field(repr=False)  # with its key
+    certificate: bytes = field(repr=False)  # the client certificate and its key, as PEM
     tls: ssl.SSLContext = field(compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Login:
-    """`expires` is in seconds since the epoch. One that is `from_files` may be out of date at any time."""
+    """The connection settings and the headers that authenticate a request.
 
-    route: Route
+    `expires` is in seconds since the epoch. `from_files` is true if a token or certificate was read from a file, which
+    may be rotated at any time.
+    """
+
+    settings: ConnectionSettings
     headers: tuple[tuple[str, str], ...] = field(repr=False)
     expires: float = field(compare=False)
     from_files: bool = field(compare=False)
@@ -51,10 +55,10 @@ class _Impersonation(msgspec.Struct, rename=lambda name: name.strip("_").replace
 
 
 def load_login(profile: Profile) -> Login:
-    """Raises `ConfigError`."""
+    """Read the profile's files and run its exec plugin. Raise `ConfigError` if the result cannot be used."""
     cluster, user = profile.cluster, profile.user
     if profile.server.lower().startswith("http:"):
-        # As with kubectl, credentials never travel in the clear.
+        # Like kubectl, send no credentials over a connection without TLS.
         user = user._replace(content={name: value for name, value in user.content.items() if name.startswith("as")})
     authority = _content(cluster, "certificate-authority")
     insecure = cluster.content.get("insecure-skip-tls-verify", False)
@@ -65,23 +69,23 @@ def load_login(profile: Profile) -> Login:
         issued = run_plugin(user, cluster, authority)
         pair = [(pem or "").encode() for pem in (issued.client_certificate_data, issued.client_key_data)]
     else:
-        issued = Issued(_token(user))
+        issued = ExecCredentialStatus(_token(user))
         pair = [_content(user, "client-certificate"), _content(user, "client-key")]
     certificate = b"\n".join(pair) if pair[0] else b""
-    tls = _trusting(cluster, authority, insecure)
-    _present(tls, user, certificate)
+    tls = _tls_context(cluster, authority, insecure)
+    _load_client_certificate(tls, user, certificate)
     proxy, no_proxy = _proxy(profile)
     server_name = cluster.content.get("tls-server-name")
     return Login(
-        Route(profile.server, server_name, insecure, no_proxy, proxy, authority, certificate, tls),
+        ConnectionSettings(profile.server, server_name, insecure, no_proxy, proxy, authority, certificate, tls),
         (*_authorization(user, issued.token), *_impersonation(user)),
         issued.expiration_timestamp.timestamp() if issued.expiration_timestamp else math.inf,
         from_files=not by_plugin and any(name in cluster.content or name in user.content for name in FILE_FIELDS),
     )
 
 
-def _content(entry: Entry, name: str) -> bytes:
-    """From the field `<name>-data`, or from the file that `name` points to."""
+def _content(entry: KubeconfigEntry, name: str) -> bytes:
+    """Return the decoded field `<name>-data`, or else the content of the file that the field `name` points to."""
     if inline := entry.content.get(f"{name}-data"):
         try:
             return base64.b64decode("".join(inline.split()), validate=True)
@@ -90,7 +94,7 @@ def _content(entry: Entry, name: str) -> bytes:
     if name not in entry.content:
         return b""
     path = entry.folder / entry.content[name]
-    # What stands in place of a path may be the key or the token itself.
+    # A user may have pasted the key or token where its path belongs, so errors do not show these two paths.
     shown = f"its file (relative to {entry.folder})" if name in ("client-key", "tokenFile") else repr(str(path)[:300])
     try:
         found: bytes = path.read_bytes().strip()
@@ -101,7 +105,7 @@ def _content(entry: Entry, name: str) -> bytes:
     return found
 
 
-def _token(user: Entry) -> str | None:
+def _token(user: KubeconfigEntry) -> str | None:
     if provider := user.content.get("auth-provider"):
         match provider:
             case {"name": "oidc", "config": {"id-token": str(issued)}}:
@@ -116,7 +120,7 @@ def _token(user: Entry) -> str | None:
         raise
 
 
-def _authorization(user: Entry, token: str | None) -> list[tuple[str, str]]:
+def _authorization(user: KubeconfigEntry, token: str | None) -> list[tuple[str, str]]:
     if token := (token or "").strip():
         if not (token.isascii() and token.isprintable()):
             raise user.error("the token has a line break or another character that a header cannot carry")
@@ -127,7 +131,7 @@ def _authorization(user: Entry, token: str | None) -> list[tuple[str, str]]:
     return []
 
 
-def _impersonation(user: Entry) -> list[tuple[str, str]]:
+def _impersonation(user: KubeconfigEntry) -> list[tuple[str, str]]:
     try:
         other = msgspec.convert(user.content, _Impersonation)
     except msgspec.ValidationError as error:
@@ -143,11 +147,15 @@ def _impersonation(user: Entry) -> list[tuple[str, str]]:
     headers.append(("Impersonate-User", other.as_))
     if not all(value.isprintable() for _, value in headers):
         raise user.error("an impersonated name has a character that a header cannot carry")
-    return [(name, value.encode().decode("latin-1")) for name, value in headers]  # goes out as UTF-8
+    # Headers are encoded as Latin-1 when they are sent, so this makes the server receive UTF-8.
+    return [(name, value.encode().decode("latin-1")) for name, value in headers]
 
 
-def _trusting(cluster: Entry, authority: bytes, insecure: bool) -> ssl.SSLContext:
-    """Verifies as Go does. Python's default context, from 3.13 on, refuses the certificates of many older clusters."""
+def _tls_context(cluster: KubeconfigEntry, authority: bytes, insecure: bool) -> ssl.SSLContext:
+    """Return a TLS context that verifies the server as Go does.
+
+    From Python 3.13 on, the default context is stricter and refuses the certificates of many older clusters.
+    """
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     tls.hostname_checks_common_name = False
@@ -163,11 +171,11 @@ def _trusting(cluster: Entry, authority: bytes, insecure: bool) -> ssl.SSLContex
     return tls
 
 
-def _present(tls: ssl.SSLContext, user: Entry, certificate: bytes) -> None:
+def _load_client_certificate(tls: ssl.SSLContext, user: KubeconfigEntry, certificate: bytes) -> None:
     if not certificate:
         return
     try:
-        # `ssl` takes a key only from a file. This one is private, and gone at once.
+        # `ssl` can load a key only from a file. Only this user can read the file, and it is deleted right away.
         with tempfile.NamedTemporaryFile(buffering=0) as file:
             file.write(certificate + b"\n")
             tls.load_cert_chain(file.name, password="")
@@ -178,7 +186,10 @@ def _present(tls: ssl.SSLContext, user: Entry, certificate: bytes) -> None:
 
 
 def _proxy(profile: Profile) -> tuple[str | None, str]:
-    """The proxy, and the hosts that bypass it. As in Go, nothing overrides `proxy-url`, and ALL_PROXY is not read."""
+    """Return the proxy's URL and the hosts that bypass the proxy.
+
+    As in Go, no environment variable overrides `proxy-url`, and `$ALL_PROXY` is not read.
+    """
     server = urlsplit(profile.server)
     if proxy := profile.cluster.content.get("proxy-url"):
         source, no_proxy = "proxy-url", ""
@@ -190,7 +201,7 @@ def _proxy(profile: Profile) -> tuple[str | None, str]:
         return None, ""
     if not is_url(proxy, ("http", "https", "socks5", "socks5h")):
         raise profile.cluster.error(f"{source} must be an http, https or socks5 URL")
-    return proxy.replace("socks5:", "socks5h:", 1), no_proxy  # Go lets the proxy resolve names
+    return proxy.replace("socks5:", "socks5h:", 1), no_proxy  # as in Go, the proxy resolves host names
 
 
 def _variable(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The sockets of one route. urllib3 connects, tunnels and verifies them, as the official client sets it up to."""
+"""The sockets of one settings. urllib3 connects, tunnels and verifies them, as the official client sets it up to."""
 
 import contextlib
 import http.client
@@ -12,7 +12,7 @@ from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError
 
-from kit.client.auth.login import Route
+from kit.client.auth.login import ConnectionSettings
 from kit.client.http.exchange import Headers
 from kit.runtime import VERSION
 
@@ -24,15 +24,15 @@ CONNECT_TIMEOUT = 10.0
 class Pool:
     """Safe to share among threads. It keeps as many sockets as were once needed at the same time."""
 
-    def __init__(self, route: Route) -> None:
-        self.route = route
-        url = urlsplit(route.server)
+    def __init__(self, settings: ConnectionSettings) -> None:
+        self.settings = settings
+        url = urlsplit(settings.server)
         self.host = url.netloc.rpartition("@")[2]
         self.server = f"{url.scheme}://{self.host}"
-        pools: urllib3.PoolManager = RESTClientObject(_configuration(route)).pool_manager
+        pools: urllib3.PoolManager = RESTClientObject(_configuration(settings)).pool_manager
         if url.scheme == "https":
-            pools.connection_pool_kw["ssl_context"] = route.tls
-        if route.insecure:
+            pools.connection_pool_kw["ssl_context"] = settings.tls
+        if settings.insecure:
             log.warning("the certificate of %s is not verified, as the kubeconfig asks", self.server)
         self._dialler: Any = pools.connection_from_url(self.server)
         self._idle: list[Any] = []
@@ -90,20 +90,20 @@ class Pool:
         return connection.sock
 
 
-def _configuration(route: Route) -> Any:
-    configuration = Configuration(host=route.server, proxy=route.proxy or "", no_proxy=route.no_proxy)
+def _configuration(settings: ConnectionSettings) -> Any:
+    configuration = Configuration(host=settings.server, proxy=settings.proxy or "", no_proxy=settings.no_proxy)
     configuration.keep_alive = True
-    configuration.verify_ssl = not route.insecure
-    configuration.tls_server_name = route.server_name
-    proxy = urlsplit(route.proxy or "")
+    configuration.verify_ssl = not settings.insecure
+    configuration.tls_server_name = settings.server_name
+    proxy = urlsplit(settings.proxy or "")
     if proxy.username and proxy.scheme in ("http", "https"):
         login = f"{unquote(proxy.username)}:{unquote(proxy.password or '')}"
         configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login.encode().decode("latin-1"))
     if proxy.scheme == "https":
         configuration.proxy_ssl_context = tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         tls.load_default_certs()
-        if route.insecure:
+        if settings.insecure:
             tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
-        elif route.authority:
-            tls.load_verify_locations(cadata=route.authority.decode("ascii", errors="ignore"))
+        elif settings.authority:
+            tls.load_verify_locations(cadata=settings.authority.decode("ascii", errors="ignore"))
     return configuration

@@ -12,7 +12,7 @@ import urllib3
 from urllib3.exceptions import HTTPError, NewConnectionError, ProxyError
 
 from kit.client.auth.credentials import Credentials
-from kit.client.auth.login import Route
+from kit.client.auth.login import ConnectionSettings
 from kit.client.http.exchange import BadReplyError, Reply, message
 from kit.client.http.pool import Pool
 from kit.client.transport import Request, Response
@@ -24,7 +24,7 @@ class HttpTransport:
         self._credentials = credentials
         self._switching = threading.Lock()
         try:
-            self._pool = Pool(credentials.current().route)
+            self._pool = Pool(credentials.current().settings)
         except (HTTPError, ValueError) as error:
             raise ConfigError(f"the server's or the proxy's URL cannot be used ({type(error).__name__})") from None
         self.host = self._pool.host
@@ -40,7 +40,7 @@ class HttpTransport:
 
     def _send(self, request: Request, *, streaming: bool) -> Response:
         login = self._credentials.current()
-        pool = self._pool_for(login.route)
+        pool = self._pool_for(login.settings)
         data = message(request, pool.prefix, pool.headers + login.headers)
         try:
             response = _exchange(pool, request, data, streaming)
@@ -52,11 +52,11 @@ class HttpTransport:
             return Response(401, response.body, response.headers, reauthenticated=True)
         return response
 
-    def _pool_for(self, route: Route) -> Pool:
+    def _pool_for(self, settings: ConnectionSettings) -> Pool:
         with self._switching:
-            if self._pool.route is not route and self._pool.route != route:
+            if self._pool.settings is not settings and self._pool.settings != settings:
                 self._pool.close_idle()  # the busy ones end with the last reference to their pool
-                self._pool = Pool(route)
+                self._pool = Pool(settings)
             return self._pool
 
 

@@ -117,4 +117,4 @@ def test_a_kubeconfig_that_is_read_again_never_leads_to_another_context_or_serve
 
     credentials.replace(credentials.current())
 
-    assert (token(credentials), credentials.current().route.server) == (expected, "https://a.invalid")
+    assert (token(credentials), credentials.current().settings.server) == (expected, "https://a.invalid")

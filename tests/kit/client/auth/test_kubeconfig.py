@@ -135,7 +135,7 @@ def test_the_environments_proxy_is_not_used_for_loopback(write, monkeypatch, hos
 
     profile = find_profile(write(config(cluster={"server": f"https://{host}:6443"})), None)
 
-    assert bool(load_login(profile).route.proxy) == proxied
+    assert bool(load_login(profile).settings.proxy) == proxied
 
 
 @pytest.mark.parametrize(("no_proxy", "proxied"), [("*.invalid", False), ("a.invalid:443", False), ("b.invalid", True)])
