@@ -12,7 +12,7 @@ from msgspec.json import Decoder
 from tenacity import RetryCallState, Retrying, retry_if_exception
 
 from kit.client.failures import error_from_response
-from kit.client.transport import Request, Response, Stream, Transport
+from kit.client.transport import READ_METHODS, Request, Response, Stream, Transport
 from kit.objects.codec import decode, decode_as
 from kit.runtime import ApiError, Clock, TransportError
 from kit.runtime.bucket import TokenBucket
@@ -26,7 +26,6 @@ DROPPED_WAIT = 1.0
 # An attempt with less time than this would fail here and yet take effect there.
 LEAST_ATTEMPT = 2.0
 _NOT_AN_OBJECT = "the answer is not a JSON object; check that the kubeconfig's server is an API server"
-_READS = ("GET", "HEAD")
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)+)"')
 
 
@@ -54,7 +53,7 @@ class Sender:
         def attempt(retry: bool) -> Response:
             if retry:
                 self._wait_for_turn()
-            fence = None if request.method in _READS else self.fence
+            fence = None if request.method in READ_METHODS else self.fence
             if fence is not None:
                 fence()
             remaining = max(deadline - self._clock.monotonic(), min(self._timeout, LEAST_ATTEMPT))

@@ -5,13 +5,18 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 JSON = "application/json"
+READ_METHODS = ("GET", "HEAD")
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """`path` is already percent-encoded; `query` is not. `timeout` limits each wait for the server, in seconds.
+    """One request to the API server. `path` is already percent-encoded, and `query` is not.
 
-    A transport that may wait before it sends, as for a connection, then calls `before_sending`, which may raise.
+    `timeout` is in seconds. It limits the whole request, including redirects. Once a stream has started, it limits each
+    wait for more data instead.
+
+    If a transport may have to wait before it sends, for example to connect, it calls `before_sending` after that wait.
+    If the call raises, nothing is sent.
     """
 
     method: str

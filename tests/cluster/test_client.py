@@ -40,7 +40,7 @@ def watched(real, kind):
 
 @pytest.mark.parametrize("verb", ["apply", "patch"])
 def test_any_text_survives_a_write_and_a_watch(real, mocker, verb):
-    mocker.patch("kit.client.http.exchange.CHUNK", 7)
+    mocker.patch("kit.client.http.connection.READ_SIZE", 7)
     seen = watched(real, THING)
     real.create(THING, "a", spec={})
 

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 TIMEOUT = 60.0
 _EXTENSION = "client.authentication.k8s.io/exec"
-_SHARED = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url")
+_SHARED = ("server", "tls-server-name", "insecure-skip-tls-verify", "proxy-url", "disable-compression")
 
 
 class _ExecEnvVar(msgspec.Struct):

@@ -23,6 +23,7 @@ _TEXT_FIELDS = (
     *("cluster", "user", "namespace", "server", "proxy-url", "tls-server-name", "certificate-authority-data"),
     *("client-certificate-data", "client-key-data", "token", "username", "password", "as", "as-uid"),
 )
+_BOOLEAN_FIELDS = ("insecure-skip-tls-verify", "disable-compression")
 
 
 class KubeconfigEntry(NamedTuple):
@@ -147,8 +148,9 @@ def _checked(entry: KubeconfigEntry) -> KubeconfigEntry:
     for name in _TEXT_FIELDS:
         if not isinstance(content.get(name, ""), str):
             raise entry.error(f"{name} must be a string")
-    if not isinstance(content.get("insecure-skip-tls-verify", False), bool):
-        raise entry.error("insecure-skip-tls-verify must be true or false, without quotes")
+    for name in _BOOLEAN_FIELDS:
+        if not isinstance(content.get(name, False), bool):
+            raise entry.error(f"{name} must be true or false, without quotes")
     return entry._replace(content=content)
 
 

@@ -26,6 +26,7 @@ class ConnectionSettings:
     server: str
     server_name: str | None
     insecure: bool
+    compression: bool
     no_proxy: str
     proxy: str | None = field(repr=False)
     authority: bytes = field(repr=False)
@@ -76,8 +77,11 @@ def load_login(profile: Profile) -> Login:
     _load_client_certificate(tls, user, certificate)
     proxy, no_proxy = _proxy(profile)
     server_name = cluster.content.get("tls-server-name")
+    compression = not cluster.content.get("disable-compression", False)
     return Login(
-        ConnectionSettings(profile.server, server_name, insecure, no_proxy, proxy, authority, certificate, tls),
+        ConnectionSettings(
+            profile.server, server_name, insecure, compression, no_proxy, proxy, authority, certificate, tls
+        ),
         (*_authorization(user, issued.token), *_impersonation(user)),
         issued.expiration_timestamp.timestamp() if issued.expiration_timestamp else math.inf,
         from_files=not by_plugin and any(name in cluster.content or name in user.content for name in FILE_FIELDS),

@@ -1,93 +1,99 @@
-"""The sockets of one settings. urllib3 connects, tunnels and verifies them, as the official client sets it up to."""
+"""The connection pool for one API server. The official client configures it, including proxies and TCP keep-alive."""
 
-import contextlib
-import http.client
+import functools
 import logging
+import queue
 import ssl
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 import urllib3
 from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
-from urllib3.exceptions import HTTPError, ProtocolError, ProxyError
 
 from kit.client.auth.login import ConnectionSettings
-from kit.client.http.exchange import Headers
-from kit.runtime import VERSION
+from kit.client.http.connection import FencedConnection
+from kit.client.http.sockets import ProxyTlsSocket, TlsSocket
 
 log = logging.getLogger(__name__)
 
-CONNECT_TIMEOUT = 10.0
+_NO_RETRIES = urllib3.Retry(total=False)
+# The attempt's deadline takes the place of urllib3's timeouts, which limit each wait but not their sum.
+_NO_TIMEOUT = urllib3.Timeout(connect=None, read=None)
 
 
-class Pool:
-    """Safe to share among threads. It keeps as many sockets as were once needed at the same time."""
+class ServerPool:
+    """Threads may share a pool. It keeps as many connections as were once needed at the same time."""
 
     def __init__(self, settings: ConnectionSettings) -> None:
         self.settings = settings
         url = urlsplit(settings.server)
         self.host = url.netloc.rpartition("@")[2]
         self.server = f"{url.scheme}://{self.host}"
-        pools: urllib3.PoolManager = RESTClientObject(_configuration(settings)).pool_manager
+        self.host_header = urllib3.util.parse_url(self.server).netloc or ""  # an international name becomes ASCII
+        self.prefix = quote(url.path, safe="/%:@!$&'()*+,;=")
+        manager: urllib3.PoolManager = RESTClientObject(_configuration(settings)).pool_manager
+        manager.pool_classes_by_scheme = {
+            scheme: _customized(base) for scheme, base in manager.pool_classes_by_scheme.items()
+        }
         if url.scheme == "https":
-            pools.connection_pool_kw["ssl_context"] = settings.tls
+            settings.tls.sslsocket_class = TlsSocket
+            manager.connection_pool_kw["ssl_context"] = settings.tls
         if settings.insecure:
             log.warning("the certificate of %s is not verified, as the kubeconfig asks", self.server)
-        self._dialler: Any = pools.connection_from_url(self.server)
-        self._idle: list[Any] = []
-        host = urllib3.util.parse_url(self.server).netloc or ""  # in ASCII
-        self.prefix = quote(url.path, safe="/%:@!$&'()*+,;=")
-        self.headers: Headers = (("Host", host), ("User-Agent", f"controller-kit/{VERSION}"))
-        if url.scheme == "http" and isinstance(pools, urllib3.ProxyManager):
-            # With no TLS there is no tunnel: the proxy itself is asked for the whole URL.
-            self.prefix = f"http://{host}{self.prefix}"
-            self.headers += tuple(pools.proxy_headers.items())
+        # Keeping the pool avoids parsing the URL and looking up the pool for every request.
+        self.connections = manager.connection_from_url(self.server)
+        # Without TLS there is no tunnel, so an HTTP proxy is asked for the whole URL.
+        is_forwarded = url.scheme == "http" and isinstance(manager, urllib3.ProxyManager)
+        self._origin = f"http://{self.host_header}" if is_forwarded else ""
 
-    def take(self, timeout: float) -> Any:
-        """A socket that is the caller's, to `give_back` or to close. Raises `OSError`, or one of urllib3's errors."""
-        while (sock := self._take_idle()) is not None:
-            if not urllib3.util.wait_for_read(sock, timeout=0):
-                return sock
-            sock.close()  # the server has closed its end
-        return self._connect(timeout)
-
-    def give_back(self, sock: Any) -> None:
-        self._idle.append(sock)
+    def open(
+        self, method: str, target: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> urllib3.BaseHTTPResponse:
+        """Send the request once, and return when the response's headers have arrived."""
+        return self.connections.urlopen(
+            method,
+            self._origin + target,
+            body,
+            headers,
+            retries=_NO_RETRIES,
+            redirect=False,
+            assert_same_host=False,
+            timeout=_NO_TIMEOUT,
+            preload_content=False,
+        )
 
     def close_idle(self) -> None:
-        while (sock := self._take_idle()) is not None:
-            sock.close()
+        """Close the connections that no request is using. The pool stays usable."""
+        idle = self.connections.pool
+        while idle is not None:
+            try:
+                idle.get(block=False).close()
+            except queue.Empty:
+                return
 
-    def __del__(self) -> None:
-        with contextlib.suppress(AttributeError):  # it was never complete
-            self.close_idle()
 
-    def _take_idle(self) -> Any:
+class _IdleConnections(queue.LifoQueue[Any]):
+    """Has no size limit, so urllib3 never discards a connection, and takes no lock, so a fork cannot leave one held."""
+
+    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+        # urllib3 puts `None` to mark a free slot. It also opens a new connection when the queue is empty.
+        if item is not None:
+            self.queue.append(item)
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
         try:
-            return self._idle.pop()
+            return self.queue.pop()
         except IndexError:
-            return None
+            raise queue.Empty from None
 
-    def _connect(self, timeout: float) -> Any:
-        # urllib3 has no public way to get a connection without a request. Its subclasses override these two methods.
-        connection = self._dialler._new_conn()
-        connection.timeout = min(CONNECT_TIMEOUT, timeout)
-        try:
-            if connection.proxy and self.server.startswith("https:"):
-                self._dialler._prepare_proxy(connection)
-            if connection.sock is None:
-                connection.connect()
-        except (OSError, HTTPError, http.client.HTTPException, ValueError) as error:
-            at_proxy = connection.proxy and not connection.has_connected_to_proxy
-            connection.close()
-            if at_proxy:
-                raise ProxyError("the proxy failed", error) from error
-            if isinstance(error, OSError | HTTPError):
-                raise
-            # A ValueError is urllib3's own finding that the certificate is for another name.
-            raise (ssl.SSLError(1, str(error)) if isinstance(error, ValueError) else ProtocolError(error)) from error
-        return connection.sock
+
+@functools.cache
+def _customized(base: type[urllib3.HTTPConnectionPool]) -> type[urllib3.HTTPConnectionPool]:
+    """Subclass one of urllib3's pool classes. The base class depends on the scheme and on the kind of proxy."""
+    connection_class = type(base.ConnectionCls.__name__, (FencedConnection, base.ConnectionCls), {})
+    return type(base.__name__, (base,), {"ConnectionCls": connection_class, "QueueCls": _IdleConnections})
 
 
 def _configuration(settings: ConnectionSettings) -> Any:
@@ -101,6 +107,7 @@ def _configuration(settings: ConnectionSettings) -> Any:
         configuration.proxy_headers = urllib3.make_headers(proxy_basic_auth=login.encode().decode("latin-1"))
     if proxy.scheme == "https":
         configuration.proxy_ssl_context = tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.sslsocket_class = ProxyTlsSocket
         tls.load_default_certs()
         if settings.insecure:
             tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE

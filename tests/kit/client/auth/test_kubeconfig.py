@@ -143,7 +143,7 @@ def test_no_proxy_reads_as_in_go(write, monkeypatch, no_proxy, proxied):
     for name, value in {"HTTPS_PROXY": "proxy.invalid", "NO_PROXY": no_proxy, "no_proxy": ""}.items():
         monkeypatch.setenv(name, value)
 
-    assert bool(Client.from_kubeconfig(write(config())).transport._pool._dialler.proxy) == proxied
+    assert bool(Client.from_kubeconfig(write(config())).transport._pool.connections.proxy) == proxied
 
 
 @pytest.mark.parametrize("name", ["2024-01-01", "10:30", "="])

@@ -121,7 +121,7 @@ OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
     ],
 )
 def test_a_body_is_whole_however_it_is_framed_and_cut(server, connect, mocker, reply, chunk):
-    mocker.patch("kit.client.http.exchange.CHUNK", chunk)
+    mocker.patch("kit.client.http.connection.READ_SIZE", chunk)
     server.reply, transport, request = reply, connect(), Request("GET", "/scripted")
 
     assert connect().request(request).body == b"ok"
@@ -147,7 +147,7 @@ def test_a_reply_that_is_cut_short_or_is_not_one_is_never_taken_for_whole(server
         connect().request(Request("GET", "/scripted"))
 
 
-def test_a_connection_is_used_again_unless_the_server_says_close_or_its_reply_has_no_body(server, connect):
+def test_a_connection_is_used_again_unless_the_server_says_close(server, connect):
     transport, server.hangs_up = connect(), False
     closing = OK.replace(b"OK", b"OK\r\nConnection: close")
 
@@ -155,7 +155,7 @@ def test_a_connection_is_used_again_unless_the_server_says_close_or_its_reply_ha
         assert transport.request(Request(method, "/scripted")).status == 200
 
     first, second, third, fourth = (address for address, _ in server.heads)
-    assert first == second != third != fourth
+    assert first == second != third == fourth
     assert (server.heads[1][1]["Host"], server.heads[1][1]["Content-Length"]) == (server.url[7:], "0")
     transport.close()
 
@@ -174,7 +174,7 @@ def test_a_stream_that_has_ended_gives_its_connection_back_and_closing_it_later_
 
 def test_a_proxy_with_tls_is_asked_for_no_tunnel_to_a_server_without(server, connect, mocker):
     transport = connect(**{"proxy-url": "https://127.0.0.1:1"})
-    tunnel = mocker.spy(transport._pool._dialler, "_prepare_proxy")
+    tunnel = mocker.patch("urllib3.connection.HTTPSConnection.set_tunnel")
     mocker.patch("urllib3.connection.HTTPSConnection.connect", side_effect=OSError("refused"))
 
     with pytest.raises(TransportError, match="the proxy failed: refused"):
