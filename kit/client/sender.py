@@ -1,11 +1,14 @@
 """Sends one request: its deadline, the rate limit, the write fence, the safe retries and the server's warnings."""
 
+import dataclasses
 import functools
 import logging
 import math
 import re
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
+from urllib.parse import parse_qsl, urlencode
 
 from msgspec import Raw
 from msgspec.json import Decoder
@@ -47,6 +50,8 @@ class Sender:
 
     def send(self, request: Request) -> Response:
         """The successful response. The timeout spans all attempts, and the server is told of it."""
+        if "?" in request.path:
+            request = _move_query_out_of_path(request)
         self._wait_for_turn()
         deadline = self._clock.monotonic() + self._timeout
 
@@ -129,6 +134,19 @@ class Sender:
 
         retry = retry_if_exception(lambda error: _safe_wait(request, error) is not None)
         return Retrying(retry=retry, wait=wait, stop=stop, sleep=self._clock.sleep, reraise=True)(next_attempt)
+
+
+def _move_query_out_of_path(request: Request) -> Request:
+    """Merge the path's query into `query`, where every transport looks for it. A name that is in `query` wins."""
+    path, _, text = request.path.partition("?")
+    pairs = parse_qsl(text, keep_blank_values=True, errors="surrogateescape")
+    pairs = [(name, value) for name, value in pairs if name not in request.query]
+    counts = Counter(name for name, _ in pairs)
+    # A mapping cannot hold a name twice, as in `command=ls&command=-l`, so such parameters stay in the path.
+    if repeated := [(name, value) for name, value in pairs if counts[name] > 1]:
+        path += f"?{urlencode(repeated, errors='surrogateescape')}"
+    query = {name: value for name, value in pairs if counts[name] == 1}
+    return dataclasses.replace(request, path=path, query={**query, **request.query})
 
 
 def _safe_wait(request: Request, error: BaseException | None) -> float | None:
