@@ -4,9 +4,12 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from kit.objects import Kind, Object
+from kit.runtime.forks import notify_after_fork
 
 
 class Cache(Protocol):
+    filled: bool
+
     def answers_for(self, obj: Object) -> bool:
         """Whether it is filled, keeps objects whole, and would hold `obj` if it existed."""
 
@@ -30,6 +33,11 @@ def is_gone(reply: Object) -> bool:
 class Caches:
     def __init__(self) -> None:
         self._by_kind: dict[Kind, list[Cache]] = {}
+        notify_after_fork(self)
+
+    def after_fork(self) -> None:
+        """Stop using the caches that the parent filled. No thread updates them here, and their locks may be held."""
+        self._by_kind = {kind: [each for each in caches if not each.filled] for kind, caches in self._by_kind.items()}
 
     def add(self, kind: Kind, cache: Cache) -> None:
         self._by_kind.setdefault(kind, []).append(cache)

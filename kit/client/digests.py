@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
 from kit.objects.codec import encode
+from kit.runtime.forks import notify_after_fork
 
 REMEMBERED = 100_000
 
@@ -16,6 +17,10 @@ class DigestMemory:
     def __init__(self, most: int = REMEMBERED) -> None:
         self._most = most
         self._digests: OrderedDict[Hashable, bytes] = OrderedDict()
+        self._lock = threading.Lock()
+        notify_after_fork(self)
+
+    def after_fork(self) -> None:
         self._lock = threading.Lock()
 
     def holds(self, key: Hashable, outcome: Callable[[], object]) -> bool:
