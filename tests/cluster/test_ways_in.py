@@ -136,8 +136,9 @@ def test_an_exec_plugin_is_called_as_kubectl_calls_it(plane, write, judged, tmp_
         args=["get-token", "--region=x y"], env=[{"name": "PROFILE", "value": "p"}], provideClusterInfo=True
     )
     extension = {"name": "client.authentication.k8s.io/exec", "extension": {"audience": "z"}}
+    cluster = {"extensions": [extension], "tls-server-name": "kubernetes", "disable-compression": True}
 
-    assert judged(write(user, {"extensions": [extension], "tls-server-name": "kubernetes"})) == "a"
+    assert judged(write(user, cluster)) == "a"
 
     theirs, ours = plugin.runs
     for run in (theirs, ours):
@@ -298,7 +299,8 @@ def test_behind_an_https_proxy_a_watch_can_be_ended_from_another_thread(plane, w
             assert isinstance(reading.exception(60), TransportError)
 
 
-def test_a_leader_whose_time_runs_out_while_it_connects_sends_nothing(plane, write):
+@pytest.mark.parametrize("scheme", ["http", "socks5"])
+def test_a_leader_whose_time_runs_out_while_it_connects_sends_nothing(plane, write, scheme):
     late = threading.Event()
 
     def fence():
@@ -307,7 +309,7 @@ def test_a_leader_whose_time_runs_out_while_it_connects_sends_nothing(plane, wri
 
     with Tunnel(plane.port) as tunnel:
         tunnel.on_connect = late.set
-        client = Client.from_kubeconfig(write(plane.admin, {"proxy-url": f"http://127.0.0.1:{tunnel.port}"}))
+        client = Client.from_kubeconfig(write(plane.admin, {"proxy-url": f"{scheme}://127.0.0.1:{tunnel.port}"}))
         core_of(client).sender.fence = fence
 
         with pytest.raises(NotLeaderError):

@@ -58,6 +58,7 @@ def printing(answer):
         (config(cluster={"server": ""}), "cluster 'a': server is not set"),
         (config(cluster={"server": "https://host:port"}), "server must be a URL"),
         (config(cluster={"insecure-skip-tls-verify": "false"}), "must be true or false"),
+        (config(cluster={"disable-compression": "true"}), "disable-compression must be true or false"),
         (config(cluster={"certificate-authority": "gone.crt"}), "certificate-authority: cannot read .*gone.crt"),
         (config(cluster={"certificate-authority-data": "bm90IGEgY2VydA=="}), "not a PEM certificate"),
         (config(user={"client-certificate-data": "eA==", "client-key-data": "eA=="}), "not a matching"),
