@@ -15,6 +15,9 @@ from kit.client.http.sockets import ConnectedSocket, SocketReader
 CONNECT_TIMEOUT = 10.0
 READ_SIZE = 1 << 16
 _WARNING = b"warning:"
+# The API server sends these with every response, and nothing here reads them. Parsing them would be the largest single
+# cost of a request.
+_UNUSED_HEADERS = (b"Audit-Id:", b"Cache-Control:", b"Content-Type:", b"Date:", b"X-Kubernetes-Pf-")
 
 
 class _ResponseFile(io.BufferedReader):
@@ -25,14 +28,19 @@ class _ResponseFile(io.BufferedReader):
         self._warnings = warnings
 
     def readline(self, size: int | None = -1, /) -> bytes:
-        # `http.client` refuses a response with over 100 headers, and the API server sends a `Warning` for each of up
-        # to 100 unknown fields. Setting them aside keeps such a successful write from being reported as a failure.
-        while (line := super().readline(size))[: len(_WARNING)].lower() == _WARNING and line.endswith(b"\n"):
+        read = super().readline
+        while (line := read(size)).endswith(b"\n"):
+            if line.startswith(_UNUSED_HEADERS):
+                continue
+            if line[: len(_WARNING)].lower() != _WARNING:
+                return line
+            # `http.client` refuses a response with over 100 headers, and the API server sends a `Warning` for each of
+            # up to 100 unknown fields. Setting them aside keeps such a write from being reported as a failure.
             self._warnings.append(line[len(_WARNING) :].strip())
+        if len(line) == size:
+            return line  # `http.client` reports that the line is too long
         # `http.client` would treat the end of the connection as the end of the headers.
-        if not line.endswith(b"\n") and len(line) != size:
-            raise ConnectionError("the connection was closed before the end of the response")
-        return line
+        raise ConnectionError("the connection was closed before the end of the response")
 
 
 class _ResponseSource:

@@ -19,6 +19,7 @@ class HttpStream:
         report_failure: Callable[[Exception], TransportError],
     ) -> None:
         self._response = response
+        self._is_compressed = "content-encoding" in response.headers  # if not, skipping the decoder saves time
         self._interrupt = interrupt
         self._report_failure = report_failure
         self._reading = threading.Lock()
@@ -33,7 +34,7 @@ class HttpStream:
                 return b""
             try:
                 # `read1` returns as soon as there is any data. At the end, urllib3 returns the connection to the pool.
-                return self._response.read1(connection.READ_SIZE)
+                return self._response.read1(connection.READ_SIZE, decode_content=self._is_compressed)
             except READ_ERRORS as error:
                 self._response.close()
                 if self._closed:
