@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from kit.objects import Kind, Object
-from kit.runtime.forks import notify_after_fork
+from kit.runtime.forks import call_after_fork
 
 
 class Cache(Protocol):
@@ -33,9 +33,9 @@ def is_gone(reply: Object) -> bool:
 class Caches:
     def __init__(self) -> None:
         self._by_kind: dict[Kind, list[Cache]] = {}
-        notify_after_fork(self)
+        call_after_fork(self._after_fork)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         """Stop using the caches that the parent filled. No thread updates them here, and their locks may be held."""
         self._by_kind = {kind: [each for each in caches if not each.filled] for kind, caches in self._by_kind.items()}
 

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
 from kit.objects.codec import encode
-from kit.runtime.forks import notify_after_fork
+from kit.runtime.forks import call_after_fork
 
 REMEMBERED = 100_000
 
@@ -18,9 +18,9 @@ class DigestMemory:
         self._most = most
         self._digests: OrderedDict[Hashable, bytes] = OrderedDict()
         self._lock = threading.Lock()
-        notify_after_fork(self)
+        call_after_fork(self._after_fork)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self._lock = threading.Lock()
 
     def holds(self, key: Hashable, outcome: Callable[[], object]) -> bool:

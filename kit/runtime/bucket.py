@@ -3,7 +3,7 @@
 import threading
 
 from kit.runtime.clock import Clock
-from kit.runtime.forks import notify_after_fork
+from kit.runtime.forks import call_after_fork
 
 
 class TokenBucket:
@@ -18,7 +18,7 @@ class TokenBucket:
         self._lock = threading.Lock()
         self._tokens = float(burst)  # below 0 when tokens are promised ahead
         self._counted_at = self._clock.monotonic()
-        notify_after_fork(self)
+        call_after_fork(self._after_fork)
 
     def next_delay(self, key: str) -> float:
         with self._lock:
@@ -30,5 +30,5 @@ class TokenBucket:
     def forget(self, key: str) -> None:
         pass
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self._lock = threading.Lock()

@@ -7,29 +7,29 @@ mixes up their responses, and a lock that another thread held during the fork is
 import functools
 import os
 import weakref
-from typing import Protocol
+from collections.abc import Callable
+from types import MethodType
+from typing import cast
+
+_methods: weakref.WeakKeyDictionary[object, Callable[..., None]] = weakref.WeakKeyDictionary()
 
 
-class ForkAware(Protocol):
-    def after_fork(self) -> None:
-        """Run in the child, before `os.fork` returns. It must not wait for a lock, and must be safe to run twice."""
+def call_after_fork(method: Callable[[], None]) -> None:
+    """Call this bound method in every forked child, before `os.fork` returns. This does not keep its object alive.
 
-
-_registered: weakref.WeakSet[ForkAware] = weakref.WeakSet()
-
-
-def notify_after_fork(target: ForkAware) -> None:
-    """Call `target.after_fork` in every forked child. This does not keep `target` alive."""
+    An object can register one method. The method must not wait for a lock, and must be safe to call twice.
+    """
     _install_hook()
-    _registered.add(target)
+    bound = cast(MethodType, method)
+    _methods[bound.__self__] = bound.__func__
 
 
 @functools.cache
 def _install_hook() -> None:
     """Install the hook on first use, so that importing the kit changes nothing in the process."""
-    os.register_at_fork(after_in_child=_notify)
+    os.register_at_fork(after_in_child=_call_methods)
 
 
-def _notify() -> None:
-    for target in list(_registered):
-        target.after_fork()
+def _call_methods() -> None:
+    for owner, function in list(_methods.items()):
+        function(owner)

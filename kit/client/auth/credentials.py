@@ -7,7 +7,7 @@ import threading
 from kit.client.auth.kubeconfig import Profile
 from kit.client.auth.login import Login, load_login
 from kit.runtime import Clock, ConfigError
-from kit.runtime.forks import notify_after_fork
+from kit.runtime.forks import call_after_fork
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Credentials:
         self._loading = threading.Lock()
         self._refused_at = self._fresh_until = self._usable_until = -math.inf
         self._adopt(load_login(profile))
-        notify_after_fork(self)
+        call_after_fork(self._after_fork)
 
     def current(self) -> Login:
         """Return the credentials to use now.
@@ -58,7 +58,7 @@ class Credentials:
                 self._refused_at = self._clock.monotonic()
             return self._login != refused
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self._loading = threading.Lock()
 
     def _load_ahead(self) -> None:

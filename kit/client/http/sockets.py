@@ -9,7 +9,7 @@ import threading
 from typing import Any
 
 from kit.client.http.attempt import Deadline, current_attempt
-from kit.runtime.forks import notify_after_fork
+from kit.runtime.forks import call_after_fork
 
 
 class ConnectedSocket:
@@ -18,7 +18,7 @@ class ConnectedSocket:
     def __init__(self, sock: Any) -> None:
         self.wrapped = sock
         self._unsent: list[bytes] = []
-        notify_after_fork(self)
+        call_after_fork(self._after_fork)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.wrapped, name)
@@ -50,7 +50,7 @@ class ConnectedSocket:
         with contextlib.suppress(OSError):
             socket.socket.shutdown(getattr(self.wrapped, "socket", self.wrapped), socket.SHUT_RDWR)
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         """Drop the child's copy of the socket. This sends nothing, so the parent's connection is not affected."""
         # The descriptor is redirected instead of closed, because the socket object and OpenSSL still hold its number.
         if (descriptor := self.fileno()) >= 0:

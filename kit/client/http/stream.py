@@ -8,7 +8,7 @@ import urllib3
 from kit.client.http import connection
 from kit.client.http.errors import READ_ERRORS
 from kit.runtime import TransportError
-from kit.runtime.forks import notify_after_fork
+from kit.runtime.forks import call_after_fork
 
 
 class HttpStream:
@@ -24,7 +24,7 @@ class HttpStream:
         self._report_failure = report_failure
         self._reading = threading.Lock()
         self._closed = self._ended = self._inherited = False
-        notify_after_fork(self)
+        call_after_fork(self._after_fork)
 
     def read(self) -> bytes:
         if self._inherited:
@@ -50,6 +50,6 @@ class HttpStream:
             self._ended = True
             self._response.close()
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         """The child must not touch the response, because a thread of the parent may have held its locks."""
         self._inherited = True

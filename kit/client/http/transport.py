@@ -16,7 +16,7 @@ from kit.client.http.stream import HttpStream
 from kit.client.http.targets import redirect_target, request_target
 from kit.client.transport import READ_METHODS, Request, Response
 from kit.runtime import VERSION, ConfigError, TransportError
-from kit.runtime.forks import notify_after_fork
+from kit.runtime.forks import call_after_fork
 
 MAX_REDIRECTS = 10
 _LINE_BREAK = re.compile(r"[\r\n\0]")
@@ -33,7 +33,7 @@ class HttpTransport:
         except (urllib3.exceptions.HTTPError, ValueError) as error:
             raise ConfigError(f"the server's or the proxy's URL cannot be used ({type(error).__name__})") from None
         self.host = self._pool.host
-        notify_after_fork(self)
+        call_after_fork(self._after_fork)
 
     def request(self, request: Request) -> Response:
         return self._send(request, streaming=False)
@@ -44,7 +44,7 @@ class HttpTransport:
     def close(self) -> None:
         self._pool.close_idle()
 
-    def after_fork(self) -> None:
+    def _after_fork(self) -> None:
         self._switching = threading.Lock()
         self._pool.close_idle()  # this closes only the child's descriptors, and sends nothing
 
