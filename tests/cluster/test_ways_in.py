@@ -292,7 +292,7 @@ def test_behind_an_https_proxy_a_watch_can_be_ended_from_another_thread(plane, w
         watch = client.watch(SECRET, resource_version=client.list(SECRET).resource_version, seconds=3600)
         with ThreadPoolExecutor() as executor:
             reading = executor.submit(watch.poll)
-            wait_for(watch._stream._reading.locked)
+            wait_for(core_of(watch)._stream._reading.locked)
 
             watch.close()
 
@@ -309,7 +309,10 @@ def test_a_leader_whose_time_runs_out_while_it_connects_sends_nothing(plane, wri
 
     with Tunnel(plane.port) as tunnel:
         tunnel.on_connect = late.set
-        client = Client.from_kubeconfig(write(plane.admin, {"proxy-url": f"{scheme}://127.0.0.1:{tunnel.port}"}))
+        cluster = {"server": "https://cluster.invalid", "tls-server-name": "kubernetes"}
+        client = Client.from_kubeconfig(
+            write(plane.admin, cluster | {"proxy-url": f"{scheme}://127.0.0.1:{tunnel.port}"})
+        )
         core_of(client).sender.fence = fence
 
         with pytest.raises(NotLeaderError):

@@ -12,6 +12,7 @@ import pytest
 
 from kit.client import Request
 from kit.runtime import TransportError
+from kit.runtime.facade import core_of
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP
 from tests.support.scripted_server import CHUNKED, OK, chunk
@@ -91,7 +92,7 @@ def test_locks_that_are_held_during_the_fork_do_not_hang_the_child(server, conne
         client.request("GET", "/api")
         credentials.replace(credentials.current())
 
-    with client.transport._switching, credentials._loading, client._sender._limit._lock:
+    with client.transport._switching, credentials._loading, core_of(client).sender._limit._lock:
         run_in_child(check)
 
 

@@ -88,6 +88,15 @@ def test_a_proxy_that_trickles_its_answer_to_connect_is_a_timeout(server, connec
         connect(**{"server": "https://cluster.invalid", "proxy-url": server.url}).transport.request(GET)
 
 
+@pytest.mark.parametrize("server", ["http", "https"], indirect=True)
+def test_a_tls_handshake_that_trickles_through_a_proxy_is_a_timeout(server, connect):
+    handshake_record = b"\x16\x03\x03" + len(PADDING).to_bytes(2) + PADDING
+    server.script(trickle(b"HTTP/1.1 200 OK\r\n\r\n", handshake_record))
+
+    with times_out():
+        connect(**{"server": "https://cluster.invalid", "proxy-url": server.url}).transport.request(GET)
+
+
 def test_a_stream_may_outlast_its_timeout_but_not_go_silent_for_that_long(server, connect):
     server.script(trickle(CHUNKED, chunk(b"x") * 15))
     stream = connect().transport.stream(Request("GET", "/api", timeout=1)).stream

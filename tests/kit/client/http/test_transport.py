@@ -67,6 +67,7 @@ def test_a_broken_connection_is_one_attempt(server, transport, method):
 
 def test_a_write_that_is_forbidden_at_the_last_moment_is_not_sent_on_a_new_or_a_used_connection(server, transport):
     def forbid():
+        wait_for(lambda: server.open, "the connection, which must be made before the fence is checked")
         raise NotLeaderError("too late")
 
     for _ in range(2):
