@@ -58,8 +58,9 @@ def test_a_response_that_trickles_is_a_timeout(server, transport, part):
 
 def test_an_upload_that_is_read_slowly_is_a_timeout(server, transport):
     def read_slowly(handler):
-        for _ in range(128):
-            server.finished.wait(PAUSE)
+        for step in range(128):
+            # The end is read at once. Otherwise, waiting for the kernel's buffers to drain would be a timeout too.
+            server.finished.wait(PAUSE if step < 64 else 0)
             handler.rfile.read(1 << 18)
         handler.wfile.write(OK)
 
@@ -68,6 +69,22 @@ def test_an_upload_that_is_read_slowly_is_a_timeout(server, transport):
 
     with times_out():
         transport.request(Request("PUT", "/api", body=bytes(128 << 18), timeout=TIMEOUT))
+
+
+def test_the_upload_and_the_response_share_one_timeout(server, connect):
+    body = bytes(32 << 20)  # more than the kernel buffers, so the upload waits for the server
+
+    def delay_both(handler):
+        server.finished.wait(0.6)
+        handler.rfile.read(len(body))
+        server.finished.wait(0.6)
+        handler.wfile.write(OK)
+
+    server.reads_bodies = False
+    server.script(delay_both)
+
+    with times_out():
+        connect().transport.request(Request("PUT", "/api", body=body, timeout=1))
 
 
 def test_redirects_share_one_timeout(server, connect):
