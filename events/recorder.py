@@ -129,12 +129,9 @@ class EventRecorder:
         return True
 
 
-class InspectableRecorder(EventRecorder):
-    """A kit's own recorder. A test that moves a fake clock must know when the next retry is due."""
-
-    @property
-    def retry_at(self) -> float:
-        return self._retry_at
+def next_retry_at(recorder: EventRecorder) -> float:
+    """For a test that moves a fake clock. As a method, it would be public."""
+    return recorder._retry_at  # noqa: SLF001
 
 
 def _spawn(target: Callable[[], None]) -> threading.Thread:

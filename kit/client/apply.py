@@ -2,14 +2,13 @@
 
 import base64
 import re
-from contextlib import suppress
 from typing import Literal, NamedTuple
 
 from kit.client.caches import is_gone
 from kit.client.core import APPLY_PATCH, ClientCore
 from kit.client.digests import DigestMemory
 from kit.client.discovery import ApiResource
-from kit.client.editing import ATTEMPTS, Editor, ObjectGoneError
+from kit.client.editing import ATTEMPTS, patch_metadata, without_finalizers
 from kit.objects import Object, deep_copy, is_owned_by, without_nulls
 from kit.objects.codec import Json, encode
 from kit.objects.managed_fields import (
@@ -23,13 +22,11 @@ from kit.objects.managed_fields import (
 from kit.objects.object import SECRET, content_of, finalizers_of, identity_of, is_partial
 from kit.objects.owners import has_other_controller, set_controller
 from kit.runtime import (
-    ApiError,
     ConflictError,
     InvalidError,
     NotFoundError,
     NotOwnedError,
     PermanentError,
-    TransportError,
 )
 
 COMPARED = 10_000
@@ -69,14 +66,11 @@ class Applier:
         self._client = client
         self._normalised = DigestMemory()
         self._compared = DigestMemory(COMPARED)  # "this is current at that version", which spares comparing again
-        # The objects to which finalizers were sent with no reply. A cache may not show that we own those finalizers.
-        self._unconfirmed = DigestMemory(COMPARED)
 
     def apply(self, intent: Intent) -> ApplyOutcome:
         obj = intent.obj
         content = _content(intent)
-        is_unconfirmed = self._unconfirmed.holds((obj.kind, obj.key), lambda: True)
-        cache = None if is_unconfirmed else self._client.caches.answering(obj)
+        cache = self._client.caches.answering(obj)
         live = cache.read(obj.key) if cache else None
         if live is None and (cache is None or _must_exist(intent)):
             live = self._fetch(intent)
@@ -97,13 +91,11 @@ class Applier:
     def _fetch(self, intent: Intent) -> Object | None:
         obj = intent.obj
         try:
-            live = self._client.get(obj.kind, obj.name, obj.namespace)
+            return self._client.verbs.get(obj.kind, obj.name, namespace=obj.namespace)
         except NotFoundError:
             if _must_exist(intent):
                 raise
             return None
-        self._unconfirmed.note((obj.kind, obj.key), None)  # the caches have seen the reply
-        return live
 
     def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyOutcome:
         obj, owner = intent.obj, intent.owner
@@ -115,12 +107,16 @@ class Applier:
             raise NotOwnedError(f"{live} exists and is not owned by {owner}, so it is left alone")
         if intent.create_only or self._is_current(intent, content, live):
             return ApplyOutcome("unchanged", live)
-        if not (intent.subresource or _has_finalizers(content)) and (
-            ours := owned_finalizers(applied_fields(live, intent.manager, ""))
-        ):
-            return self._give_up_finalizers(intent, content, live, ours)
         # The version keeps us off an object that has left its owner since we looked.
-        return self._send(intent, content, live, _preconditions(intent, live, pin_version=owner is not None))
+        pin_version = owner is not None
+        if not intent.subresource and "finalizers" not in content.get("metadata", ()):
+            is_cached = "managedFields" not in live.metadata and bool(live.resource_version)
+            if is_cached and obj.resource_version not in ("", live.resource_version):
+                live = self._fetch(intent) or live  # the write's precondition is about another state than the cache's
+            if ours := owned_finalizers(applied_fields(live, intent.manager, "")):
+                return self._give_up_finalizers(intent, content, live, ours)
+            pin_version |= is_cached  # a stale cache would not show that we own finalizers
+        return self._send(intent, content, live, _preconditions(intent, live, pin_version=pin_version))
 
     def _give_up_finalizers(self, intent: Intent, content: Json, live: Object, ours: list[str]) -> ApplyOutcome:
         """When a manager stops applying finalizers, the server removes the whole list, unless another owns an entry.
@@ -130,7 +126,7 @@ class Applier:
         """
         is_expected_version = intent.obj.resource_version in ("", live.resource_version)
         has_others = not set(finalizers_of(live)) <= set(ours)
-        if "managedFields" not in live.metadata and (has_others or not is_expected_version):
+        if "managedFields" not in live.metadata and has_others:
             return self._attempt(intent, content, self._fetch(intent))
         others_own_one = any(map(owned_finalizers, fields_of_others(live, intent.manager)))
         if others_own_one or not has_others or not is_expected_version:
@@ -139,24 +135,17 @@ class Applier:
         # The other fields go first, so that the finalizers stay if the server refuses those fields.
         kept = [each for each in finalizers_of(live) if each in ours]
         keeping = content | {"metadata": content.get("metadata", {}) | {"finalizers": kept}}
-        editor = Editor(self._client, live, intent.manager)
         if not self._is_current(intent, keeping, live):
-            editor.obj = self._send(intent, keeping, live, _preconditions(intent, live, pin_version=True)).object
-        with suppress(ObjectGoneError):
-            editor.remove_finalizers(ours)
-        return ApplyOutcome("updated", editor.obj)
+            live = self._send(intent, keeping, live, _preconditions(intent, live, pin_version=True)).object
+        reply = patch_metadata(self._client.verbs, live, without_finalizers(live, ours), intent.manager)
+        return ApplyOutcome("updated", reply or live)
 
     def _send(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> ApplyOutcome:
         obj = intent.obj
         identity = obj.kind.new(obj.name, namespace=obj.namespace, metadata=preconditions)
         applied = identity | content | {"metadata": identity.metadata | content.get("metadata", {})}
         body = _UNSAFE_IN_YAML.sub(_escaped, encode(applied))
-        try:
-            created, reply = self._client.write("PATCH", obj, intent.subresource, body, APPLY_PATCH, intent.manager)
-        except (ApiError, TransportError):
-            if _has_finalizers(content):
-                self._unconfirmed.note((obj.kind, obj.key), True)
-            raise
+        created, reply = self._client.write("PATCH", obj, intent.subresource, body, APPLY_PATCH, intent.manager)
         self._remember(intent, content, reply)
         if created:
             return ApplyOutcome("created", reply)
@@ -203,10 +192,6 @@ def _preconditions(intent: Intent, live: Object, *, pin_version: bool) -> Json:
     if pin_version or intent.obj.resource_version:
         found["resourceVersion"] = intent.obj.resource_version or live.resource_version
     return found
-
-
-def _has_finalizers(content: Json) -> bool:
-    return "finalizers" in content.get("metadata", ())
 
 
 def _content(intent: Intent) -> Json:

@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from kit.client import finalizers
 from kit.client.apply import Applier, ApplyOutcome, Intent, extract
-from kit.client.core import MERGE_PATCH, ClientCore, ObjectList, accept_header, manager_name, named, selector_query
+from kit.client.core import ClientCore, ObjectList, accept_header, manager_name, named, selector_query
 from kit.client.discovery import ApiResource
 from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
@@ -27,7 +27,7 @@ BURST = 30
 # How much longer than the server's own limit a watch may stay silent before it is taken for dead.
 WATCH_GRACE = 10
 PATCH_TYPES = {
-    "merge": MERGE_PATCH,
+    "merge": "application/merge-patch+json",
     "json": "application/json-patch+json",
     "strategic": "application/strategic-merge-patch+json",
 }
@@ -57,7 +57,7 @@ class Client:
         self.clock = clock or Clock()
         self.namespace = namespace
         limit = TokenBucket(rate=qps, burst=burst, clock=self.clock) if qps else None
-        self._kit_core = ClientCore(Sender(transport, self.clock, timeout, limit))
+        self._kit_core = ClientCore(self, Sender(transport, self.clock, timeout, limit))
         self._applier = Applier(self._kit_core)
         self._status_writer = StatusWriter(self._kit_core, self._applier)
 

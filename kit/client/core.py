@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -13,6 +13,7 @@ from kit.client.sender import Sender, parse_reply, parse_reply_as
 from kit.client.transport import JSON, Request
 from kit.client.watch import received
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
+from kit.objects.codec import Json
 from kit.objects.object import as_object
 from kit.objects.selectors import Selector
 from kit.runtime import ApiError, GoneError, NotFoundError, TransportError, current_sync
@@ -23,7 +24,6 @@ T = TypeVar("T")
 
 DEFAULT_FIELD_MANAGER = "controller-kit"
 PAGE = 500
-MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
 
@@ -41,8 +41,27 @@ class ObjectList(list[T]):
     resource_version = ""
 
 
+class Verbs(Protocol):
+    """The methods of `Client` that the machinery calls through the client itself, since a user may override them."""
+
+    def get(self, kind: Kind, name: str, *, namespace: str | None = None) -> Object: ...
+
+    def patch(
+        self, obj: Any, patch: Json, *, subresource: str | None = None, field_manager: str | None = None
+    ) -> Object: ...
+
+
+def fetch(client: Verbs, obj: Object) -> Object | None:
+    """Read the object of that name from the server."""
+    try:
+        return client.get(obj.kind, obj.name, namespace=obj.namespace)
+    except NotFoundError:
+        return None
+
+
 class ClientCore:
-    def __init__(self, sender: Sender) -> None:
+    def __init__(self, verbs: Verbs, sender: Sender) -> None:
+        self.verbs = verbs
         self.sender = sender
         self.caches = Caches()
         self.discovery = Discovery(sender)
@@ -58,10 +77,7 @@ class ClientCore:
         """The object of that name. It comes from a cache of whole objects if there is one, unless `fresh` is set."""
         if not fresh and (cache := self.caches.answering(obj)):
             return cache.read(obj.key)
-        try:
-            return self.get(obj.kind, obj.name, obj.namespace)
-        except NotFoundError:
-            return None
+        return fetch(self.verbs, obj)
 
     def list(
         self,
@@ -133,7 +149,7 @@ class ClientCore:
         key = resource.key(target.namespace, target.name)
         earlier = self.caches.uids(target.kind, key)
         try:
-            self.get(target.kind, target.name, target.namespace)
+            self.verbs.get(target.kind, target.name, namespace=target.namespace)
         except NotFoundError:
             self.caches.note_deletion(target.kind, key, earlier)
         except (ApiError, TransportError) as error:

@@ -8,9 +8,9 @@ from typing import Protocol, Self, TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt
 
-from kit.client.core import MERGE_PATCH, ClientCore
+from kit.client.core import ClientCore, Verbs, fetch
 from kit.objects import Object
-from kit.objects.codec import Json, encode
+from kit.objects.codec import Json
 from kit.objects.object import finalizers_of
 from kit.runtime import ConflictError, NotFoundError
 
@@ -49,7 +49,7 @@ class Editor:
     whether it had to.
     """
 
-    def __init__(self, client: ClientCore, obj: Object, field_manager: str | None = None) -> None:
+    def __init__(self, client: Verbs, obj: Object, field_manager: str | None = None) -> None:
         self.obj = obj
         self.changed = False
         self._client = client
@@ -58,7 +58,7 @@ class Editor:
     @classmethod
     def of_live(cls, client: ClientCore, obj: Object, field_manager: str | None) -> Self:
         """For a user's object, whose content cannot be trusted: it may be stale, edited, partial or just a name."""
-        editor = cls(client, obj, field_manager)
+        editor = cls(client.verbs, obj, field_manager)
         cache = client.caches.answering(obj)
         cached = cache.read(obj.key) if cache else None
         if cached is not None and (cached.uid, cached.resource_version) == (obj.uid, obj.resource_version):
@@ -69,7 +69,7 @@ class Editor:
 
     def refresh(self) -> Object:
         """Read the object from the server."""
-        fresh = self._client.current(self.obj, fresh=True)
+        fresh = fetch(self._client, self.obj)
         if fresh is None or self.obj.uid not in ("", fresh.uid):
             raise ObjectGoneError
         self.obj = fresh
@@ -80,7 +80,11 @@ class Editor:
 
         It returns the server's reply, or `None` if there was nothing to write.
         """
-        reply = _until_current(write, self.obj, self.refresh)
+        try:
+            reply = _until_current(write, self.obj, self.refresh)
+        except (ConflictError, NotFoundError):
+            self.refresh()  # the last attempt too may have failed because the object is gone
+            raise
         if reply is not None:
             self.obj, self.changed = reply, True
         return reply is not None
@@ -88,13 +92,7 @@ class Editor:
     def patch_metadata(self, patch_for: Callable[[Object], Json | None]) -> bool:
         """`patch_for` returns a merge patch of `metadata` for the latest copy, or `None` if that needs no change."""
 
-        def write(obj: Object) -> Object | None:
-            if (patch := patch_for(obj)) is None:
-                return None
-            body = encode({"metadata": patch | {"resourceVersion": obj.resource_version}})
-            return self._client.write("PATCH", obj, None, body, MERGE_PATCH, self._field_manager)[1]
-
-        return self.edit(write)
+        return self.edit(lambda obj: patch_metadata(self._client, obj, patch_for(obj), self._field_manager))
 
     def add_finalizer(self, name: str) -> bool:
         """It adds nothing to an object that is being deleted, which the server would refuse."""
@@ -106,11 +104,21 @@ class Editor:
         return self.patch_metadata(added)
 
     def remove_finalizers(self, names: Collection[str]) -> bool:
-        def removed(obj: Object) -> Json | None:
-            kept = [each for each in finalizers_of(obj) if each not in names]
-            return None if kept == finalizers_of(obj) else {"finalizers": kept or None}
+        return self.patch_metadata(lambda obj: without_finalizers(obj, names))
 
-        return self.patch_metadata(removed)
+
+def patch_metadata(client: Verbs, live: Object, patch: Json | None, field_manager: str | None) -> Object | None:
+    """Make one attempt, with the version of `live` as a precondition. Without a patch, nothing is sent."""
+    if patch is None:
+        return None
+    body = {"metadata": patch | {"resourceVersion": live.resource_version}}
+    return client.patch(live, body, field_manager=field_manager)
+
+
+def without_finalizers(live: Object, names: Collection[str]) -> Json | None:
+    """The patch of `metadata` that removes these finalizers, or `None` if the object has none of them."""
+    kept = [each for each in finalizers_of(live) if each not in names]
+    return None if kept == finalizers_of(live) else {"finalizers": kept or None}
 
 
 Live = TypeVar("Live", bound=Object | None)

@@ -5,10 +5,10 @@ import logging
 from typing import Any
 
 from kit.client.apply import Applier, ApplyOutcome, Intent
-from kit.client.core import MERGE_PATCH, ClientCore
+from kit.client.core import ClientCore
 from kit.client.editing import Editor, ObjectGoneError
 from kit.objects import Kind, Object, deep_copy, find_condition, without_nulls
-from kit.objects.codec import Json, decode, encode
+from kit.objects.codec import Json, decode
 from kit.objects.managed_fields import applied_fields, fields_of_others, sparing_others
 from kit.objects.object import identity_of
 from kit.runtime.api_errors import DeletedMeanwhileError
@@ -31,12 +31,11 @@ class StatusWriter:
             if stranded := _half_owned_withdrawn(live, status, manager):
                 live = editor.obj = self._remove_conditions(live, stranded, manager)
                 editor.changed = True
-            wanted = self._wanted(live, status, manager)
-            # The server ignores the uid in a write to a custom resource's status, so only the version protects an
-            # object that has taken this one's name.
-            pinned = live.kind.new(live.name, metadata=identity_of(live), **wanted)
-            intent = Intent(pinned, self._client.discovery.resource(live.kind), manager, "status", None, False)
-            outcome = self._applier.apply_once(intent, live)
+            stored = live.get("status") or {}
+            outcome = self._apply(live, status, stored, manager)
+            if outcome.changed and _conditions_in(applied_fields(outcome.object, manager, "status")) == {}:
+                # If nobody owned a condition, such as a CRD's default, only this reply shows that the list is atomic.
+                return self._apply(outcome.object, status, stored, manager).object
             return outcome.object if outcome.changed else None
 
         try:
@@ -49,12 +48,20 @@ class StatusWriter:
     def _remove_conditions(self, live: Object, types: set[str], manager: str) -> Object:
         kept = [each for each in live["status"]["conditions"] if each.get("type") not in types]
         patch = {"metadata": {"resourceVersion": live.resource_version}, "status": {"conditions": kept or None}}
-        return self._client.write("PATCH", live, "status", encode(patch), MERGE_PATCH, manager)[1]
+        return self._client.verbs.patch(live, patch, subresource="status", field_manager=manager)
 
-    def _wanted(self, live: Object, status: Json, manager: str) -> Json:
-        stored, fields = live.get("status") or {}, applied_fields(live, manager, "status")
+    def _apply(self, live: Object, status: Json, stored: Json, manager: str) -> ApplyOutcome:
+        """`stored` is the status whose conditions must survive."""
+        # The server ignores the uid in a write to a custom resource's status, so only the version protects an object
+        # that has taken this one's name.
+        pinned = live.kind.new(live.name, metadata=identity_of(live), **self._wanted(live, status, stored, manager))
+        intent = Intent(pinned, self._client.discovery.resource(live.kind), manager, "status", None, False)
+        return self._applier.apply_once(intent, live)
+
+    def _wanted(self, live: Object, status: Json, stored: Json, manager: str) -> Json:
+        fields = applied_fields(live, manager, "status")
         conditions = [_with_transition_time(each, stored) for each in status.get("conditions") or ()]
-        if _touches_list_with_others(live, status, fields) and _is_atomic(live, fields, manager):
+        if _touches_list_with_others(stored, status, fields) and _is_atomic(live, fields, manager):
             self._warn_once(live.kind)
             conditions = list({each.get("type"): each for each in (*stored["conditions"], *conditions)}.values())
         part = {name: value for name, value in status.items() if name != "conditions"}
@@ -82,7 +89,8 @@ def _needs_all_managers(live: Object, status: Json, manager: str) -> bool:
     """Whether it matters what the other managers own, which a cache does not keep."""
     fields, wanted = applied_fields(live, manager, "status"), {"status": status}
     gives_up_a_map = sparing_others(wanted, fields, None) != wanted
-    may_be_atomic = _conditions_in(fields) is None and _touches_list_with_others(live, status, fields)
+    stored = live.get("status") or {}
+    may_be_atomic = _conditions_in(fields) is None and _touches_list_with_others(stored, status, fields)
     return gives_up_a_map or may_be_atomic or bool(_withdrawn(fields, status))
 
 
@@ -108,11 +116,11 @@ def _half_owned_withdrawn(live: Object, status: Json, manager: str) -> set[str]:
     return found
 
 
-def _touches_list_with_others(live: Object, status: Json, fields: Json) -> bool:
+def _touches_list_with_others(stored: Json, status: Json, fields: Json) -> bool:
     """Whether the apply sets or gives up `conditions`, while the object has conditions that `status` does not name."""
     ours = {each.get("type") for each in status.get("conditions") or ()}
-    stored = {each.get("type") for each in (live.get("status") or {}).get("conditions") or ()}
-    return bool(stored - ours) and (bool(ours) or _conditions_in(fields) is not None)
+    present = {each.get("type") for each in stored.get("conditions") or ()}
+    return bool(present - ours) and (bool(ours) or _conditions_in(fields) is not None)
 
 
 def _with_transition_time(condition: Json, stored: Json) -> Json:

@@ -13,6 +13,7 @@ from kit.objects import Kind, Object
 from kit.objects.codec import Json
 from kit.objects.object import with_provenance
 from kit.runtime import TransportError
+from kit.runtime.facade import CoreAttribute
 
 
 class WatchEvent(NamedTuple):
@@ -80,14 +81,12 @@ class EncodedEvents:
 class WatchStream:
     """Iterate over it, or `poll` it. An error that the server sends inside the stream is raised as an `ApiError`."""
 
+    ended = CoreAttribute[bool]()
+
     def __init__(self, stream: Stream, kind: Kind, *, metadata_only: bool = False) -> None:
         self._kit_core = EncodedEvents(stream)
         self._kind = kind
         self._metadata_only = metadata_only
-
-    @property
-    def ended(self) -> bool:
-        return self._kit_core.ended
 
     def poll(self) -> WatchEvent | None:
         """The next event. `None` once it has `ended`, or if the transport cannot wait and has nothing yet."""

@@ -12,7 +12,6 @@ from kit.objects import Object, deep_copy, merge_patch_between
 from kit.objects.codec import Json, same
 from kit.objects.patches import merge_patched
 from kit.runtime import TransientError, is_transient
-from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +58,7 @@ class ReconcileContext:
         conditions survive.
         """
         try:
-            return Editor(core_of(self.client), self.owner).edit(self._write_status)
+            return Editor(self.client, self.owner).edit(self._write_status)
         except ObjectGoneError:
             return False
 

@@ -5,6 +5,7 @@ from kit.controller.core import KitCore
 from kit.controller.leadership import Leadership
 from kit.controller.runner import Runner
 from kit.informers.informer_set import SYNC_TIMEOUT
+from kit.runtime.facade import CoreAttribute
 
 
 class Kit:
@@ -13,9 +14,10 @@ class Kit:
     `name` tells it from others in logs and metrics, and is the source of its Events.
     """
 
+    name = CoreAttribute[str]()
+    event_recorder = CoreAttribute[EventRecorder]()
+
     def __init__(self, core: KitCore) -> None:
-        self.name = core.name
-        self.event_recorder: EventRecorder = core.recorder
         self._kit_core = core
 
     def step(self, *, raise_errors: bool = False) -> bool:
@@ -38,7 +40,7 @@ class Kit:
         runner = Runner(
             self._kit_core.client.clock, Leadership(), cache_sync_timeout=cache_sync_timeout, grace_period=None
         )
-        runner.add(self._kit_core, workers)
+        runner.add(self._kit_core, workers, runner.stop)
         runner.run()
 
     def stop(self) -> None:

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
-from events.recorder import InspectableRecorder
+from events import EventRecorder
 from kit.client import Client
 from kit.client.event_sink import ClientSink
 from kit.controller.subscriptions import Subscriptions
 from kit.controller.worker import Worker
-from kit.informers.informer_set import InformerSet
+from kit.informers import InformerFactory
 from kit.objects import Kind
 from kit.workqueue import RateLimiter
 from kit.workqueue.queue import InspectableQueue
@@ -22,12 +22,12 @@ class KitCore(ABC):
     public_class: ClassVar[str]  # the name by which users know this sort of kit
     subscriptions: Subscriptions
     worker: Worker
-    informer_sets: list[InformerSet]
+    factories: list[InformerFactory]
 
     def __init__(self, name: str, client: Client, rate_limiter: RateLimiter | None) -> None:
         self.name = name
         self.client = client
-        self.recorder = InspectableRecorder(name, ClientSink(client, name), client.clock)
+        self.event_recorder = EventRecorder(name, ClientSink(client, name), client.clock)
         self.queue = InspectableQueue(rate_limiter=rate_limiter, clock=client.clock)
         self._stop_runner: Callable[[], None] | None = None
         self._stopped = False
@@ -55,7 +55,7 @@ class KitCore(ABC):
         """For a kit that is stepped without threads. It starts the kit if needed, and never waits."""
         if not self.subscriptions.connected:
             self.open()
-            if not (all(each.has_synced for each in self.informer_sets) and self.may_connect()):
+            if not (all(each.has_synced for each in self.factories) and self.may_connect()):
                 return None
             self.connect()
         return self.queue.get(block=False)

@@ -63,12 +63,12 @@ class ControllerCore(KitCore):
         handler.informer = informer
         had_a_kit = core_of(handler).reads is not None
         if had_a_kit or not hasattr(handler, "recorder"):
-            handler.recorder = self.recorder
+            handler.recorder = self.event_recorder
         self.subscriptions = triggers = Triggers(handler, self.queue, informer, controlled)
         core_of(handler).reads = reads = ReadTriggers(triggers, self.queue)
-        self.worker = HandlerWorker(handler, self.queue, self.recorder, client.clock, reads.tracker)
+        self.worker = HandlerWorker(handler, self.queue, self.event_recorder, client.clock, reads.tracker)
         self.worker.event_loop = core_of(informer.factory).singleton(EventLoop)
-        self.informer_sets = list(triggers.informer_sets)
+        self.factories = list(triggers.factories)
 
     @property
     def primary_kinds(self) -> list[Kind]:

@@ -11,8 +11,8 @@ from kit.runtime import RunError
 class Leadership:
     """Without an election, a replica may always work. The manager has subclasses for one Lease and for shards.
 
-    A runner calls `prepare`, `acquire`, `supervise`, `begin_shutdown` and `release`, in that order. It skips
-    `acquire` or `supervise` if it must stop before it gets there.
+    A runner calls `install_fence`, `prepare`, `acquire`, `supervise`, `begin_shutdown` and `release`, in that order.
+    It skips `acquire` or `supervise` if it must stop before it gets there.
     """
 
     def admit_kit(self, kit: KitCore) -> None:
@@ -20,6 +20,9 @@ class Leadership:
 
     def admit_leader_task(self) -> None:
         """Called for each task that only the leader may run. It raises if there is no single leader."""
+
+    def install_fence(self, run: Supervisor) -> None:
+        """Make the run's clients refuse to write while this replica does not lead."""
 
     def prepare(self, run: Supervisor) -> None:
         """Called before the informers start."""

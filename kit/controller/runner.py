@@ -43,16 +43,17 @@ class Runner:
         self._draining = threading.Event()
         self._started = self._filled = False
 
-    def add(self, kit: KitCore, workers: int) -> None:
+    def add(self, kit: KitCore, workers: int, stop: Callable[[], None]) -> None:
+        """`stop` is what the kit's own `stop` will call."""
         if workers < 1:
             raise ValueError(f"workers must be at least 1, not {workers}")
         self.require_not_started(kit.name)
         if kit.has_runner:
             raise RuntimeError(f"the kit of {kit.name} has already run or has a manager; build another")
         self._leadership.admit_kit(kit)
-        kit.attach_runner(self.stop)
+        kit.attach_runner(stop)
         self.supervisor.kits[kit] = workers
-        self.supervisor.use(kit.informer_sets)
+        self.supervisor.use(kit.factories)
 
     def add_task(self, task: BackgroundTask, *, needs_lease: bool) -> None:
         self.require_not_started("a task")
@@ -74,12 +75,13 @@ class Runner:
             raise RuntimeError("it has already run; build a new one")
         self._started = True
         run, leadership = self.supervisor, self._leadership
+        leadership.install_fence(run)  # first, since a webhook or a probe's check may write
         with handling_signals(run.stop_signal.on_signal), servers or nullcontext(), ExitStack() as stack:
             leadership.prepare(run)
             self._open_kits()
-            for informers in run.informer_sets:
-                informers.start()
-                stack.callback(informers.stop)
+            for factory in run.factories:
+                factory.start()
+                stack.callback(factory.stop)
             stack.callback(self._drain)
             if all(map(run.wait_for_sync, run.informer_sets)):
                 self._filled = True
@@ -120,7 +122,7 @@ class Runner:
         self._event_loop.start(threads, sum(kits.values()))
         for kit, workers in kits.items():
             kit.worker.event_loop = self._event_loop
-            kit.recorder.start(functools.partial(threads.start, f"{kit.name}-events"))
+            kit.event_recorder.start(functools.partial(threads.start, f"{kit.name}-events"))
             take_keys = functools.partial(self._take_keys, kit, threading.Lock())
             self._working += [threads.start(f"{kit.name}-{number}", take_keys) for number in range(workers)]
             log.info("%s is running with %d worker%s", kit.name, workers, "s" * (workers > 1))
@@ -159,5 +161,5 @@ class Runner:
         self._event_loop.close(wait=not leadership.is_lost)
         flushed_by = self._clock.monotonic() + (0 if leadership.is_lost else EVENT_FLUSH)
         for kit in run.kits:
-            kit.recorder.stop(max(flushed_by - self._clock.monotonic(), 0))
+            kit.event_recorder.stop(max(flushed_by - self._clock.monotonic(), 0))
         leadership.release(drained=drained)

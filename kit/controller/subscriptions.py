@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 from kit.controller.predicates import Predicate
-from kit.informers import Change
+from kit.informers import Change, Informer
 from kit.informers.shared_informer import SharedInformer
 
 log = logging.getLogger(__name__)
@@ -14,14 +14,14 @@ class Subscriptions:
     def __init__(self, name: str) -> None:
         self.hook_error: Exception | None = None  # the last, for a test to raise
         self._name = name
-        self._subscribers: list[tuple[SharedInformer, Callable[[Change], None]]] = []
+        self._subscribers: list[tuple[Informer | SharedInformer, Callable[[Change], None]]] = []
         self._unsubscribe: list[Callable[[], None]] = []
 
     @property
     def connected(self) -> bool:
         return bool(self._unsubscribe)
 
-    def subscribe(self, informer: SharedInformer, subscriber: Callable[[Change], None]) -> None:
+    def subscribe(self, informer: Informer | SharedInformer, subscriber: Callable[[Change], None]) -> None:
         self._subscribers.append((informer, subscriber))
         if self.connected:
             self._unsubscribe.append(informer.subscribe(subscriber))

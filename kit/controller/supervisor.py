@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable
 from kit.client import Client
 from kit.controller.core import KitCore
 from kit.controller.stop_signal import StopSignal
+from kit.informers import InformerFactory
 from kit.informers.informer_set import InformerSet
 from kit.runtime import Clock, RunError
+from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
 
 TICK = 0.2
@@ -24,13 +26,15 @@ class Supervisor:
         self.clock = clock
         self.cache_sync_timeout = cache_sync_timeout
         self.kits: dict[KitCore, int] = {}  # each with its number of workers
-        self.informer_sets: list[InformerSet] = []
+        self.factories: list[InformerFactory] = []
+        self.informer_sets: list[InformerSet] = []  # the cores of those factories
         self.threads = Threads()
         self.stop_signal = StopSignal()
         self._leadership_failure = leadership_failure
 
-    def use(self, informer_sets: Iterable[InformerSet]) -> None:
-        self.informer_sets = list(dict.fromkeys([*self.informer_sets, *informer_sets]))
+    def use(self, factories: Iterable[InformerFactory]) -> None:
+        self.factories = list(dict.fromkeys([*self.factories, *factories]))
+        self.informer_sets = [core_of(each) for each in self.factories]
 
     def clients(self) -> list[Client]:
         return list(dict.fromkeys([*(each.client for each in self.informer_sets), *(kit.client for kit in self.kits)]))

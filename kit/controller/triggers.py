@@ -27,12 +27,12 @@ class Triggers(Subscriptions):
         self._handler = handler
         self._queue = queue
         self._primary = primary
-        self.informer_sets = {core_of(primary.factory): None}  # of all that it follows, in order
+        self.factories = {primary.factory: None}  # of all that it follows, in order
         mappers: list[_Mapper] = [self._owner]
         if _overrides(handler, "on_controlled_object_update"):
             mappers.append(handler.on_controlled_object_update)
         self._predicate = handler.predicate if _overrides(handler, "predicate") else None
-        self.subscribe(core_of(primary), self._on_primary)
+        self.subscribe(primary, self._on_primary)
         for each in controlled:
             self._follow(each, mappers, None)
         for watch in handler.watches():
@@ -40,8 +40,8 @@ class Triggers(Subscriptions):
 
     def _follow(self, source: Informer | Kind, mappers: list[_Mapper], predicate: Predicate | None) -> None:
         informer = self._primary.factory.informer(source) if isinstance(source, Kind) else source
-        self.informer_sets[core_of(informer.factory)] = None
-        self.subscribe(core_of(informer), functools.partial(self._on_other, mappers, predicate))
+        self.factories[informer.factory] = None
+        self.subscribe(informer, functools.partial(self._on_other, mappers, predicate))
 
     def _on_primary(self, change: Change) -> None:
         if self._handler.need_periodic_sync if change.resync else self.passes(self._predicate, change):

@@ -11,23 +11,18 @@ from kit.informers.selection import Transform
 from kit.informers.shared_informer import SharedInformer, Subscriber
 from kit.objects import Kind, LabelSelector
 from kit.objects.selectors import Selector
+from kit.runtime.facade import CoreAttribute
 
 
 class Informer(Lister):
     """Get one from `InformerFactory.informer`, which also runs it."""
 
+    resync_period = CoreAttribute[float | None]()
+
     def __init__(self, factory: "InformerFactory", core: SharedInformer) -> None:
         super().__init__(core.store)
         self.factory = factory
         self._kit_core = core
-
-    @property
-    def resync_period(self) -> float | None:
-        return self._kit_core.resync_period
-
-    @resync_period.setter
-    def resync_period(self, seconds: float | None) -> None:
-        self._kit_core.resync_period = seconds
 
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
         """Tell `subscriber` of each cached object, then of each change. Returns a function that unsubscribes.

@@ -9,7 +9,6 @@ from kit.client.editing import Editor
 from kit.lifecycle.status import DEFAULT_DEFINITION, ReconcileState, ResourceDefinition, Status, known_state
 from kit.objects import Object, annotations_problem, find_condition, set_condition
 from kit.objects.codec import Json, decode, encode, same
-from kit.runtime.facade import core_of
 
 LAST_APPLIED_ANNOTATION = "/last-applied-spec"
 READY = "Ready"
@@ -18,9 +17,10 @@ READY = "Ready"
 class LifecycleEditor(Editor):
     """Each sync has one. After a conflict only the write is redone, so no call of the manager is repeated."""
 
+    _client: Client
+
     def __init__(self, client: Client, obj: Object, definition: ResourceDefinition) -> None:
-        super().__init__(core_of(client), obj)
-        self._verbs = client
+        super().__init__(client, obj)
         self._definition = definition
 
     @property
@@ -43,7 +43,7 @@ class LifecycleEditor(Editor):
 
     def store(self, status: Status, generation: int) -> bool:
         """Write the status. `generation` is the generation that the sync has looked at."""
-        has_subresource = "status" in self._verbs.resource(self.obj.kind).subresources
+        has_subresource = "status" in self._client.resource(self.obj.kind).subresources
         uncounted = {"metadata", "status"} if has_subresource else {"metadata"}
 
         def write(obj: Object) -> Object | None:
@@ -56,11 +56,11 @@ class LifecycleEditor(Editor):
                 ahead = replace(status, observed_generation=generation + 1) if observed == generation else status
                 new = self._with_status(obj, ahead, generation + 1)
             if not has_subresource:
-                return self._verbs.update(new)
+                return self._client.update(new)
             if not same(_without(obj, {"status"}), _without(new, {"status"})):
-                self.obj = obj = self._verbs.update(new)
+                self.obj = obj = self._client.update(new)
                 new["metadata"] = obj.metadata
-            return self._verbs.update_status(new)
+            return self._client.update_status(new)
 
         return self.edit(write)
 
@@ -70,7 +70,7 @@ class LifecycleEditor(Editor):
         ready = status.is_succeeded and not status.message
         reason = "Retrying" if status.is_succeeded and not ready else str(status.state)
         set_condition(
-            new["status"], READY, ready, reason, status.message, generation=generation, now=self._verbs.clock.time()
+            new["status"], READY, ready, reason, status.message, generation=generation, now=self._client.clock.time()
         )
         self._definition.status_updater(new, status)
         return new

@@ -60,7 +60,7 @@ class LifecycleHandler(ControllerHandler):
         self.parameters = parameters or ReconcileParameters()
         self.definition = definition or DEFAULT_DEFINITION
         self.dependencies = dependencies or _none
-        self._shared = SharedState(
+        self._shared_by_syncs = SharedState(
             self.annotation_base + ACCESS_PERMISSION_ANNOTATION,
             self.annotation_base + LAST_APPLIED_ANNOTATION,
             Dependencies(client, self, self.dependencies),
@@ -72,7 +72,7 @@ class LifecycleHandler(ControllerHandler):
             raise ValueError(f"a completion is a function, unlike a {type(completion).__name__}")
 
     def watches(self) -> Iterable[Watch]:
-        self._shared.dependencies.join()
+        self._shared_by_syncs.dependencies.join()
         return ()
 
     def predicate(self, old: Object, new: Object) -> bool:
@@ -84,15 +84,15 @@ class LifecycleHandler(ControllerHandler):
         looked_at = (find_condition(new.get("status"), READY) or {}).get("observedGeneration")
         if (was.state and not status.state) or (looked_at and new.generation not in (old.generation, looked_at)):
             return True
-        before, after = (inputs_of(each, definition, self._shared.last_applied_key) for each in (old, new))
+        before, after = (inputs_of(each, definition, self._shared_by_syncs.last_applied_key) for each in (old, new))
         if status.is_failed:
-            permissions = {each.annotations.get(self._shared.permissions_key) for each in (old, new)}
+            permissions = {each.annotations.get(self._shared_by_syncs.permissions_key) for each in (old, new)}
             return len(permissions) > 1 or not same(before["content"], after["content"])
         return not same(before, after)
 
     def sync(self, obj: Object) -> Result:
         try:
-            result = (Deletion if obj.deleting else Progress)(self, self._shared, obj).run()
+            result = (Deletion if obj.deleting else Progress)(self, self._shared_by_syncs, obj).run()
         except ObjectGoneError:
             return Result()
         steps = self._steps_at_once.pop(obj.key, 0) + 1
@@ -107,7 +107,7 @@ class LifecycleHandler(ControllerHandler):
     def on_gone(self, namespace: str, name: str) -> None:
         key = join_key(namespace, name)
         self._steps_at_once.pop(key, None)
-        self._shared.warned_of.pop(key, None)
+        self._shared_by_syncs.warned_of.pop(key, None)
 
 
 def _none(obj: Object) -> DependencyDefinitions:

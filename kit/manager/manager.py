@@ -62,7 +62,7 @@ class Manager:
             self.client.clock, leadership, cache_sync_timeout=cache_sync_timeout, grace_period=grace_period
         )
         run = self._runner.supervisor
-        run.use([core_of(informers)])
+        run.use([informers])
 
         self._metrics = Metrics(self.registry, lambda: run.informer_sets, leadership)
         for client in (self.client, *leadership.own_clients()):
@@ -85,7 +85,7 @@ class Manager:
         if any(each.name == kit.name for each in self._runner.supervisor.kits):
             raise ValueError(f"the manager already has a kit whose agent_name is {kit.name!r}")
         workers = self._workers if workers is None else workers
-        self._runner.add(core_of(kit), workers)
+        self._runner.add(core_of(kit), workers, self.stop)
         self._metrics.observe_kit(core_of(kit), workers)
 
     def add_task(self, task: BackgroundTask, *, needs_lease: bool = True) -> None:
@@ -120,14 +120,14 @@ class Manager:
         """Work until SIGTERM, SIGINT or `stop`. Raises `CacheSyncError` or `RunError` if it cannot."""
         for client in self._runner.supervisor.clients():
             self._metrics.observe_client(client)
-        self._runner.run(self._servers())
+        self._runner.run(self._serving_endpoints())
 
     def stop(self) -> None:
         """Make `run` return, from any thread. It does not wait for that."""
         self._runner.stop()
 
     @contextmanager
-    def _servers(self) -> Iterator[None]:
+    def _serving_endpoints(self) -> Iterator[None]:
         threads = self._runner.supervisor.threads
         routes: dict[Address, dict[str, GetHandler]] = {}
         if self._probe_address:

@@ -5,8 +5,9 @@ instance of a class that is not exported, whose members have plain names and are
 `_kit_core`, because users subclass these classes and `_core` is a natural name for their own `CoreV1Api`.
 """
 
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar, cast
 
+T = TypeVar("T")
 Core_co = TypeVar("Core_co", covariant=True)
 
 
@@ -17,3 +18,16 @@ class Facade(Protocol[Core_co]):
 
 def core_of(facade: Facade[Core_co]) -> Core_co:
     return facade._kit_core  # noqa: SLF001 (the one way past a facade)
+
+
+class CoreAttribute(Generic[T]):
+    """A public attribute of a facade whose value lives in the core, under the same name. Users may set it."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, facade: Facade[object] | None, owner: type) -> T:
+        return cast(T, self if facade is None else getattr(core_of(facade), self._name))
+
+    def __set__(self, facade: Facade[object], value: T) -> None:
+        setattr(core_of(facade), self._name, value)

@@ -4,6 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from events.recorder import next_retry_at
 from kit.client import Request, Response
 from kit.controller import Kit
 from kit.controller.core import KitCore
@@ -77,7 +78,7 @@ class FakeInformers(InformerFactory):
             if error := kit.subscriptions.hook_error:
                 kit.subscriptions.hook_error = None
                 raise error
-            while kit.recorder.step():
+            while kit.event_recorder.step():
                 pass
         return synced
 
@@ -114,7 +115,7 @@ def due_times(informers: FakeInformers, kits: Sequence[KitCore]) -> list[float]:
     """When each timer runs out: retries, requeues, resyncs, and the waits of informers and recorders."""
     now = informers.client.clock.monotonic()
     times = [due for kit in kits for due in kit.queue.due_times()]
-    times += [kit.recorder.retry_at for kit in kits]
+    times += [next_retry_at(kit.event_recorder) for kit in kits]
     for informer in core_of(informers).informers():
         times += [reflector.retry_at for reflector in informer.reflectors]
         times.append(now + (informer.until_resync() or 0))

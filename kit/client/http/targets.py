@@ -12,12 +12,13 @@ _NEEDS_ESCAPING = re.compile(r"[^!-~]|[#\[\]]|%(?![0-9A-Fa-f]{2})")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-def request_target(request: Request, prefix: str) -> str:
-    """`prefix` is the path of the kubeconfig's server."""
+def request_target(request: Request, server: str, prefix: str) -> str:
+    """`server` is the scheme and host of the kubeconfig's server, and `prefix` is its path."""
+    given = request.path.removeprefix(server + prefix)  # a whole URL on that server is accepted too
     # urllib3 would take anything else for a URL, which could send the credentials elsewhere.
-    if not request.path.startswith("/"):
+    if not given.startswith("/"):
         raise ValueError(f"a request's path must start with a slash, and {request.path!r} does not")
-    path = prefix + _escaped(request.path, "utf-8")
+    path = prefix + _escaped(given, "utf-8")
     if not request.query:
         return path
     return f"{path}{'&' if '?' in path else '?'}{_encoded(tuple(request.query.items()))}"

@@ -57,7 +57,7 @@ class HttpTransport:
         # A stream is never compressed, so that no compressor on the way can hold an event back.
         encoding = "gzip" if login.settings.compression and not streaming else "identity"
         headers = _headers(pool.host_header, login.headers, request.accept, encoding, content_type)
-        target = request_target(request, pool.prefix)
+        target = request_target(request, pool.server, pool.prefix)
         deadline = Deadline(request.timeout)
         for _ in range(1 + MAX_REDIRECTS):
             attempt = Attempt(deadline, request.before_sending)

@@ -16,12 +16,14 @@ class LeaseLeadership(Leadership):
         self.candidacy = candidacy
         self._handover = handover
 
-    def prepare(self, run: Supervisor) -> None:
+    def install_fence(self, run: Supervisor) -> None:
         for client in run.clients():
             sender = core_of(client).sender
             if sender.fence is not None:
                 raise ValueError("this client belongs to another manager's election; give each manager its own")
             sender.fence = self.candidacy.require_lead
+
+    def prepare(self, run: Supervisor) -> None:
         # If the Lease stays free from now on, the informers' first lists are all the catching up that is needed.
         self.candidacy.elector.look()
 

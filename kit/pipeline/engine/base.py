@@ -36,7 +36,7 @@ class SourceDrivenCore(KitCore):
             raise ValueError(f"the name {name!r} must be 1 to 63 letters, digits, '-', '_' or '.', as a label's value")
         factory = required(informers)
         super().__init__(name, factory.client, rate_limiter)
-        self.informer_sets = [core_of(factory)]
+        self.factories = [factory]
         self.subscriptions = Subscriptions(name)
         self.views = ViewStore() if views is None else views
         self.sources = SourceGroup(sources, lookups, factory, views)

@@ -68,7 +68,7 @@ class PipelineCore(SourceDrivenCore):
         queue, clock, everyone = self.queue, self.client.clock, core_of(self.views).participants
         self.participant = InitialSync(name, everyone, core_of(self._target).view, self.sources, queue, clock)
         self.participant.only_patches = target.type == "Patcher"
-        self.worker = PipelineWorker(name, queue, self.recorder, clock, self.sources, function, self.participant)
+        self.worker = PipelineWorker(name, queue, self.event_recorder, clock, self.sources, function, self.participant)
 
     def works_for(self, key: str) -> tuple[Kind, str] | None:
         source = self.worker.source_of(key)
@@ -80,7 +80,7 @@ class PipelineCore(SourceDrivenCore):
         self.participant.begin([] if core_of(self._target).view() else [OUTPUT])
 
     def _subscribe(self) -> None:
-        target, worker, informers = self._target, self.worker, self.informer_sets[0]
+        target, worker, informers = self._target, self.worker, core_of(self.factories[0])
         kind, view = target.gvk(), core_of(target).view()
         worker.writer = writer_for(target, self._mark(), labelled=not view)
         if view:

@@ -56,7 +56,7 @@ class SourceKitCore(SourceDrivenCore):
     ) -> None:
         super().__init__(name, sources, lookups, informers, views, rate_limiter)
         self.participant = ViewParticipant(name, core_of(self.views).participants, reads=self.sources.views)
-        self.worker = _RequestWorker(name, self.queue, self.recorder, self.client.clock, self.sources, reconciler)
+        self.worker = _RequestWorker(name, self.queue, self.event_recorder, self.client.clock, self.sources, reconciler)
         self.worker.event_loop = core_of(informers).singleton(EventLoop)
 
     def works_for(self, key: str) -> tuple[Kind, str] | None:

@@ -8,6 +8,7 @@ from typing import Self
 from kit.client import WatchEvent
 from kit.informers.query import Query
 from kit.informers.record import Record
+from kit.runtime.facade import CoreAttribute
 
 # An object before and after a write. The first is `None` for a creation, and the second for a deletion.
 Transition = tuple[Record | None, Record | None]
@@ -58,30 +59,28 @@ class ViewFeed:
 class ViewWatch:
     """`poll` never waits, but iterating waits until `close`. Unread events pile up, so close it when you are done."""
 
-    def __init__(self, feed: ViewFeed) -> None:
-        self._feed = feed
+    ended = CoreAttribute[bool]()
 
-    @property
-    def ended(self) -> bool:
-        return self._feed.ended
+    def __init__(self, feed: ViewFeed) -> None:
+        self._kit_core = feed
 
     def poll(self) -> WatchEvent | None:
         """An object that enters the selection is `ADDED`, and an object that leaves it is `DELETED`."""
-        old, new = self._feed.take() or (None, None)
+        old, new = self._kit_core.take() or (None, None)
         if new is not None:
             return WatchEvent("ADDED" if old is None else "MODIFIED", new.decode())
         return None if old is None else WatchEvent("DELETED", old.decode())
 
     def close(self) -> None:
         """Any thread may call it."""
-        self._feed.close()
+        self._kit_core.close()
 
     def __iter__(self) -> Iterator[WatchEvent]:
         while not self.ended:
             if event := self.poll():
                 yield event
             else:
-                self._feed.wait()
+                self._kit_core.wait()
 
     def __enter__(self) -> Self:
         return self

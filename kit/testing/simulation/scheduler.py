@@ -132,7 +132,7 @@ class Scheduler(ABC):
                 return True
             self._deliver(process)
             for kit in process.kits:
-                if process.dead or self._sync(process, kit) or self._act(kit.recorder.step):
+                if process.dead or self._sync(process, kit) or self._act(kit.event_recorder.step):
                     return True
         return any(process.polled_at != self._moment(process) for process in self.processes)
 

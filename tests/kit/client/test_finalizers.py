@@ -201,6 +201,44 @@ def test_nor_does_an_apply_whose_cache_does_not_know_what_it_owns(world, mocker)
     assert finalizers(world) == ["foregroundDeletion"]
 
 
+def test_nor_does_an_apply_after_another_process_has_applied_under_the_same_name(world):
+    thing = world.create(THING, "a", spec={})
+    hold_back_cache(world)
+    world.user.apply(world.new(THING, "a", metadata={"finalizers": [OURS]}), field_manager="controller-kit")
+    delete_in_the_foreground(world, thing)
+
+    apply_finalizers(world.client, thing, [], spec={"text": "new"})
+
+    assert finalizers(world) == ["foregroundDeletion"]
+
+
+def test_the_callers_precondition_also_guards_the_removal(world, mocker):
+    def another_writes_first(request, real):
+        world.user.patch(thing, {"spec": {"text": "theirs"}})
+        return real(request)
+
+    thing = world.create(THING, "a", spec={})
+    apply_finalizers(world.client, thing, [OURS])
+    delete_in_the_foreground(world, thing)
+    version = world.find(THING, "a").resource_version
+    intercept(mocker, world.client, about("things", "PATCH"), another_writes_first)
+
+    with pytest.raises(ConflictError):
+        apply_finalizers(world.client, thing, [], metadata={"resourceVersion": version})
+
+    assert finalizers(world) == [OURS, "foregroundDeletion"]
+
+
+def test_a_subclass_of_the_client_sees_the_reads_and_patches(fake, mocker):
+    thing = fake.create(THING, "a", spec={})
+    get, patch = mocker.spy(fake.client, "get"), mocker.spy(fake.client, "patch")
+
+    fake.client.add_finalizer(thing, OURS)
+    fake.client.apply(fake.new(THING, "a", spec={"text": "new"}))
+
+    assert (get.call_count, patch.call_count) == (2, 1)
+
+
 def test_nor_does_an_apply_whose_precondition_is_newer_than_the_cache(world):
     thing = world.create(THING, "a", spec={})
     hold_back_cache(world)

@@ -3,9 +3,9 @@ import logging
 import pytest
 
 from kit import ControllerHandler, ControllerKit, Kind
-from kit.objects import set_condition
+from kit.objects import custom_resource_definition, set_condition
 from kit.runtime import NotFoundError
-from tests.support.kinds import REPORTED, THING, ThingStatus
+from tests.support.kinds import REPORTED, THING, ReportedStatus, ThingSpec, ThingStatus
 from tests.support.pipelines import APART, FREE
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
@@ -204,3 +204,21 @@ def test_a_deletion_during_a_sync_is_not_logged_as_an_error(fake, caplog):
     fake.start(ControllerKit(Reporter(), fake.client, fake.informers.informer(THING)))
 
     assert [each.levelname for each in caplog.records if "no longer exists" in each.message] == ["INFO"]
+
+
+@pytest.mark.parametrize("list_type", ["Atomic", "Keyed"])
+def test_a_condition_that_the_crd_gives_by_default_stays(world, list_type):
+    kind = Kind("test.example/v1", f"Defaulted{list_type}")
+    crd = custom_resource_definition(kind, plural=f"{kind.name.lower()}s", spec=ThingSpec, status=ReportedStatus)
+    schema = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"]
+    schema["default"] = with_conditions(Accepted=None)
+    if list_type == "Atomic":
+        for name in ("type", "map-keys"):
+            del schema["properties"]["conditions"][f"x-kubernetes-list-{name}"]
+    world.install(crd)
+    obj = world.create(kind, "a", spec={})
+
+    for ready in (False, True):
+        world.client.apply_status(obj, with_conditions(Ready=ready))
+
+    assert conditions(world, kind) == {"Accepted": "Unknown", "Ready": "True"}

@@ -7,6 +7,7 @@ import pytest
 
 from kit import Kind, PermanentError
 from kit.components import DaemonSet, Deployment, Job, Operation, StatefulSet, rollout_status
+from kit.runtime.facade import core_of
 from tests.support.components import config
 
 DEADLINE = [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineExceeded"}]
@@ -89,7 +90,11 @@ def test_the_health_of_a_rollout(of, spec, status, expected):
 def test_it_is_healthy_just_when_kubectl_says_that_it_is_done(real_world):
     def kubectl_is_done(live):
         target = f"{live['kind']}/{live.name}"
-        command = [plane.kubectl_path, f"--kubeconfig={plane.kubeconfig}", f"--cache-dir={plane._folder / 'kubectl'}"]
+        command = [
+            plane.kubectl_path,
+            f"--kubeconfig={plane.kubeconfig}",
+            f"--cache-dir={core_of(plane).folder / 'kubectl'}",
+        ]
         command += ["rollout", "status", "--watch=false", "-n", live.namespace, target]
         done = subprocess.run(command, capture_output=True, text=True, timeout=120)
         assert (done.returncode == 0 and done.stdout) or "progress deadline" in done.stderr, done.stderr

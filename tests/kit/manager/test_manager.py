@@ -273,3 +273,30 @@ def test_a_second_signal_exits_at_once(tmp_path):
         process.until_logged("draining")
 
         assert process.terminate() == 128 + signal.SIGTERM
+
+
+def test_the_write_fence_is_up_before_a_server_is(new_rig, mocker):
+    rig = new_rig(elect=True)
+    write = mocker.patch("kit.manager.manager.Server")
+    write.side_effect = lambda *_: rig.client.create(CONFIG_MAP.new("early", namespace="default"))
+
+    with pytest.raises(NotLeaderError):
+        rig.manager.run()
+
+
+def test_a_run_goes_through_the_public_members_that_a_user_may_replace(new_rig, mocker):
+    rig = new_rig()
+    factory = rig.manager.informers
+    spies = [mocker.spy(factory, "start"), mocker.spy(factory, "stop"), mocker.spy(rig.manager, "stop")]
+    spies.append(mocker.spy(factory.informer(THING), "subscribe"))
+    kit = rig.add()
+    kit.name, kit.event_recorder = "renamed", mocker.Mock(spec=EventRecorder)
+
+    rig.start()
+    wait_for(lambda: spies[-1].called)
+    metrics = rig.get("/metrics")[1]
+    kit.stop()
+    rig.running.result(120)
+
+    assert [each.call_count for each in (*spies, kit.event_recorder.start, kit.event_recorder.stop)] == [1] * 6
+    assert 'controller_runtime_active_workers{controller="renamed"}' in metrics

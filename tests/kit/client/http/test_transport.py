@@ -207,9 +207,14 @@ def test_a_line_break_cannot_begin_a_header_or_a_second_request(server, connect)
     assert [each.path for each in server.seen] == ["/a%20b%0D%0Ac%25%5B%41%23d"]
 
 
-def test_a_url_is_not_accepted_as_a_path(server, connect):
+@pytest.mark.parametrize("other", ["http://other.invalid", "{ours}.other.invalid", "{ours}@other.invalid"])
+def test_a_url_is_accepted_as_a_path_only_on_the_same_server(server, connect, other):
+    server.script(OK, OK)
+
     with pytest.raises(ValueError, match="must start with a slash"):
-        connect().request("GET", f"{server.url}/api")
+        connect().request("GET", other.format(ours=server.url) + "/api")
+
+    assert connect().request("GET", f"{server.url}/api") == connect().transport.request(Request("GET", "/api")).body
 
 
 @pytest.mark.parametrize("server", ["https"], indirect=True)

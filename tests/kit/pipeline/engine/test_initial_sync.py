@@ -289,7 +289,7 @@ def test_in_threads_under_a_manager_with_a_restart(real):
         thread = threading.Thread(target=manager.run)
         thread.start()
         try:
-            wait_for(lambda: pipelines[0]._first_pass.filled and condition())
+            wait_for(lambda: core_of(pipelines[0]).participant.filled and condition())
         finally:
             manager.stop()
             thread.join()

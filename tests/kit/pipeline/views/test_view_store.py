@@ -67,7 +67,7 @@ def test_a_late_watcher_gets_what_exists_and_an_identical_write_is_no_event(in_m
         ("DELETED", "a", 2),
         ("DELETED", "b", 1),
     ]
-    assert (events(watch), list(watch._feed.waiting)) == ([], [])
+    assert (events(watch), list(watch._kit_core.waiting)) == ([], [])
 
 
 def test_an_updater_makes_one_event_and_its_delete_carries_the_last_state(in_memory):
