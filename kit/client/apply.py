@@ -21,13 +21,7 @@ from kit.objects.managed_fields import (
 )
 from kit.objects.object import SECRET, content_of, finalizers_of, identity_of, is_partial
 from kit.objects.owners import has_other_controller, set_controller
-from kit.runtime import (
-    ConflictError,
-    InvalidError,
-    NotFoundError,
-    NotOwnedError,
-    PermanentError,
-)
+from kit.runtime import ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
 
 COMPARED = 10_000
 # With this version an absent object is created, and a present one is a conflict.

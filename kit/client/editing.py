@@ -91,7 +91,6 @@ class Editor:
 
     def patch_metadata(self, patch_for: Callable[[Object], Json | None]) -> bool:
         """`patch_for` returns a merge patch of `metadata` for the latest copy, or `None` if that needs no change."""
-
         return self.edit(lambda obj: patch_metadata(self._client, obj, patch_for(obj), self._field_manager))
 
     def add_finalizer(self, name: str) -> bool:

@@ -5,9 +5,10 @@ an entry that another manager wrote, nor keep an entry that nobody owns.
 """
 
 from kit.client.core import ClientCore
-from kit.client.editing import Editor, ObjectGoneError
+from kit.client.editing import Editor, ObjectGoneError, without_finalizers
 from kit.objects import Object, label_problem
 from kit.objects.object import finalizers_of
+from kit.objects.patches import merge_patched
 from kit.runtime import ConflictError
 from kit.runtime.api_errors import DeletedMeanwhileError
 
@@ -32,8 +33,7 @@ def remove(client: ClientCore, obj: Object, name: str, field_manager: str | None
         editor.remove_finalizers([name])
     except ObjectGoneError:
         last = obj.copy()
-        if kept := [each for each in last["metadata"].pop("finalizers", None) or () if each != name]:
-            last["metadata"]["finalizers"] = kept
+        last["metadata"] = merge_patched(last.metadata, without_finalizers(last, [name]) or {})
         return last
     return editor.obj
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 
 from events import Event
 from kit.client import ApplyOutcome
-from kit.client.editing import edit_by_name
+from kit.client.core import fetch
+from kit.client.editing import edit_by_name, patch_metadata
 from kit.components.context import ReconcileContext
 from kit.components.entry import Entry
 from kit.components.part import Part
@@ -83,8 +84,7 @@ class Actions:
             if is_owned_by(live, self._owner):
                 others = [each for each in live.owner_references if each.get("uid") != self._owner.uid]
                 metadata = {"ownerReferences": others or None, "annotations": {MADE_FOR: self._stamp}}
-                patch = {"metadata": metadata | {"resourceVersion": live.resource_version}}
-                self._client.patch(live, patch, field_manager=self._manager)
+                patch_metadata(self._client, live, metadata, self._manager)
                 self.changed = True
 
         self._on_latest(entry.resource, attempt)
@@ -109,7 +109,7 @@ class Actions:
         try:
             return client.apply(obj, owner=owner, field_manager=self._manager)
         except NotOwnedError:
-            live = core_of(client).current(obj, fresh=True)
+            live = fetch(client, obj)
             if live is None or has_other_controller(live, owner) or not self._is_ours(live):
                 raise
         # It was orphaned or unowned, and is taken back.

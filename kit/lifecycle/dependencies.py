@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kit.client import Client
+from kit.client.core import fetch
 from kit.controller import ControllerHandler
 from kit.informers import InformerFactory
 from kit.informers.read_tracker import SyncReads
@@ -94,7 +95,7 @@ class Dependencies:
     def fetch(self, identity: Identity) -> Object | None:
         """From the server."""
         kind, namespace, name = identity
-        return core_of(self._client).current(kind.new(name, namespace=namespace), fresh=True)
+        return fetch(self._client, kind.new(name, namespace=namespace))
 
     def forget(self, obj: Object) -> None:
         """Stop syncing `obj` when its dependencies change."""

@@ -6,11 +6,11 @@ from typing import Any
 
 from events import Event
 from kit.client import Client
+from kit.client.core import fetch
 from kit.client.discovery import EVENT
 from kit.files import difference
 from kit.objects import Kind, Object, deep_copy
 from kit.objects.crd.definition import CRD
-from kit.runtime.facade import core_of
 from kit.testing.fake.cluster import event_of
 from kit.testing.loading import Loadable, objects_in
 
@@ -65,7 +65,7 @@ class Scene:
         return self.user.delete(self.new(kind, name, namespace=namespace))
 
     def find(self, kind: Kind, name: str, *, namespace: str | None = None) -> Object | None:
-        return core_of(self.user).current(self.new(kind, name, namespace=namespace), fresh=True)
+        return fetch(self.user, self.new(kind, name, namespace=namespace))
 
     def list(self, kind: Kind, *, namespace: str | None = None) -> builtins.list[Object]:
         return self.user.list(kind, namespace=self.new(kind, "", namespace=namespace).namespace)
