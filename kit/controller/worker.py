@@ -14,6 +14,7 @@ from kit.objects import Object
 from kit.objects.object import identity_of, split_key
 from kit.runtime import Clock, ConflictError, PermanentError, is_transient
 from kit.runtime.api_errors import DeletedMeanwhileError
+from kit.runtime.containment import contained
 from kit.runtime.errors import is_expected, leaves
 from kit.runtime.facade import core_of
 from kit.workqueue import WorkQueue
@@ -82,9 +83,9 @@ class Worker(ABC):
             read = None if obj is None else _identity(obj)  # taken now, since the handler may change its copy
             result = _as_result(self._sync(key, obj))
             self._succeeded(key, read, result)
-        except Exception as error:
+        except BaseException as raised:
             # Of a TaskGroup's errors, one that asks for a retry wins.
-            errors = [each for each in leaves(error) if isinstance(each, Exception)]
+            errors = [each for each in leaves(contained(raised)) if isinstance(each, Exception)]
             self._failed(key, read, errors := sorted(errors, key=is_transient, reverse=True))
             return errors[0]
         return result

@@ -10,6 +10,7 @@ from typing import Any
 from kit.client import Client, Request, Response, Transport
 from kit.controller.core import KitCore
 from kit.controller.event_loop import EventLoop
+from kit.runtime.containment import Interruption
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
@@ -18,7 +19,7 @@ from kit.testing.interceptor import Interceptor, Send
 from kit.testing.world import Built, kits_of
 
 
-class Crash(BaseException):
+class Crash(Interruption):
     """Not an `Exception`, so that a handler's own error handling does not see it."""
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kit.objects import Kind
+from kit.runtime.containment import Interruption
 from kit.testing.fake.kinds import Catalogue
 from kit.testing.scene import Scene
 from kit.testing.simulation.end_state import Mask
@@ -31,7 +32,7 @@ class Setup:
     quiet_endings: set[Hashable] = field(default_factory=set)  # those in which a restart was seen to write nothing
 
 
-class Failure(BaseException):
+class Failure(Interruption):
     """Ends a run from anywhere within it. Two with the same `rule` count as the same bug."""
 
     def __init__(self, rule: str, text: str) -> None:

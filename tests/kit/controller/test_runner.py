@@ -94,11 +94,11 @@ def test_workers_run_at_once_and_a_stop_waits_for_them_but_starts_no_more(fake, 
     assert [event.reason for event in fake.cluster.events()] == ["Synced", "Synced"]
 
 
-def test_an_exit_in_a_sync_ends_the_run(fake, handler, run):
+def test_a_thread_that_dies_ends_the_run(fake, handler, run):
     fake.create(THING, "a", spec={})
-    handler.outcomes = [SystemExit(3)]
+    handler.outcomes = [KeyboardInterrupt()]
 
-    with pytest.raises(RunError, match=r"the thread thing-controller-. died of SystemExit\(3\)"):
+    with pytest.raises(RunError, match=r"the thread thing-controller-. died of KeyboardInterrupt\(\)"):
         run(workers=2)[1].result(60)
 
 
