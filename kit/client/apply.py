@@ -1,33 +1,33 @@
 """Server-side apply that sends only what differs, and never takes over another owner's object."""
 
-import base64
 import re
 from typing import Literal, NamedTuple
 
 from kit.client.caches import is_gone
+from kit.client.comparison import Comparison
 from kit.client.core import APPLY_PATCH, ClientCore
-from kit.client.digests import DigestMemory
-from kit.client.discovery import ApiResource
 from kit.client.editing import ATTEMPTS, patch_metadata, without_finalizers
-from kit.objects import Object, deep_copy, is_owned_by, without_nulls
+from kit.client.intent import Intent
+from kit.client.repair import causes_of, repaired
+from kit.client.witness import current_witness
+from kit.objects import Object, deep_copy, is_owned_by
 from kit.objects.codec import Json, encode
+from kit.objects.emptied import lost_empties
 from kit.objects.managed_fields import (
     applied_entries,
     applied_fields,
     fields_of_others,
-    is_applied,
     owned_finalizers,
     owned_part,
 )
-from kit.objects.object import SECRET, content_of, finalizers_of, identity_of, is_partial
-from kit.objects.owners import has_other_controller, set_controller
-from kit.runtime import ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
+from kit.objects.object import finalizers_of, identity_of, is_partial
+from kit.objects.owners import deleting_in_foreground, has_other_controller
+from kit.runtime import ApiError, Clock, ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
 
-COMPARED = 10_000
+REPAIRS = 3  # the server may name a further cause only once the first has been removed
 # With this version an absent object is created, and a present one is a conflict.
 CREATE_ONLY = "1"
 
-SETTABLE = ("labels", "annotations", "finalizers", "ownerReferences")
 # The body is parsed as YAML, which refuses or rewrites these characters unless they are escaped: U+007F to U+009F,
 # U+2028, U+2029, U+FEFF, U+FFFE and U+FFFF. It also refuses surrogate pairs, so all other text goes as raw UTF-8.
 _UNSAFE_IN_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
@@ -44,62 +44,61 @@ class ApplyOutcome(NamedTuple):
         return self.operation != "unchanged"
 
 
-class Intent(NamedTuple):
-    """One call of `Client.apply`. `obj` is a private copy."""
-
-    obj: Object
-    resource: ApiResource
-    manager: str
-    subresource: str
-    owner: Object | None
-    create_only: bool
-
-
 class Applier:
-    def __init__(self, client: ClientCore) -> None:
+    def __init__(self, client: ClientCore, clock: Clock) -> None:
         self._client = client
-        self._normalised = DigestMemory()
-        self._compared = DigestMemory(COMPARED)  # "this is current at that version", which spares comparing again
+        self._comparison = Comparison(clock)
 
     def apply(self, intent: Intent) -> ApplyOutcome:
+        outcome = self._apply(intent)
+        if intent.owner is not None and outcome.object.uid and (witness := current_witness.get()):
+            witness.applied_child(outcome.object, created=outcome.operation == "created")
+        return outcome
+
+    def _apply(self, intent: Intent) -> ApplyOutcome:
         obj = intent.obj
-        content = _content(intent)
+        content = intent.content()
         cache = self._client.caches.answering(obj)
         live = cache.read(obj.key) if cache else None
-        if live is None and (cache is None or _must_exist(intent)):
+        if live is None and (cache is None or intent.must_exist):
             live = self._fetch(intent)
         for _ in range(ATTEMPTS - 1):
             try:
                 return self._attempt(intent, content, live)
-            except (ConflictError, InvalidError) as error:
+            except ApiError as error:
                 # A precondition that we added has failed, so `live` was stale. The caller's own is the caller's to see.
-                if obj.resource_version or not (isinstance(error, ConflictError) or _is_other_uid(error)):
+                if obj.resource_version or not _is_stale(error):
                     raise
             live = self._fetch(intent)
         return self._attempt(intent, content, live)
 
     def apply_once(self, intent: Intent, live: Object) -> ApplyOutcome:
         """For a caller that has read `live`, and retries conflicts itself."""
-        return self._attempt(intent, _content(intent), live)
+        return self._attempt(intent, intent.content(), live)
 
     def _fetch(self, intent: Intent) -> Object | None:
         obj = intent.obj
         try:
             return self._client.verbs.get(obj.kind, obj.name, namespace=obj.namespace)
         except NotFoundError:
-            if _must_exist(intent):
+            if intent.must_exist:
                 raise
             return None
 
     def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyOutcome:
         obj, owner = intent.obj, intent.owner
+        if live is None and owner is not None and self._is_owner_going(owner):
+            # The garbage collector would delete the child again, and the owner's deletion would wait for that.
+            if witness := current_witness.get():
+                witness.withheld_child()
+            return ApplyOutcome("unchanged", _whole(obj, content, {}))
         if live is None:
             return self._send(intent, content, live, {"resourceVersion": CREATE_ONLY})
         if obj.uid not in ("", live.uid):
             raise NotFoundError(404, "NotFound", f"{obj} with uid {obj.uid} has been replaced by another")
         if owner is not None and (not is_owned_by(live, owner) or has_other_controller(live, owner)):
             raise NotOwnedError(f"{live} exists and is not owned by {owner}, so it is left alone")
-        if intent.create_only or self._is_current(intent, content, live):
+        if intent.create_only or self._comparison.is_current(intent, content, live):
             return ApplyOutcome("unchanged", live)
         # The version keeps us off an object that has left its owner since we looked.
         pin_version = owner is not None
@@ -110,7 +109,7 @@ class Applier:
             if ours := owned_finalizers(applied_fields(live, intent.manager, "")):
                 return self._give_up_finalizers(intent, content, live, ours)
             pin_version |= is_cached  # a stale cache would not show that we own finalizers
-        return self._send(intent, content, live, _preconditions(intent, live, pin_version=pin_version))
+        return self._send(intent, content, live, intent.preconditions(live, pin_version=pin_version))
 
     def _give_up_finalizers(self, intent: Intent, content: Json, live: Object, ours: list[str]) -> ApplyOutcome:
         """When a manager stops applying finalizers, the server removes the whole list, unless another owns an entry.
@@ -125,46 +124,59 @@ class Applier:
         others_own_one = any(map(owned_finalizers, fields_of_others(live, intent.manager)))
         if others_own_one or not has_others or not is_expected_version:
             # The version makes sure that no finalizer has been added since we looked.
-            return self._send(intent, content, live, _preconditions(intent, live, pin_version=True))
+            return self._send(intent, content, live, intent.preconditions(live, pin_version=True))
         # The other fields go first, so that the finalizers stay if the server refuses those fields.
         kept = [each for each in finalizers_of(live) if each in ours]
         keeping = content | {"metadata": content.get("metadata", {}) | {"finalizers": kept}}
-        if not self._is_current(intent, keeping, live):
-            live = self._send(intent, keeping, live, _preconditions(intent, live, pin_version=True)).object
+        if not self._comparison.is_current(intent, keeping, live):
+            live = self._send(intent, keeping, live, intent.preconditions(live, pin_version=True)).object
         reply = patch_metadata(self._client.verbs, live, without_finalizers(live, ours), intent.manager)
         return ApplyOutcome("updated", reply or live)
 
     def _send(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> ApplyOutcome:
-        obj = intent.obj
-        identity = obj.kind.new(obj.name, namespace=obj.namespace, metadata=preconditions)
-        applied = identity | content | {"metadata": identity.metadata | content.get("metadata", {})}
-        body = _UNSAFE_IN_YAML.sub(_escaped, encode(applied))
-        created, reply = self._client.write("PATCH", obj, intent.subresource, body, APPLY_PATCH, intent.manager)
-        self._remember(intent, content, reply)
+        try:
+            created, reply = self._write(intent, content, live, preconditions)
+        except ApiError as refusal:
+            if live is None or _is_stale(refusal) or not causes_of(refusal):
+                raise
+            created, reply = False, self._write_repaired(intent, content, live, refusal)
+        if (
+            not self._comparison.note_reply(intent, content, reply)
+            and live
+            and _has_lost_an_empty(content, live, reply)
+        ):
+            # This time there are no entries to remove, so the server keeps the empty value.
+            reply = self._write(intent, content, reply, _pinned_to(reply))[1]
+            self._comparison.note_reply(intent, content, reply)
         if created:
             return ApplyOutcome("created", reply)
         # Taking away the last finalizer deletes the object, and is answered with its old version.
         unchanged = live is not None and live.resource_version == reply.resource_version and not is_gone(reply)
         return ApplyOutcome("unchanged" if unchanged else "updated", reply)
 
-    def _is_current(self, intent: Intent, content: Json, live: Object) -> bool:
-        key = (live.uid, intent.manager, intent.subresource)
-        if live.resource_version and self._compared.holds(key, lambda: [content, live.resource_version]):
-            return True
-        fields = applied_fields(live, intent.manager, intent.subresource)
-        if not is_applied(content, live, fields):
-            return self._normalised.holds(key, lambda: [content, fields, owned_part(live, fields)])
-        self._compared.note(key, [content, live.resource_version])
-        return True
+    def _write_repaired(self, intent: Intent, content: Json, seen: Object, refusal: ApiError) -> Object:
+        """Raises the refusal unless its cause is something in the live object that we may remove."""
+        live = seen if "managedFields" in seen.metadata else self._fetch(intent)
+        if live is None or live.resource_version != seen.resource_version:
+            raise ConflictError(409, "Conflict", f"{seen} has changed while it was being applied")
+        for _ in range(REPAIRS):
+            if (live := repaired(self._client.verbs, intent, content, live, refusal)) is None:
+                break
+            try:
+                return self._write(intent, content, live, _pinned_to(live))[1]
+            except ApiError as error:
+                refusal = error
+        raise refusal
 
-    def _remember(self, intent: Intent, content: Json, reply: Object) -> None:
-        key = (reply.uid, intent.manager, intent.subresource)
-        fields = applied_fields(reply, intent.manager, intent.subresource)
-        if is_applied(content, reply, fields):
-            self._compared.note(key, [content, reply.resource_version])  # this write's watch event brings another sync
-            self._normalised.note(key, None)
-        else:
-            self._normalised.note(key, [content, fields, owned_part(reply, fields)])
+    def _write(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> tuple[bool, Object]:
+        obj = intent.obj
+        body = _UNSAFE_IN_YAML.sub(_escaped, encode(_whole(obj, content, preconditions)))
+        return self._client.write("PATCH", obj, intent.subresource, body, APPLY_PATCH, intent.manager, live)
+
+    def _is_owner_going(self, owner: Object) -> bool:
+        """The sync's copy of the owner may be older than the cache's."""
+        cached = self._client.caches.read(owner)
+        return deleting_in_foreground(cached if cached and cached.uid == owner.uid else owner)
 
 
 def extract(live: Object, manager: str, subresource: str) -> Object:
@@ -176,42 +188,27 @@ def extract(live: Object, manager: str, subresource: str) -> Object:
     return Object({"apiVersion": live["apiVersion"], "kind": live["kind"]} | owned)
 
 
-def _must_exist(intent: Intent) -> bool:
-    return bool(intent.subresource or intent.obj.uid or intent.obj.resource_version)
+def _whole(obj: Object, content: Json, preconditions: Json) -> Object:
+    identity = obj.kind.new(obj.name, namespace=obj.namespace, metadata=preconditions)
+    return identity | content | {"metadata": identity.metadata | content.get("metadata", {})}
 
 
-def _preconditions(intent: Intent, live: Object, *, pin_version: bool) -> Json:
-    # Without the uid, an object that was deleted meanwhile would be created, whatever the version.
-    found = {"uid": live.uid} if pin_version or _must_exist(intent) else {}
-    if pin_version or intent.obj.resource_version:
-        found["resourceVersion"] = intent.obj.resource_version or live.resource_version
-    return found
+def _pinned_to(live: Object) -> Json:
+    return {"uid": live.uid, "resourceVersion": live.resource_version}
 
 
-def _content(intent: Intent) -> Json:
-    """The part of the object that its manager will own."""
-    # `None` means "not set". Sent as it is, it would be refused, or be owned without a value.
-    obj = Object(without_nulls(intent.obj)) if b"null" in encode(intent.obj) else intent.obj
-    if intent.subresource:
-        return {"status": obj["status"]} if "status" in obj else {}
-    if intent.owner is not None:
-        set_controller(obj, intent.owner)
-    content = content_of(obj)
-    if "status" in intent.resource.subresources:
-        content.pop("status", None)
-    if metadata := {name: obj.metadata[name] for name in SETTABLE if obj.metadata.get(name)}:
-        content["metadata"] = metadata
-    if obj.kind == SECRET and (texts := content.pop("stringData", None)):
-        # `stringData` is never stored, so a change of its keys could be neither seen nor undone.
-        if wrong := [key for key, text in texts.items() if not isinstance(text, str)]:
-            raise PermanentError(f"{obj}: stringData.{wrong[0]} must be a string")
-        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}
-        content["data"] = (content.get("data") or {}) | encoded
-    return content
+def _has_lost_an_empty(content: Json, before: Object, reply: Object) -> bool:
+    """Whether the apply has emptied a map or a list, and the server has stored a null or nothing in its place."""
+    lost = dict(lost_empties(content, reply))
+    # A built-in kind never stores an empty value, and only a custom kind's group must have a dot.
+    was_there = lost.keys() - dict(lost_empties(content, before)).keys() if "." in reply.kind.group else ()
+    return not is_gone(reply) and (any(lost.values()) or bool(was_there))
 
 
-def _is_other_uid(error: ConflictError | InvalidError) -> bool:
-    return any(cause.get("field") == "metadata.uid" for cause in error.causes)
+def _is_stale(error: ApiError) -> bool:
+    """Whether a precondition has failed."""
+    is_other_uid = isinstance(error, InvalidError) and any(each.get("field") == "metadata.uid" for each in error.causes)
+    return isinstance(error, ConflictError) or is_other_uid
 
 
 def _escaped(character: re.Match[bytes]) -> bytes:

@@ -49,6 +49,11 @@ class Caches:
         """One that can be believed about `obj`, also if it lacks it."""
         return next((cache for cache in self.of(obj.kind) if cache.answers_for(obj)), None)
 
+    def read(self, obj: Object) -> Object | None:
+        """The object of that name, if a cache of whole objects holds it."""
+        cache = self.answering(obj)
+        return cache.read(obj.key) if cache else None
+
     def uids(self, kind: Kind, key: str) -> list[str]:
         return [uid for cache in self.of(kind) if (uid := cache.uid_of(key))]
 

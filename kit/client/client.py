@@ -7,9 +7,10 @@ from typing import Any, Literal, Self, TypeVar, overload
 from msgspec import Raw
 
 from kit.client import finalizers
-from kit.client.apply import Applier, ApplyOutcome, Intent, extract
+from kit.client.apply import Applier, ApplyOutcome, extract
 from kit.client.core import ClientCore, ObjectList, accept_header, manager_name, named, selector_query
 from kit.client.discovery import ApiResource
+from kit.client.intent import Intent
 from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
@@ -58,7 +59,7 @@ class Client:
         self.namespace = namespace
         limit = TokenBucket(rate=qps, burst=burst, clock=self.clock) if qps else None
         self._kit_core = ClientCore(self, Sender(transport, self.clock, timeout, limit))
-        self._applier = Applier(self._kit_core)
+        self._applier = Applier(self._kit_core, self.clock)
         self._status_writer = StatusWriter(self._kit_core, self._applier)
 
     @classmethod

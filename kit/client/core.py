@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
@@ -12,6 +12,7 @@ from kit.client.discovery import ApiResource, Discovery
 from kit.client.sender import Sender, parse_reply, parse_reply_as
 from kit.client.transport import JSON, Request
 from kit.client.watch import received
+from kit.client.witness import current_witness
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
 from kit.objects.codec import Json
 from kit.objects.object import as_object
@@ -47,7 +48,13 @@ class Verbs(Protocol):
     def get(self, kind: Kind, name: str, *, namespace: str | None = None) -> Object: ...
 
     def patch(
-        self, obj: Any, patch: Json, *, subresource: str | None = None, field_manager: str | None = None
+        self,
+        obj: Any,
+        patch: Json | list[Json],
+        *,
+        type: Literal["merge", "json"] = "merge",
+        subresource: str | None = None,
+        field_manager: str | None = None,
     ) -> Object: ...
 
 
@@ -117,9 +124,19 @@ class ClientCore:
             del page  # before the next one arrives
 
     def write(
-        self, method: str, obj: Any, subresource: str | None, body: bytes, content_type: str, field_manager: str | None
+        self,
+        method: str,
+        obj: Any,
+        subresource: str | None,
+        body: bytes,
+        content_type: str,
+        field_manager: str | None,
+        live: Object | None = None,
     ) -> tuple[bool, Object]:
-        """Returns whether something was created, and the reply, which the caches have seen by then."""
+        """Returns whether something was created, and the reply, which the caches have seen by then.
+
+        `live` is the object's present state, if the caller has read that.
+        """
         target = named(obj)
         kind, resource = target.kind, self.discovery.resource(target.kind)
         if method == "POST" and not subresource:
@@ -130,6 +147,8 @@ class ClientCore:
         query = {"fieldManager": manager_name(field_manager)}
         if content_type == APPLY_PATCH:
             query["force"] = "true"
+        witness = current_witness.get()
+        on_reply = witness.writing(target, lambda: live or self.caches.read(target)) if witness else None
         try:
             response = self.sender.send(Request(method, path, query, body, content_type))
         except NotFoundError as error:
@@ -140,6 +159,8 @@ class ClientCore:
         reply = received(parse_reply(response.body))
         if reply.get("kind") == kind.name:
             self.caches.note_reply(kind, reply, response.body)
+            if on_reply:
+                on_reply(reply)
         elif self.caches.of(kind):
             self._catch_up(target, resource)
         return response.status == 201, reply

@@ -1,22 +1,26 @@
 """Remembers an outcome for each object, such as "this was sent, and the server made that of it"."""
 
 import hashlib
+import math
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 
 from kit.objects.codec import encode
+from kit.runtime import Clock
 from kit.runtime.forks import call_after_fork
 
 REMEMBERED = 100_000
 
 
 class DigestMemory:
-    """Keeps only digests, and only the latest."""
+    """Keeps only digests, only the latest `most` of them, and each for `lifetime` seconds."""
 
-    def __init__(self, most: int = REMEMBERED) -> None:
+    def __init__(self, clock: Clock, *, most: int = REMEMBERED, lifetime: float = math.inf) -> None:
+        self._clock = clock
+        self._lifetime = lifetime
         self._most = most
-        self._digests: OrderedDict[Hashable, bytes] = OrderedDict()
+        self._digests: OrderedDict[Hashable, tuple[bytes, float]] = OrderedDict()  # each with the time of its expiry
         self._lock = threading.Lock()
         call_after_fork(self._after_fork)
 
@@ -24,8 +28,8 @@ class DigestMemory:
         self._lock = threading.Lock()
 
     def holds(self, key: Hashable, outcome: Callable[[], object]) -> bool:
-        known = self._digests.get(key)
-        return known is not None and known == _digest(outcome())
+        digest, expiry = self._digests.get(key, (None, 0.0))
+        return digest is not None and self._clock.monotonic() < expiry and digest == _digest(outcome())
 
     def note(self, key: Hashable, outcome: object) -> None:
         """`None` forgets."""
@@ -33,7 +37,7 @@ class DigestMemory:
         with self._lock:
             self._digests.pop(key, None)
             if digest is not None:
-                self._digests[key] = digest
+                self._digests[key] = digest, self._clock.monotonic() + self._lifetime
                 if len(self._digests) > self._most:
                     self._digests.popitem(last=False)
 

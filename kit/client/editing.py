@@ -59,8 +59,7 @@ class Editor:
     def of_live(cls, client: ClientCore, obj: Object, field_manager: str | None) -> Self:
         """For a user's object, whose content cannot be trusted: it may be stale, edited, partial or just a name."""
         editor = cls(client.verbs, obj, field_manager)
-        cache = client.caches.answering(obj)
-        cached = cache.read(obj.key) if cache else None
+        cached = client.caches.read(obj)
         if cached is not None and (cached.uid, cached.resource_version) == (obj.uid, obj.resource_version):
             editor.obj = cached
         else:

@@ -4,9 +4,10 @@ import functools
 import logging
 from typing import Any
 
-from kit.client.apply import Applier, ApplyOutcome, Intent
+from kit.client.apply import Applier, ApplyOutcome
 from kit.client.core import ClientCore
 from kit.client.editing import Editor, ObjectGoneError
+from kit.client.intent import Intent
 from kit.objects import Kind, Object, deep_copy, find_condition, without_nulls
 from kit.objects.codec import Json, decode
 from kit.objects.managed_fields import applied_fields, fields_of_others, sparing_others

@@ -7,10 +7,10 @@ from kit.controller.base import Kit
 from kit.controller.core import KitCore
 from kit.controller.event_loop import EventLoop
 from kit.controller.handler import ControllerHandler
+from kit.controller.handler_worker import HandlerWorker
 from kit.controller.keys import Keys, as_keys
 from kit.controller.read_triggers import ReadTriggers
 from kit.controller.triggers import Triggers
-from kit.controller.worker import HandlerWorker
 from kit.informers import Informer
 from kit.objects import Kind
 from kit.runtime.errors import refuse_async
@@ -66,7 +66,7 @@ class ControllerCore(KitCore):
             handler.recorder = self.event_recorder
         self.subscriptions = triggers = Triggers(handler, self.queue, informer, controlled)
         core_of(handler).reads = reads = ReadTriggers(triggers, self.queue)
-        self.worker = HandlerWorker(handler, self.queue, self.event_recorder, client.clock, reads.tracker)
+        self.worker = HandlerWorker(handler, self.queue, self.event_recorder, client, triggers, reads.tracker)
         self.worker.event_loop = core_of(informer.factory).singleton(EventLoop)
         self.factories = list(triggers.factories)
 

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from kit.controller.predicates import Predicate
 from kit.informers import Change, Informer
 from kit.informers.shared_informer import SharedInformer
+from kit.objects.owners import deleting_in_foreground
+from kit.runtime.containment import contained
+from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +29,10 @@ class Subscriptions:
         if self.connected:
             self._unsubscribe.append(informer.subscribe(subscriber))
 
+    def informers(self) -> list[SharedInformer]:
+        """One for each subscription, in order."""
+        return [core_of(each) if isinstance(each, Informer) else each for each, _ in self._subscribers]
+
     def connect(self) -> None:
         """Call it once every cache is filled, so that a function that maps objects to keys can read any of them."""
         self._unsubscribe = [informer.subscribe(subscriber) for informer, subscriber in self._subscribers]
@@ -35,12 +42,14 @@ class Subscriptions:
             self._unsubscribe.pop()()
 
     def passes(self, predicate: Predicate | None, change: Change) -> bool:
-        """Adds and deletes always do."""
+        """Adds and deletes always do. So does the end of a foreground deletion, when `apply` can create again."""
         if predicate is None or (old := change.old) is None or (new := change.new) is None:
+            return True
+        if deleting_in_foreground(old) and not deleting_in_foreground(new):
             return True
         try:
             return predicate(old, new)
-        except Exception as error:
-            self.hook_error = error
+        except BaseException as raised:
+            self.hook_error = contained(raised)
             log.exception("%s: a predicate failed on %s, so the update counts", self._name, new)
             return True

@@ -2,19 +2,27 @@
 
 import functools
 import logging
+import math
 from collections.abc import Callable, Iterable
 
 from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
+from kit.controller.left_behind import LeftBehind
 from kit.controller.predicates import Predicate
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer
 from kit.objects import Kind, Object
+from kit.objects.object import qualified_name
 from kit.objects.owners import controller_of
+from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
 from kit.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
+
+# In the queue, this stands for all primary objects. No object has this key.
+EVERY_KEY = "/"
+EVERY_KEY_PERIOD = 30.0
 
 _Mapper = Callable[[Object], Keys]
 
@@ -27,6 +35,9 @@ class Triggers(Subscriptions):
         self._handler = handler
         self._queue = queue
         self._primary = primary
+        self.left_behind = LeftBehind(primary, handler.agent_name)
+        self._clock = primary.factory.client.clock
+        self._every_key_at = -math.inf
         self.factories = {primary.factory: None}  # of all that it follows, in order
         mappers: list[_Mapper] = [self._owner]
         if _overrides(handler, "on_controlled_object_update"):
@@ -38,12 +49,24 @@ class Triggers(Subscriptions):
         for watch in handler.watches():
             self._follow(watch.source, [watch.keys], watch.predicate)
 
+    def follows(self, obj: Object) -> bool:
+        """Whether a change of this object, which is not a primary one, can trigger a sync."""
+        selections = (part.selection for informer in self.informers()[1:] for part in informer.store.parts)
+        name = qualified_name(obj.kind)  # every version of a kind shows the same objects
+        return any(qualified_name(each.kind) == name and each.matches(obj) for each in selections)
+
+    def queue_every_key(self) -> None:
+        self._every_key_at = self._clock.monotonic()
+        for record in core_of(self._primary).store.watched():
+            self._queue.add(record.key, background=True)
+
     def _follow(self, source: Informer | Kind, mappers: list[_Mapper], predicate: Predicate | None) -> None:
         informer = self._primary.factory.informer(source) if isinstance(source, Kind) else source
         self.factories[informer.factory] = None
         self.subscribe(informer, functools.partial(self._on_other, mappers, predicate))
 
     def _on_primary(self, change: Change) -> None:
+        self.left_behind.note(change)
         if self._handler.need_periodic_sync if change.resync else self.passes(self._predicate, change):
             self._queue.add(change.key, background=change.initial or change.resync)
 
@@ -56,9 +79,13 @@ class Triggers(Subscriptions):
             for mapper in mappers:
                 try:
                     keys.update(dict.fromkeys(as_keys(mapper(obj))))
-                except Exception as error:
-                    self.hook_error = error
-                    log.exception("%s: could not tell what to sync for %s", self._handler.agent_name, obj)
+                except BaseException as raised:
+                    self.hook_error = contained(raised)
+                    log.exception("%s: could not tell what to sync for %s, so every object is synced", self._name, obj)
+                    if not change.initial:  # at the start, every object is synced anyway
+                        self._queue.add_after(
+                            EVERY_KEY, self._every_key_at + EVERY_KEY_PERIOD - self._clock.monotonic()
+                        )
         for key in keys:
             self._queue.add(key, background=change.initial)
 

@@ -5,25 +5,32 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
-from events import Event, EventRecorder, has_event
+from events import Event, EventRecorder
+from kit.client import Client
+from kit.client.witness import current_witness
 from kit.controller.active_syncs import ActiveSyncs
 from kit.controller.event_loop import EventLoop
-from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, ControllerHandler, Result
-from kit.informers.read_tracker import ReadTracker
+from kit.controller.failures import Failures, by_urgency
+from kit.controller.fights import Fights
+from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, Result
+from kit.controller.witness import SyncWitness
 from kit.objects import Object
-from kit.objects.object import identity_of, split_key
-from kit.runtime import Clock, ConflictError, PermanentError, is_transient
-from kit.runtime.api_errors import DeletedMeanwhileError
+from kit.objects.object import identity_of
+from kit.runtime import NotFoundError, PermanentError
 from kit.runtime.containment import contained
-from kit.runtime.errors import is_expected, leaves
-from kit.runtime.facade import core_of
+from kit.runtime.errors import leaves
 from kit.workqueue import WorkQueue
 
 log = logging.getLogger(__name__)
 
+# What a handler raises when it relies on a child that `apply` has not created.
+_FOR_LACK_OF_A_CHILD = (LookupError, TypeError, AttributeError, NotFoundError, PermanentError)
+
 
 class SyncObserver(Protocol):
     def ended(self, outcome: Result | Exception, seconds: float) -> None: ...
+
+    def fought(self, kind: str, field: str, manager: str) -> None: ...
 
 
 # It is given each key and the function that syncs that key, and decides whether to call the function.
@@ -33,14 +40,17 @@ KeyFilter = Callable[[str, Callable[[str], Exception | None]], Exception | None]
 class Worker(ABC):
     """Any number of threads can share one. A subclass says what a key stands for, and how to sync that."""
 
-    def __init__(self, name: str, queue: WorkQueue, recorder: EventRecorder, clock: Clock) -> None:
-        self.active = ActiveSyncs(name, clock)
+    def __init__(self, name: str, queue: WorkQueue, recorder: EventRecorder, client: Client) -> None:
+        self.client = client
+        self.active = ActiveSyncs(name, client.clock)
+        self.fights = Fights(client.clock)
         self.observer: SyncObserver | None = None
         self.key_filter: KeyFilter | None = None
         self.event_loop = EventLoop()  # replaced by a shared loop: its factory's while stepped, and the run's in a run
-        self._clock = clock
+        self._clock = client.clock
         self._queue = queue
         self._recorder = recorder
+        self._failures = Failures(queue, client.clock)
 
     @abstractmethod
     def _read(self, key: str) -> Object | None: ...
@@ -77,18 +87,42 @@ class Worker(ABC):
         return outcome if isinstance(outcome, Exception) else None
 
     def _handle(self, key: str) -> Result | Exception:
-        read = None
+        witness = SyncWitness(self, key)
+        token = current_witness.set(witness)
         try:
             obj = self._read(key)
-            read = None if obj is None else _identity(obj)  # taken now, since the handler may change its copy
+            if wait := self.fights.wait_before_sync(key, obj):
+                self._queue.add_after(key, wait)
+                return Result(requeue_after=wait)
+            witness.read = None if obj is None else _identity(obj)  # taken now, since the handler may change its copy
             result = _as_result(self._sync(key, obj))
-            self._succeeded(key, read, result)
+            self._succeeded(key, witness.read, result)
         except BaseException as raised:
-            # Of a TaskGroup's errors, one that asks for a retry wins.
-            errors = [each for each in leaves(contained(raised)) if isinstance(each, Exception)]
-            self._failed(key, read, errors := sorted(errors, key=is_transient, reverse=True))
+            errors = by_urgency([each for each in leaves(contained(raised)) if isinstance(each, Exception)])
+            if witness.has_withheld_a_child and all(isinstance(each, _FOR_LACK_OF_A_CHILD) for each in errors):
+                log.info("%s is being deleted, so its sync lacks a child: %r", self._title(key), errors[0])
+                return Result(requeue_after=self._queue.add_rate_limited(key))
+            for event in self._failures.handle(key, self._title(key), errors):
+                self._record(key, witness.read, event)
             return errors[0]
+        finally:
+            current_witness.reset(token)
         return result
+
+    def warn(self, key: str, read: Object | None, event: Event) -> None:
+        log.warning("%s: %s", self._title(key), event.message)
+        self._record(key, read, event)
+
+    def fought(self, kind: str, field: str, manager: str) -> None:
+        if self.observer is not None:
+            self.observer.fought(kind, field, manager)
+
+    def applied_child(self, child: Object, *, created: bool) -> None:
+        return
+
+    def _record(self, key: str, read: Object | None, event: Event) -> None:
+        if subject := self._subject(key, read):
+            self._recorder.record(subject, event)
 
     def _awaited(self, outcome: object) -> object:
         """What a function of the user's has returned, or for an `async def`, what it comes to."""
@@ -100,71 +134,13 @@ class Worker(ABC):
     def _succeeded(self, key: str, read: Object | None, result: Result) -> None:
         if log.isEnabledFor(logging.DEBUG):
             log.debug("%s: %s", self._title(key), "synced" if result.changed else "nothing to change")
-        self._queue.forget(key)
+        self._failures.forget(key)
         if result.requeue_after is not None:
             self._queue.add_after(key, result.requeue_after)
         event = result.event
-        if (isinstance(event, Event) or (event and result.changed)) and (subject := self._subject(key, read)):
+        if isinstance(event, Event) or (event and result.changed):
             synced = Event("Normal", SUCCESS_SYNCED, MESSAGE_RESOURCE_SYNCED % self._title(key).partition(" ")[0])
-            self._recorder.record(subject, event if isinstance(event, Event) else synced)
-
-    def _failed(self, key: str, read: Object | None, errors: list[Exception]) -> None:
-        if is_transient(errors[0]):
-            next_step = f"Trying again in {self._queue.add_rate_limited(key):.3g}s"
-        else:
-            self._queue.forget(key)
-            next_step = "Waiting for the next change"
-        for error in errors:
-            # These two only mean that the cache was a moment behind.
-            level = logging.INFO if isinstance(error, ConflictError | DeletedMeanwhileError) else logging.ERROR
-            traceback = None if is_expected(error) else error
-            text = error if traceback is None else repr(error)
-            log.log(level, "%s: %s. %s", self._title(key), text, next_step, exc_info=traceback)
-            if (event := has_event(error)) and (subject := self._subject(key, read)):
-                self._recorder.record(subject, event)
-
-
-class HandlerWorker(Worker):
-    def __init__(
-        self, handler: ControllerHandler, queue: WorkQueue, recorder: EventRecorder, clock: Clock, reads: ReadTracker
-    ) -> None:
-        super().__init__(handler.agent_name, queue, recorder, clock)
-        self._handler = handler
-        self._cache = core_of(handler.informer).store
-        self._reads = reads
-
-    def process(self, key: str) -> Exception | None:
-        if "/" in key and not self._cache.resource.namespaced:
-            # Two spellings of one key would let two workers have the same object.
-            self._queue.add(split_key(key)[1])
-            self._queue.done(key)
-            return None
-        return super().process(key)
-
-    def is_gone(self, key: str) -> bool:
-        return self._cache.uid_of(key) is None and self._read(key) is None
-
-    def tell_gone(self, key: str) -> None:
-        """Call the handler's `on_gone`, without the retries and metrics of a sync."""
-        with self.active.track(key):
-            self._sync(key, None)
-
-    def _read(self, key: str) -> Object | None:
-        return self._handler.custom_resource_instance(*split_key(key))
-
-    def _sync(self, key: str, obj: Object | None) -> object:
-        if obj is not None:
-            return self._awaited(self._handler.sync(obj))
-        self._reads.forget(key)
-        self._awaited(self._handler.on_gone(*split_key(key)))
-        return None
-
-    def _title(self, key: str) -> str:
-        return f"{self._handler.kind.name} {key}"
-
-    def _subject(self, key: str, read: Object | None) -> Object:
-        namespace, name = split_key(key)
-        return read or self._cache.read(key) or self._handler.kind.new(name, namespace=namespace)
+            self._record(key, read, event if isinstance(event, Event) else synced)
 
 
 def _as_result(outcome: object) -> Result:

@@ -1,6 +1,6 @@
 """The metrics, under controller-runtime's and client-go's names where they have one.
 
-No label value comes from an object, so the number of series is fixed by the program.
+The number of series is bounded by the program. Only the labels of a fight come from objects, and those are capped.
 """
 
 import functools
@@ -22,8 +22,7 @@ from kit.informers.shared_informer import SharedInformer
 from kit.manager.serving.server import NOT_FOUND, HttpReply
 from kit.manager.serving.webhooks import PostHandler
 from kit.objects import Kind
-from kit.runtime import is_transient
-from kit.runtime.errors import is_expected
+from kit.runtime.errors import is_expected, is_terminal
 from kit.runtime.facade import core_of
 
 _CONTROLLER, _QUEUE, _INFORMER = ("controller",), ("name", "controller"), ("api_version", "kind", "index")
@@ -33,11 +32,14 @@ SYNC_BUCKETS = [each / 1000 for each in _MILLISECONDS] + [30, 40, 50, 60]
 QUEUE_BUCKETS = [float(f"1e{power}") for power in range(-8, 4)]
 REQUEST_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60]
 
+_FIGHTS = "controller_kit_field_fights_total"
+MOST_FIGHT_SERIES = 100  # for each kit
 _COUNTERS = {
     "controller_runtime_reconcile_total": ("Syncs, by result.", (*_CONTROLLER, "result")),
     "controller_runtime_reconcile_errors_total": ("Syncs that failed.", _CONTROLLER),
     "controller_runtime_terminal_reconcile_errors_total": ("Syncs that failed and are not retried.", _CONTROLLER),
     "controller_runtime_reconcile_panics_total": ("Syncs that failed with an unexpected exception.", _CONTROLLER),
+    _FIGHTS: ("Writes of a field that another writer keeps undoing.", (*_CONTROLLER, "kind", "field", "manager")),
     "workqueue_adds_total": ("Keys added, not counting those that were already waiting.", _QUEUE),
     "workqueue_retries_total": ("Retries and requeues.", _QUEUE),
     "rest_client_requests_total": ("Attempts at a request to the API server.", ("code", "method", "host")),
@@ -195,6 +197,14 @@ class _WorkSeries:
         self._wait_time = families["workqueue_queue_duration_seconds"].labels(name, name)
         self._adds = families["workqueue_adds_total"].labels(name, name)
         self._retries = families["workqueue_retries_total"].labels(name, name)
+        self._fights = functools.partial(families[_FIGHTS].labels, name)
+        self._fight_labels: set[tuple[str, str, str]] = set()
+
+    def fought(self, kind: str, field: str, manager: str) -> None:
+        labels = kind, field, manager
+        if len(self._fight_labels) < MOST_FIGHT_SERIES:
+            self._fight_labels.add(labels)
+        self._fights(*(labels if labels in self._fight_labels else (kind, "other", "other"))).inc()
 
     def added(self) -> None:
         self._adds.inc()
@@ -214,7 +224,7 @@ class _WorkSeries:
             return
         self._results["error"].inc()
         self._errors.inc()
-        if not is_transient(outcome):
+        if is_terminal(outcome):
             self._terminal.inc()
         if not is_expected(outcome):
             self._panics.inc()

@@ -1,7 +1,7 @@
 """Owner references."""
 
 from kit.objects.codec import Json
-from kit.objects.object import Object
+from kit.objects.object import Object, finalizers_of
 from kit.runtime import PermanentError
 
 
@@ -31,6 +31,11 @@ def controller_of(obj: Object) -> Json | None:
 
 def has_other_controller(obj: Object, owner: Object) -> bool:
     return any(ref.get("controller") and ref.get("uid") != owner.uid for ref in obj.owner_references)
+
+
+def deleting_in_foreground(owner: Object) -> bool:
+    """Whether the garbage collector is deleting the object's dependents, and the object waits for that."""
+    return owner.deleting and "foregroundDeletion" in finalizers_of(owner)
 
 
 def set_controller(obj: Object, owner: Object) -> None:

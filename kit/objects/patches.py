@@ -41,28 +41,32 @@ def merge_patched(target: Any, patch: Any) -> Any:
 
 def changed_fields(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """The paths at which they differ, such as `spec.containers[0].image`. A list whose length differs is one."""
-    return [path_text(path) for _, path, _ in _edits(dict(old), dict(new), ())]
+    return [path_text(path) for _, path, _ in edits(dict(old), dict(new))]
 
 
 def json_patch_between(old: Json, new: Json) -> list[Json]:
     return [
-        {"op": operation, "path": "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in path)}
-        | ({} if operation == "remove" else {"value": value})
-        for operation, path, value in _edits(old, new, ())
+        {"op": operation, "path": json_pointer(path)} | ({} if operation == "remove" else {"value": value})
+        for operation, path, value in edits(old, new)
     ]
 
 
-def _edits(old: Any, new: Any, path: FieldPath) -> Iterator[tuple[str, FieldPath, Any]]:
+def json_pointer(path: FieldPath) -> str:
+    return "".join(f"/{str(step).replace('~', '~0').replace('/', '~1')}" for step in path)
+
+
+def edits(old: Any, new: Any, path: FieldPath = ()) -> Iterator[tuple[str, FieldPath, Any]]:
+    """What turns `old` into `new`: each edit's operation in a JSON patch, its path, and the new value."""
     if same(old, new):
         return
     if isinstance(old, dict) and isinstance(new, dict):
         for name in sorted(old.keys() | new.keys()):
             if name in old and name in new:
-                yield from _edits(old[name], new[name], (*path, name))
+                yield from edits(old[name], new[name], (*path, name))
             else:
                 yield "add" if name in new else "remove", (*path, name), new.get(name)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, (before, after) in enumerate(zip(old, new, strict=True)):
-            yield from _edits(before, after, (*path, index))
+            yield from edits(before, after, (*path, index))
     else:
         yield "replace", path, new

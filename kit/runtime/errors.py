@@ -1,6 +1,8 @@
 """The kit's own errors, and the rule for whether a failed sync is tried again."""
 
 import inspect
+import traceback
+from pathlib import Path
 
 from events import Event, EventfulError
 from events.event import WrappingError, causes
@@ -58,13 +60,35 @@ class NotOwnedError(EventfulError):
 
 
 def is_transient(error: BaseException) -> bool:
-    """Whether a sync that raised `error` is retried. It is, unless a cause is permanent and none is transient."""
+    """Whether the same attempt may well succeed soon. That is so unless a cause is permanent and none is transient.
+
+    A sync that raises a transient error is retried with backoff. A request that the server refuses as invalid is not
+    transient, and its sync is retried slowly.
+    """
     chain = list(causes(error))
     return any(isinstance(cause, TransientError) for cause in chain) or not any(map(_is_permanent, chain))
 
 
 def _is_permanent(error: BaseException) -> bool:
     return isinstance(error, PermanentError) or (isinstance(error, ApiError | EventfulError) and error.permanent)
+
+
+def is_terminal(error: BaseException) -> bool:
+    """Whether the handler itself has declared the error permanent, so that the sync waits for the next change."""
+    declared = (cause for cause in causes(error) if not isinstance(cause, ApiError))
+    return not is_transient(error) and any(map(_is_permanent, declared))
+
+
+def text_for_users(error: BaseException) -> str:
+    """What an Event may say of an error. The text of an unexpected exception may quote a Secret, so it is left out."""
+    text = str(error)
+    for cause in causes(error):
+        if not is_expected(cause) and (cause is error or (str(cause) and str(cause) in text)):
+            frames = traceback.extract_tb(cause.__traceback__)
+            place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+            summary = f"{type(cause).__name__}{place}; the controller's log has the details"
+            return summary if cause is error else text.replace(str(cause), summary)
+    return text
 
 
 def is_expected(error: BaseException) -> bool:

@@ -4,17 +4,18 @@ import logging
 
 from controllers.sandbox.env.caches import RenderCaches
 from controllers.sandbox.env.cluster_id_check import cluster_problem
-from controllers.sandbox.env.pool_sync import PoolSync
+from controllers.sandbox.env.pool_sync import POOL_REJECTED, PoolSync
 from controllers.sandbox.env.problems import Problem
 from controllers.sandbox.env.pull_secret import PREFIX
 from controllers.sandbox.env.spec import DEFAULT_CLUSTER_ID, segments, template_name
 from controllers.sandbox.env.status import full_status, guarded_status, is_told, problems_of
 from controllers.sandbox.kinds import AGENT_NAME, ENV, POOL, Json
-from events import Event
+from events import Event, EventfulError
 from kit import ControllerHandler, ControllerKit, InformerFactory, Object, Result, TransientError, Watch
 from kit.controller import generation_changed, labels_changed
 from kit.objects import merge_patch_between
 from kit.runtime import ApiError, ConflictError
+from kit.workqueue import ExponentialBackoff
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class SandboxHandler(ControllerHandler):
         self._envs = self._caches.envs
         self._pools = informers.informer(POOL)
         self._envs.add_index("member", _member_keys)
-        self._refusals: dict[str, str] = {}
+        self._rejections = ExponentialBackoff(first=5, longest=600)
         self.need_periodic_sync = bool(self._envs.resync_period)
 
     def predicate(self, old: Object, new: Object) -> bool:
@@ -83,20 +84,19 @@ class SandboxHandler(ControllerHandler):
         if event := work.event:
             log.info("%s: %s", env, event.message)
             self.recorder.record(env, event)
-        self._warn(env, problems_of(outcomes))
+        self._warn(env, problems := problems_of(outcomes))
         error = _worst(work.errors)
-        self._warn_of_refusal(env, error)
         try:
             wrote = self._write_status(env, full_status(env, self._cluster_id, outcomes, self._client.clock.time()))
         except Exception:
             if error is None:
                 raise
         if error is not None:
-            raise error
-        return Result(wrote or event is not None, event=None)
+            raise _with_warning(error)
+        return Result(wrote or event is not None, self._retry_delay(env, problems), event=None)
 
     def on_gone(self, namespace: str, name: str) -> None:
-        self._refusals.pop(f"{namespace}/{name}", None)
+        self._rejections.forget(f"{namespace}/{name}")
 
     def _warn(self, env: Object, problems: list[Problem]) -> None:
         """Log and record a Warning for each problem that the status does not report yet.
@@ -108,18 +108,12 @@ class SandboxHandler(ControllerHandler):
                 log.warning("%s: %s: %s", env, *problem)
                 self.recorder.record(env, Event("Warning", *problem))
 
-    def _warn_of_refusal(self, env: Object, error: Exception | None) -> None:
-        """Record a Warning when the API server refuses a pool write that will be retried.
-
-        The status does not report such a write. The Warning is recorded once, and not at each retry.
-        """
-        refusal = error.__cause__ if isinstance(error, TransientError) else error
-        if error is None:
-            self._refusals.pop(env.key, None)
-        elif isinstance(refusal, ApiError) and not isinstance(refusal, ConflictError):
-            if self._refusals.get(env.key) != refusal.message:
-                self.recorder.record(env, Event("Warning", "PoolWriteFailed", f"{refusal}; it is being retried"))
-            self._refusals[env.key] = refusal.message
+    def _retry_delay(self, env: Object, problems: list[Problem]) -> float | None:
+        """A refused pool is tried again, because the cause may lie elsewhere, as in an admission policy."""
+        if any(problem.reason == POOL_REJECTED for problem in problems):
+            return self._rejections.next_delay(env.key)
+        self._rejections.forget(env.key)
+        return None
 
     def _write_status(self, env: Object, status: Json) -> bool:
         patch = merge_patch_between(env.get("status") or {}, status)
@@ -135,6 +129,14 @@ class SandboxHandler(ControllerHandler):
 def _worst(errors: list[Exception]) -> Exception | None:
     """Choose the error to raise. Conflicts are routine, so any other error comes first."""
     return min(errors, key=lambda error: isinstance(error, ConflictError), default=None)
+
+
+def _with_warning(error: Exception) -> Exception:
+    """Attach a Warning if the API server has refused a pool write, because the status does not report that."""
+    refusal = error.__cause__ if isinstance(error, TransientError) else error
+    if isinstance(refusal, ApiError) and not isinstance(refusal, ConflictError):
+        return EventfulError(error, Event("Warning", "PoolWriteFailed", f"{refusal}; it is being retried"))
+    return error
 
 
 def _member_keys(env: Object) -> list[str]:

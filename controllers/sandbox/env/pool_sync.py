@@ -13,6 +13,8 @@ from kit.informers import Lister
 from kit.objects import changed_fields
 from kit.runtime import ApiError, NotOwnedError, is_transient, shortened
 
+POOL_REJECTED = "PoolRejected"
+
 _SHOWN = 8
 _FIELD_LENGTH = 120
 
@@ -54,7 +56,7 @@ class PoolSync:
                 self.errors.append(error)
             else:
                 cause = _explanation(error)
-                outcome.problem = outcome.problem or Problem("PoolRejected", f"its pool was refused: {cause}")
+                outcome.problem = outcome.problem or Problem(POOL_REJECTED, f"its pool was refused: {cause}")
         return outcome
 
     def delete(self, pool: Object) -> None:

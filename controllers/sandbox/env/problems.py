@@ -11,7 +11,7 @@ _CAUSE_LENGTH = 600
 
 
 class Problem(NamedTuple):
-    """A failure that is not retried. The env is synced again when it, or an object that it uses, changes."""
+    """A failure that the env's status reports."""
 
     reason: str
     message: str

@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Iterable
 
+from kit.controller import Kit
 from kit.controller.core import KitCore
+from kit.controller.keys import Keys, as_keys
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import InformerFactory
 from kit.informers.informer_set import REPORT_PERIOD
@@ -75,3 +77,19 @@ class SourceDrivenCore(KitCore):
 
     def _views_version(self) -> int:
         return core_of(self.views).version
+
+
+class SourceDrivenKit(Kit):
+    """The base of `Pipeline` and `SourceKit`."""
+
+    _kit_core: SourceDrivenCore
+
+    def enqueue(self, key: Keys) -> None:
+        """Ask for a run, from any thread: for `"namespace/name"`, `(namespace, name)`, an object, or several.
+
+        It applies to each source that holds an object with that key. A key that no source holds is ignored.
+        """
+        core = self._kit_core
+        for each in as_keys(key):
+            for queued in core.sources.keys_of(each):
+                core.queue.add(queued)

@@ -1,7 +1,6 @@
 """Records which source keys produce which outputs, and what has been written for each output."""
 
 import logging
-import math
 import threading
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -17,8 +16,6 @@ class Output:
     written: bytes | None = None  # `None` while a write is on its way, and after one has failed
     version: str = ""  # of the object after the last write that succeeded
     source: str = ""  # the key for which that write was made
-    changed_at: float = -math.inf  # when a write of ours last changed it
-    doubted_at: float | None = None  # when we first saw that it may have been reverted since then
 
 
 class OutputTable:

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable
 
-from kit.controller import Kit
 from kit.informers import InformerFactory
 from kit.informers.selection import Selection
 from kit.objects import Kind
 from kit.objects.codec import encode
-from kit.pipeline.engine.base import SourceDrivenCore
+from kit.pipeline.engine.base import SourceDrivenCore, SourceDrivenKit
 from kit.pipeline.engine.initial_sync import InitialSync
-from kit.pipeline.engine.rewrite_backoff import RewriteBackoff
 from kit.pipeline.engine.stale_outputs import StaleOutputs
 from kit.pipeline.engine.worker import OUTPUT, Function, PipelineWorker
 from kit.pipeline.sources.source import Source
@@ -22,7 +20,7 @@ from kit.runtime.facade import core_of
 from kit.workqueue import RateLimiter
 
 
-class Pipeline(Kit):
+class Pipeline(SourceDrivenKit):
     """Keeps `target` equal to what `function` returns for the objects of `sources`: an object, several, or `None`.
 
     It may read `sources` and `lookups` through `Source.get` and `Source.list`, and runs again when their
@@ -68,7 +66,9 @@ class PipelineCore(SourceDrivenCore):
         queue, clock, everyone = self.queue, self.client.clock, core_of(self.views).participants
         self.participant = InitialSync(name, everyone, core_of(self._target).view, self.sources, queue, clock)
         self.participant.only_patches = target.type == "Patcher"
-        self.worker = PipelineWorker(name, queue, self.event_recorder, clock, self.sources, function, self.participant)
+        self.worker = PipelineWorker(
+            name, queue, self.event_recorder, self.client, self.sources, function, self.participant
+        )
 
     def works_for(self, key: str) -> tuple[Kind, str] | None:
         source = self.worker.source_of(key)
@@ -87,7 +87,6 @@ class PipelineCore(SourceDrivenCore):
             worker.written = view_informer(informers, self.views, Selection(kind, "", None, None, False, None))
         else:
             worker.written = informers.select(kind, target.namespace, worker.writer.selector)
-        worker.backoff = RewriteBackoff(kind.name, self.client.clock)
         worker.stale_outputs = StaleOutputs(
             worker.written, worker.writer, worker.table, self.participant, self._views_version
         )

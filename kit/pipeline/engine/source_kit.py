@@ -4,24 +4,23 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from events import EventRecorder
-from kit.controller import Kit
+from kit.client import Client
 from kit.controller.event_loop import EventLoop
 from kit.controller.worker import Worker
 from kit.informers import InformerFactory
 from kit.objects import Kind, Object
 from kit.objects.object import split_key
-from kit.pipeline.engine.base import SourceDrivenCore
+from kit.pipeline.engine.base import SourceDrivenCore, SourceDrivenKit
 from kit.pipeline.requests import DeltaType, Reconciler, SourceRequest
 from kit.pipeline.sources.group import SourceGroup
 from kit.pipeline.sources.source import Source
 from kit.pipeline.views.readiness import ViewParticipant
 from kit.pipeline.views.view_store import ViewStore
-from kit.runtime import Clock
 from kit.runtime.facade import core_of
 from kit.workqueue import RateLimiter, WorkQueue
 
 
-class SourceKit(Kit):
+class SourceKit(SourceDrivenKit):
     """Calls `reconciler` with a `SourceRequest` for each change. It returns and raises as a handler's `sync` does.
 
     The other arguments are a `Pipeline`'s.
@@ -56,7 +55,7 @@ class SourceKitCore(SourceDrivenCore):
     ) -> None:
         super().__init__(name, sources, lookups, informers, views, rate_limiter)
         self.participant = ViewParticipant(name, core_of(self.views).participants, reads=self.sources.views)
-        self.worker = _RequestWorker(name, self.queue, self.event_recorder, self.client.clock, self.sources, reconciler)
+        self.worker = _RequestWorker(name, self.queue, self.event_recorder, self.client, self.sources, reconciler)
         self.worker.event_loop = core_of(informers).singleton(EventLoop)
 
     def works_for(self, key: str) -> tuple[Kind, str] | None:
@@ -74,11 +73,11 @@ class _RequestWorker(Worker):
         name: str,
         queue: WorkQueue,
         recorder: EventRecorder,
-        clock: Clock,
+        client: Client,
         sources: SourceGroup,
         reconciler: Reconciler,
     ) -> None:
-        super().__init__(name, queue, recorder, clock)
+        super().__init__(name, queue, recorder, client)
         self._sources = sources
         self._reconciler = reconciler
         # A key stays here from its first attempt until a `DELETED` request succeeds, since a failed attempt may have

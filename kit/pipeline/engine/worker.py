@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from events import EventRecorder
+from kit.client import Client
+from kit.client.witness import current_witness
 from kit.controller import Result
 from kit.controller.worker import Worker
 from kit.informers import Change
@@ -17,12 +19,11 @@ from kit.objects.codec import decode, encode
 from kit.objects.object import qualified_name, split_key
 from kit.pipeline.engine.initial_sync import InitialSync
 from kit.pipeline.engine.output_table import Output, OutputTable
-from kit.pipeline.engine.rewrite_backoff import RewriteBackoff
 from kit.pipeline.engine.stale_outputs import StaleOutputs
 from kit.pipeline.sources.group import SourceGroup
 from kit.pipeline.targets.writers import Writer
 from kit.pipeline.views.view_store import is_view
-from kit.runtime import Clock, PermanentError
+from kit.runtime import PermanentError
 from kit.runtime.facade import core_of
 from kit.workqueue.queue import InspectableQueue
 
@@ -41,19 +42,18 @@ class PipelineWorker(Worker):
     writer: Writer
     written: SharedInformer  # of the target's kind
     stale_outputs: StaleOutputs
-    backoff: RewriteBackoff
 
     def __init__(
         self,
         name: str,
         queue: InspectableQueue,
         recorder: EventRecorder,
-        clock: Clock,
+        client: Client,
         sources: SourceGroup,
         function: Function,
         initial_sync: InitialSync,
     ) -> None:
-        super().__init__(name, queue, recorder, clock)
+        super().__init__(name, queue, recorder, client)
         self.table = OutputTable(name)
         self._sources = sources
         self._function = function
@@ -115,29 +115,42 @@ class PipelineWorker(Worker):
             if live is not None and self.writer.still_holds(obj, live):
                 return _UNCHANGED
             # If the source is queued too, the same change may be about to alter the output, so let that run first.
-            if wait := SHORTLY if self._queue.has(source) else self.backoff.wait(key, output):
+            if wait := SHORTLY if self._queue.has(source) else self.fights.wait(OUTPUT + key):
                 return Result(requeue_after=wait)
         elif output.written is None and output.version:  # the last write failed, but may have taken effect
             self.writer.refresh(obj)
         output.written = None
+        # The client tells the witness of its writes, but a view is not written through the client.
+        on_reply = self._writing(obj, lambda: self.written.store.read(key)) if is_view(obj.kind) else None
         result = self.writer.put(obj)
+        if on_reply and result.changed:
+            on_reply(result.object)
         output.written, output.version, output.source = data, result.object.resource_version, source
-        self.backoff.wrote(key, output, changed=result.changed)
         return _CHANGED if result.changed else _UNCHANGED
 
     def _withdraw(self, key: str, output: Output) -> Result:
         kind, (namespace, name) = self.writer.resource.kind, split_key(key)
         # An output can take its own source object out of the selector. Withdrawing it brings the object back.
-        if output.source == f"{qualified_name(kind)} {key}" and (wait := self.backoff.wait(key, output)):
+        is_own_source = output.source == f"{qualified_name(kind)} {key}"
+        if is_own_source and (wait := self.fights.wait(OUTPUT + key)):
             return Result(requeue_after=wait)
         output.written = None
         # In the cluster, the label or field manager shows whether it is ours. A view never loses a reply.
         may_be_ours = bool(output.version) or not is_view(kind)
         changed = may_be_ours and self.writer.withdraw(kind.new(name, namespace=namespace))
         output.version = ""
-        self.backoff.wrote(key, output, changed=changed)
+        if (
+            changed
+            and is_own_source
+            and (on_reply := self._writing(gone := kind.new(name, namespace=namespace), lambda: None))
+        ):
+            on_reply(gone)  # a round in which the whole output is undone
         self.table.withdrawn(key)
         return _CHANGED if changed else _UNCHANGED
+
+    def _writing(self, obj: Object, known: Callable[[], Object | None]) -> Callable[[Object], None] | None:
+        witness = current_witness.get()
+        return witness.writing(obj, known) if witness else None
 
     def _withdraw_stale(self) -> Result:
         stale = self.stale_outputs.find()

@@ -96,6 +96,12 @@ class SourceGroup:
         prefix, _, rest = key.partition(" ")
         return self._by_prefix[prefix][0].kind, rest
 
+    def keys_of(self, key: str) -> list[str]:
+        """The keys in the queue for the objects that have this key, one for each kind."""
+        self.catch_up()
+        by_prefix = self._by_prefix.items()
+        return [f"{prefix} {key}" for prefix, informers in by_prefix if any(it.store.uid_of(key) for it in informers)]
+
     def title(self, key: str) -> str:
         kind, rest = self.locate(key)
         return f"{kind.name} {rest}"

@@ -58,4 +58,4 @@ def writer_for(target: Target, mark: str, *, labelled: bool) -> Writer:
     resource = core.served(target.namespace, str(target))
     if target.type == "Patcher":
         return Patcher(core.store, resource, mark)
-    return Updater(core.store, resource, mark if labelled else None)
+    return Updater(core.store, resource, mark if labelled else None, core.factory.client.clock)

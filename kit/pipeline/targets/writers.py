@@ -5,8 +5,9 @@ from abc import ABC, abstractmethod
 from typing import Any, Literal
 
 from kit.client import ApiResource, ApplyOutcome, Client
-from kit.client.apply import SETTABLE
+from kit.client.comparison import REWRITE_LIFETIME
 from kit.client.digests import DigestMemory
+from kit.client.intent import SETTABLE
 from kit.objects import Object, without_nulls
 from kit.objects.codec import Json, decode, encode, same
 from kit.objects.managed_fields import applied_entries, applied_fields, fields_of_others, sparing_others
@@ -14,7 +15,7 @@ from kit.objects.object import SECRET, content_of
 from kit.pipeline.targets.upsert import Writable, reader_of, upsert
 from kit.pipeline.validation import check_metadata
 from kit.pipeline.views.view_store import ViewStore
-from kit.runtime import NotFoundError, PermanentError
+from kit.runtime import Clock, NotFoundError, PermanentError
 from kit.runtime.facade import core_of
 
 LABEL_PREFIX = "pipeline.controller-kit/"
@@ -74,10 +75,10 @@ class Updater(Writer):
     added, such as a Job's selector or an autoscaler's replicas.
     """
 
-    def __init__(self, store: Writable, resource: ApiResource, mark: str | None = None) -> None:
+    def __init__(self, store: Writable, resource: ApiResource, mark: str | None, clock: Clock) -> None:
         super().__init__(store, resource)
         self.selector = LABEL_PREFIX + mark if mark else ""
-        self._normalised = DigestMemory()
+        self._normalised = DigestMemory(clock, lifetime=REWRITE_LIFETIME)
 
     def put(self, obj: Object) -> ApplyOutcome:
         content, main = content_of(obj), self._compared(obj, {})

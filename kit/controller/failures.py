@@ -1,0 +1,82 @@
+"""What follows a failed sync: when the key is tried again, what is logged, and which Warning is recorded."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from events import Event, has_event
+from kit.runtime import Clock, ConflictError, NotLeaderError, is_transient
+from kit.runtime.api_errors import DeletedMeanwhileError
+from kit.runtime.errors import is_expected, is_terminal, text_for_users
+from kit.workqueue import ExponentialBackoff, WorkQueue
+
+# The worker's own logger, so that all lines about a sync's outcome share a name.
+log = logging.getLogger("kit.controller.worker")
+
+SLOW_RETRY = {"first": 5.0, "longest": 600.0}
+LASTING = 5.0  # a transient failure that goes on for so many seconds is shown in a Warning
+REPEAT_PERIOD = 60.0  # the first retries come so fast that an Event for each would use up what the spam filter allows
+
+
+@dataclass(slots=True)
+class _Outage:
+    """The failures of one key since its last successful sync."""
+
+    since: float
+    recorded_at: dict[Event, float]
+
+
+class Failures:
+    def __init__(self, queue: WorkQueue, clock: Clock) -> None:
+        self._queue = queue
+        self._clock = clock
+        self._slow = ExponentialBackoff(**SLOW_RETRY)
+        self._outages: dict[str, _Outage] = {}
+
+    def forget(self, key: str) -> None:
+        self._queue.forget(key)
+        if self._outages.pop(key, None):
+            self._slow.forget(key)
+
+    def handle(self, key: str, title: str, errors: list[Exception]) -> list[Event]:
+        """Schedule the retry that the first error asks for, log each error, and return the Events to record."""
+        delay, now = self._retry(key, errors[0]), self._clock.monotonic()
+        next_step = "Waiting for the next change" if delay is None else f"Trying again in {delay:.3g}s"
+        for error in errors:
+            # These two only mean that the cache was a moment behind.
+            level = logging.INFO if isinstance(error, ConflictError | DeletedMeanwhileError) else logging.ERROR
+            traceback = None if is_expected(error) else error
+            log.log(
+                level, "%s: %s. %s", title, error if traceback is None else repr(error), next_step, exc_info=traceback
+            )
+        if delay is None:
+            return list(_events(errors, is_lasting=True))
+        outage = self._outages.setdefault(key, _Outage(now, {}))
+        events = list(_events(errors, is_lasting=now + delay - outage.since >= LASTING))
+        recent = {each: at for each, at in outage.recorded_at.items() if each in events and now - at < REPEAT_PERIOD}
+        outage.recorded_at = dict.fromkeys(events, now) | recent
+        return [each for each in events if each not in recent]
+
+    def _retry(self, key: str, error: Exception) -> float | None:
+        if is_transient(error):
+            return self._queue.add_rate_limited(key)
+        if is_terminal(error):
+            self.forget(key)
+            return None
+        # The server has refused a request. The cause may lie elsewhere in the cluster, and its end triggers no sync.
+        self._queue.forget(key)
+        self._queue.add_after(key, delay := self._slow.next_delay(key))
+        return delay
+
+
+def by_urgency(errors: list[Exception]) -> list[Exception]:
+    """Of a TaskGroup's errors, the one that asks for the soonest retry comes first."""
+    return sorted(errors, key=lambda error: (not is_transient(error), is_terminal(error)))
+
+
+def _events(errors: list[Exception], *, is_lasting: bool) -> Iterator[Event]:
+    for error in errors:
+        if event := has_event(error):
+            yield event
+        elif (is_lasting or not is_transient(error)) and not isinstance(error, NotLeaderError):
+            yield Event("Warning", "SyncFailed", text_for_users(error))

@@ -1,0 +1,86 @@
+"""What one sync hears from the client about its writes, and the warnings that follow from that."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from typing import Protocol
+
+from events import Event
+from kit.client import Client
+from kit.client.core import fetch
+from kit.controller.fights import Fight, Fights
+from kit.objects import Object
+from kit.objects.field_walk import managers_at
+from kit.objects.paths import path_text
+from kit.runtime import ApiError, KindNotServedError, TransportError, shortened
+
+log = logging.getLogger(__name__)
+
+UNKNOWN = "unknown"
+_FIELD_LENGTH = 120
+_FIELDS_SHOWN = 3
+
+
+class Listener(Protocol):
+    """The worker's side."""
+
+    client: Client
+    fights: Fights
+
+    def warn(self, key: str, read: Object | None, event: Event) -> None: ...
+
+    def fought(self, kind: str, field: str, manager: str) -> None: ...
+
+    def applied_child(self, child: Object, *, created: bool) -> None: ...
+
+
+class SyncWitness:
+    """`read` is the identity of the object that is being synced, once that has been read."""
+
+    __slots__ = ("_key", "_listener", "has_withheld_a_child", "read")
+
+    def __init__(self, listener: Listener, key: str) -> None:
+        self.read: Object | None = None
+        self.has_withheld_a_child = False
+        self._listener = listener
+        self._key = key
+
+    def applied_child(self, child: Object, *, created: bool) -> None:
+        self._listener.applied_child(child, created=created)
+
+    def withheld_child(self) -> None:
+        self.has_withheld_a_child = True
+
+    def warn(self, event: Event) -> None:
+        self._listener.warn(self._key, self.read, event)
+
+    def writing(self, target: Object, known: Callable[[], Object | None]) -> Callable[[Object], None] | None:
+        fights = self._listener.fights
+        # An object that is deleted and made again starts afresh.
+        uid = self.read.uid if self.read else ""
+        if not target.name or (history := fights.writing(self._key, (uid, target["kind"], target.key))) is None:
+            return None
+        before = known()
+        # Only the server says who has changed a field, and our write is about to take the field back.
+        theirs = self._from_server(before) if before and history.may_be_fight else None
+
+        def on_reply(reply: Object) -> None:
+            if found := fights.wrote(history, before, reply):
+                self._report(found, theirs or Object())
+
+        return on_reply
+
+    def _from_server(self, obj: Object) -> Object | None:
+        with contextlib.suppress(ApiError, TransportError, KindNotServedError):  # the rival then stays unknown
+            return obj if "managedFields" in obj.metadata else fetch(self._listener.client, obj)
+        return None
+
+    def _report(self, fights: list[Fight], theirs: Object) -> None:
+        parts = []
+        for kind, _, path in fights[:_FIELDS_SHOWN]:
+            field = shortened(path_text(path), _FIELD_LENGTH) or "the whole object"
+            rivals = ", ".join(managers_at(theirs, path))
+            self._listener.fought(kind.name, field, rivals or UNKNOWN)
+            parts.append(f"{field} (by {rivals or 'a writer that the object does not name'})")
+        message = f"what is written to {fights[0].kind.name} {fights[0].key} keeps being undone: {'; '.join(parts)}"
+        self.warn(Event("Warning", "FieldFight", f"{message}. Let only one of the two writers set it"))

@@ -1,0 +1,38 @@
+"""Rewrites `managedFields`, so that a manager's next apply removes fields that it did not write."""
+
+from collections.abc import Iterable
+
+from kit.objects.codec import Json, deep_copy
+from kit.objects.field_walk import Place
+
+
+def with_sole_owner(live: Json, places: Iterable[Place], manager: str, subresource: str) -> list[Json]:
+    """The `managedFields` of `live`, changed so that only the applies of `manager` own these places."""
+    entries: list[Json] = deep_copy(live["metadata"].get("managedFields") or [])
+    identity = {"manager": manager, "operation": "Apply"} | ({"subresource": subresource} if subresource else {})
+    names = ("manager", "operation", "subresource")
+    ours = next((each for each in entries if all(each.get(name) == identity.get(name) for name in names)), None)
+    if ours is None:
+        entries.append(ours := identity | {"apiVersion": live["apiVersion"], "fieldsType": "FieldsV1"})
+    for place in places:
+        for entry in entries:
+            _remove(entry.setdefault("fieldsV1", {}), place.steps)
+        _add(ours["fieldsV1"], place.steps)
+    return [each for each in entries if each["fieldsV1"]]
+
+
+def _remove(node: Json, steps: tuple[str, ...]) -> None:
+    if steps[1:] and (inner := node.get(steps[0])):
+        _remove(inner, steps[1:])
+        if not inner:  # it was only the way to the place, and as a leaf it would count as owned
+            del node[steps[0]]
+    elif not steps[1:]:
+        node.pop(steps[0], None)
+
+
+def _add(node: Json, steps: tuple[str, ...]) -> None:
+    for step in steps[:-1]:
+        if node.get(step) == {}:
+            node[step]["."] = {}  # a leaf is owned, and stays so when it gets children
+        node = node.setdefault(step, {})
+    node[steps[-1]] = {}
