@@ -51,8 +51,8 @@ class Caches:
 
     def read(self, obj: Object) -> Object | None:
         """The object of that name, if a cache of whole objects holds it."""
-        cache = self.answering(obj)
-        return cache.read(obj.key) if cache else None
+        found = ((cache, cache.read(obj.key)) for cache in self.of(obj.kind) if cache.filled)
+        return next((cached for cache, cached in found if cached is not None and cache.answers_for(cached)), None)
 
     def uids(self, kind: Kind, key: str) -> list[str]:
         return [uid for cache in self.of(kind) if (uid := cache.uid_of(key))]

@@ -15,6 +15,7 @@ from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
+from kit.client.witness import current_witness
 from kit.objects import Kind, Object
 from kit.objects.codec import encode
 from kit.objects.object import as_object, is_partial
@@ -205,6 +206,8 @@ class Client:
         preconditions = {"uid": target.uid or None, "resourceVersion": resource_version}
         options = {"preconditions": preconditions, "propagationPolicy": propagation, "gracePeriodSeconds": grace_period}
         request = Request("DELETE", resource.path(target.namespace, target.name), body=encode(options))
+        if witness := current_witness.get():
+            witness.deleting(target)
         # Whatever bore this name before the request is gone if the name is free after it.
         key = resource.key(target.namespace, target.name)
         earlier = self._kit_core.caches.uids(kind, key)

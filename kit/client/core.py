@@ -160,7 +160,7 @@ class ClientCore:
         if reply.get("kind") == kind.name:
             self.caches.note_reply(kind, reply, response.body)
             if on_reply:
-                on_reply(reply)
+                on_reply(reply, response.status == 201)
         elif self.caches.of(kind):
             self._catch_up(target, resource)
         return response.status == 201, reply

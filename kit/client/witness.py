@@ -7,13 +7,18 @@ from typing import Protocol
 from events import Event
 from kit.objects import Object
 
+OnReply = Callable[[Object, bool], None]
+
 
 class Witness(Protocol):
-    def writing(self, target: Object, known: Callable[[], Object | None]) -> Callable[[Object], None] | None:
+    def writing(self, target: Object, known: Callable[[], Object | None]) -> OnReply | None:
         """A write is about to be sent. `known` gives the object's present state without a request, if it can.
 
-        If a function is returned, it is called with the server's reply.
+        If a function is returned, it is called with the server's reply and with whether the object was created.
         """
+
+    def deleting(self, target: Object) -> None:
+        """The sync itself deletes this object."""
 
     def applied_child(self, child: Object, *, created: bool) -> None:
         """`apply` was given an owner, and the child now exists."""

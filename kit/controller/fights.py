@@ -121,6 +121,10 @@ class Fights:
         history.writes, history.written_at = history.writes + 1, now
         return history if history.writes > UNCOMPARED_WRITES else None
 
+    def forget(self, key: str, target: Hashable) -> None:
+        with self._lock:
+            self._histories.pop((key, target), None)
+
     def wrote(self, history: History, before: Object | None, after: Object) -> list[Fight]:
         """Returns the fights of which this write was a round. Without `before`, the write has created the object."""
         now, changes = self._clock.monotonic(), _changes(before, after)
@@ -129,7 +133,9 @@ class Fights:
             earlier, streaks[path] = streaks.get(path), _Streak(value, now)
             if earlier and earlier.value == value:
                 is_quick = now - earlier.written_at < earlier.wait + AT_ONCE
-                streaks[path] = _Streak(value, now, earlier.rounds + 1, earlier.quick_rounds * is_quick + 1)
+                # To create an object again and again is ordinary, as for a Job with a TTL, unless it is gone at once.
+                rounds = earlier.rounds + 1 if path else 1
+                streaks[path] = _Streak(value, now, rounds, earlier.quick_rounds + 1 if is_quick else 1)
         history.streaks = streaks
         fights = [Fight(after.kind, after.key, path) for path in changes if streaks[path].is_fight()]
         if wait := max((streaks[each.path].wait for each in fights), default=0):

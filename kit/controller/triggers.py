@@ -75,6 +75,7 @@ class Triggers(Subscriptions):
             return
         # Each key is added once: a second add could find it already taken, and cause a needless sync.
         keys: dict[str, None] = {}
+        has_failed = False
         for obj in filter(None, (change.old, change.new)):
             for mapper in mappers:
                 try:
@@ -82,12 +83,11 @@ class Triggers(Subscriptions):
                 except BaseException as raised:
                     self.hook_error = contained(raised)
                     log.exception("%s: could not tell what to sync for %s, so every object is synced", self._name, obj)
-                    if not change.initial:  # at the start, every object is synced anyway
-                        self._queue.add_after(
-                            EVERY_KEY, self._every_key_at + EVERY_KEY_PERIOD - self._clock.monotonic()
-                        )
+                    has_failed = True
         for key in keys:
             self._queue.add(key, background=change.initial)
+        if has_failed and not change.initial:  # at the start, every object is synced anyway
+            self._queue.add_after(EVERY_KEY, self._every_key_at + EVERY_KEY_PERIOD - self._clock.monotonic())
 
     def _owner(self, obj: Object) -> str | None:
         reference, kind, cache = controller_of(obj), self._primary.kind, core_of(self._primary).store

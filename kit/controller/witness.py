@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Protocol
 
 from events import Event
 from kit.client import Client
 from kit.client.core import fetch
+from kit.client.witness import OnReply
 from kit.controller.fights import Fight, Fights
 from kit.objects import Object
 from kit.objects.field_walk import managers_at
@@ -54,21 +55,26 @@ class SyncWitness:
     def warn(self, event: Event) -> None:
         self._listener.warn(self._key, self.read, event)
 
-    def writing(self, target: Object, known: Callable[[], Object | None]) -> Callable[[Object], None] | None:
+    def deleting(self, target: Object) -> None:
+        self._listener.fights.forget(self._key, self._identity(target))
+
+    def writing(self, target: Object, known: Callable[[], Object | None]) -> OnReply | None:
         fights = self._listener.fights
-        # An object that is deleted and made again starts afresh.
-        uid = self.read.uid if self.read else ""
-        if not target.name or (history := fights.writing(self._key, (uid, target["kind"], target.key))) is None:
+        if not target.name or (history := fights.writing(self._key, self._identity(target))) is None:
             return None
         before = known()
         # Only the server says who has changed a field, and our write is about to take the field back.
         theirs = self._from_server(before) if before and history.may_be_fight else None
 
-        def on_reply(reply: Object) -> None:
-            if found := fights.wrote(history, before, reply):
+        def on_reply(reply: Object, created: bool) -> None:
+            if (before or created) and (found := fights.wrote(history, None if created else before, reply)):
                 self._report(found, theirs or Object())
 
         return on_reply
+
+    def _identity(self, target: Object) -> Hashable:
+        """With the UID of the synced object, so that an object which is deleted and made again starts afresh."""
+        return self.read.uid if self.read else "", target["kind"], target.key
 
     def _from_server(self, obj: Object) -> Object | None:
         with contextlib.suppress(ApiError, TransportError, KindNotServedError):  # the rival then stays unknown

@@ -1,14 +1,10 @@
 """Keeps what a user's function raises from ending the thread that called it, even if it is no `Exception`."""
 
-from kit.runtime.errors import leaves
+from kit.runtime.errors import EscapedError, leaves
 
 
 class Interruption(BaseException):
     """It must end the caller, as `KeyboardInterrupt` does. A simulated crash is one."""
-
-
-class EscapedError(Exception):
-    """Stands for something that is no `Exception`, such as `SystemExit` or `CancelledError`, which is its cause."""
 
 
 def contained(raised: BaseException) -> Exception:

@@ -44,6 +44,10 @@ class RunError(Exception):
     """A run ended badly: a thread died, the Lease was lost, a port was taken, or work outlasted the grace period."""
 
 
+class EscapedError(Exception):
+    """Stands for something that is no `Exception`, such as `SystemExit` or `CancelledError`, which is its cause."""
+
+
 class NotLeaderError(TransientError):
     """A write was not sent, since this replica does not hold the Lease."""
 
@@ -81,6 +85,8 @@ def is_terminal(error: BaseException) -> bool:
 
 def text_for_users(error: BaseException) -> str:
     """What an Event may say of an error. The text of an unexpected exception may quote a Secret, so it is left out."""
+    if isinstance(error, EscapedError) and error.__cause__:
+        return text_for_users(error.__cause__)
     text = str(error)
     for cause in causes(error):
         if not is_expected(cause) and (cause is error or (str(cause) and str(cause) in text)):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from events import EventRecorder
-from kit.client import Client
+from kit.client import ApplyOutcome, Client
 from kit.client.witness import current_witness
 from kit.controller import Result
 from kit.controller.worker import Worker
@@ -120,16 +120,22 @@ class PipelineWorker(Worker):
         elif output.written is None and output.version:  # the last write failed, but may have taken effect
             self.writer.refresh(obj)
         output.written = None
-        # The client tells the witness of its writes, but a view is not written through the client.
-        on_reply = self._writing(obj, lambda: self.written.store.read(key)) if is_view(obj.kind) else None
-        result = self.writer.put(obj)
-        if on_reply and result.changed:
-            on_reply(result.object)
+        result = self._put_in_view(obj) if is_view(obj.kind) else self.writer.put(obj)
         output.written, output.version, output.source = data, result.object.resource_version, source
         return _CHANGED if result.changed else _UNCHANGED
 
+    def _put_in_view(self, obj: Object) -> ApplyOutcome:
+        """The client tells the witness of its own writes, but a view is not written through the client."""
+        witness = current_witness.get()
+        on_reply = witness.writing(obj, lambda: self.written.store.read(obj.key)) if witness else None
+        result = self.writer.put(obj)
+        if on_reply and result.changed:
+            on_reply(result.object, result.operation == "created")
+        return result
+
     def _withdraw(self, key: str, output: Output) -> Result:
         kind, (namespace, name) = self.writer.resource.kind, split_key(key)
+        obj = kind.new(name, namespace=namespace)
         # An output can take its own source object out of the selector. Withdrawing it brings the object back.
         is_own_source = output.source == f"{qualified_name(kind)} {key}"
         if is_own_source and (wait := self.fights.wait(OUTPUT + key)):
@@ -137,20 +143,15 @@ class PipelineWorker(Worker):
         output.written = None
         # In the cluster, the label or field manager shows whether it is ours. A view never loses a reply.
         may_be_ours = bool(output.version) or not is_view(kind)
-        changed = may_be_ours and self.writer.withdraw(kind.new(name, namespace=namespace))
+        changed = may_be_ours and self.writer.withdraw(obj)
         output.version = ""
-        if (
-            changed
-            and is_own_source
-            and (on_reply := self._writing(gone := kind.new(name, namespace=namespace), lambda: None))
-        ):
-            on_reply(gone)  # a round in which the whole output is undone
+        if changed and (witness := current_witness.get()):
+            if not is_own_source:
+                witness.deleting(obj)
+            elif on_reply := witness.writing(obj, lambda: None):
+                on_reply(obj, True)  # the whole output will be written again
         self.table.withdrawn(key)
         return _CHANGED if changed else _UNCHANGED
-
-    def _writing(self, obj: Object, known: Callable[[], Object | None]) -> Callable[[Object], None] | None:
-        witness = current_witness.get()
-        return witness.writing(obj, known) if witness else None
 
     def _withdraw_stale(self) -> Result:
         stale = self.stale_outputs.find()

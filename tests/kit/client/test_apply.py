@@ -116,7 +116,7 @@ def test_it_skips_a_request_only_if_the_server_would_change_nothing(world):
         if repeat:
             assert world.requests(since) == ["get things"]
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("kit.client.apply.Applier._is_current", lambda *_: False)
+            patch.setattr("kit.client.comparison.Comparison.is_current", lambda *_: False)
             assert same(world.client.apply(wanted).object["spec"], result.object["spec"])
 
     check()
@@ -331,3 +331,27 @@ def test_drift_is_repaired_on_a_server_that_gives_no_versions(fake, mocker):
     fake.patch(THING, "a", spec={"text": "theirs"})
 
     assert apply(fake, {"text": "ours"}).object["spec"]["text"] == "ours"
+
+
+@pytest.mark.parametrize("cause", ["time", "the owner's spec", "the owner's labels"])
+def test_a_webhooks_value_goes_after_the_webhook_has(fake, clock, mocker, cause):
+    def mutate(request, send):
+        return send(replace(request, body=request.body.replace(b"ours", b"the webhook's")))
+
+    def apply():
+        return fake.client.apply(CONFIG_MAP.new("c", data={"a": "ours"}), owner=fake.find(THING, "a")).object["data"]
+
+    fake.create(THING, "a", spec={})
+    sent = intercept(mocker, fake.client, about("configmaps", "PATCH"), mutate)
+    apply()
+    clock.advance(599)
+    fake.patch(THING, "a", status={"phase": "Up"})
+    assert (apply(), len(sent)) == ({"a": "the webhook's"}, 1)
+
+    if cause == "time":
+        clock.advance(1)
+    else:
+        change = {"spec": {"number": 1}} if "spec" in cause else {"metadata": {"labels": {"a": "b"}}}
+        fake.patch(THING, "a", **change)
+
+    assert apply() == {"a": "ours"}

@@ -47,7 +47,7 @@ def buried(error):
         (Result(True, event=None), [], False),
         (Result(True, event=BROKEN), [BROKEN], False),
         (TransientError("x"), [], True),
-        (PermanentError("x"), [], False),
+        (PermanentError("x"), [Event("Warning", "SyncFailed", "x")], False),
         (EventfulError("x", BROKEN), [BROKEN], False),
         (EventfulError(TransientError("x"), BROKEN), [BROKEN], True),
         (TransientError(EventfulError("x", BROKEN)), [BROKEN], True),

@@ -197,3 +197,27 @@ def test_a_cluster_scoped_object_has_one_key_however_it_is_named(fake, handler, 
     start()
 
     assert synced_by(fake.kits[0].enqueue([("default", "a"), "a"])) == ["a"]
+
+
+@pytest.mark.parametrize("error", [KeyError, SystemExit])
+def test_when_a_key_function_raises_every_object_is_synced_but_not_for_each_change(fake, handler, build, clock, error):
+    def keys(secret):
+        raise error
+
+    def synced_after(seconds):
+        clock.advance(seconds)
+        fake.informers.deliver()
+        while kit.step():
+            pass
+        return handler.take()
+
+    handler.watches = lambda: [Watch(SECRET, keys)]
+    for name in "ab":
+        fake.create(THING, name, spec={})
+    kit = build()
+    assert synced_after(0) == ["a", "b"]
+
+    fake.create(SECRET, "one")
+    assert synced_after(0) == ["a", "b"]
+    fake.create(SECRET, "two")
+    assert [synced_after(1), synced_after(29), synced_after(1000)] == [[], ["a", "b"], []]

@@ -116,17 +116,17 @@ def test_one_pools_failure_stops_no_other_and_is_retried(fake, stepped, mocker, 
     stepped.until()
 
 
-def test_a_pool_that_the_server_refuses_is_a_warning_and_no_loop(fake, stepped, mocker, clock):
-    refusals = [status(422, message=f"wording {number}") for number in range(5)]
-    sent = intercept(mocker, fake.client, about("sandboxpools", "PATCH"), *refusals)
+def test_a_pool_that_the_server_refuses_is_a_warning_and_is_retried_slowly(fake, stepped, mocker):
+    sent = intercept(mocker, fake.client, about("sandboxpools", "PATCH"), *[status(422, message="not now")] * 3)
     stepped.add_template()
     stepped.add_env()
     stepped.until("PoolRejected")
 
-    clock.advance(5000)
-    fake.settle()
+    attempts = [fake.advance(seconds) or len(sent) for seconds in (4, 2, 8, 2, 18, 2)]
 
-    assert (len(sent), stepped.warnings()) == (1, [("PoolRejected", 'member "m": its pool was refused: wording 0')])
+    assert attempts == [1, 2, 2, 3, 3, 4]
+    assert stepped.warnings() == [("PoolRejected", 'member "m": its pool was refused: not now')]
+    stepped.until()
 
 
 def test_a_foreign_pool_that_the_cache_has_not_seen_is_not_taken(fake, stepped, pool):

@@ -8,7 +8,7 @@ from prometheus_client.exposition import generate_latest
 from benchmarks.deployment import total
 from kit import Manager, PermanentError, Result, TransientError
 from kit.manager.serving.server import parse_address
-from kit.runtime import TransportError
+from kit.runtime import InvalidError, TransportError
 from tests.support.kinds import CONFIG_MAP, THING
 from tests.support.transports import about, intercept, status
 
@@ -57,6 +57,34 @@ def test_each_outcome_is_counted_as_controller_runtime_counts_it(fake, stepped, 
     assert (value("workqueue_adds_total", name="things"), value("workqueue_retries_total")) == (8, 4)
     assert (value("workqueue_queue_duration_seconds_sum"), value("workqueue_work_duration_seconds_count")) == (18, 8)
     assert (value("controller_runtime_max_concurrent_reconciles"), value("controller_runtime_active_workers")) == (3, 0)
+
+
+def test_a_refusal_that_is_retried_is_no_terminal_error(fake, stepped):
+    stepped.outcomes = [InvalidError(422)]
+    fake.create(THING, "a", spec={})
+
+    fake.start(stepped.kit)
+
+    counts = [stepped.value(f"controller_runtime_{each}reconcile_errors_total") for each in ("", "terminal_")]
+    assert counts == [1, 0]
+
+
+def test_a_fight_is_counted_by_field_and_manager_in_a_limited_number_of_series(fake, stepped, mocker):
+    mocker.patch("kit.manager.metrics.MOST_FIGHT_SERIES", 1)
+    stepped.kit.handler.sync = lambda thing: (
+        fake.client.apply(fake.new(THING, "a", spec={"number": 1, "text": "a"})).changed
+    )
+    fake.create(THING, "a", spec={})
+    fake.start(stepped.kit)
+
+    for _ in range(6):
+        fake.patch(THING, "a", spec={"number": 2, "text": "b"})
+        fake.settle()
+
+    assert re.findall("^controller_kit_field_fights_total(.*)", stepped.text(), re.MULTILINE) == [
+        '{controller="things",field="spec.number",kind="Thing",manager="user"} 1.0',
+        '{controller="things",field="other",kind="Thing",manager="other"} 1.0',
+    ]
 
 
 def test_the_buckets_of_sync_times_are_controller_runtimes(stepped):

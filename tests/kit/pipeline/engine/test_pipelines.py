@@ -4,7 +4,7 @@ import pytest
 
 from events import Event, EventfulError
 from kit import PermanentError, TransientError
-from kit.pipeline import Source, Target
+from kit.pipeline import Pipeline, Source, SourceKit, Target
 from kit.runtime import current_sync
 from kit.runtime.facade import core_of
 from tests.support.pipelines import named
@@ -267,7 +267,7 @@ def test_two_writers_that_disagree_slow_down(in_memory, caplog):
     rig.world.advance(600)
 
     assert 12 < rig.other.find("a").generation < 60
-    assert "what is written to Apart default/a keeps being undone at once" in caplog.text
+    assert "what is written to Apart default/a keeps being undone: n" in caplog.text
 
 
 def test_so_does_an_output_that_takes_its_object_out_of_the_source(in_memory, caplog):
@@ -281,7 +281,7 @@ def test_so_does_an_output_that_takes_its_object_out_of_the_source(in_memory, ca
     rig.world.advance(600)
 
     assert 12 < int(rig.one.find("a").resource_version) < 60
-    assert "keeps being undone at once" in caplog.text
+    assert "keeps being undone" in caplog.text
 
 
 def test_a_change_back_while_another_worker_is_about_to_write_is_not_lost(in_memory, mocker):
@@ -431,3 +431,33 @@ def test_a_lookup_must_be_declared_and_made_inside_the_function(in_memory, caplo
     assert "Apart is read but not declared: add that Source to lookups=" in caplog.text
     with pytest.raises(RuntimeError, match="only inside a pipeline's function"):
         stranger.get("a")
+
+
+@pytest.mark.parametrize("sort", [Pipeline, SourceKit])
+def test_enqueue_runs_each_source_object_that_has_the_key(rig, sort):
+    runs, target = [], [Target(rig.view("Out").kind)] * (sort is Pipeline)
+    kit = rig.add("p", [Source(rig.one.kind), Source(rig.other.kind)], runs.append, *target, kit=sort)
+    kit.enqueue("too/early")
+    a, b, _ = rig.one.create("a"), rig.one.create("b"), rig.other.create("a")
+    rig.settle()
+    runs.clear()
+
+    kit.enqueue([a.key, (b.namespace, "absent")])
+    rig.settle()
+    kit.enqueue(b)
+    rig.settle()
+
+    assert [each.name for each in runs] == ["a", "a", "b"]
+
+
+def test_a_source_that_comes_and_goes_is_no_fight(rig, caplog):
+    rig.add("p", [Source(rig.one.kind)], lambda obj: named(obj, n=1), Target(rig.other.kind))
+
+    for _ in range(9):
+        rig.one.create("a")
+        rig.settle()
+        assert rig.other.content("a") == {"n": 1}
+        rig.one.delete("a")
+        rig.settle()
+
+    assert caplog.text == ""
