@@ -5,10 +5,14 @@ member of a set; `.` marks the parent itself. A node with no children is owned w
 merges, and no schema is needed.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from kit.objects.codec import Json, decode, encode, packed, same
 from kit.objects.object import Applied, Object, applied_beside
+from kit.objects.paths import FieldPath
+
+_FINALIZERS = ("metadata", "finalizers")  # a set in every kind
 
 
 def applied_entries(obj: Object) -> tuple[Applied, ...] | None:
@@ -122,12 +126,76 @@ def _claims_nothing(wanted: Any, live: Any) -> bool:
     return bool(wanted == live == [])
 
 
+def differences(wanted: Json, live: Json, fields: Json | None = None) -> list[FieldPath]:
+    """The paths in `wanted` of the values that `live` lacks or has otherwise, whoever owns them.
+
+    `fields` is a `fieldsV1` tree of any manager. A value that it owns whole is compared whole, and list items are
+    matched by the keys that it shows. Elsewhere items are matched by `name`, or else by position, and a list of scalars
+    is one value. A list whose items are in another order is reported itself.
+    """
+    return list(_differences(wanted, live, fields or None, ()))
+
+
+def _differences(wanted: Any, live: Any, fields: Json | None, path: FieldPath) -> Iterator[FieldPath]:
+    """`fields` is `None` where the tree does not reach, and `live` is `None` where it is absent."""
+    if fields == {}:
+        # The tree has it, so nobody removed it: the server leaves out zero values.
+        if not (same(wanted, live) or (live is None and not wanted)):
+            yield path
+    elif isinstance(wanted, dict) and (wanted or isinstance(live, dict)):
+        present = live if isinstance(live, dict) else {}
+        for name, value in wanted.items():
+            yield from _differences(value, present.get(name), (fields or {}).get(f"f:{name}"), (*path, name))
+    elif isinstance(wanted, list) and (fields or path == _FINALIZERS or any(isinstance(each, dict) for each in wanted)):
+        items = live if isinstance(live, list) else []
+        nodes = _item_nodes(items, fields or {})
+        places = _places(wanted, items, nodes, _key_names(fields or {}))
+        if (found := [place for place in places if place is not None]) != sorted(found):
+            yield path
+        for index, (value, place) in enumerate(zip(wanted, places, strict=True)):
+            item, node = (None, None) if place is None else (items[place], nodes[place])
+            yield from _differences(value, item, node, (*path, index))
+    elif not same(wanted, live):
+        yield path
+
+
+def _places(wanted: list[Any], live: list[Any], nodes: list[Json | None], keys: set[str]) -> list[int | None]:
+    """For each wanted item, the position of the live one that it stands for."""
+    if not keys and all(isinstance(each, dict) for each in wanted):
+        if not all("name" in each for each in wanted):
+            return [index if index < len(live) else None for index in range(len(wanted))]
+        keys = {"name"}
+    # An item that leaves a key to its default can match several. The ones in the tree are tried first.
+    free = sorted(range(len(live)), key=lambda place: nodes[place] is None)
+    places = []
+    for each in wanted:
+        places.append(place := next((place for place in free if _is_item(each, live[place], keys)), None))
+        if place is not None:
+            free.remove(place)
+    return places
+
+
+def _is_item(wanted: Any, live: Any, keys: set[str]) -> bool:
+    if keys and isinstance(wanted, dict) and isinstance(live, dict):
+        return all(same(wanted[key], live.get(key)) for key in keys if key in wanted)
+    return same(wanted, live)
+
+
+def _key_names(fields: Json) -> set[str]:
+    return {name for key in fields if key.startswith("k:") for name in decode(key[2:].encode())}
+
+
 def _named(fields: Json) -> dict[str, Json]:
     return {key[2:]: inner for key, inner in fields.items() if key.startswith("f:")}
 
 
 def _owned_items(live: list[Any], fields: Json) -> list[tuple[Any, Json]]:
     """The items that `fields` names, each with its own node, in the list's order."""
+    return [(item, node) for item, node in zip(live, _item_nodes(live, fields), strict=True) if node is not None]
+
+
+def _item_nodes(live: list[Any], fields: Json) -> list[Json | None]:
+    """Each item's node, or `None` for an item that `fields` does not name."""
     nodes: dict[tuple[str, bytes], Json] = {}
     key_names: set[tuple[str, ...]] = set()
     for key, inner in fields.items():
@@ -143,4 +211,4 @@ def _owned_items(live: list[Any], fields: Json) -> list[tuple[Any, Json]]:
         identities = (encode({name: item.get(name) for name in names}, sort=True) for names in sorted(key_names))
         return next((nodes["k", identity] for identity in identities if ("k", identity) in nodes), None)
 
-    return [(item, node) for item in live if (node := node_of(item)) is not None]
+    return [node_of(item) for item in live]
