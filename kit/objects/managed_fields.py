@@ -6,11 +6,12 @@ merges, and no schema is needed.
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from kit.objects.codec import Json, decode, encode, packed, same
 from kit.objects.object import Applied, Object, applied_beside
 from kit.objects.paths import FieldPath
+from kit.objects.rewrites import as_stored, merging_structs
 
 _FINALIZERS = ("metadata", "finalizers")  # a set in every kind
 
@@ -91,71 +92,98 @@ def _owned(live: Any, fields: Json) -> Any:
 
 
 def is_applied(wanted: Json, live: Json, fields: Json) -> bool:
-    """Whether `fields` covers just what `wanted` sets, and `live` has those values."""
+    """Whether `fields` covers just what `wanted` sets, and `live` has those values as the server would store them."""
+    if _covers(wanted, live, fields, as_given=True):
+        return True
+    return _covers(wanted, live, fields, as_given=False) and not differences(wanted, live, fields)
+
+
+def _covers(wanted: Json, live: Json, fields: Json, *, as_given: bool) -> bool:
+    """Whether `fields` covers just what `wanted` sets. With `as_given`, `live` must also have those very values."""
     owned = _named(fields)
     if not owned.keys() <= wanted.keys():
         return False
     for name, value in wanted.items():
         if name not in owned:
-            holds = _claims_nothing(value, live.get(name))
+            holds = _claims_nothing(value, live.get(name), as_given=as_given)
         elif name not in live:
             # It is ours, so nobody removed it: the server leaves out zero values.
             holds = not value and not owned[name]
         else:
-            holds = _agrees(value, live[name], owned[name])
+            holds = _agrees(value, live[name], owned[name], as_given=as_given)
         if not holds:
             return False
     return True
 
 
-def _agrees(wanted: Any, live: Any, fields: Json) -> bool:
+def _agrees(wanted: Any, live: Any, fields: Json, *, as_given: bool) -> bool:
     if not fields:
-        return same(wanted, live)
+        return not as_given or same(wanted, live)
     if isinstance(wanted, list) and isinstance(live, list):
         items = _owned_items(live, fields)
+        keys = None if as_given else _key_names(fields)
         return len(wanted) == len(items) == len(fields.keys() - {"."}) and all(
-            _agrees(each, item, inner) for each, (item, inner) in zip(wanted, items, strict=True)
+            (keys is None or _is_item(each, item, keys)) and _agrees(each, item, inner, as_given=as_given)
+            for each, (item, inner) in zip(wanted, items, strict=True)
         )
-    return isinstance(wanted, dict) and isinstance(live, dict) and is_applied(wanted, live, fields)
+    return isinstance(wanted, dict) and isinstance(live, dict) and _covers(wanted, live, fields, as_given=as_given)
 
 
-def _claims_nothing(wanted: Any, live: Any) -> bool:
+def _claims_nothing(wanted: Any, live: Any, *, as_given: bool) -> bool:
     """An empty list that merges by key leaves no trace in `fieldsV1`, and nor does a map of only such lists."""
     if isinstance(wanted, dict) and isinstance(live, dict):
-        return bool(wanted) and all(_claims_nothing(value, live.get(name)) for name, value in wanted.items())
-    return bool(wanted == live == [])
+        return bool(wanted) and all(
+            _claims_nothing(value, live.get(name), as_given=as_given) for name, value in wanted.items()
+        )
+    return bool(wanted == [] and (live == [] or (live is None and not as_given)))
+
+
+class _Values(NamedTuple):
+    """One field as it was given, as the server would store that, and as it is. `None` stands for "absent"."""
+
+    given: Any
+    stored: Any
+    live: Any
 
 
 def differences(wanted: Json, live: Json, fields: Json | None = None) -> list[FieldPath]:
     """The paths in `wanted` of the values that `live` lacks or has otherwise, whoever owns them.
 
+    Values are compared as the server stores them for the `apiVersion` and `kind` of `live`.
+
     `fields` is a `fieldsV1` tree of any manager. A value that it owns whole is compared whole, and list items are
     matched by the keys that it shows. Elsewhere items are matched by `name`, or else by position, and a list of scalars
     is one value. A list whose items are in another order is reported itself.
     """
-    return list(_differences(wanted, live, fields or None, ()))
+    # `live` is rewritten too, since servers differ in the nulls and empty values that they write out.
+    values = _Values(wanted, as_stored(wanted, live), as_stored({name: live.get(name) for name in wanted}, live))
+    return list(_differences(values, fields or None, (), merging_structs(live)))
 
 
-def _differences(wanted: Any, live: Any, fields: Json | None, path: FieldPath) -> Iterator[FieldPath]:
-    """`fields` is `None` where the tree does not reach, and `live` is `None` where it is absent."""
+def _differences(values: _Values, fields: Json | None, path: FieldPath, merging: frozenset[str]) -> Iterator[FieldPath]:
+    """`fields` is `None` where the tree does not reach."""
+    given, stored, live = values
+    if given == {} and isinstance(live, dict) and (fields != {} or path[-1] in merging):
+        return
     if fields == {}:
         # The tree has it, so nobody removed it: the server leaves out zero values.
-        if not (same(wanted, live) or (live is None and not wanted)):
+        if not (same(stored, live) or (live is None and not given)):
             yield path
-    elif isinstance(wanted, dict) and (wanted or isinstance(live, dict)):
+    elif isinstance(given, dict) and given:
         present = live if isinstance(live, dict) else {}
-        for name, value in wanted.items():
-            yield from _differences(value, present.get(name), (fields or {}).get(f"f:{name}"), (*path, name))
-    elif isinstance(wanted, list) and (fields or path == _FINALIZERS or any(isinstance(each, dict) for each in wanted)):
+        for name, value in given.items():
+            inner = _Values(value, stored.get(name), present.get(name))
+            yield from _differences(inner, (fields or {}).get(f"f:{name}"), (*path, name), merging)
+    elif isinstance(given, list) and (fields or path == _FINALIZERS or any(isinstance(each, dict) for each in given)):
         items = live if isinstance(live, list) else []
         nodes = _item_nodes(items, fields or {})
-        places = _places(wanted, items, nodes, _key_names(fields or {}))
+        places = _places(stored or [], items, nodes, _key_names(fields or {}))
         if (found := [place for place in places if place is not None]) != sorted(found):
             yield path
-        for index, (value, place) in enumerate(zip(wanted, places, strict=True)):
+        for index, place in enumerate(places):
             item, node = (None, None) if place is None else (items[place], nodes[place])
-            yield from _differences(value, item, node, (*path, index))
-    elif not same(wanted, live):
+            yield from _differences(_Values(given[index], stored[index], item), node, (*path, index), merging)
+    elif not same(stored, live):
         yield path
 
 

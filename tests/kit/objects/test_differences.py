@@ -40,3 +40,21 @@ def test_a_value_that_the_tree_owns_whole_is_compared_whole():
     assert differences({"selector": {"a": "1"}}, {"selector": {"a": "1", "b": "2"}}, {"f:selector": {}}) == [
         ("selector",)
     ]
+
+
+@pytest.mark.parametrize(
+    ("api_version", "paths"), [("v1", []), ("example.com/v1", [("spec", "hard", "cpu"), ("spec", "scopes")])]
+)
+def test_only_a_built_in_kind_is_rewritten(api_version, paths):
+    live = {"apiVersion": api_version, "kind": "ResourceQuota", "spec": {"hard": {"cpu": "1"}}}
+
+    assert differences({"spec": {"hard": {"cpu": 1}, "scopes": []}}, live) == paths
+
+
+@pytest.mark.parametrize(
+    "wrong", [True, "1 ", "lots", "1e999", "9" * 5000, 10**30, 1e300, [1], {"a": 1}], ids=lambda each: str(each)[:9]
+)
+def test_what_is_no_quantity_differs_so_that_the_server_can_refuse_it(wrong):
+    live = {"apiVersion": "v1", "kind": "ResourceQuota", "spec": {"hard": {"cpu": "1"}}}
+
+    assert differences({"spec": {"hard": {"cpu": wrong}}}, live)
