@@ -25,12 +25,14 @@ def canonical_quantity(value: Any, *, finest: int = -9) -> Any:
     digits = (whole.lstrip("0") or "0") + fraction
     is_binary = suffix.endswith("i")
     if is_binary:
-        amount = Fraction(int(digits) * 1024 ** _BINARY.index(suffix), 10 ** len(fraction))
-        looks_canonical = not fraction and int(digits) % 8 != 0
+        power = _BINARY.index(suffix)
+        amount = Fraction(int(digits) * 1024**power, 10 ** len(fraction))
+        looks_canonical = len(digits) <= 14 - 3 * power and not fraction and int(digits) % 8 != 0
     else:
         scale = (_DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:])) - len(fraction)
         amount = int(digits) * Fraction(10) ** scale
-        looks_canonical = scale >= finest and scale % 3 == 0 and digits[0] != "0" and not digits.endswith("000")
+        is_shortest = digits[0] != "0" and not digits.endswith("000")
+        looks_canonical = len(digits) <= 18 and scale >= finest and scale % 3 == 0 and is_shortest
     # The server keeps the text where its quick check takes that for canonical, even `+1` and `1.500`.
     if looks_canonical or amount > _LARGEST:
         return text

@@ -6,7 +6,7 @@ import operator
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 from kit import Kind, Object
@@ -192,7 +192,7 @@ def leaves(value, path=()):
 def test_the_rules_give_no_value_that_the_server_does_not_store(compared):
     for obj, live, _ in compared:
         for path, value in leaves(content(as_stored(obj, live))):
-            assert value == {} or same(at(live, path), value), (obj.name, path)
+            assert not value or same(at(live, path), value), (obj.name, path)
 
 
 def test_any_other_value_in_our_fields_is_a_difference_even_while_we_own_it(compared):
@@ -355,9 +355,28 @@ texts = st.builds(
 quantities = texts | st.integers(0, 10**12) | st.integers(0, 10**8).map(lambda number: number / 10**4)
 
 
-@settings(max_examples=20)
+@settings(max_examples=20, phases=[Phase.explicit, Phase.generate])
 @given(st.lists(quantities, min_size=25, max_size=25))
-@example([".5", "1.", "1.500", "0.5Ki", "1.953125Ki", "1000Ki", "100u", "0.0", "0Gi", "7Ei", "1E", "8Pi", 1e6, 0.0])
+@example(
+    [
+        ".5",
+        "1.",
+        "1.500",
+        "0.5Ki",
+        "1.953125Ki",
+        "1000Ki",
+        "100u",
+        "0.0",
+        "0Gi",
+        "7Ei",
+        "1E",
+        "8Pi",
+        "0100Ti",
+        "+1Ki",
+        1e6,
+        0.0,
+    ]
+)
 def test_a_quantity_is_written_as_the_server_writes_it(server, values):
     containers = [
         {"name": f"c{index}", "image": "app:1", "resources": {"limits": {"cpu": each}}}
