@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 
+from kit.runtime.forks import ParentSignalHandler
+
 SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -41,7 +43,7 @@ class StopSignal:
 def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
     """Call `handle` on SIGTERM and SIGINT. Outside the main thread, no handler can be set, so it does nothing."""
     numbers = SIGNALS if threading.current_thread() is threading.main_thread() else ()
-    earlier = {number: signal.signal(number, lambda number, _: handle(number)) for number in numbers}
+    earlier = {number: signal.signal(number, ParentSignalHandler(handle)) for number in numbers}
     try:
         yield
     finally:
