@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import functools
+import logging
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -11,8 +12,9 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 from kit.runtime import TransientError
-from kit.runtime.errors import leaves
 from kit.runtime.threads import Threads
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -61,7 +63,7 @@ class EventLoop:
             elif self._turns:
                 self._turns.popleft()()
             else:
-                loop.run_forever()
+                _run_until_stopped(loop)
         return outcome.result()
 
     def close(self, *, wait: bool = True) -> None:
@@ -89,8 +91,10 @@ class EventLoop:
 
     def _serve(self, loop: asyncio.AbstractEventLoop) -> None:
         try:
-            loop.run_forever()
-        finally:  # also if a task has raised `SystemExit`: the workers that wait must hear of it
+            _run_until_stopped(loop)
+            while not self._closed:  # a handler's code has stopped it, and the other syncs still need it
+                _run_until_stopped(loop)
+        finally:  # also if a task has raised `KeyboardInterrupt`: the workers that wait must hear of it
             with self._lock:
                 self._closed = True
             _wind_up(loop)
@@ -101,8 +105,7 @@ class EventLoop:
         except asyncio.CancelledError:
             outcome.set_exception(TransientError("the sync was cancelled"))
         except BaseException as error:
-            # What must end the worker, as a simulation's crash must, does so from within a TaskGroup too.
-            outcome.set_exception(next((each for each in leaves(error) if not isinstance(each, Exception)), error))
+            outcome.set_exception(error)
         if self._threads is None and not self._closed:
             asyncio.get_running_loop().stop()
 
@@ -153,6 +156,15 @@ def _is_in_a_loop() -> bool:
     return True
 
 
+def _run_until_stopped(loop: asyncio.AbstractEventLoop) -> None:
+    """asyncio also stops a loop when any task or callback raises `SystemExit`. The loop can then be run again."""
+    try:
+        loop.run_forever()
+    except SystemExit as raised:
+        # The task keeps the error as its result, so the sync that awaits the task fails with it.
+        log.warning("an asyncio task or callback raised %r, which does not end the process", raised)
+
+
 def _wind_up(loop: asyncio.AbstractEventLoop) -> None:
     async def end_the_rest() -> None:
         rest = asyncio.all_tasks() - {asyncio.current_task()}
@@ -161,4 +173,7 @@ def _wind_up(loop: asyncio.AbstractEventLoop) -> None:
         await asyncio.wait([*rest, loop.create_task(loop.shutdown_asyncgens())], timeout=WIND_UP)
 
     with closing(loop):
-        loop.run_until_complete(end_the_rest())
+        ending = loop.create_task(end_the_rest())
+        ending.add_done_callback(lambda _: loop.stop())
+        while not ending.done():
+            _run_until_stopped(loop)

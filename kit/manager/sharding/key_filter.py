@@ -1,12 +1,12 @@
 """Lets a kit sync only the keys of open shards, and keeps the other keys until their shard is acquired."""
 
-import contextlib
 import logging
 from collections.abc import Callable, Iterable
 
 from kit.controller.kit import ControllerCore
 from kit.manager.sharding.balancer import ShardBalancer
 from kit.manager.sharding.shard import Shard
+from kit.runtime.containment import contained
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +44,16 @@ class ShardKeyFilter:
                 self._kit.queue.add(key, background=True)
 
     def _is_gone(self, key: str) -> bool:
-        with contextlib.suppress(Exception):  # its sync will report that
+        try:
             return self._kit.worker.is_gone(key)
-        return False
+        except BaseException as raised:
+            contained(raised)  # the key's sync will report the error
+            return False
 
     def _tell_gone(self, key: str) -> None:
         """The handler may still keep state in memory from the time when the shard was this replica's."""
         try:
             self._kit.worker.tell_gone(key)
-        except Exception:
-            log.exception("%s: on_gone failed for %s, which is now another replica's", self._kit.name, key)
+        except BaseException as raised:
+            error = contained(raised)
+            log.error("%s: on_gone failed for %s, which is now another replica's", self._kit.name, key, exc_info=error)
