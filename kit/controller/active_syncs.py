@@ -1,12 +1,12 @@
 """Keeps track of the syncs that are running now, and logs the stack of a sync that hangs."""
 
 import logging
-import sys
 import threading
 import traceback
 
 from kit.runtime import Clock, Sync
 from kit.runtime.current import Syncing
+from kit.runtime.threads import stack_of, warn_with_stack
 
 log = logging.getLogger(__name__)
 
@@ -47,18 +47,18 @@ class ActiveSyncs:
     def ages(self) -> list[float]:
         return [self._clock.monotonic() - entry.began for entry in self._by_thread.copy().values()]
 
+    def is_syncing(self, thread: threading.Thread) -> bool:
+        return thread.ident in self._by_thread
+
     def report_hung(self, *, everything: bool = False) -> None:
         """Log each sync's stack once it has run for a minute, and again whenever its age has doubled."""
         for thread, entry in self._by_thread.copy().items():
             age = self._clock.monotonic() - entry.began
-            if (everything or age >= entry.report_at_age) and log.isEnabledFor(logging.WARNING):
+            if everything or age >= entry.report_at_age:
                 entry.report_at_age = age * 2
-                stack = "".join(_stack(thread, entry.coroutine).format())
                 message = f"the sync of {entry.sync.key} has been running for {age:.0f}s"
-                stack = f"Stack (most recent call last):\n{stack.rstrip()}"
-                # The record is made by hand, since `stack_info` would give this thread's stack.
                 with Syncing(entry.sync):
-                    log.handle(log.makeRecord(log.name, logging.WARNING, __file__, 0, message, (), None, sinfo=stack))
+                    warn_with_stack(log, message, _stack(thread, entry.coroutine))
 
 
 def _stack(thread: int, coroutine: object) -> traceback.StackSummary:
@@ -67,6 +67,4 @@ def _stack(thread: int, coroutine: object) -> traceback.StackSummary:
     while frame := getattr(coroutine, "cr_frame", None):
         frames.append((frame, frame.f_lineno))
         coroutine = getattr(coroutine, "cr_await", None)
-    if not frames and (frame := sys._current_frames().get(thread)):  # noqa: SLF001 (a documented function)
-        return traceback.extract_stack(frame)
-    return traceback.StackSummary.extract(frames)
+    return traceback.StackSummary.extract(frames) if frames else stack_of(thread)

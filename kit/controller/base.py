@@ -3,7 +3,7 @@
 from events import EventRecorder
 from kit.controller.core import KitCore
 from kit.controller.leadership import Leadership
-from kit.controller.runner import Runner
+from kit.controller.runner import GRACE_PERIOD, Runner
 from kit.informers.informer_set import SYNC_TIMEOUT
 from kit.runtime.facade import CoreAttribute
 
@@ -31,14 +31,17 @@ class Kit:
             raise error
         return key is not None
 
-    def run(self, workers: int = 1, *, cache_sync_timeout: float = SYNC_TIMEOUT) -> None:
+    def run(
+        self, workers: int = 1, *, cache_sync_timeout: float = SYNC_TIMEOUT, grace_period: float | None = GRACE_PERIOD
+    ) -> None:
         """Start the informers, wait for their caches, and work until SIGTERM, SIGINT or `stop`.
 
-        Running syncs finish before it returns. Raises `CacheSyncError` if the caches do not fill in time, and
-        `RunError` if a thread dies. A `Manager` does the same with leader election, probes and metrics.
+        A stop waits `grace_period` seconds for running syncs, and `None` has no limit. Raises `CacheSyncError` if the
+        caches do not fill in time, and `RunError` if a thread dies or a sync outlasts the grace period. A `Manager`
+        does the same with leader election, probes and metrics.
         """
         runner = Runner(
-            self._kit_core.client.clock, Leadership(), cache_sync_timeout=cache_sync_timeout, grace_period=None
+            self._kit_core.client.clock, Leadership(), cache_sync_timeout=cache_sync_timeout, grace_period=grace_period
         )
         runner.add(self._kit_core, workers, runner.stop)
         runner.run()

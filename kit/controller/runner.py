@@ -9,13 +9,16 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 
 from kit.controller.core import KitCore
 from kit.controller.event_loop import EventLoop
+from kit.controller.forced_exit import limit_exit_time
 from kit.controller.leadership import Leadership
 from kit.controller.stop_signal import handling_signals
 from kit.controller.supervisor import TICK, Supervisor
 from kit.runtime import ApiError, CacheSyncError, Clock, RunError, TransportError
+from kit.runtime.threads import stack_of, warn_with_stack
 
 log = logging.getLogger(__name__)
 
+GRACE_PERIOD = 30.0
 OPEN_AGAIN = 1.0
 ASK_AGAIN = 0.02  # whether a kit may connect
 # Short, since a standby waits for it: Events are not worth a slow takeover.
@@ -149,17 +152,29 @@ class Runner:
             kit.subscriptions.disconnect()
         while (busy := [each for each in self._working if each.is_alive()]) and not leadership.is_lost:
             late = self._clock.monotonic() >= deadline
-            for kit in run.kits:
-                kit.worker.active.report_hung(everything=late)
             busy[0].join(TICK)
-            if late and (names := ", ".join(each.name for each in busy if each.is_alive())):
-                problem = f"still running after the grace period of {self._grace_period:g}s: {names}"
-                run.threads.failure = run.failure() or RunError(problem)
+            if late and (overdue := [each for each in busy if each.is_alive()]):
+                self._report_overdue(overdue)
                 break
+            for kit in run.kits:
+                kit.worker.active.report_hung()
+        run.is_over = True
         # Asked now, since closing the loop ends an overdue async sync.
-        drained = not any(each.is_alive() for each in busy)
+        abandoned = [each for each in busy if each.is_alive()]
+        limit_exit_time(abandoned)
         self._event_loop.close(wait=not leadership.is_lost)
         flushed_by = self._clock.monotonic() + (0 if leadership.is_lost else EVENT_FLUSH)
         for kit in run.kits:
             kit.event_recorder.stop(max(flushed_by - self._clock.monotonic(), 0))
-        leadership.release(drained=drained)
+        leadership.release(drained=not abandoned)
+
+    def _report_overdue(self, overdue: list[threading.Thread]) -> None:
+        run = self.supervisor
+        for kit in run.kits:
+            kit.worker.active.report_hung(everything=True)
+        for thread in overdue:
+            if not any(kit.worker.active.is_syncing(thread) for kit in run.kits):
+                warn_with_stack(log, f"the thread {thread.name} has not stopped", stack_of(thread.ident))
+        names = ", ".join(each.name for each in overdue)
+        problem = f"still running after the grace period of {self._grace_period:g}s: {names}"
+        run.threads.failure = run.failure() or RunError(problem)

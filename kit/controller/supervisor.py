@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 
+from events.event import causes
 from kit.client import Client
 from kit.controller.core import KitCore
 from kit.controller.stop_signal import StopSignal
 from kit.informers import InformerFactory
 from kit.informers.informer_set import InformerSet
-from kit.runtime import Clock, RunError
+from kit.runtime import CacheSyncError, Clock, NotLeaderError, RunError
+from kit.runtime.errors import leaves
 from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
 
@@ -28,7 +30,8 @@ class Supervisor:
         self.kits: dict[KitCore, int] = {}  # each with its number of workers
         self.factories: list[InformerFactory] = []
         self.informer_sets: list[InformerSet] = []  # the cores of those factories
-        self.threads = Threads()
+        self.threads = Threads(self._is_caused_by_stop)
+        self.is_over = False  # set when the run stops waiting for its work, before the Lease and the caches go
         self.stop_signal = StopSignal()
         self._leadership_failure = leadership_failure
 
@@ -59,3 +62,11 @@ class Supervisor:
     def wait_for_sync(self, informer_set: InformerSet) -> bool:
         """Returns `False` if the run must stop first."""
         return informer_set.wait_for_sync(self.cache_sync_timeout, self.must_stop)
+
+    def _is_caused_by_stop(self, error: BaseException) -> bool:
+        """A thread that the run does not wait for finds that its writes are refused and its caches have stopped."""
+        if not self.is_over and self._leadership_failure() is None:
+            return False
+        return all(
+            any(isinstance(it, NotLeaderError | CacheSyncError) for it in causes(each)) for each in leaves(error)
+        )

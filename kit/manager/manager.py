@@ -1,7 +1,8 @@
 """Several kits on shared informers, with leader election or shards, probes, metrics and webhooks."""
 
+import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from prometheus_client import CollectorRegistry
@@ -9,7 +10,7 @@ from prometheus_client import CollectorRegistry
 from kit.client import Client
 from kit.controller import Kit
 from kit.controller.leadership import Leadership
-from kit.controller.runner import BackgroundTask, Runner
+from kit.controller.runner import GRACE_PERIOD, BackgroundTask, Runner
 from kit.informers import InformerFactory
 from kit.informers.informer_set import SYNC_TIMEOUT
 from kit.manager.election.candidacy import Candidacy
@@ -18,15 +19,16 @@ from kit.manager.election.handover import Handover
 from kit.manager.election.leadership import LeaseLeadership
 from kit.manager.metrics import Metrics
 from kit.manager.serving.admission import AdmissionRequest, Webhook
+from kit.manager.serving.calls import LimitedCalls
 from kit.manager.serving.probes import Probe
-from kit.manager.serving.server import Address, GetHandler, Server, parse_address
-from kit.manager.serving.webhooks import TlsServer, WebhookServer
+from kit.manager.serving.server import Address, GetHandler, HttpReply, Server, parse_address
+from kit.manager.serving.webhooks import TimedPostHandler, TlsServer, WebhookServer
 from kit.manager.sharding.balancer import ShardBalancer
 from kit.manager.sharding.leadership import ShardLeadership
 from kit.runtime.errors import refuse_async
 from kit.runtime.facade import core_of
 
-GRACE_PERIOD = 30.0
+MOST_SCRAPES = 4  # at a time
 
 
 class Manager:
@@ -64,12 +66,13 @@ class Manager:
         run = self._runner.supervisor
         run.use([informers])
 
+        self._scrapes = LimitedCalls("a scrape of /metrics", self.client.clock, MOST_SCRAPES)
         self._metrics = Metrics(self.registry, lambda: run.informer_sets, leadership)
         for client in (self.client, *leadership.own_clients()):
             self._metrics.observe_client(client)
-        self._health = Probe("healthz")
-        self._health.add("running", lambda: run.failure() is None)
-        self._readiness = Probe("readyz")
+        self._health = Probe("healthz", self.client.clock)
+        self._health.add("running", self._is_running)
+        self._readiness = Probe("readyz", self.client.clock)
         self._readiness.add("caches", self._runner.caches_have_filled)
         self._readiness.add("not-stopping", lambda: not run.must_stop())
         for name, check in leadership.ready_checks().items():
@@ -96,7 +99,7 @@ class Manager:
     def add_webhook(self, path: str, function: Callable[[AdmissionRequest], None], *, mutating: bool = False) -> None:
         """`function` refuses by raising a permanent error. If `mutating`, its edits of `request.object` are stored.
 
-        Every replica serves it, in a thread for each connection, if the manager has a `webhook_server`.
+        Every replica serves it, in a thread for each request, if the manager has a `webhook_server`.
         """
         self._runner.require_not_started("a webhook")
         if not re.fullmatch(r"(/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)+", path):
@@ -104,17 +107,17 @@ class Manager:
         if path in self._webhooks:
             raise ValueError(f"the manager already has a webhook at {path}")
         refuse_async(function, f"the webhook at {path}")
-        self._webhooks[path] = Webhook(path, function, mutating)
+        self._webhooks[path] = Webhook(path, function, mutating, self.client.clock)
 
     def add_health_check(self, name: str, check: Callable[[], object]) -> None:
-        """`/healthz` fails while `check` raises or returns `False`."""
+        """`/healthz` fails while `check` raises, returns `False` or takes longer than 10 s."""
         refuse_async(check, f"the check {name}")
-        self._health.add(name, check)
+        self._health.add_limited(name, check)
 
     def add_ready_check(self, name: str, check: Callable[[], object]) -> None:
-        """`/readyz` fails while `check` raises or returns `False`."""
+        """`/readyz` fails while `check` raises, returns `False` or takes longer than 10 s."""
         refuse_async(check, f"the check {name}")
-        self._readiness.add(name, check)
+        self._readiness.add_limited(name, check)
 
     def run(self) -> None:
         """Work until SIGTERM, SIGINT or `stop`. Raises `CacheSyncError` or `RunError` if it cannot."""
@@ -126,20 +129,34 @@ class Manager:
         """Make `run` return, from any thread. It does not wait for that."""
         self._runner.stop()
 
+    def _is_running(self) -> bool:
+        """A webhook whose calls all hang answers nothing more, and only a restart ends those calls."""
+        is_stuck = any(each.calls.is_stuck for each in self._webhooks.values())
+        return self._runner.supervisor.failure() is None and not is_stuck
+
+    def _scrape(self, rest: str, query: Mapping[str, list[str]]) -> HttpReply:
+        """The registry may have collectors of the user's."""
+        return self._scrapes.call(lambda: self._metrics.answer(rest, query))
+
+    def _observed(self, webhook: Webhook) -> TimedPostHandler:
+        observed = functools.partial(self._metrics.observed, webhook.path)
+        observed(webhook.answer)  # so that its series exist before the first request
+        return lambda body, timeout: observed(functools.partial(webhook.answer, timeout=timeout))(body)
+
     @contextmanager
     def _serving_endpoints(self) -> Iterator[None]:
-        threads = self._runner.supervisor.threads
+        threads, clock = self._runner.supervisor.threads, self.client.clock
         routes: dict[Address, dict[str, GetHandler]] = {}
         if self._probe_address:
             routes[self._probe_address] = {"/healthz": self._health.answer, "/readyz": self._readiness.answer}
         if self._metrics_address:
-            routes.setdefault(self._metrics_address, {})["/metrics"] = self._metrics.answer
+            routes.setdefault(self._metrics_address, {})["/metrics"] = self._scrape
         with ExitStack() as stack:
             for address, served in routes.items():
-                stack.enter_context(Server(address, served, threads))
+                stack.enter_context(Server(address, served, threads, clock))
             if self._webhook_server and self._webhooks:
-                posts = {path: self._metrics.observed(path, each.answer) for path, each in self._webhooks.items()}
-                stack.enter_context(TlsServer(self._webhook_server, posts, threads))
+                posts = {path: self._observed(each) for path, each in self._webhooks.items()}
+                stack.enter_context(TlsServer(self._webhook_server, posts, threads, clock))
             yield
 
 

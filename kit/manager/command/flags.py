@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from kit.client.client import BURST
+from kit.controller.runner import GRACE_PERIOD
 from kit.informers.informer_set import SYNC_TIMEOUT
 from kit.manager.election.elector import MOST_SHARDS, LeaderElection
-from kit.manager.manager import GRACE_PERIOD
 from kit.manager.serving.server import parse_address
 from kit.manager.serving.webhooks import WebhookServer
 from kit.objects import Kind, LabelSelector, name_problem, namespace_problem, parse_duration

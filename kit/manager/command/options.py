@@ -3,7 +3,6 @@
 import functools
 import gc
 import logging
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -14,6 +13,7 @@ import click
 from click.core import ParameterSource
 
 from kit.client import Client
+from kit.controller.forced_exit import exit_at_once
 from kit.controller.stop_signal import handling_signals
 from kit.informers import InformerFactory
 from kit.manager.command.flags import standard_flags
@@ -171,6 +171,5 @@ def _fail(error: Exception, *, unexpected: bool = False) -> NoReturn:
     status = error.exit_code if isinstance(error, click.UsageError) else 1
     if any(not each.daemon for each in threading.enumerate() if each is not threading.main_thread()):
         # A normal exit would wait for these threads, and they could keep working while another replica is the leader.
-        logging.shutdown()
-        os._exit(status)
+        exit_at_once(status)
     raise click.exceptions.Exit(status)

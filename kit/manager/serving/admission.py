@@ -8,15 +8,17 @@ from typing import Any, Literal
 
 import msgspec
 
+from kit.manager.serving.calls import CALL_TIMEOUT, LimitedCalls, UnansweredError
 from kit.manager.serving.server import FAILED, HttpReply
 from kit.objects import Object
 from kit.objects.codec import Json, decode, deep_copy, encode
 from kit.objects.patches import json_patch_between
-from kit.runtime import is_transient, one_line
+from kit.runtime import Clock, is_transient, one_line
 from kit.runtime.errors import CacheSyncError, is_expected
 
 log = logging.getLogger(__name__)
 
+MOST_CALLS = 64  # of one webhook's function at a time
 _REVIEW = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
 
 AdmissionOperation = Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
@@ -62,13 +64,16 @@ class _Review(msgspec.Struct, rename="camel"):
     request: _ReviewRequest
 
 
-@dataclass(frozen=True)
 class Webhook:
-    path: str
-    function: Callable[[AdmissionRequest], None]
-    mutating: bool
+    def __init__(
+        self, path: str, function: Callable[[AdmissionRequest], None], mutating: bool, clock: Clock | None = None
+    ) -> None:
+        self.path = path
+        self.function = function
+        self.mutating = mutating
+        self.calls = LimitedCalls(f"the webhook at {path}", clock or Clock(), MOST_CALLS)
 
-    def answer(self, body: bytes) -> HttpReply:
+    def answer(self, body: bytes, timeout: float = CALL_TIMEOUT) -> HttpReply:
         """Answer an AdmissionReview. If the HTTP status is not 200, the webhook's `failurePolicy` decides."""
         try:
             sent = msgspec.convert(decode(body), _Review).request
@@ -80,13 +85,13 @@ class Webhook:
         )
         about = " ".join(filter(None, [sent.operation, str(new or old or ""), "(dry run)" * request.dry_run]))
         try:
-            verdict = self._verdict(request)
+            verdict = self.calls.call(lambda: self._verdict(request), timeout)
         except CacheSyncError:
             return HttpReply(503, b"the caches are not filled yet\n")
         except Exception as error:
             if is_transient(error):
                 log.error("%s failed on %s: %s", self.path, about, error, exc_info=not is_expected(error))
-                return FAILED
+                return HttpReply(503, f"{error}\n".encode()) if isinstance(error, UnansweredError) else FAILED
             # The error's message is not logged: it is meant for the object's author, and may quote a Secret.
             log.info("%s refused %s", self.path, about)
             verdict = {
@@ -98,7 +103,7 @@ class Webhook:
 
     def _verdict(self, request: AdmissionRequest) -> Json:
         before = deep_copy(request.object) if self.mutating else None
-        if (returned := self.function(request)) is not None:  # type: ignore[func-returns-value]
+        if (returned := self.function(request)) is not None:
             # Ignoring a returned `False` or edited copy would admit an object that the function meant to deny or edit.
             raise TypeError(
                 f"a webhook raises PermanentError to refuse, or edits request.object, and returns no {type(returned)}"

@@ -1,17 +1,23 @@
 """Serves `/healthz` and `/readyz`, in the same format as the API server's own health endpoints."""
 
+import functools
 import logging
 import re
 from collections.abc import Callable, Mapping
 
+from kit.manager.serving.calls import LimitedCalls
 from kit.manager.serving.server import NOT_FOUND, HttpReply
+from kit.runtime import Clock
 
 log = logging.getLogger(__name__)
 
+MOST_CALLS = 16  # of one check at a time
+
 
 class Probe:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, clock: Clock) -> None:
         self._name = name
+        self._clock = clock
         self._checks: dict[str, Callable[[], object]] = {}
 
     def add(self, name: str, check: Callable[[], object]) -> None:
@@ -20,6 +26,11 @@ class Probe:
         if name in self._checks:
             raise ValueError(f"/{self._name} already has a check named {name!r}")
         self._checks = self._checks | {name: check}
+
+    def add_limited(self, name: str, check: Callable[[], object]) -> None:
+        """Add a user's check, which may hang or raise anything."""
+        calls = LimitedCalls(f"the check {name} of /{self._name}", self._clock, MOST_CALLS)
+        self.add(name, functools.partial(calls.call, check))
 
     def answer(self, only: str, query: Mapping[str, list[str]]) -> HttpReply:
         if only and only not in self._checks:

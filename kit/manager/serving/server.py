@@ -1,5 +1,6 @@
 """The HTTP server for probes and metrics. The webhook server extends it."""
 
+import io
 import logging
 import socket
 import socketserver
@@ -7,13 +8,18 @@ import ssl
 import sys
 from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 from urllib.parse import parse_qs, unquote
 
-from kit.runtime import RunError
+from kit.manager.serving.connections import Connections, PortLimits
+from kit.runtime import Clock, RunError
+from kit.runtime.errors import is_expected
+from kit.runtime.forks import call_after_fork
 from kit.runtime.threads import Threads
 
 log = logging.getLogger(__name__)
+
+LARGEST_HEAD = 16 * 2**10  # the request line and the headers together
 
 
 class Address(NamedTuple):
@@ -51,16 +57,20 @@ def parse_address(text: str | None) -> Address | None:
 class Server(socketserver.ThreadingTCPServer):
     """Starts listening when it is created, and serves requests inside a `with` block.
 
-    An empty host means all addresses, both IPv4 and IPv6.
+    When the block ends, it finishes the requests in flight and closes all connections. An empty host means all
+    addresses, both IPv4 and IPv6.
     """
 
     daemon_threads = True
+    # The patience is short because a probe has 1 s, and may be queued behind a thousand slow clients.
+    limits = PortLimits(connections=64, patience=0.02, drain_timeout=1)
 
     def __init__(
         self,
         address: Address,
         routes: Mapping[str, GetHandler],
         threads: Threads,
+        clock: Clock,
         handler: "type[RouteHandler] | None" = None,
     ) -> None:
         self.routes = routes
@@ -68,61 +78,120 @@ class Server(socketserver.ThreadingTCPServer):
         both = not address.host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both or ":" in address.host else socket.AF_INET
         try:
-            listener = socket.create_server(address, family=family, dualstack_ipv6=both)
+            # A client that finds the kernel's queue full tries again only after a second, so the queue is long.
+            listener = socket.create_server(address, family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=both)
         except (OSError, ValueError, TypeError) as error:
             cause = str(getattr(error, "strerror", None) or error).partition(" (while")[0]
             raise RunError(f"cannot listen on {address} for {' and '.join(routes)}: {cause}") from None
         super().__init__(address, handler or RouteHandler, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
-        log.info("serving %s on %s", " and ".join(routes), address._replace(port=listener.getsockname()[1]))
+        call_after_fork(self._close_in_child)
+        bound = address._replace(port=listener.getsockname()[1])
+        self.connections = Connections(f"the port {bound}", self.limits, clock)
+        log.info("serving %s on %s", " and ".join(routes), bound)
 
     def __enter__(self) -> Self:
         self._threads_of_run.start("http", lambda: self.serve_forever(0.2))
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.connections.stop_admitting()
         self.shutdown()
         self.server_close()
+        self.connections.drain()
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        return self.connections.admit(request)
+
+    def service_actions(self) -> None:
+        self.connections.drop_overdue()
+
+    def shutdown_request(self, request: Any) -> None:
+        self.connections.forget(request)
+        super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        # A failed TLS handshake is a warning, because that is how a wrong caBundle appears to the webhook server.
         error = sys.exception()
+        if not isinstance(error, OSError):
+            log.error("cannot answer a request from %s", client_address[0], exc_info=error)
+            return
+        # A failed TLS handshake is a warning, because that is how a wrong caBundle appears to the webhook server.
         refused = isinstance(error, ssl.SSLError) and not isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError)
         log.log(
             logging.WARNING if refused else logging.DEBUG, "a connection from %s broke: %s", client_address[0], error
         )
 
+    def _close_in_child(self) -> None:
+        """A forked child that outlives this process must not keep the port taken."""
+        self.socket.close()
+
+
+class _HeadTooLargeError(Exception):
+    """The request line and the headers together are larger than `LARGEST_HEAD`."""
+
+
+class _RequestReader(io.BufferedReader):
+    """`http.server` reads the request line and the headers with `readline`, and would itself accept 6 MB of them."""
+
+    head_allowance = LARGEST_HEAD
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        line = super().readline(self.head_allowance + 1)
+        self.head_allowance -= len(line)
+        if self.head_allowance < 0:
+            raise _HeadTooLargeError
+        return line
+
 
 class RouteHandler(BaseHTTPRequestHandler):
     server: Server
-    timeout = 10  # so that a client that sends nothing cannot hold a thread forever
+    rfile: _RequestReader
+    rbufsize = 0  # `setup` adds the buffer
+
+    def setup(self) -> None:
+        super().setup()
+        self.rfile = _RequestReader(cast(io.RawIOBase, self.rfile))
+
+    def handle_one_request(self) -> None:
+        self.rfile.peek(1)  # an idle connection waits here
+        self.server.connections.begin_request(self.connection)
+        self.rfile.head_allowance = LARGEST_HEAD
+        try:
+            super().handle_one_request()
+        except _HeadTooLargeError:
+            self.request_version, self.close_connection = self.protocol_version, True
+            self.reply(HttpReply(431, f"the headers are larger than the limit of {LARGEST_HEAD >> 10} KiB\n".encode()))
+        if not self.close_connection:
+            self.server.connections.end_request(self.connection)
 
     def do_GET(self) -> None:
-        self.wfile.write(self.begin(self._routed()))
+        self.reply(self._routed())
 
     def do_HEAD(self) -> None:
-        self.begin(self._routed())
+        self.reply(self._routed(), with_body=False)
 
     def _routed(self) -> HttpReply:
+        self.server.connections.begin_work(self.connection)
         path, _, query = self.path.partition("?")
         first, _, rest = path.removeprefix("/").partition("/")
         route = self.server.routes.get(f"/{first}")
         try:
             return route(unquote(rest), parse_qs(query, keep_blank_values=True)) if route else NOT_FOUND
-        except Exception:
-            log.exception("cannot answer /%s", first)
+        except Exception as error:
+            log.error("cannot answer /%s: %s", first, error, exc_info=not is_expected(error))
             return FAILED
 
-    def begin(self, answer: HttpReply) -> bytes:
-        """Send the headers, and return the body."""
+    def reply(self, answer: HttpReply, *, with_body: bool = True) -> None:
+        self.server.connections.begin_reply(self.connection)
         self.send_response_only(answer.status)
         self.send_header("Content-Type", answer.content_type)
         self.send_header("Content-Length", str(len(answer.body)))
-        if self.close_connection:
+        if self.close_connection or self.server.connections.is_crowded:
             self.send_header("Connection", "close")
         self.end_headers()
-        return answer.body
+        if with_body:
+            self.wfile.write(answer.body)
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests are not logged, because probes arrive every few seconds."""

@@ -1,27 +1,29 @@
 """The HTTPS server for admission webhooks."""
 
-import contextlib
 import os
+import re
 import socket
-import threading
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qs
 
+from kit.manager.serving.calls import CALL_TIMEOUT
 from kit.manager.serving.certificates import Certificate
+from kit.manager.serving.connections import PortLimits
 from kit.manager.serving.server import NOT_FOUND, HttpReply, RouteHandler, Server, parse_address
+from kit.runtime import Clock
 from kit.runtime.threads import Threads
 
 # Room for two objects of 3 MiB each and the rest of the AdmissionReview. controller-runtime has the same limit.
 LARGEST_BODY = 7 * 2**20
-# Go clients close an idle connection after 90 s. The server waits longer, because closing first could lose a request.
-IDLE_TIMEOUT = 120
-# How long shutdown waits for requests in flight. By default, the API server times a webhook call out after 10 s.
-DRAIN_TIMEOUT = 10
+LONGEST_TIMEOUT = 30  # the highest `timeoutSeconds` that Kubernetes allows for a webhook
 
 # Is called with the request's body.
 PostHandler = Callable[[bytes], HttpReply]
+# Is also given the seconds for which the client will wait.
+TimedPostHandler = Callable[[bytes, float], HttpReply]
 
 
 @dataclass(frozen=True)
@@ -40,71 +42,57 @@ class WebhookServer:
 
 
 class TlsServer(Server):
-    """When its `with` block ends, the server finishes the requests in flight and closes idle connections."""
+    # The patience allows for a TLS handshake. By default, the API server times a webhook call out after 10 s.
+    limits = PortLimits(connections=128, patience=0.5, drain_timeout=10)
 
-    def __init__(self, settings: WebhookServer, posts: Mapping[str, PostHandler], threads: Threads) -> None:
+    def __init__(
+        self, settings: WebhookServer, posts: Mapping[str, TimedPostHandler], threads: Threads, clock: Clock
+    ) -> None:
         folder = Path(settings.cert_path)
         self.certificate = Certificate(folder / settings.cert_name, folder / settings.cert_key)
         self.posts = posts
-        self._changed = threading.Condition()
-        self._connections: dict[socket.socket, bool] = {}  # true while the connection has a request in flight
         address = parse_address(settings.address)
         assert address is not None
-        super().__init__(address, dict.fromkeys(posts, _only_post), threads, _TlsHandler)
+        super().__init__(address, dict.fromkeys(posts, _only_post), threads, clock, _TlsHandler)
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        plain, client_address = super().get_request()
+        context = self.certificate.context()
+        return context.wrap_socket(plain, server_side=True, do_handshake_on_connect=False), client_address
 
     def finish_request(self, request: Any, client_address: Any) -> None:
-        # The TLS handshake runs here, in the connection's own thread, so that a stalled client blocks no other client.
-        request.settimeout(RouteHandler.timeout)
-        with self.certificate.context().wrap_socket(request, server_side=True) as connection:
-            try:
-                self.mark(connection, busy=False)
-                super().finish_request(connection, client_address)
-            finally:
-                with self._changed:
-                    del self._connections[connection]
-                    self._changed.notify()
-
-    def mark(self, connection: socket.socket, *, busy: bool) -> None:
-        with self._changed:
-            self._connections[connection] = busy
-            self._changed.notify()
-
-    def __exit__(self, *_: object) -> None:
-        super().__exit__()
-        with self._changed:
-            self._changed.wait_for(lambda: not any(self._connections.values()), DRAIN_TIMEOUT)
-            for connection in self._connections:
-                with contextlib.suppress(OSError):
-                    # `SSLSocket.shutdown` would race with the thread that reads from the connection.
-                    socket.socket.shutdown(connection, socket.SHUT_RDWR)
+        request.do_handshake()  # in the connection's own thread, so that a stalled client blocks no other client
+        super().finish_request(request, client_address)
 
 
 def _only_post(rest: str, query: Mapping[str, list[str]]) -> HttpReply:
     return HttpReply(405, b"POST an AdmissionReview\n")
 
 
+def _timeout(query: str) -> float:
+    """The API server says how long it will wait, rounded up to whole seconds, as in `?timeout=10s`."""
+    given = re.fullmatch(r"([0-9]{1,9})s", parse_qs(query).get("timeout", [""])[0])
+    return min(max(int(given[1]), 1), LONGEST_TIMEOUT) if given else CALL_TIMEOUT
+
+
 class _TlsHandler(RouteHandler):
     server: TlsServer
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
-    timeout = IDLE_TIMEOUT
 
     def do_POST(self) -> None:  # noqa: N802 (the base class looks for this name)
-        self.server.mark(self.connection, busy=True)
-        try:
-            self.connection.settimeout(RouteHandler.timeout)
-            self.wfile.write(self.begin(self._answer()))
-            self.connection.settimeout(self.timeout)
-        finally:
-            self.server.mark(self.connection, busy=False)
+        self.reply(self._answer())
 
     def _answer(self) -> HttpReply:
-        post, length = self.server.posts.get(self.path.partition("?")[0]), self.headers.get("Content-Length", "")
+        path, _, query = self.path.partition("?")
+        post, length = self.server.posts.get(path), self.headers.get("Content-Length", "")
         if not (length.isascii() and length.isdecimal()):
             self.close_connection = True
             return HttpReply(411, b"the request needs a Content-Length\n")
         if len(length) > 20 or int(length) > LARGEST_BODY:
             self.close_connection = True
             return HttpReply(413, f"the body is larger than the limit of {LARGEST_BODY >> 20} MiB\n".encode())
+        self.server.connections.begin_body(self.connection, int(length))
         body = self.rfile.read(int(length))
-        return post(body) if post else NOT_FOUND
+        self.server.connections.begin_work(self.connection)
+        return post(body, _timeout(query)) if post else NOT_FOUND

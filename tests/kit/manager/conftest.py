@@ -54,11 +54,14 @@ class Rig:
     def start(self):
         self.running = self._executor.submit(self.manager.run)
 
-    def get(self, path, server=None):
-        pattern = f"serving .*{server or re.match('/[a-z]+', path)[0]}.* on (\\S+)"
+    def address(self, route):
         earlier = "".join(f"{each.message}\n" for each in self._caplog.get_records("setup"))
-        address = wait_for(lambda: re.search(pattern, earlier + self._caplog.text))[1]
-        reply = urllib3.request("GET", f"http://{address}{path}", retries=False)
+        found = wait_for(lambda: re.search(rf"serving .*{route}.* on (\S+):(\d+)", earlier + self._caplog.text))
+        return found[1], int(found[2])
+
+    def get(self, path, server=None):
+        host, port = self.address(server or re.match("/[a-z]+", path)[0])
+        reply = urllib3.request("GET", f"http://{host}:{port}{path}", retries=False, timeout=60)
         return reply.status, reply.data.decode()
 
 

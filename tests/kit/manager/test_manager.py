@@ -187,6 +187,57 @@ def test_a_task_that_fails_makes_it_unhealthy_while_it_drains_and_the_lease_is_r
     assert holder(fake) == ""
 
 
+def test_a_task_that_outlasts_the_grace_period_is_logged_with_its_stack(new_rig, caplog):
+    rig = new_rig(grace_period=0)
+    rig.manager.add_task(lambda stopping: (rig.manager.stop(), rig.hang(None)))
+
+    rig.start()
+
+    with pytest.raises(RunError, match="still running after the grace period of 0s: task-<lambda>"):
+        rig.running.result(60)
+    [report] = [each for each in caplog.records if each.message == "the thread task-<lambda> has not stopped"]
+    assert "in hang" in report.stack_info
+
+
+@pytest.mark.parametrize("end", ["lost Lease", "grace period"])
+@pytest.mark.parametrize(
+    ("last_act", "dies"),
+    [
+        (lambda rig: rig.client.create(CONFIG_MAP.new("late", namespace="default")), False),
+        (lambda rig: rig.manager.informers.informer(THING).list(), False),
+        (lambda rig: 1 / 0, True),
+    ],
+    ids=["write", "read", "bug"],
+)
+def test_a_task_that_meets_the_fence_or_a_stopped_cache_after_the_run_has_not_died(
+    new_rig, caplog, end, last_act, dies
+):
+    rig, threads = new_rig(elect=True, grace_period=0), []
+    rig.add()
+    rig.manager.add_task(lambda _: (threads.append(threading.current_thread()), rig.hang(None), last_act(rig)))
+    rig.start()
+    wait_for(lambda: threads)
+    if end == "lost Lease":
+        rig.clock.ahead = 2000
+    else:
+        rig.manager.stop()
+    assert isinstance(rig.running.exception(60), RunError)
+
+    rig.release.set()
+    threads[0].join(60)
+
+    assert ("died of" in caplog.text) == dies
+
+
+def test_a_task_that_writes_on_a_standby_has_died(fake, new_rig):
+    fake.create(LEASE, "lock", spec={"holderIdentity": "other", "leaseDurationSeconds": 3000})
+    rig = new_rig(elect=True)
+    rig.manager.add_task(lambda _: rig.client.create(fake.new(CONFIG_MAP, "early")), needs_lease=False)
+
+    with pytest.raises(RunError, match="died of NotLeaderError"):
+        rig.manager.run()
+
+
 def test_a_standby_that_is_stopping_no_longer_stands(fake, new_rig, caplog):
     fake.create(LEASE, "lock", spec={"holderIdentity": "other", "leaseDurationSeconds": 3000})
     rig = new_rig(elect=True)

@@ -360,6 +360,48 @@ def test_a_replica_that_loses_a_shard_stops_so_that_its_syncs_end(fake, new_rig,
         rig.client.create(CONFIG_MAP.new("late", namespace="default"))
 
 
+def test_a_lost_lease_is_the_only_error_however_late_the_shards_threads_notice(fake, new_rig, mocker, caplog):
+    rig, step = new_rig(elect=True, shards=12), ShardBalancer.step_shard
+
+    def late_step(balancer, shard):
+        if balancer._stopping:
+            rig.release.wait(60)
+        return step(balancer, shard)
+
+    mocker.patch.object(ShardBalancer, "step_shard", late_step)
+    rig.start()
+    wait_for(lambda: caplog.text.count("acquired the Lease default/lock.shard-") == 12)
+    fake.user.patch(LEASE.new("lock.shard-1", namespace="default"), {"spec": {"holderIdentity": "other"}})
+    with pytest.raises(RunError, match="lost the Lease"):
+        rig.running.result(60)
+
+    rig.release.set()
+    for thread in rig.manager._leadership.candidacy._keepers:
+        thread.join(60)
+
+    assert [each.message for each in caplog.records if each.levelname == "ERROR"] == []
+
+
+def test_a_hook_that_exits_for_a_key_of_another_replica_does_not_end_the_run(fake, new_rig, things, mocker, caplog):
+    (a, b), synced = (new_rig(elect=True, identity=name, shards=2) for name in "ab"), []
+    kit = a.add(lambda thing: synced.append(thing.name))
+    kit.handler.on_gone = mocker.Mock(side_effect=SystemExit(3))
+    b.add()
+    a.start()
+    wait_for(lambda: len(synced) == 2)
+    b.start()
+    moved = things[wait_for(lambda: "b" in (now := holders(fake)) and now).index("b")]
+
+    fake.user.delete(THING.new(moved, namespace="default"))
+    wait_for(lambda: f"on_gone failed for default/{moved}" in caplog.text or a.running.done())
+    read = kit.handler.custom_resource_instance = mocker.Mock(side_effect=SystemExit(3))
+    kit.enqueue(f"default/{moved}")
+    wait_for(lambda: read.called or a.running.done())
+
+    a.manager.stop()
+    a.running.result(60)
+
+
 def test_a_replica_that_may_not_list_the_leases_is_not_ready(new_rig, mocker):
     rig = new_rig(elect=True, shards=2)
     refusal = ForbiddenError(403, "Forbidden", "no")
