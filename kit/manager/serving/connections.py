@@ -27,7 +27,9 @@ WARNING_PERIOD = 60.0
 
 class PortLimits(NamedTuple):
     connections: int
-    # When the port is full, a client that has kept the server waiting for this many seconds makes way for a new one.
+    # A full port is blocked if no connection ends for this many seconds. A port that is only busy drops nobody.
+    blocked_after: float
+    # A blocked port drops the clients that have kept the server waiting for this many seconds.
     patience: float
     # How many seconds a stop waits for the requests in flight.
     drain_timeout: float
@@ -52,7 +54,10 @@ class Connections:
         self._changed = threading.Condition()  # guards all that follows
         self._states: dict[socket.socket, _State] = {}
         self._is_closing = False
-        self._warned_at = -math.inf
+        self._dropped_slow_at = self._warned_at = -math.inf
+
+    def __len__(self) -> int:
+        return len(self._states)
 
     @property
     def is_crowded(self) -> bool:
@@ -62,8 +67,12 @@ class Connections:
     def admit(self, connection: socket.socket) -> bool:
         """Wait until there is room. Meanwhile, later clients wait in the kernel's queue. `False` if the port closes."""
         with self._changed:
+            blocked_at = self._clock.monotonic() + self._limits.blocked_after
             while len(self._states) >= self._limits.connections and not self._is_closing:
-                self._drop_slowest()
+                now = self._clock.monotonic()
+                # Once blocked, the port counts as blocked for as long as it keeps finding slow clients.
+                if now >= blocked_at or now - self._dropped_slow_at < self._limits.blocked_after:
+                    self._drop_slowest(now)
                 self._changed.wait(self._limits.patience / 4)
             if self._is_closing:
                 return False
@@ -133,19 +142,19 @@ class Connections:
     def _body_memory(self) -> int:
         return sum(each.body_size for each in self._states.values())
 
-    def _drop_slowest(self) -> None:
+    def _drop_slowest(self, now: float) -> None:
+        """It drops up to a quarter at once, since waiting for each thread to end would hold up the queued clients."""
         if any(each.is_dropped for each in self._states.values()):
-            return  # its thread is about to make room
-        now = self._clock.monotonic()
-        waits = {
-            connection: now - state.waiting_since
+            return  # their threads are about to make room
+        slow = {
+            connection: since
             for connection, state in self._states.items()
-            if state.waiting_since is not None and not state.is_idle
+            if (since := state.waiting_since) is not None and now - since >= self._limits.patience and not state.is_idle
         }
-        if not waits or max(waits.values()) < self._limits.patience:
-            return
-        self._drop(max(waits, key=waits.__getitem__))
-        if now - self._warned_at >= WARNING_PERIOD:
+        for connection in sorted(slow, key=slow.__getitem__)[: self._limits.connections // 4]:
+            self._drop(connection)
+            self._dropped_slow_at = now
+        if slow and now - self._warned_at >= WARNING_PERIOD:
             self._warned_at = now
             log.warning("%s has reached its limit of %d connections; closing slow ones", self._port, len(self._states))
 

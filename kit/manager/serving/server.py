@@ -8,6 +8,7 @@ import ssl
 import sys
 from collections.abc import Callable, Mapping
 from http.server import BaseHTTPRequestHandler
+from queue import SimpleQueue
 from typing import Any, NamedTuple, Self, cast
 from urllib.parse import parse_qs, unquote
 
@@ -61,9 +62,8 @@ class Server(socketserver.ThreadingTCPServer):
     addresses, both IPv4 and IPv6.
     """
 
-    daemon_threads = True
-    # The patience is short because a probe has 1 s, and may be queued behind a thousand slow clients.
-    limits = PortLimits(connections=64, patience=0.02, drain_timeout=1)
+    # The times are short because a probe has 1 s, and may be queued behind a thousand slow clients.
+    limits = PortLimits(connections=64, blocked_after=0.25, patience=0.02, drain_timeout=1)
 
     def __init__(
         self,
@@ -75,6 +75,8 @@ class Server(socketserver.ThreadingTCPServer):
     ) -> None:
         self.routes = routes
         self._threads_of_run = threads
+        self._admitted: SimpleQueue[tuple[Any, Any] | None] = SimpleQueue()  # `None` ends a thread
+        self._thread_count = 0
         both = not address.host and socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both or ":" in address.host else socket.AF_INET
         try:
@@ -99,10 +101,23 @@ class Server(socketserver.ThreadingTCPServer):
         self.connections.stop_admitting()
         self.shutdown()
         self.server_close()
+        for _thread in range(self._thread_count):
+            self._admitted.put(None)
         self.connections.drain()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return self.connections.admit(request)
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        """Each connection has a thread. Threads are reused, since starting one for each would hold up the queue."""
+        if self._thread_count < len(self.connections):
+            self._threads_of_run.start("http-connection", self._serve_admitted)
+            self._thread_count += 1
+        self._admitted.put((request, client_address))
+
+    def _serve_admitted(self) -> None:
+        while admitted := self._admitted.get():
+            self.process_request_thread(*admitted)
 
     def service_actions(self) -> None:
         self.connections.drop_overdue()

@@ -43,7 +43,7 @@ class WebhookServer:
 
 class TlsServer(Server):
     # The patience allows for a TLS handshake. By default, the API server times a webhook call out after 10 s.
-    limits = PortLimits(connections=128, patience=0.5, drain_timeout=10)
+    limits = PortLimits(connections=128, blocked_after=2, patience=0.25, drain_timeout=10)
 
     def __init__(
         self, settings: WebhookServer, posts: Mapping[str, TimedPostHandler], threads: Threads, clock: Clock

@@ -135,15 +135,28 @@ def test_a_full_port_closes_its_slowest_connections_and_still_answers(ports, moc
 
     assert ports.status(route) == 200
 
-    closed = 21 + (route == "/w")
-    wait_for(lambda: list(map(is_closed, slow)) == [True] * closed + [False] * (len(slow) - closed))
+    wait_for(lambda: all(map(is_closed, slow[:21])))
+    assert not any(map(is_closed, slow[-limit // 2 :]))
     assert caplog.text.count(f"has reached its limit of {limit} connections") == 1
     reply = reply_on(ports.send("/w", over=kept))
     assert (reply.status, reply.will_close) == (200, route == "/w")
 
 
-def test_requests_beyond_the_limits_wait_their_turn(ports, mocker):
-    mocker.patch.object(ports.rig.clock, "monotonic", float)  # it stands still, so that no client counts as slow
+def test_a_full_port_closes_nothing_for_as_long_as_its_connections_keep_ending(ports, mocker):
+    now = [0.0]
+    ports.rig.clock.monotonic = lambda: now[0]
+    begun = mocker.spy(Connections, "admit")
+    ports.rig.start()
+    clients = [ports.connect("/healthz") for _ in range(64 + 10)]
+
+    for number, client in enumerate(clients):
+        wait_for(lambda number=number: begun.call_count >= min(65 + number, len(clients)))
+        now[0] += 0.1
+        assert ports.status("/healthz", over=client) == 200
+
+
+def test_requests_beyond_the_limits_wait_their_turn(ports):
+    ports.rig.clock.monotonic = lambda: 0.0  # it stands still, so that no client counts as slow
     ports.function = ports.hang
     ports.rig.start()
     accepted = [ports.send("/w") for _ in range(128)]
