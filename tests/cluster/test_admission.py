@@ -126,6 +126,43 @@ def test_the_manuals_webhooks_mutate_and_refuse(real, spawn, register, tmp_path)
     assert "refused CREATE ConfigMap" in process.log
 
 
+HANGING = """
+import threading, click
+from kit import manager_options
+
+def ask_the_cloud(request):
+    threading.Event().wait()
+
+@click.command()
+@manager_options("hanging")
+def main(manager):
+    manager.add_webhook("/validate-configmap", ask_the_cloud)
+    manager.run()
+
+main()
+"""
+
+
+def test_a_webhook_that_hangs_is_given_its_timeout_seconds_and_does_not_hold_up_the_exit(real, spawn, register):
+    process = spawn("-c", HANGING, f"--kubeconfig={real.kubeconfig}", *register.flags)
+    rules = [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]
+    webhook = {"name": "a.test.example", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": rules}
+    webhook |= {"clientConfig": {"service": {"path": "/validate-configmap"}}, "timeoutSeconds": 1}
+    webhook["failurePolicy"] = "Ignore"
+    register(
+        Kind("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration").new("", webhooks=[webhook]), process
+    )
+
+    def has_timed_out():
+        path = f"/api/v1/namespaces/{real.namespace}/configmaps"
+        real.user.request("POST", path, query={"dryRun": "All"}, body=CONFIG_MAP.new("c"))
+        return "did not return" in process.log
+
+    wait_for(has_timed_out)
+    assert f"failed on CREATE ConfigMap {real.namespace}/c (dry run): it did not return within 1s" in process.log
+    assert ("in ask_the_cloud" in process.log, process.terminate()) == (True, 0)
+
+
 @pytest.mark.parametrize(("base", "namespace"), [("base", "sandbox-system"), ("overlays/one-namespace", "sandboxes")])
 def test_the_components_fit_the_installation_that_they_are_added_to(control_plane, tmp_path, base, namespace):
     shutil.copytree(MANIFESTS, tmp_path, dirs_exist_ok=True)
