@@ -63,7 +63,7 @@ class Server(socketserver.ThreadingTCPServer):
     """
 
     # The times are short because a probe has 1 s, and may be queued behind a thousand slow clients.
-    limits = PortLimits(connections=64, blocked_after=0.25, patience=0.02, drain_timeout=1)
+    limits = PortLimits(connections=64, blocked_after=0.25, patience=0.01, drain_timeout=1)
 
     def __init__(
         self,
