@@ -5,7 +5,7 @@ from kit.components.callback_parts import Integration, Task, Workload
 from kit.components.component import Component, depends_on
 from kit.components.conditions import aggregate
 from kit.components.context import ReconcileContext
-from kit.components.data import Data, DataNotExtractedError
+from kit.components.data import Data, DataConsumption, DataNotExtractedError
 from kit.components.entry import Entry
 from kit.components.gates import BooleanGate, Gate, VersionGate, at_least, below
 from kit.components.metrics import ApplyMetrics
@@ -32,6 +32,7 @@ __all__ = [
     "Component",
     "DaemonSet",
     "Data",
+    "DataConsumption",
     "DataNotExtractedError",
     "Deployment",
     "Entry",

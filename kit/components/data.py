@@ -1,6 +1,6 @@
 """A value that one resource takes from the cluster and a later one uses."""
 
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 from kit.runtime import PermanentError
 
@@ -47,3 +47,10 @@ class Data(Generic[T]):
 
     def __repr__(self) -> str:
         return f'<Data "{self.name}", {"set" if self._held else "not set"}>'
+
+
+class DataConsumption(NamedTuple):
+    """A cell that a resource reads. `optional` is true for `optional_data`, and false for `data_guard`."""
+
+    cell: Data[Any]
+    optional: bool

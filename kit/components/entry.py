@@ -73,7 +73,7 @@ def _of_data(entries: Sequence[Entry]) -> Iterator[str]:
             if not is_active(entry):
                 continue
         part = entry.resource
-        read, extracted = core_of(part).consumed_data, core_of(part).extractors
+        read, extracted = [each.cell for each in part.consumed_data()], part.produced_data()
         for cell in dict.fromkeys(read):
             if cell not in produced:
                 yield f'{part.identity} reads the data "{cell.name}", which no earlier resource that is on extracts'

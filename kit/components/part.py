@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self, TypedDict
 
 from kit.components.callback_errors import call
-from kit.components.data import Data
+from kit.components.data import Data, DataConsumption
 from kit.components.gates import check_gate
 from kit.components.mutations import Mutation, fires, identity_of, run_edit, run_mutations
 from kit.components.statuses import GuardStatus, Operation, Report, StatusLike, SuspensionStatus, checked
@@ -39,13 +39,9 @@ class PartCore:
     observed: Object | None = None
     is_suspending: bool = False
 
-    @property
-    def consumed_data(self) -> list[Data[Any]]:
-        return self.required_data + self.optional_data
-
     def begin_pass(self) -> None:
         self.observed, self.is_suspending = None, False
-        for cell in (*self.extractors, *self.consumed_data):
+        for cell in (*self.extractors, *self.required_data, *self.optional_data):
             cell.clear()
 
     def end_pass(self) -> None:
@@ -149,6 +145,15 @@ class Part:
         """Return the names of the enabled mutations, in order."""
         return [each.name for each in self._mutations if fires(each, self.identity)]
 
+    def produced_data(self) -> list[Data[Any]]:
+        """Return the cells that `extract` sets, in order."""
+        return list(self._kit_core.extractors)
+
+    def consumed_data(self) -> list[DataConsumption]:
+        """Return the cells of `data_guard`, and then the cells of `optional_data`."""
+        required = [DataConsumption(cell, optional=False) for cell in self._kit_core.required_data]
+        return required + [DataConsumption(cell, optional=True) for cell in self._kit_core.optional_data]
+
     def __copy__(self) -> Self:
         """A copy has its own state during a pass."""
         twin: Self = type(self).__new__(type(self))
@@ -184,10 +189,11 @@ class Part:
             if problem := check_gate(each.gate) or (not callable(each.mutate) and "it has no function"):
                 refuse(self, f"the mutation {each.name!r}: {problem}")
             names.add(each.name)
-        if not all(isinstance(each, Data) for each in (*self._kit_core.consumed_data, *self._kit_core.extractors)):
+        core = self._kit_core
+        if not all(isinstance(each, Data) for each in (*core.required_data, *core.optional_data, *core.extractors)):
             refuse(self, "data_guard, optional_data and the keys of extract take Data cells")
         check_callbacks(self, guard=self._guard)
-        if wrong := [cell.name for cell, function in self._kit_core.extractors.items() if not callable(function)]:
+        if wrong := [cell.name for cell, function in core.extractors.items() if not callable(function)]:
             refuse(self, f'extract has no function for "{wrong[0]}"')
 
 

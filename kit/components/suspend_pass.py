@@ -12,7 +12,6 @@ from kit.components.statuses import GuardStatus, Reason, Report, SuspensionStatu
 from kit.objects import Object
 from kit.runtime import NotOwnedError, is_transient
 from kit.runtime.errors import is_expected
-from kit.runtime.facade import core_of
 
 
 def suspend(actions: Actions, entries: Sequence[Entry], *, may_create: bool) -> Verdict:
@@ -37,11 +36,11 @@ def suspend(actions: Actions, entries: Sequence[Entry], *, may_create: bool) -> 
 def _suspend(actions: Actions, entry: Entry, may_create: bool) -> Report | None:
     part = entry.resource
     if not part.suspendable:
-        if core_of(part).extractors and (live := actions.fetch(part)) is not None:
+        if part.produced_data() and (live := actions.fetch(part)) is not None:
             part.record_observation(live)
             extract_data(part)
         return None
-    deletes, lacks_data = part.delete_on_suspend(), not all(cell.is_set for cell in core_of(part).consumed_data)
+    deletes, lacks_data = part.delete_on_suspend(), not all(each.cell.is_set for each in part.consumed_data())
     # A task created without its input data could not be fixed later, because a Job's template is immutable.
     may_create = may_create and not deletes and not (lacks_data and isinstance(part, Task))
     if not may_create and ((live := actions.fetch(part)) is None or live.deleting):

@@ -11,7 +11,7 @@ _LETTERS = re.compile(r"[CRUDcrud,\s]*")
 
 @dataclass(frozen=True)
 class AccessPermissions:
-    """Reading is always allowed."""
+    """Which of the manager's methods the handler may call for an object. `verify` is always allowed."""
 
     create: bool = True
     update: bool = True
@@ -19,7 +19,10 @@ class AccessPermissions:
 
     @classmethod
     def parse(cls, text: str | None) -> Self:
-        """No text allows everything. Any but the letters C, R, U and D allows nothing, although `read-only` has a d."""
+        """Read the annotation's value. `None` and `""` allow everything.
+
+        A text with any letter other than C, R, U and D allows nothing, so the d in `read-only` does not allow `delete`.
+        """
         if not text:
             return cls()
         letters = text.upper() if _LETTERS.fullmatch(text) else ""

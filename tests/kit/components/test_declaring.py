@@ -9,6 +9,7 @@ from kit.components import (
     BooleanGate,
     Component,
     Data,
+    DataConsumption,
     DataNotExtractedError,
     Deployment,
     Entry,
@@ -53,7 +54,7 @@ def test_the_defaults_of_a_workload():
     assert (workload.guard_status().status, workload.delete_on_suspend()) == ("Unblocked", False)
     assert (workload.identity, workload.metrics_identifier) == ("test.example/v1/Free/default/w", "")
     assert workload.registered_mutations() == []
-    assert (core_of(workload).extractors, core_of(workload).consumed_data) == ({}, [])
+    assert (workload.produced_data(), workload.consumed_data()) == ([], [])
     assert Static(GLOBAL_THING.new("g"), cluster_scoped=True).identity == "test.example/v1/GlobalThing/g"
     assert (static("s").converge_status(None), saying("Completed", of=Task).grace_status()) == (None, None)
 
@@ -284,3 +285,14 @@ def test_a_copy_of_a_resource_has_its_own_observation():
     assert twin.live.name == "a"
     with pytest.raises(PermanentError, match="has not been observed"):
         original.live  # noqa: B018 (reading it is what raises)
+
+
+def test_a_resource_tells_which_cells_it_produces_and_consumes():
+    a, b, needed, wanted = map(Data, ["a", "b", "needed", "wanted"])
+    part = static("r", extract={b: str, a: str}, optional_data=[wanted], data_guard=[needed])
+
+    part.produced_data().clear()
+    part.consumed_data().clear()
+
+    assert part.produced_data() == [b, a]
+    assert part.consumed_data() == [DataConsumption(needed, optional=False), DataConsumption(wanted, optional=True)]

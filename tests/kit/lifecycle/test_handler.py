@@ -6,6 +6,9 @@ import pytest
 
 from kit import Kind, TransientError
 from kit.lifecycle import (
+    ACCESS_PERMISSION_ANNOTATION,
+    LAST_APPLIED_ANNOTATION,
+    AccessPermissions,
     ApplyResponse,
     DeleteResult,
     LifecycleHandler,
@@ -334,3 +337,10 @@ def test_a_crd_without_the_status_fields_is_named_as_the_cause(rig):
     [event] = rig.world.events(rig.start(bare).create())
 
     assert (event.reason, "does the CRD have these fields" in event.message, rig.calls()) == ("StatusRefused", True, [])
+
+
+def test_a_users_code_can_read_both_annotations(rig):
+    annotations, base = rig.start().create(permissions="c, u", text="a").annotations, rig.handler.annotation_base
+
+    assert AccessPermissions.parse(annotations[base + ACCESS_PERMISSION_ANNOTATION]) == AccessPermissions(delete=False)
+    assert annotations[base + LAST_APPLIED_ANNOTATION] == '{"text":"a"}'
