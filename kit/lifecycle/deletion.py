@@ -2,15 +2,15 @@
 
 import logging
 
-from events import EventfulError
 from kit.controller import Result
 from kit.lifecycle.dependencies import NO_DEPENDENCIES, in_order
 from kit.lifecycle.results import DeleteResult, VerifyResult
 from kit.lifecycle.state_machine import Move
 from kit.lifecycle.status import ReconcileState as State
-from kit.lifecycle.step import CallError, Step, cause_of
+from kit.lifecycle.step import CallError, StatusRefusedError, Step, cause_of
 from kit.objects.object import finalizers_of
 from kit.runtime import ForbiddenError, KindNotServedError, TransientError, is_transient
+from kit.runtime.containment import contained
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +50,7 @@ class Deletion(Step):
         """A status that can never be stored must not keep the finalizer on."""
         try:
             return super().store(move, retrying=retrying)
-        except EventfulError as error:
-            if not error.permanent:
-                raise
+        except StatusRefusedError as error:
             self.event("Warning", error.event.reason, error.event.message)
             return False
 
@@ -64,8 +62,8 @@ class Deletion(Step):
         """They do not hold up a deletion, but the manager may need them, so a read that may yet succeed is retried."""
         try:
             declared = self.handler.dependencies(self.obj.copy())
-        except Exception as error:
-            log.warning("%s is deleted without its dependencies: %s", self.obj, cause_of(error))
+        except BaseException as raised:
+            log.warning("%s is deleted without its dependencies: %s", self.obj, cause_of(contained(raised)))
             declared = NO_DEPENDENCIES
         for each in in_order(declared):
             try:

@@ -1,6 +1,5 @@
 """The objects that an object waits for: declaring them, reading them, and finding cycles among them."""
 
-import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from kit.informers.shared_informer import SharedInformer
 from kit.lifecycle.status import DEFAULT_DEFINITION, as_success_accessor
 from kit.objects import Kind, Object
 from kit.objects.object import join_key
+from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
 
 
@@ -122,9 +122,11 @@ class Dependencies:
         return core_of(self._handler.informer.factory).singleton(_Peers)
 
     def needs_of(self, identity: Identity) -> list[Identity]:
-        with contextlib.suppress(Exception):  # that object's own sync reports it
+        try:
             if obj := self._handler.informer.get(identity[2], namespace=identity[1]):
                 return [self._identity(each, obj) for each in in_order(self._declare(obj))]
+        except BaseException as raised:
+            contained(raised)  # that object's own sync reports it
         return []
 
     def _identity(self, dependency: Dependency, obj: Object) -> Identity:

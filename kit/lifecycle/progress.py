@@ -1,5 +1,8 @@
 """The sync of an object that is not being deleted."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from kit.controller import Result
 from kit.lifecycle.dependencies import Found, title
 from kit.lifecycle.editor import refers_to, spec_text
@@ -9,7 +12,9 @@ from kit.lifecycle.status import is_current
 from kit.lifecycle.step import CallError, Step, cause_of
 from kit.objects import Object
 from kit.objects.object import finalizers_of
-from kit.runtime import is_transient
+from kit.runtime import ApiError, is_transient
+from kit.runtime.containment import contained
+from kit.runtime.refusals import waits_for_change
 
 
 class Progress(Step):
@@ -17,12 +22,11 @@ class Progress(Step):
     _in_cycle = False
 
     def run(self) -> Result:
-        # For a new object, the Event of its first state tells of it.
-        if self.editor.add_finalizer(self.handler.finalizer) and self.status.state:
-            self.event("Normal", "Finalizer", f"{self.obj} has the finalizer {self.handler.finalizer}")
-        if self.editor.obj.deleting:
-            return self.result(0)
+        timers, retry_after = self.handler.parameters, None
         try:
+            self._add_finalizer()
+            if self.editor.obj.deleting:
+                return self.result(0)
             move = self._start() or self._held(self._wait()) or self._advance()
         except CallError as failure:
             if is_transient(failure.error):
@@ -30,13 +34,24 @@ class Progress(Step):
                 self._note_applied(succeeded=False)
                 raise failure.error from failure.error.__cause__
             move = Move(State.FAILED, failure.reason, str(failure))
+            if not waits_for_change(failure.error):
+                # The API server has refused a request, and the cause may lie elsewhere. The worker's slow backoff
+                # would not grow, because the steps that lead from Failed back to that request succeed.
+                retry_after = timers.requeue_after
         if move is None:
             return self.result(0)
         if self.store(move) and move[:2] == (State.FAILED, "Ensure"):
             self.event("Warning", "Failed", self.status.message)
         self._note_applied(succeeded=move.state is not State.FAILED)
-        timers = self.handler.parameters
-        return self.result(timers.requeue_after if self._in_cycle else next_sync(move, timers))
+        delay = timers.requeue_after if self._in_cycle else next_sync(move, timers)
+        return self.result(retry_after if delay is None else delay)
+
+    def _add_finalizer(self) -> None:
+        with _shown_in_status("adding its finalizer", "Finalizer"):
+            is_added = self.editor.add_finalizer(self.handler.finalizer)
+        # For a new object, the Event of its first state tells of it.
+        if is_added and self.status.state:
+            self.event("Normal", "Finalizer", f"{self.obj} has the finalizer {self.handler.finalizer}")
 
     def _start(self) -> Move | None:
         # A restored copy of an object that was being deleted may say Terminating.
@@ -54,7 +69,8 @@ class Progress(Step):
         """`None` if every dependency is ready."""
         try:
             self.found = self.shared.dependencies.find(self.obj, self.handler.dependencies(self.obj.copy()))
-        except Exception as error:
+        except BaseException as raised:
+            error = contained(raised)
             raise CallError("reading its dependencies", "Dependency", error) from error
         if cycle := self.shared.dependencies.cycle(self.obj, self.found):
             self._in_cycle = True  # it is polled: a change far along the way wakes nobody here
@@ -67,14 +83,16 @@ class Progress(Step):
             # The garbage collector would not find it, and would delete this object.
             return Move(State.FAILED, "OwnerReferences", f"its owner, {name}, must be in its own namespace")
         if found.is_owner and obj is not None and not refers_to(self.obj, obj):
-            obj = self._refer_to(self.shared.dependencies.fetch(found.identity))
+            with _shown_in_status("adding its owner reference", "OwnerReferences"):
+                obj = self._refer_to(self.shared.dependencies.fetch(found.identity))
         if obj is None or obj.deleting:
             cause = "does not exist" if obj is None else "is being deleted"
             return Move(State.PENDING, "Dependency", f"it waits for {name}, which {cause}")
         try:
             ready = found.declared.succeeded(obj.copy())
-        except Exception as error:
-            return Move(State.FAILED, "Dependency", f"cannot tell whether {name} has succeeded: {cause_of(error)}")
+        except BaseException as raised:
+            cause = cause_of(contained(raised))
+            return Move(State.FAILED, "Dependency", f"cannot tell whether {name} has succeeded: {cause}")
         return None if ready else Move(State.PENDING, "Dependency", f"it waits for {name}, which has not succeeded")
 
     def _refer_to(self, owner: Object | None) -> Object | None:
@@ -94,7 +112,8 @@ class Progress(Step):
         if isinstance(step := after_verify(verified, self._facts()), Move):
             return step
         # The cache may be behind, and verify may have taken long.
-        fresh = self.editor.refresh()
+        with _shown_in_status("reading it again", "Verify"):
+            fresh = self.editor.refresh()
         if (
             fresh.deleting
             or fresh.generation != self.obj.generation
@@ -121,3 +140,12 @@ class Progress(Step):
             text = ""
         if self.editor.has_room_for(key, text):
             self.editor.annotate(key, text)
+
+
+@contextmanager
+def _shown_in_status(what: str, reason: str) -> Iterator[None]:
+    """Treat a failure of the handler's own request like a failure of the manager, so that Ready does not stay True."""
+    try:
+        yield
+    except ApiError as error:
+        raise CallError(what, reason, error) from error

@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any, Literal, Protocol, TypeVar
 
 from events import Event, EventfulError, EventRecorder
+from events.event import WrappingError
 from kit.client import Client
 from kit.controller import Result
 from kit.lifecycle.contract import ReconcileParameters, ResourceManager, ResourceSpec
@@ -18,6 +20,7 @@ from kit.lifecycle.state_machine import ManagerCall, Move
 from kit.lifecycle.status import ReconcileState, ResourceDefinition, Status
 from kit.objects import Object, deep_copy
 from kit.runtime import ApiError, PermanentError, shortened
+from kit.runtime.containment import EscapedError, contained
 from kit.runtime.errors import is_expected
 from kit.runtime.facade import core_of
 
@@ -30,7 +33,8 @@ MESSAGE_LENGTH = 800
 
 def cause_of(error: Exception) -> str:
     """Not its `repr`, which for a failure to decode has the whole of the data."""
-    return str(error) if is_expected(error) else f"{type(error).__name__}: {error}".removesuffix(": ")
+    raised = error.__cause__ if isinstance(error, EscapedError) else error
+    return str(error) if is_expected(error) else f"{type(raised).__name__}: {raised}".removesuffix(": ")
 
 
 class CallError(Exception):
@@ -40,6 +44,14 @@ class CallError(Exception):
         super().__init__(f"{what} failed: {cause_of(error)}")
         self.reason = reason
         self.error = error
+
+
+class StatusRefusedError(EventfulError):
+    """The server has refused the status or dropped it. The sync is retried, because the CRD may yet be upgraded."""
+
+    def __init__(self, state: ReconcileState, cause: str) -> None:
+        message = f"cannot store the state {state}: {cause}"
+        super().__init__(WrappingError(message), Event("Warning", "StatusRefused", message))
 
 
 class HandlerSettings(Protocol):
@@ -104,7 +116,8 @@ class Step:
             fence()
         try:
             return function()
-        except Exception as error:
+        except BaseException as raised:
+            error = contained(raised)
             raise CallError(what, reason, error) from error
 
     def verify(self) -> VerifyResult:
@@ -121,7 +134,7 @@ class Step:
 
         A step that is being retried has not finished with this generation, and must not look as if it had.
         """
-        old, message = self.status, shortened(move.message.encode(errors="backslashreplace").decode(), MESSAGE_LENGTH)
+        old, message = self.status, _storable(move.message)
         now = datetime.fromtimestamp(int(self.handler.client.clock.time()), UTC)
         generation = old.observed_generation if retrying and old.state else self.obj.generation
         status = Status(move.state, message, self.payload, generation, old.since if old.state == move.state else now)
@@ -130,9 +143,15 @@ class Step:
         except ApiError as error:
             if not error.permanent:
                 raise
-            raise _refusal(move, str(error)) from error
+            refusal = StatusRefusedError(move.state, str(error))
+            if old.state:
+                # The new payload may be all that was refused. With a message, the old status is at least not Ready.
+                with suppress(ApiError):
+                    self.editor.store(replace(old, message=_storable(str(refusal))), self.obj.generation)
+            raise refusal from error
         if self.editor.status.state != move.state:
-            raise _refusal(move, "the server dropped it; does the CRD have these fields in its status?")
+            core_of(self.handler.client).discovery.forget(self.obj.kind)  # an upgrade may add the status subresource
+            raise StatusRefusedError(move.state, "the server dropped it; does the CRD have these fields in its status?")
         self.status = status
         if (old.state, old.message) == (move.state, message):
             return False
@@ -169,6 +188,5 @@ def _of_type(value: object, expected: type[T]) -> T:
     return value
 
 
-def _refusal(move: Move, cause: str) -> EventfulError:
-    message = f"cannot store the state {move.state}: {cause}"
-    return EventfulError(message, Event("Warning", "StatusRefused", message))
+def _storable(message: str) -> str:
+    return shortened(message.encode(errors="backslashreplace").decode(), MESSAGE_LENGTH)
