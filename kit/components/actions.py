@@ -11,11 +11,14 @@ from kit.client.editing import edit_by_name, patch_metadata
 from kit.components.context import ReconcileContext
 from kit.components.entry import Entry
 from kit.components.part import Part
+from kit.components.sharing import has_content
 from kit.components.statuses import Operation
 from kit.objects import Object, is_owned_by
-from kit.objects.object import qualified_name
+from kit.objects.managed_fields import applied_fields
+from kit.objects.object import qualified_name, split_key
 from kit.objects.owners import has_other_controller, set_controller
-from kit.runtime import KindNotServedError, NotFoundError, NotOwnedError, PermanentError
+from kit.runtime import ForbiddenError, KindNotServedError, NotFoundError, NotOwnedError, PermanentError
+from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
@@ -47,15 +50,21 @@ class Actions:
         del obj["metadata"]["resourceVersion"]
         return obj
 
-    def apply(self, entry: Entry, obj: Object | None = None) -> Operation | None:
-        """The mutated base, or `obj`. The resource then has its observation. Another's raises `NotOwnedError`."""
+    def apply(self, entry: Entry, obj: Object | None = None, *, uid: str = "") -> Operation | None:
+        """Apply the mutated base, or `obj`, and let the resource observe the result.
+
+        Somebody else's object raises `NotOwnedError`. With `uid`, an absent object raises `NotFoundError`.
+        """
         part, metrics = entry.resource, self._context.metrics
         try:
             self._check_scope(part)
             if obj is None:
                 part.mutate(obj := part.object())
+            if uid:
+                obj["metadata"]["uid"] = uid
             result = self._apply(entry, obj)
-        except Exception:
+        except BaseException as raised:
+            contained(raised)  # an interruption is no failed apply
             if metrics is not None:
                 core_of(metrics).count_error(self._owner, self._component, part)
             raise
@@ -102,7 +111,7 @@ class Actions:
         if not (can_own or entry.unowned or entry.resource.cluster_scoped):
             raise PermanentError(f"{obj} is not in the namespace of {owner}, so its Entry needs unowned=True")
         if entry.unowned or not can_own:
-            result = self._apply_unowned(obj)
+            result = edit_by_name(core_of(client), obj, lambda live: self._apply_unowned(obj, live))
             if result.operation == "created" and not entry.unowned:
                 log.warning("%s is cluster-scoped, so %s cannot own it, and it will outlive that", obj, owner)
             return result
@@ -117,14 +126,46 @@ class Actions:
         obj["metadata"]["resourceVersion"] = live.resource_version
         return client.apply(obj, field_manager=self._manager)
 
-    def _apply_unowned(self, obj: Object) -> ApplyOutcome:
-        """Several owners may apply one such object. It stays that of whoever made it, be that a stranger."""
-        live = core_of(self._client).current(obj)
-        if live is not None and has_other_controller(live, self._owner):
+    def _apply_unowned(self, obj: Object, live: Object | None) -> ApplyOutcome:
+        """Make one attempt, which fails if `live` is out of date. The object stays that of whoever made it."""
+        version = live and live.resource_version
+        if live is None:
+            outcome = self._client.apply(_stamped(obj, self._stamp), field_manager=self._manager, create_only=True)
+            if outcome.changed:
+                return outcome
+            live = outcome.object  # it is very new, or else the cache still shows an object that is gone
+        stamp = self._stamp if self._is_ours(live) else live.annotations.get(MADE_FOR)
+        if has_other_controller(live, self._owner):
             raise NotOwnedError(f"{live} is controlled by another owner, so it is left alone")
-        if stamp := self._stamp if live is None or self._is_ours(live) else live.annotations.get(MADE_FOR):
-            obj["metadata"]["annotations"] = {**obj.annotations, MADE_FOR: stamp}
+        if not self._may_write_unowned(live):
+            if stamp and has_content(live, obj):
+                return ApplyOutcome("unchanged", live)  # several owners share it
+            whose = f"was made for {stamp}" if stamp else f"was not made for {self._owner}"
+            advice = f"to hand it over, set its annotation {MADE_FOR} to {self._stamp}"
+            raise NotOwnedError(f"{live} {whose}, so it is left alone; {advice}")
+        obj = _stamped(obj, stamp)
+        if version:
+            obj["metadata"]["resourceVersion"] = version
         return self._client.apply(obj, field_manager=self._manager)
+
+    def _may_write_unowned(self, live: Object) -> bool:
+        """Outside the owner's namespace, a name must not be enough: the owner's author could pick any object's name."""
+        if self._owner.namespace in ("", live.namespace) or self._is_ours(live):
+            return True
+        # This component has applied the object before, for some owner, and no other owner has a claim to it.
+        stamp = live.annotations.get(MADE_FOR)
+        return bool(applied_fields(live, self._manager, "")) and not (stamp and self._may_exist(stamp))
+
+    def _may_exist(self, stamp: str) -> bool:
+        """Return false only if the owner that the annotation names is known to be gone."""
+        kind, _, key = stamp.partition("/")
+        if kind != qualified_name(self._owner.kind):
+            return True
+        try:
+            namespace, name = split_key(key)
+            return core_of(self._client).current(self._owner.kind.new(name, namespace=namespace)) is not None
+        except (ForbiddenError, PermanentError, ValueError):
+            return True
 
     def _is_ours(self, live: Object) -> bool:
         return is_owned_by(live, self._owner) or live.annotations.get(MADE_FOR) == self._stamp
@@ -138,3 +179,10 @@ class Actions:
         self.changed = True
         if self._context.recorder is not None:
             self._context.recorder.record(self._owner, Event("Normal", reason, message))
+
+
+def _stamped(obj: Object, stamp: str | None) -> Object:
+    obj = obj.copy()
+    if stamp:
+        obj["metadata"]["annotations"] = {**obj.annotations, MADE_FOR: stamp}
+    return obj

@@ -5,7 +5,9 @@ from typing import ParamSpec, TypeVar
 
 from events.event import WrappingError, causes
 from kit.runtime import PermanentError, TransientError, is_transient
+from kit.runtime.containment import EscapedError, contained
 from kit.runtime.errors import is_expected
+from kit.runtime.refusals import waits_for_change
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -22,13 +24,15 @@ def describe(error: Exception) -> str:
     """
     if is_expected(error) or isinstance(error, CallbackError):
         return str(error)
-    return f"{type(error).__name__}; see the controller's log"
+    raised = error.__cause__ if isinstance(error, EscapedError) else error
+    return f"{type(raised).__name__}; see the controller's log"
 
 
 def call(who: str, function: Callable[P, T], *arguments: P.args, **options: P.kwargs) -> T:
     try:
         return function(*arguments, **options)
-    except Exception as error:
+    except BaseException as raised:
+        error = contained(raised)
         raise (WrappingError if is_expected(error) else CallbackError)(f"{who}: {describe(error)}") from error
 
 
@@ -39,7 +43,7 @@ def without_texts(error: Exception) -> CallbackError:
     """
     *_, origin = causes(error)
     if isinstance(origin, ExceptionGroup):
-        *_, origin = causes(next(each for each in origin.exceptions if not is_expected(each)))
+        *_, origin = causes(next((each for each in origin.exceptions if not is_expected(each)), origin))
     return CallbackError(describe(error)).with_traceback(origin.__traceback__)
 
 
@@ -48,9 +52,14 @@ def together(errors: Sequence[Exception]) -> Exception:
     if len(errors) == 1:
         return errors[0]
     text = "; ".join(map(describe, errors))
+    cause: Exception = ExceptionGroup("several resources failed", errors)
     if not all(map(is_expected, errors)):
         combined: Exception = CallbackError(text)
+    elif any(map(is_transient, errors)):
+        combined = TransientError(text)
+    elif refusals := [each for each in errors if not waits_for_change(each)]:
+        combined, cause = WrappingError(text), refusals[0]  # the worker looks for the refusal among the causes
     else:
-        combined = TransientError(text) if any(map(is_transient, errors)) else PermanentError(text)
-    combined.__cause__ = ExceptionGroup("several resources failed", errors)
+        combined = PermanentError(text)
+    combined.__cause__ = cause
     return combined

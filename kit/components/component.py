@@ -7,6 +7,7 @@ from kit.components.entry import Entry, faults, is_active
 from kit.components.gates import Gate, check_gate, is_enabled
 from kit.components.part import Part
 from kit.components.reconciler import ComponentCore, ComponentReconciler, Prerequisite
+from kit.components.sync_notes import sync_notes
 from kit.controller import Result
 from kit.objects import Object, find_condition
 from kit.objects.codec import Json
@@ -50,6 +51,7 @@ class Component:
         self._kit_core = ComponentCore(entries, gate, list(prerequisites), grace_period, suspended)
         if found := list(self._faults()):
             raise ValueError(f"the component {name!r}: {'; '.join(found)}")
+        sync_notes().built[name] = condition_type
 
     def reconcile(self, context: ReconcileContext) -> Result:
         """Run one pass. The owner's condition changes only in memory, until the context is flushed.

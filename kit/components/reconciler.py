@@ -6,23 +6,22 @@ from dataclasses import dataclass
 from kit.components.actions import Actions
 from kit.components.apply_pass import RECHECK_DELAY, ApplyPass
 from kit.components.callback_errors import call, describe, without_texts
-from kit.components.conditions import Verdict, stage
+from kit.components.conditions import DISABLED, NOT_STARTED, Verdict, stage
 from kit.components.context import ReconcileContext
 from kit.components.entry import Entry, is_active
+from kit.components.failed_sync import ComponentFailure
 from kit.components.gates import Gate, is_enabled
 from kit.components.statuses import Reason, reason_of
 from kit.components.suspend_pass import suspend
 from kit.controller import Result
 from kit.objects.codec import Json
 from kit.objects.object import SECRET
+from kit.runtime.containment import contained
 from kit.runtime.errors import is_expected
 from kit.runtime.facade import core_of
 
 # Returns whether the prerequisite is met, alone or with a message for the condition.
 Prerequisite = Callable[[ReconcileContext], bool | tuple[bool, str]]
-
-# Prerequisites are checked only while the component's condition has one of these reasons.
-_NOT_STARTED = {Reason.UNKNOWN, Reason.PREREQUISITE_NOT_MET, Reason.DISABLED, Reason.FEATURE_GATE_ERROR}
 
 
 @dataclass(frozen=True)
@@ -40,6 +39,7 @@ class ComponentReconciler:
     """Runs one pass of one component for the context's owner."""
 
     def __init__(self, name: str, condition_type: str, component: ComponentCore, context: ReconcileContext) -> None:
+        self._name = name
         self._subject = f"the component {name!r}"
         self._condition_type = condition_type
         self._component = component
@@ -49,7 +49,8 @@ class ComponentReconciler:
     def run(self, last: Json) -> Result:
         """`last` is the component's condition before this pass."""
         entries = self._component.entries
-        is_starting = reason_of(last.get("reason")) in _NOT_STARTED
+        core_of(self._context).reconciled[self._name] = self._condition_type
+        is_starting = reason_of(last.get("reason")) in NOT_STARTED
         on_error = Reason.FEATURE_GATE_ERROR
         verdict: Verdict | None
         for entry in entries:
@@ -59,17 +60,21 @@ class ComponentReconciler:
                 # The reason `Error` would tell the next pass that the prerequisites have been met.
                 on_error = on_error if is_starting else Reason.ERROR
                 self._remove([each for each in entries if not each.read_only])
-                verdict, wait = Verdict(Reason.DISABLED, "its gate is off"), None
+                verdict, wait = DISABLED, None
             else:
                 on_error = Reason.PREREQUISITE_NOT_MET
                 unmet = self._unmet_prerequisite() if is_starting else None
                 on_error = Reason.ERROR
                 verdict, wait = (unmet, None) if unmet else self._apply_or_suspend(last)
-        except Exception as error:
-            self._stage(Verdict(on_error, describe(error)))
+        except BaseException as raised:
+            error = contained(raised)
+            self._stage(verdict := Verdict(on_error, describe(error)))
+            core_of(self._context).failures.append(ComponentFailure(self._name, verdict))
             if not is_expected(error) and any(each.resource.kind == SECRET for each in entries):
                 raise without_texts(error) from None
-            raise
+            if error is raised:
+                raise
+            raise error from raised
         finally:
             for entry in entries:
                 core_of(entry.resource).end_pass()

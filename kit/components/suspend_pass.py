@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from kit.components.actions import Actions
 from kit.components.callback_errors import together
 from kit.components.callback_parts import Task
-from kit.components.conditions import Verdict, worst
+from kit.components.conditions import SUSPENDED, Verdict, worst
 from kit.components.entry import Entry, is_active
 from kit.components.part import Part, extract_data, run_suspend_mutation
 from kit.components.statuses import GuardStatus, Reason, Report, SuspensionStatus, checked
 from kit.objects import Object
-from kit.runtime import NotOwnedError, is_transient
+from kit.runtime import NotFoundError, NotOwnedError, is_transient
+from kit.runtime.containment import contained
 from kit.runtime.errors import is_expected
 
 
@@ -23,13 +24,13 @@ def suspend(actions: Actions, entries: Sequence[Entry], *, may_create: bool) -> 
                 reports.append(report)
         except NotOwnedError as error:
             reports.append(Report(GuardStatus.BLOCKED, str(error)))
-        except Exception as error:
-            errors.append(error)
+        except BaseException as raised:
+            errors.append(contained(raised))
     if errors:
         raise together(errors)
     verdict = worst([each for each in reports if each.status is GuardStatus.BLOCKED] or reports) if reports else None
     if verdict is None or verdict.reason is Reason.SUSPENDED:
-        return Verdict(Reason.SUSPENDED, "all resources are suspended")
+        return SUSPENDED
     return verdict
 
 
@@ -43,12 +44,18 @@ def _suspend(actions: Actions, entry: Entry, may_create: bool) -> Report | None:
     deletes, lacks_data = part.delete_on_suspend(), not all(each.cell.is_set for each in part.consumed_data())
     # A task created without its input data could not be fixed later, because a Job's template is immutable.
     may_create = may_create and not deletes and not (lacks_data and isinstance(part, Task))
-    if not may_create and ((live := actions.fetch(part)) is None or live.deleting):
-        return None
+    uid = ""
+    if not may_create:
+        if (live := actions.fetch(part)) is None or live.deleting:
+            return None
+        uid = live.uid  # the cache may not show yet that the object is gone
     part.suspend()
     try:
-        actions.apply(entry, _last_applied_suspended(actions, part) if lacks_data else None)
-    except Exception as error:
+        actions.apply(entry, _last_applied_suspended(actions, part) if lacks_data else None, uid=uid)
+    except BaseException as raised:
+        error = contained(raised)
+        if uid and isinstance(error, NotFoundError):
+            return None
         # If the new spec cannot be applied, the resource is suspended with its last applied spec.
         may_clear_up = is_transient(error) and is_expected(error)
         if not may_clear_up and (obj := _last_applied_suspended(actions, part)) is not None:

@@ -9,7 +9,7 @@ import pytest
 from examples.webapp.component import CONFIG_MAP, DEPLOYMENT, SERVICE, web_component
 from examples.webapp.handler import webapp_kit
 from examples.webapp.kinds import CRD, WEB_APP
-from kit import ControllerHandler, ControllerKit, Kind
+from kit import ControllerHandler, ControllerKit, Kind, PermanentError
 from kit.components import Component, DaemonSet, Deployment, Job, ReconcileContext, StatefulSet
 from kit.objects import find_condition
 from kit.runtime import ConflictError, NotFoundError
@@ -212,3 +212,17 @@ def test_the_four_ready_made_kinds_suspend_and_resume_under_their_real_controlle
         with ReconcileContext(world.client, world.find(WEB_APP, "shop")) as context:
             assert not Component("all", "Ready", parts).reconcile(context).changed
         assert reason(world) == "Healthy"
+
+
+def test_an_app_whose_component_cannot_be_built_says_so_in_its_condition(fake_world, mocker):
+    fake_world.install(CRD)
+    fake_world.add(webapp_kit)
+    fake_world.create(WEB_APP, "shop", spec={"image": "shop", "version": "1", "suspended": True})
+    fake_world.settle()
+    fake_world.assert_has(WEB_APP, "shop", status={"conditions": [{"status": "True"}]})
+    mocker.patch("examples.webapp.handler.web_component", side_effect=PermanentError("no"))
+
+    fake_world.patch(WEB_APP, "shop", spec={"version": "2"})
+    fake_world.settle()
+
+    fake_world.assert_has(WEB_APP, "shop", status={"conditions": [{"status": "False", "reason": "Error"}]})

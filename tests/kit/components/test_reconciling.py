@@ -529,3 +529,11 @@ def test_one_counter_moves_for_each_attempt_to_apply(owner):
         *(("ocf_resource_apply_total", main | {"operation": each}, 1) for each in ("created", "none", "updated")),
         ("ocf_resource_apply_errors_total", labels | {"resource": "configmap", "kind": "ConfigMap"}, 1),
     ]
+
+
+def test_a_prerequisite_delays_the_suspension_only_of_a_component_that_has_not_started(owner):
+    def run(is_met, **options):
+        return owner.run(ready(stoppable(), prerequisites=[lambda context: is_met], **options))[0]
+
+    assert (run(False, suspended=True), owner.names()) == ("PrerequisiteNotMet", [])
+    assert [run(True), run(False, suspended=True), run(False)] == ["Healthy", "PendingSuspension", "Healthy"]
