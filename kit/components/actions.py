@@ -130,6 +130,8 @@ class Actions:
         """Make one attempt, which fails if `live` is out of date. The object stays that of whoever made it."""
         version = live and live.resource_version
         if live is None:
+            if not obj.uid and self._is_owner_deleting():  # with a uid, the apply creates nothing
+                raise NotOwnedError(f"{obj} is not created, because {self._owner} is being deleted")
             outcome = self._client.apply(_stamped(obj, self._stamp), field_manager=self._manager, create_only=True)
             if outcome.changed:
                 return outcome
@@ -147,6 +149,12 @@ class Actions:
         if version:
             obj["metadata"]["resourceVersion"] = version
         return self._client.apply(obj, field_manager=self._manager)
+
+    def _is_owner_deleting(self) -> bool:
+        """The deletion may have begun after this sync read the owner."""
+        cache = core_of(self._client).caches.answering(self._owner)
+        cached = cache.read(self._owner.key) if cache else None
+        return cached is not None and cached.uid == self._owner.uid and cached.deleting
 
     def _may_write_unowned(self, live: Object) -> bool:
         """Outside the owner's namespace, a name must not be enough: the owner's author could pick any object's name."""

@@ -227,7 +227,9 @@ def test_other_ways_to_miss_a_components_error(several, style):
     several.run = run
     several.world.settle()
 
-    several.fail("b")
+    several.failing = "b"
+    with suppress(ApiError):
+        several.world.sync(several.kind, "owner")
 
     assert several.shown() == ("False", "Error", f"b: {several.shown('B')[2]}")
 

@@ -126,3 +126,17 @@ def test_a_suspension_makes_nothing_again_during_a_foreground_deletion(any_owner
     world.delete(APART, "owner")
 
     assert (any_owner.run(build(suspended=True))[0], world.find(FREE, "w")) == ("Suspended", None)
+
+
+def test_nothing_unowned_is_made_once_the_cache_shows_that_the_owner_is_being_deleted(owner):
+    def delete_the_owner(obj):
+        world.delete(APART, "owner")
+        world.informers.deliver()
+        return "Unblocked"
+
+    world = owner.world
+    world.patch(APART, "owner", metadata={"finalizers": ["a.example/b", "foregroundDeletion"]})
+
+    reason, _ = owner.run(Component("c", "Ready", [Entry(saying("Healthy", guard=delete_the_owner), unowned=True)]))
+
+    assert (reason, owner.names()) == ("Blocked", [])
