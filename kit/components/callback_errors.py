@@ -5,9 +5,8 @@ from typing import ParamSpec, TypeVar
 
 from events.event import WrappingError, causes
 from kit.runtime import PermanentError, TransientError, is_transient
-from kit.runtime.containment import EscapedError, contained
-from kit.runtime.errors import is_expected
-from kit.runtime.refusals import waits_for_change
+from kit.runtime.containment import contained
+from kit.runtime.errors import EscapedError, is_expected, is_terminal
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -57,7 +56,7 @@ def together(errors: Sequence[Exception]) -> Exception:
         combined: Exception = CallbackError(text)
     elif any(map(is_transient, errors)):
         combined = TransientError(text)
-    elif refusals := [each for each in errors if not waits_for_change(each)]:
+    elif refusals := [each for each in errors if not is_terminal(each)]:
         combined, cause = WrappingError(text), refusals[0]  # the worker looks for the refusal among the causes
     else:
         combined = PermanentError(text)

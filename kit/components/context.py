@@ -18,8 +18,8 @@ from kit.objects.codec import Json, same
 from kit.objects.patches import merge_patched
 from kit.runtime import ApiError, TransientError, is_transient
 from kit.runtime.containment import contained
+from kit.runtime.errors import is_terminal
 from kit.runtime.facade import core_of
-from kit.runtime.refusals import waits_for_change
 
 log = logging.getLogger(__name__)
 
@@ -72,9 +72,7 @@ class ReconcileContext:
                 raise
             log.warning("the status of %s could not be written: %s", self.owner, failure)
             # The status must be written again at least as soon as the flush's own error would be retried.
-            if (is_transient(failure) and not is_transient(error)) or (
-                waits_for_change(error) and not waits_for_change(failure)
-            ):
+            if (is_transient(failure) and not is_transient(error)) or (is_terminal(error) and not is_terminal(failure)):
                 raise TransientError(error) from error
 
     def flush(self) -> bool:

@@ -14,7 +14,7 @@ from kit.objects import Object
 from kit.objects.object import finalizers_of
 from kit.runtime import ApiError, is_transient
 from kit.runtime.containment import contained
-from kit.runtime.refusals import waits_for_change
+from kit.runtime.errors import is_terminal
 
 
 class Progress(Step):
@@ -34,7 +34,7 @@ class Progress(Step):
                 self._note_applied(succeeded=False)
                 raise failure.error from failure.error.__cause__
             move = Move(State.FAILED, failure.reason, str(failure))
-            if not waits_for_change(failure.error):
+            if not is_terminal(failure.error):
                 # The API server has refused a request, and the cause may lie elsewhere. The worker's slow backoff
                 # would not grow, because the steps that lead from Failed back to that request succeed.
                 retry_after = timers.requeue_after

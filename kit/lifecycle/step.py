@@ -20,8 +20,8 @@ from kit.lifecycle.state_machine import ManagerCall, Move
 from kit.lifecycle.status import ReconcileState, ResourceDefinition, Status
 from kit.objects import Object, deep_copy
 from kit.runtime import ApiError, PermanentError, shortened
-from kit.runtime.containment import EscapedError, contained
-from kit.runtime.errors import is_expected
+from kit.runtime.containment import contained
+from kit.runtime.errors import EscapedError, is_expected
 from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)

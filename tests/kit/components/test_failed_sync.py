@@ -21,7 +21,7 @@ from kit.components import (
 )
 from kit.objects import set_condition, timestamp
 from kit.runtime import ApiError, ConflictError, is_transient
-from kit.runtime.refusals import waits_for_change
+from kit.runtime.errors import is_terminal
 from kit.testing import FakeWorld
 from tests.support.components import config, saying, static
 from tests.support.kinds import CONFIG_MAP, REPORTED
@@ -315,7 +315,7 @@ def test_the_status_is_still_written_once_the_crd_has_gained_the_subresource(clu
 
 def is_retried_slowly(error):
     refused = any(isinstance(each, ApiError) and each.permanent for each in causes(error))
-    return refused and not is_transient(error) and not waits_for_change(error)
+    return refused and not is_transient(error) and not is_terminal(error)
 
 
 def raising(error):

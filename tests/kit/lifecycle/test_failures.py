@@ -16,8 +16,7 @@ from kit.lifecycle import (
 )
 from kit.objects import custom_resource_definition, find_condition
 from kit.runtime import ApiError, InvalidError
-from kit.runtime.containment import EscapedError
-from kit.runtime.refusals import waits_for_change
+from kit.runtime.errors import EscapedError, is_terminal
 from tests.support.lifecycle import CRATE, POLL, SHELF, Spec, needs
 
 ESCAPES = pytest.mark.parametrize("escape", [SystemExit, asyncio.CancelledError])
@@ -106,7 +105,7 @@ def test_a_refused_status_reaches_the_worker_as_a_refusal_and_ends_ready(either)
     with pytest.raises(Exception, match="cannot store the state Succeeded") as caught:
         rig.world.sync(CRATE, "c")
 
-    assert (any(isinstance(each, ApiError) for each in causes(caught.value)), waits_for_change(caught.value)) == (
+    assert (any(isinstance(each, ApiError) for each in causes(caught.value)), is_terminal(caught.value)) == (
         True,
         False,
     )
