@@ -227,8 +227,8 @@ def test_a_proxy(plane, write, judged, monkeypatch, url, login):
     assert set(tunnel.asked) == {("cluster.invalid", login)}
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
-def test_in_a_pod(plane, tmp_path, monkeypatch, mocker, stack, host):
+@pytest.mark.parametrize(("host", "namespace"), [("127.0.0.1", None), ("::1", None), ("127.0.0.1", "shop")])
+def test_in_a_pod(plane, tmp_path, monkeypatch, mocker, stack, host, namespace):
     (tmp_path / "served").write_text("".join(CA.issue("kubernetes", host)))
     try:
         proxy = stack.enter_context(FaultProxy(plane.kubeconfig, host=host, certificate=tmp_path / "served"))
@@ -237,14 +237,17 @@ def test_in_a_pod(plane, tmp_path, monkeypatch, mocker, stack, host):
     for name, text in {"ca.crt": CA.certificate, "token": "expired", "namespace": "home"}.items():
         (tmp_path / name).write_text(text)
     mocker.patch("kit.client.auth.kubeconfig.SERVICE_ACCOUNT", tmp_path)
-    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "absent"))
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+    if namespace:
+        for arguments in (["set-context", "x", f"--namespace={namespace}"], ["use-context", "x"]):
+            subprocess.run([plane.kubectl_path, "config", *arguments], check=True)
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", host)
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(proxy.port))
     client = Client.from_kubeconfig()
 
     (tmp_path / "token").write_text(plane.tokens["a"])
 
-    assert (name_of(client), client.namespace) == ("a", "home")
+    assert (name_of(client), client.namespace) == ("a", namespace or "home")
 
 
 def test_a_401_reads_the_kubeconfig_again_and_repeats_the_request_once(plane, write):

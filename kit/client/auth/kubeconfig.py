@@ -5,6 +5,7 @@ where kubectl takes the first. Its errors also quote whole entries, including th
 """
 
 import contextlib
+import logging
 import os
 import re
 from pathlib import Path
@@ -14,6 +15,8 @@ from urllib.parse import urlsplit
 from kit.files.parsing import parse
 from kit.objects.codec import Json
 from kit.runtime import ConfigError
+
+log = logging.getLogger(__name__)
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 DEFAULT_NAMESPACE = "default"
@@ -64,24 +67,55 @@ class Profile(NamedTuple):
         return self
 
 
+class _NoServerError(ConfigError):
+    """The kubeconfig names no server, and nothing in it keeps kubectl from using a pod's service account instead.
+
+    `namespace` is the context's. `ignores_entries` is true if the kubeconfig mentions a cluster or a user.
+    """
+
+    def __init__(self, message: str, namespace: str = "", ignores_entries: bool = False) -> None:
+        super().__init__(message)
+        self.namespace = namespace
+        self.ignores_entries = ignores_entries
+
+
 def find_profile(path: str | os.PathLike[str] | None, context: str | None) -> Profile:
-    """Load the first that is available of `path`, `$KUBECONFIG`, `~/.kube/config` and the pod's service account."""
+    """Load `path`, or else `$KUBECONFIG`, or else `~/.kube/config`.
+
+    In a pod, use the service account if there is no kubeconfig or if the kubeconfig names no server.
+    """
+    # `Path.expanduser` would raise if the user has no home directory.
     if path is not None:
-        # `Path.expanduser` would raise if the user has no home directory.
-        return _from_files((Path(os.path.expanduser(path)),), context)  # noqa: PTH111
-    listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
-    files = tuple(Path(each) for each in listed.split(os.pathsep) if each and os.path.exists(each))  # noqa: PTH110
-    host, port = os.environ.get("KUBERNETES_SERVICE_HOST", ""), os.environ.get("KUBERNETES_SERVICE_PORT")
-    if context or not (host and port) or any(map(_read, files)):
-        if files:
-            return _from_files(files, context)
-        raise ConfigError(f"no kubeconfig: {listed} does not exist; pass a file or set KUBECONFIG")
-    where = f"no kubeconfig at {listed}, and the pod's service account is unusable"
-    server = f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
-    cluster = _with_server(
-        KubeconfigEntry(where, SERVICE_ACCOUNT, {"server": server, "certificate-authority": "ca.crt"})
-    )
-    return Profile(cluster, KubeconfigEntry(where, SERVICE_ACCOUNT, {"tokenFile": "token"}), _pod_namespace())
+        files: tuple[Path, ...] = (Path(os.path.expanduser(path)),)  # noqa: PTH111
+    else:
+        listed = os.environ.get("KUBECONFIG") or os.path.expanduser("~/.kube/config")  # noqa: PTH111
+        files = tuple(Path(each) for each in listed.split(os.pathsep) if each and os.path.exists(each))  # noqa: PTH110
+        if _pod_server() and not context and not any(map(_read, files)):
+            return _in_cluster(f"no kubeconfig at {listed}")
+        if not files:
+            raise ConfigError(f"no kubeconfig: {listed} does not exist; pass a file or set KUBECONFIG")
+    try:
+        return _from_files(files, context)
+    except _NoServerError as error:
+        if not (_pod_server() and os.path.isfile(SERVICE_ACCOUNT / "token")):  # noqa: PTH113 (it never raises)
+            raise ConfigError(str(error)) from None
+        if error.ignores_entries:
+            log.warning("%s; using the pod's own cluster and service account instead, as kubectl does", error)
+        return _in_cluster(str(error), error.namespace)
+
+
+def _in_cluster(why: str, namespace: str = "") -> Profile:
+    where = f"{why}, and the pod's service account is unusable"
+    cluster = KubeconfigEntry(where, SERVICE_ACCOUNT, {"server": _pod_server(), "certificate-authority": "ca.crt"})
+    user = KubeconfigEntry(where, SERVICE_ACCOUNT, {"tokenFile": "token"})
+    return Profile(_with_server(cluster), user, namespace or _pod_namespace())
+
+
+def _pod_server() -> str | None:
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT")
+    if not (host and port):
+        return None
+    return f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}"
 
 
 def _pod_namespace() -> str:
@@ -91,27 +125,68 @@ def _pod_namespace() -> str:
 
 
 def _from_files(files: tuple[Path, ...], context_name: str | None) -> Profile:
-    documents = {file: _read(file) for file in files}
-    shown = os.pathsep.join(map(str, files))
-
-    def find(section: str, name: object) -> KubeconfigEntry:
-        entries = [each for file, document in documents.items() for each in _entries(file, document, section)]
-        for entry_name, entry in entries:
-            if entry_name == str(name):
-                return _checked(entry)
-        known = ", ".join(repr(entry_name) for entry_name, _ in entries) or "none"
-        raise ConfigError(f"kubeconfig {shown}: there is no {section} {name!r} (it has {known})")
-
-    chosen = context_name or next(filter(None, (each.get("current-context") for each in documents.values())), None)
+    merged = _MergedFiles(files)
+    chosen = context_name or merged.current_context
     if not chosen:
-        raise ConfigError(f"kubeconfig {shown}: current-context is not set, and no context was given")
-    context = find("context", chosen)
-    if "cluster" not in context.content:
-        raise context.error("cluster is not set")
-    cluster = _with_server(find("cluster", context.content["cluster"]))
-    user = find("user", context.content["user"]) if "user" in context.content else context._replace(content={})
+        problem = f"{merged.where}: current-context is not set, and no context was given"
+        raise _NoServerError(problem, ignores_entries=merged.has_clusters_or_users)
+    context = merged.require("context", chosen)
+    cluster = _with_server(_cluster_of(context, merged))
+    user = merged.require("user", context.content["user"]) if "user" in context.content else None
     namespace = context.content.get("namespace") or _pod_namespace()
-    return Profile(cluster, user, namespace, tuple(file.absolute() for file in files), str(chosen))
+    absolute = tuple(file.absolute() for file in files)
+    return Profile(cluster, user or context._replace(content={}), namespace, absolute, chosen)
+
+
+def _cluster_of(context: KubeconfigEntry, merged: "_MergedFiles") -> KubeconfigEntry:
+    """Return the context's cluster, or raise if the context leads to no server."""
+    name = context.content.get("cluster")
+    cluster = merged.find("cluster", name)
+    if cluster and "server" in cluster.content:
+        return cluster
+    if cluster:
+        error = cluster.error("server is not set")
+    else:
+        error = merged.missing("cluster", name) if name else context.error("cluster is not set")
+    # kubectl uses the service account only if the result equals its default configuration. That default has no TLS, so
+    # credentials and certificates make no difference. Impersonation, a proxy and the compression setting do.
+    user = merged.find("user", context.content.get("user"))
+    settings = (cluster.content if cluster else {}) | (user.content if user else {})
+    if any(settings.get(field) for field in ("as", "proxy-url", "disable-compression")):
+        raise error
+    ignores_entries = bool(name) or "user" in context.content or merged.has_clusters_or_users
+    raise _NoServerError(str(error), context.content.get("namespace", ""), ignores_entries)
+
+
+class _MergedFiles:
+    """Several kubeconfig files as one. The first file to set `current-context` or to define a name wins."""
+
+    def __init__(self, files: tuple[Path, ...]) -> None:
+        self._documents = {file: _read(file) for file in files}
+        self.where = f"kubeconfig {os.pathsep.join(map(str, files))}"
+
+    @property
+    def current_context(self) -> str:
+        return str(next(filter(None, (each.get("current-context") for each in self._documents.values())), ""))
+
+    @property
+    def has_clusters_or_users(self) -> bool:
+        return bool(self._section("cluster") or self._section("user"))
+
+    def find(self, section: str, name: str | None) -> KubeconfigEntry | None:
+        return next((_checked(entry) for entry_name, entry in self._section(section) if entry_name == name), None)
+
+    def require(self, section: str, name: str) -> KubeconfigEntry:
+        if (entry := self.find(section, name)) is None:
+            raise self.missing(section, name)
+        return entry
+
+    def missing(self, section: str, name: str) -> ConfigError:
+        known = ", ".join(repr(entry_name) for entry_name, _ in self._section(section)) or "none"
+        return ConfigError(f"{self.where}: there is no {section} {name!r} (it has {known})")
+
+    def _section(self, section: str) -> list[tuple[str, KubeconfigEntry]]:
+        return [each for file, document in self._documents.items() for each in _entries(file, document, section)]
 
 
 def _read(file: Path) -> Json:

@@ -8,6 +8,7 @@ import re
 import ssl
 import tempfile
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -179,10 +180,12 @@ def _load_client_certificate(tls: ssl.SSLContext, user: KubeconfigEntry, certifi
     if not certificate:
         return
     try:
-        # `ssl` can load a key only from a file. Only this user can read the file, and it is deleted right away.
-        with tempfile.NamedTemporaryFile(buffering=0) as file:
-            file.write(certificate + b"\n")
-            tls.load_cert_chain(file.name, password="")
+        # `ssl` can load a key only from a file. Only this user can enter the folder, and it is deleted right away.
+        # A `NamedTemporaryFile` would not do, because Windows does not let OpenSSL open it while it is open here.
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder, "client.pem")
+            file.write_bytes(certificate + b"\n")
+            tls.load_cert_chain(file, password="")
     except ssl.SSLError:
         raise user.error("the client certificate and key are not a matching, unencrypted PEM pair") from None
     except OSError as error:

@@ -1,6 +1,9 @@
+import base64
 import json
 import os
+import ssl
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -9,6 +12,7 @@ from kit.client.auth.kubeconfig import find_profile
 from kit.client.auth.login import load_login
 from kit.runtime import ConfigError
 from kit.testing import wait_for
+from tests.support.pki import Authority
 from tests.support.plugins import V1
 
 TOKEN = "s3cr3t-t0ken"
@@ -177,3 +181,121 @@ def test_a_context_without_a_namespace_has_the_pods(write, tmp_path, mocker):
     write("shop\n", "namespace")
 
     assert find_profile(write(config()), None).namespace == "shop"
+
+
+POD_SERVER = "https://pod.invalid:443"
+
+
+@pytest.fixture
+def pod(tmp_path, mocker, monkeypatch):
+    """The folder of a service account in the namespace `home`. `$KUBECONFIG` names the file that `write` makes."""
+    folder = tmp_path / "account"
+    folder.mkdir()
+    (folder / "token").write_text("of the pod")
+    (folder / "namespace").write_text("home")
+    mocker.patch("kit.client.auth.kubeconfig.SERVICE_ACCOUNT", folder)
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "pod.invalid")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", "443")
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
+    return folder
+
+
+def with_context(context, **others):
+    return config(contexts=[{"name": "a", "context": context}], **others)
+
+
+def only(**context):
+    return {"current-context": "a", "contexts": [{"name": "a", "context": context}]}
+
+
+@pytest.mark.parametrize("by_path", [False, True], ids=["KUBECONFIG", "path"])
+@pytest.mark.parametrize(
+    ("content", "namespace", "warns"),
+    [
+        pytest.param("", "home", False, id="empty"),
+        pytest.param({"apiVersion": "v1", "kind": "Config"}, "home", False, id="no context"),
+        pytest.param(only(), "home", False, id="empty context"),
+        pytest.param(only(namespace="shop"), "shop", False, id="namespace"),
+        pytest.param(only(namespace="shop", cluster="", user=""), "shop", False, id="as kubectl writes it"),
+        pytest.param(only(namespace="default"), "default", False, id="default namespace"),
+        pytest.param(config(**{"current-context": ""}), "home", True, id="no current context"),
+        pytest.param(only(namespace="shop", cluster="gone"), "shop", True, id="undefined cluster"),
+        pytest.param(only(namespace="shop", user="gone"), "shop", True, id="undefined user"),
+        pytest.param(config(cluster={"server": ""}), "home", True, id="no server"),
+        pytest.param(with_context({"namespace": "shop", "user": "a"}), "shop", True, id="user"),
+    ],
+)
+def test_in_a_pod_a_kubeconfig_without_a_server_means_the_service_account_as_it_does_to_kubectl(
+    pod, write, caplog, content, namespace, warns, by_path
+):
+    path = write(content)
+
+    profile = find_profile(path if by_path else None, None)
+
+    assert (profile.server, profile.namespace) == (POD_SERVER, namespace)
+    assert (profile.user.folder, profile.user.content) == (pod, {"tokenFile": "token"})
+    assert [str(path) in each and "service account" in each for each in caplog.messages] == [True] * warns
+
+
+def test_in_a_pod_a_given_context_chooses_the_namespace(pod, write):
+    write(only(namespace="shop") | {"current-context": ""})
+
+    assert find_profile(None, "a").namespace == "shop"
+
+
+def test_in_a_pod_a_kubeconfig_with_a_server_wins_and_never_turns_into_the_service_account(pod, write):
+    write(config())
+    profile = find_profile(None, None)
+
+    write(only(namespace="shop"))
+
+    assert (profile.server, profile.reread()) == ("https://a.invalid", profile)
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        (only() | {"current-context": "b"}, "there is no context 'b'"),
+        (with_context({"user": "a"}, user={"as": "bob"}), "cluster is not set"),
+        (config(cluster={"server": "", "proxy-url": "http://proxy.invalid"}), "server is not set"),
+        (config(cluster={"server": "", "disable-compression": True}), "server is not set"),
+        (config(cluster={"server": "nonsense"}), "server must be a URL"),
+    ],
+)
+def test_in_a_pod_it_is_an_error_where_kubectl_does_not_use_the_service_account(pod, write, content, problem):
+    with pytest.raises(ConfigError, match=problem):
+        find_profile(write(content), None)
+
+
+def test_in_a_pod_a_path_or_a_context_that_is_given_must_exist(pod, tmp_path):
+    with pytest.raises(ConfigError, match="No such file"):
+        find_profile(tmp_path / "absent", None)
+    with pytest.raises(ConfigError, match="does not exist"):
+        find_profile(None, "a")
+
+
+def test_in_a_pod_without_a_token_the_error_is_the_kubeconfigs(pod, write):
+    (pod / "token").unlink()
+
+    with pytest.raises(ConfigError, match="context 'a': cluster is not set"):
+        find_profile(write(only(namespace="shop")), None)
+
+
+def test_a_client_key_is_in_a_private_file_that_is_closed_when_ssl_reads_it_and_then_deleted(write, mocker):
+    """Windows does not let OpenSSL open a temporary file that Python has open."""
+    load, seen = ssl.SSLContext.load_cert_chain, []
+
+    def observed(tls, name, **options):
+        path = Path(name).resolve()
+        is_open = path in [each.resolve() for each in Path("/proc/self/fd").iterdir()]
+        is_private = not (path.stat().st_mode & 0o077 and path.parent.stat().st_mode & 0o077)
+        seen.append((path, is_open, is_private))
+        load(tls, name, **options)
+
+    mocker.patch.object(ssl.SSLContext, "load_cert_chain", observed)
+    certificate, key = (base64.b64encode(each.encode()).decode() for each in Authority().issue("carol"))
+
+    load_login(find_profile(write(config(user={"client-certificate-data": certificate, "client-key-data": key})), None))
+
+    [(path, is_open, is_private)] = seen
+    assert (is_open, is_private, path.exists()) == (False, True, False)
