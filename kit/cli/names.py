@@ -23,14 +23,17 @@ _TAKEN = {
     *("docker", "etcd", "kubectl", "mypy", "pip", "pytest", "python", "python3", "ruff", "setuptools"),
     *("admin", "cluster_admin", "edit", "view", "kube"),
 }
+# The API server accepts a CRD with one of these plurals, and then takes its URLs for something else.
+_URL_WORDS = ("finalize", "proxy", "status", "watch")
 
 
-def names_of(folder_name: str, group: str, kind: str) -> dict[str, str]:
+def names_of(folder_name: str, group: str, kind: str, plural: str | None = None) -> dict[str, str]:
     """The values of the template's placeholders."""
-    name, plural = _project(folder_name), plural_of(kind)
+    name = _project(folder_name)
     if not re.fullmatch(f"[A-Z][A-Za-z0-9]{{0,{LONGEST_KIND - 1}}}", kind):
         rule = f"a capital letter and then letters or digits, {LONGEST_KIND} in all at most, as in CronTab"
         raise click.BadParameter(f"{kind!r} must be {rule}", param_hint="--kind")
+    plural = plural_of(kind) if plural is None else _checked_plural(plural)
     if "." not in group or name_problem(group):
         raise click.BadParameter(f"{group!r} must be a domain in lower case, as in example.com", param_hint="--group")
     if f".{group}".endswith((".k8s.io", ".kubernetes.io")):
@@ -38,6 +41,16 @@ def names_of(folder_name: str, group: str, kind: str) -> dict[str, str]:
     if name_problem(f"{plural}.{group}"):
         raise click.BadParameter(f"with '{plural}.' before it, it may have 253 characters", param_hint="--group")
     return {"name": name, "package": name.replace("-", "_"), "group": group, "kind": kind, "plural": plural}
+
+
+def _checked_plural(plural: str) -> str:
+    if not re.fullmatch("[a-z]([-a-z0-9]{0,61}[a-z0-9])?", plural):
+        rule = "a lower-case letter and then a-z, 0-9 or '-', 63 in all at most and with no '-' last, as in crontabs"
+        raise click.BadParameter(f"{plural!r} must be {rule}", param_hint="--plural")
+    if plural in _URL_WORDS:
+        problem = f"{plural!r} has a meaning in the API server's URLs, so the server could not serve the kind"
+        raise click.BadParameter(problem, param_hint="--plural")
+    return plural
 
 
 def _project(folder_name: str) -> str:

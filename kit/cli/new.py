@@ -21,14 +21,15 @@ TEMPLATE = Path(__file__).with_name("template")
 @click.argument("folder", metavar="NAME", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--group", required=True, metavar="DOMAIN", help="The API group of your kind, as in example.com.")
 @click.option("--kind", required=True, metavar="KIND", help="The kind that it controls, as in CronTab.")
-def new(folder: Path, group: str, kind: str) -> None:
+@click.option("--plural", metavar="PLURAL", help="The kind's plural, as in crontabs. The default adds s, es or ies.")
+def new(folder: Path, group: str, kind: str, plural: str | None) -> None:
     """Write a small working controller into the folder NAME.
 
     It has a typed spec, a handler, a command, tests, manifests and a Dockerfile. The folder must be new, or have only
     hidden files; nothing is overwritten.
     """
     try:
-        names = names_of(folder.resolve().name, group, kind) | {"wheel": WHEEL}
+        names = names_of(folder.resolve().name, group, kind, plural) | {"wheel": WHEEL}
         with tempfile.TemporaryDirectory() as work:
             _write(Path(work), names)
             _deliver(Path(work), folder)
