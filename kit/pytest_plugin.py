@@ -24,13 +24,20 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.fixture(scope="session")
 def control_plane() -> Iterator["ControlPlane"]:
-    """etcd and kube-apiserver on loopback. Where they cannot be had, the test skips, or fails if $CI is set."""
+    """etcd and kube-apiserver on loopback. $CONTROLLER_KIT_KUBERNETES_VERSION chooses the version, as in 1.30.
+
+    Where the programs cannot be had, the test skips. It fails instead if that variable or $CI is set.
+    """
     from kit.testing import BinariesUnavailableError, ControlPlane
+    from kit.testing.binaries import VERSION_VARIABLE
 
     try:
         plane = ControlPlane()
-    except BinariesUnavailableError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real API server: {error}")
+    except (BinariesUnavailableError, ValueError) as error:
+        problem = f"no real API server: {error}"
+        if os.environ.get("CI") or os.environ.get(VERSION_VARIABLE):
+            raise pytest.fail.Exception(problem, pytrace=False) from None
+        pytest.skip(problem)
     with plane:
         yield plane
 

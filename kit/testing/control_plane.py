@@ -4,7 +4,6 @@ import atexit
 import contextlib
 import functools
 import json
-import os
 import random
 import secrets
 import shutil
@@ -21,7 +20,7 @@ from kit.objects.object import as_object
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
 from kit.runtime.facade import core_of
 from kit.testing.accounts import grant
-from kit.testing.binaries import BinariesUnavailableError, find_binaries
+from kit.testing.binaries import BinariesUnavailableError, find_binaries, missing_programs, program_path
 from kit.testing.calls import Call
 from kit.testing.programs import API_SERVER, Programs
 from kit.testing.waiting import wait_for
@@ -42,11 +41,14 @@ class ControlPlane:
     """Use it as a context manager. There is no kubelet, so Pods never run.
 
     `api_server_flags` are added to kube-apiserver's own, and win over them.
+
+    `kubernetes_version` is a release such as "1.30" or "1.30.3", and defaults to `$CONTROLLER_KIT_KUBERNETES_VERSION`.
+    With neither, the version is that of the programs in `$KUBEBUILDER_ASSETS`, or else the kit's default.
     """
 
-    def __init__(self, *api_server_flags: str) -> None:
+    def __init__(self, *api_server_flags: str, kubernetes_version: str | None = None) -> None:
         self._api_server_flags = api_server_flags
-        self._kit_core = Programs(find_binaries())
+        self._kit_core = Programs(find_binaries(kubernetes_version))
         self._clients: list[Client] = []
         self._port, self._etcd_port, self._peer_port = _free_ports(3)
 
@@ -57,7 +59,7 @@ class ControlPlane:
 
     @property
     def kubectl_path(self) -> Path:
-        return self._kit_core.binaries / "kubectl"
+        return program_path(self._kit_core.binaries, "kubectl")
 
     def _start(self) -> None:
         self._kit_core.folder = Path(tempfile.mkdtemp(prefix="control-plane-"))
@@ -128,7 +130,7 @@ class ControlPlane:
 
         Install CRDs first: the garbage collector looks for new kinds only twice a minute.
         """
-        if not os.access(self._kit_core.binaries / CONTROLLER_MANAGER, os.X_OK):
+        if missing_programs(self._kit_core.binaries, [CONTROLLER_MANAGER]):
             raise BinariesUnavailableError(f"{self._kit_core.binaries} has no {CONTROLLER_MANAGER}")
         self._kit_core.controllers = controllers or (COLLECTOR, "namespace-controller")
         self._kit_core.crds_known_to_controllers = set(self._kit_core.crds)

@@ -34,3 +34,23 @@ def test_without_the_programs_it_says_which_are_missing(tmp_path):
     assert done.returncode == 1
     assert done.stderr.endswith(b"which has no etcd, kube-apiserver, kubectl\n")
     assert b"Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "status", "cause"),
+    [
+        ("1.30", 1, "has Kubernetes v1.34.0, but 1.30 was asked for"),
+        ("new", 2, "such as '1.30' or '1.30.3', not 'new'"),
+    ],
+)
+def test_a_version_that_cannot_be_run_is_explained(tmp_path, version, status, cause):
+    for name in ("etcd", "kube-apiserver", "kubectl"):
+        (tmp_path / name).write_text("#!/bin/sh\necho Kubernetes v1.34.0\n")
+        (tmp_path / name).chmod(0o755)
+    environment = os.environ | {"KUBEBUILDER_ASSETS": str(tmp_path)}
+
+    done = subprocess.run(
+        [*COMMAND, f"--kubernetes-version={version}"], env=environment, capture_output=True, text=True
+    )
+
+    assert (done.returncode, cause in done.stderr, "Traceback" in done.stderr) == (status, True, False)

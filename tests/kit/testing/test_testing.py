@@ -4,8 +4,7 @@ import sys
 import pytest
 
 from kit import ControllerHandler, ControllerKit, Kind
-from kit.testing import BinariesUnavailableError, NotModelledError, wait_for
-from kit.testing.binaries import find_binaries
+from kit.testing import NotModelledError, wait_for
 from tests.support.kinds import CONFIG_MAP, THING
 from tests.support.rich import RICH, RICH_CRD
 
@@ -49,13 +48,6 @@ def test_so_is_a_pattern_that_only_go_can_read(fake, pattern):
 
     with pytest.raises(NotModelledError, match="cannot read the pattern"):
         fake.create(RICH, "a", spec={"word": "xy"})
-
-
-def test_assets_that_lack_a_program_are_named(tmp_path, monkeypatch):
-    monkeypatch.setenv("KUBEBUILDER_ASSETS", str(tmp_path))
-
-    with pytest.raises(BinariesUnavailableError, match="has no etcd, kube-apiserver, kubectl"):
-        find_binaries()
 
 
 def test_waiting_in_vain_says_for_what():
