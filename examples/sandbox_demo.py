@@ -4,7 +4,7 @@ import shlex
 import signal
 import subprocess
 import sys
-import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -147,8 +147,9 @@ def on_fake_cluster() -> Story:
 @click.option("--keep", is_flag=True, help="Leave the cluster and the controller running until Ctrl-C.")
 def main(keep: bool) -> None:
     """Watch a SandboxEnv become SandboxPools and Events on a throwaway Kubernetes API server."""
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32":
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     with ExitStack() as stack:
         say("Starting etcd and kube-apiserver on 127.0.0.1 (the first run downloads them)")
         try:
@@ -173,7 +174,8 @@ def stay_up(plane: ControlPlane) -> None:
     try:
         say("Still running. In another terminal, try:")
         print(f"{kubectl} get sandboxenvs,sandboxpools,events\nCtrl-C here stops and removes everything.", flush=True)
-        threading.Event().wait()
+        while True:
+            time.sleep(60)
     except KeyboardInterrupt:
         pass
 

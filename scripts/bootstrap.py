@@ -3,7 +3,6 @@
 Environments live in the user's cache and not in the checkout: venv, pip and tox each refuse some folder names.
 """
 
-import fcntl
 import hashlib
 import os
 import shutil
@@ -11,6 +10,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+if sys.platform == "win32":
+    sys.exit("These scripts need Linux or macOS. On Windows, run them in WSL.")
+
+import fcntl
 
 ROOT = Path(__file__).resolve().parent.parent
 OLDEST_PYTHON = (3, 11)

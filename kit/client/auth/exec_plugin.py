@@ -122,7 +122,10 @@ def _output(user: KubeconfigEntry, plugin: _ExecConfig, environment: dict[str, s
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):
-                    process.kill() if interactive else os.killpg(process.pid, signal.SIGKILL)
+                    if sys.platform == "win32" or interactive:  # it has no process group of its own
+                        process.kill()
+                    else:
+                        os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:
         raise user.error(f"the exec plugin {plugin.command} returned {process.returncode}. {stderr.last()}".strip())
     return output
