@@ -6,6 +6,10 @@ from typing import Protocol
 from kit.objects import Kind, Object
 from kit.runtime.forks import call_after_fork
 
+# The server marks these two kinds as deleted without giving them a grace period, not even one of 0.
+_NAMESPACE = ("v1", "Namespace")
+_CRD = ("apiextensions.k8s.io/v1", "CustomResourceDefinition")
+
 
 class Cache(Protocol):
     filled: bool
@@ -25,9 +29,17 @@ class Cache(Protocol):
 
 
 def is_gone(reply: Object) -> bool:
-    """The write that takes away the last finalizer is answered with the object that it has just removed."""
-    metadata = reply.metadata
-    return reply.deleting and metadata.get("deletionGracePeriodSeconds") == 0 and not metadata.get("finalizers")
+    """Whether the update or patch that got this reply has deleted the object.
+
+    The write that takes away the last finalizer is answered with the object that it has just removed. An object that
+    still has a grace period, such as a running Pod, stays.
+    """
+    if not reply.deleting or reply.metadata.get("finalizers"):
+        return False
+    grace_period, kind = reply.metadata.get("deletionGracePeriodSeconds"), (reply.get("apiVersion"), reply.get("kind"))
+    if kind == _NAMESPACE and (reply.get("spec") or {}).get("finalizers"):
+        return False
+    return grace_period == 0 or (grace_period is None and kind in (_NAMESPACE, _CRD))
 
 
 class Caches:
@@ -58,11 +70,16 @@ class Caches:
         return [uid for cache in self.of(kind) if (uid := cache.uid_of(key))]
 
     def note_reply(self, kind: Kind, obj: Object, data: bytes) -> None:
-        if is_gone(obj):
-            self.note_deletion(kind, obj.key, [obj.uid])
+        """The object exists, in this state."""
+        for cache in self.of(kind):
+            cache.note_object(obj, data)
+
+    def note_write(self, kind: Kind, reply: Object, data: bytes) -> None:
+        """A write was answered with this state, which may be the object's last."""
+        if is_gone(reply):
+            self.note_deletion(kind, reply.key, [reply.uid])
         else:
-            for cache in self.of(kind):
-                cache.note_object(obj, data)
+            self.note_reply(kind, reply, data)
 
     def note_deletion(self, kind: Kind, key: str, uids: Iterable[str]) -> None:
         for uid in dict.fromkeys(filter(None, uids)):

@@ -10,17 +10,17 @@ from kit.client import finalizers
 from kit.client.apply import Applier, ApplyOutcome, extract
 from kit.client.core import ClientCore, ObjectList, accept_header, manager_name, named, selector_query
 from kit.client.discovery import ApiResource
+from kit.client.failures import ANYTHING
 from kit.client.intent import Intent
 from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
-from kit.client.witness import current_witness
 from kit.objects import Kind, Object
 from kit.objects.codec import encode
 from kit.objects.object import as_object, is_partial
 from kit.objects.selectors import Selector
-from kit.runtime import Clock, NotFoundError, PermanentError
+from kit.runtime import Clock, PermanentError
 from kit.runtime.bucket import TokenBucket
 
 T = TypeVar("T")
@@ -153,10 +153,13 @@ class Client:
         query = selector_query(label_selector, field_selector)
         query |= {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         query["resourceVersion"] = resource_version
-        path = self.resource(kind).collection_path(namespace)
+        resource = self.resource(kind)
         accept = accept_header("PartialObjectMetadata", metadata_only)
-        request = Request("GET", path, query, accept=accept, timeout=seconds + WATCH_GRACE)
-        return WatchStream(self._kit_core.sender.open(request), kind, metadata_only=metadata_only)
+        request = Request(
+            "GET", resource.collection_path(namespace), query, accept=accept, timeout=seconds + WATCH_GRACE
+        )
+        with self._kit_core.discovery.checking_404(resource):
+            return WatchStream(self._kit_core.sender.open(request), kind, metadata_only=metadata_only)
 
     def create(
         self, obj: Any, *, subresource: str | None = None, of: Any = None, field_manager: str | None = None
@@ -202,25 +205,9 @@ class Client:
     ) -> bool:
         """`False` if there is no such object. The `uid` of `obj`, if it has one, is a precondition."""
         target = named(obj)
-        kind, resource = target.kind, self.resource(target.kind)
         preconditions = {"uid": target.uid or None, "resourceVersion": resource_version}
         options = {"preconditions": preconditions, "propagationPolicy": propagation, "gracePeriodSeconds": grace_period}
-        request = Request("DELETE", resource.path(target.namespace, target.name), body=encode(options))
-        if witness := current_witness.get():
-            witness.deleting(target)
-        # Whatever bore this name before the request is gone if the name is free after it.
-        key = resource.key(target.namespace, target.name)
-        earlier = self._kit_core.caches.uids(kind, key)
-        try:
-            reply = received(parse_reply(data := self._kit_core.sender.send(request).body))
-        except NotFoundError:
-            self._kit_core.caches.note_deletion(kind, key, earlier)
-            return False
-        if reply.deleting:
-            self._kit_core.caches.note_reply(kind, reply, data)
-        else:
-            self._kit_core.caches.note_deletion(kind, key, [*earlier, reply.uid, reply.get("details", {}).get("uid")])
-        return True
+        return self._kit_core.delete(target, options)
 
     def apply(
         self,
@@ -281,4 +268,4 @@ class Client:
     def request(self, method: str, path: str, *, query: Mapping[str, str] | None = None, body: Any = None) -> bytes:
         """For what is not an object, such as `/version` or a Pod's log. Caches learn nothing from it."""
         data = None if body is None else encode(body)
-        return self._kit_core.sender.send(Request(method, path, query or {}, data, accept=f"{JSON}, */*")).body
+        return self._kit_core.sender.send(Request(method, path, query or {}, data, accept=ANYTHING)).body

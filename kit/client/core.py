@@ -4,17 +4,17 @@ import logging
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeVar
 
-from msgspec import Raw, Struct
-from msgspec.json import Decoder
+from msgspec import Raw
 
-from kit.client.caches import Caches
+from kit.client.caches import Caches, is_gone
 from kit.client.discovery import ApiResource, Discovery
-from kit.client.sender import Sender, parse_reply, parse_reply_as
-from kit.client.transport import JSON, Request
+from kit.client.pages import Page, parse_page
+from kit.client.sender import NOT_AN_OBJECT, Sender, parse_reply
+from kit.client.transport import JSON, Request, Response
 from kit.client.watch import received
 from kit.client.witness import current_witness
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
-from kit.objects.codec import Json
+from kit.objects.codec import Json, encode
 from kit.objects.object import as_object
 from kit.objects.selectors import Selector
 from kit.runtime import ApiError, GoneError, NotFoundError, TransportError, current_sync
@@ -26,14 +26,6 @@ T = TypeVar("T")
 DEFAULT_FIELD_MANAGER = "controller-kit"
 PAGE = 500
 APPLY_PATCH = "application/apply-patch+yaml"
-
-
-class _Page(Struct):
-    metadata: dict[str, Any]
-    items: list[Raw] | None = None
-
-
-_PAGE = Decoder(_Page)
 
 
 class ObjectList(list[T]):
@@ -74,8 +66,9 @@ class ClientCore:
         self.discovery = Discovery(sender)
 
     def get(self, kind: Kind, name: str, namespace: str | None, subresource: str | None = None) -> Object:
-        path = self.discovery.resource(kind).path(namespace, name, subresource)
-        obj = received(parse_reply(data := self.sender.send(Request("GET", path)).body))
+        resource = self.discovery.resource(kind)
+        request = Request("GET", resource.path(namespace, name, subresource))
+        obj = received(parse_reply(data := self._send(request, resource, subresource).body))
         if subresource is None:
             self.caches.note_reply(kind, obj, data)
         return obj
@@ -96,19 +89,12 @@ class ClientCore:
         metadata_only: bool,
     ) -> ObjectList[T]:
         """`take` gets each item as undecoded JSON, and returns what the list keeps of it."""
-        path = self.discovery.resource(kind).collection_path(namespace)
-        accept = accept_header("PartialObjectMetadataList", metadata_only)
         selectors = selector_query(label_selector, field_selector)
         paging = {"limit": str(PAGE)}
         found: ObjectList[Any] = ObjectList()
         while True:
             try:
-                page = parse_reply_as(
-                    _PAGE, self.sender.send(Request("GET", path, selectors | paging, accept=accept)).body
-                )
-            except NotFoundError:
-                self.discovery.forget(kind)  # its CRD is gone, and may come back with another plural or scope
-                raise
+                page = self._page(kind, namespace, selectors | paging, metadata_only)
             except GoneError:
                 if "continue" not in paging:
                     raise
@@ -122,6 +108,20 @@ class ClientCore:
                 return found
             paging["continue"] = page.metadata["continue"]
             del page  # before the next one arrives
+
+    def latest_version(self, kind: Kind, namespace: str | None, field_selector: Selector) -> str:
+        """The resource version that a list would have now. It fetches the metadata of one object at most."""
+        query = selector_query(None, field_selector) | {"limit": "1"}
+        return str(self._page(kind, namespace, query, metadata_only=True).metadata.get("resourceVersion") or "")
+
+    def _page(self, kind: Kind, namespace: str | None, query: dict[str, str], metadata_only: bool) -> Page:
+        resource, accept = self.discovery.resource(kind), accept_header("PartialObjectMetadataList", metadata_only)
+        request = Request("GET", resource.collection_path(namespace), query, accept=accept)
+        try:
+            return parse_page(self._send(request, resource).body)
+        except NotFoundError:
+            self.discovery.forget(kind)  # its CRD is gone, and may come back with another plural or scope
+            raise
 
     def write(
         self,
@@ -150,7 +150,7 @@ class ClientCore:
         witness = current_witness.get()
         on_reply = witness.writing(target, lambda: live or self.caches.read(target)) if witness else None
         try:
-            response = self.sender.send(Request(method, path, query, body, content_type))
+            response = self._send(Request(method, path, query, body, content_type), resource, subresource)
         except NotFoundError as error:
             if subresource and subresource not in resource.subresources:
                 self.discovery.forget(kind)  # its CRD may gain one
@@ -158,15 +158,45 @@ class ClientCore:
             raise
         reply = received(parse_reply(response.body))
         if reply.get("kind") == kind.name:
-            self.caches.note_reply(kind, reply, response.body)
+            self.caches.note_write(kind, reply, response.body)
             if on_reply:
                 on_reply(reply, response.status == 201)
         elif self.caches.of(kind):
             self._catch_up(target, resource)
         return response.status == 201, reply
 
+    def delete(self, target: Object, options: Json) -> bool:
+        """Returns whether there was such an object. The caches have seen the outcome by then."""
+        if witness := current_witness.get():
+            witness.deleting(target)
+        kind, resource = target.kind, self.discovery.resource(target.kind)
+        request = Request("DELETE", resource.path(target.namespace, target.name), body=encode(options))
+        # Whatever bore this name before the request is gone if the name is free after it.
+        key = resource.key(target.namespace, target.name)
+        earlier = self.caches.uids(kind, key)
+        try:
+            reply = received(parse_reply(data := self._send(request, resource).body))
+        except NotFoundError:
+            self.caches.note_deletion(kind, key, earlier)
+            return False
+        if reply.get("kind") != "Status" and not reply.name:
+            raise TransportError(NOT_AN_OBJECT)
+        if not reply.deleting:
+            self.caches.note_deletion(kind, key, [*earlier, reply.uid, reply.get("details", {}).get("uid")])
+        elif not is_gone(reply) or "deletionGracePeriodSeconds" in reply.metadata:
+            self.caches.note_write(kind, reply, data)
+        elif self.caches.of(kind):
+            # For a Namespace with no finalizers, the first DELETE only marks it and the second removes it, and both
+            # get the same answer.
+            self._catch_up(target, resource)
+        return True
+
+    def _send(self, request: Request, resource: ApiResource, subresource: str | None = None) -> Response:
+        with self.discovery.checking_404(resource, subresource):
+            return self.sender.send(request)
+
     def _catch_up(self, target: Object, resource: ApiResource) -> None:
-        """A write to `scale` or the like changes the object but answers with something else, so read it."""
+        """Read the object after a write whose answer does not show what became of it, such as a write to `scale`."""
         key = resource.key(target.namespace, target.name)
         earlier = self.caches.uids(target.kind, key)
         try:

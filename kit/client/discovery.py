@@ -4,14 +4,18 @@ import functools
 import itertools
 import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from kit.client.sender import Sender, parse_reply
+from kit.client.sender import NOT_AN_OBJECT, Sender, parse_reply
 from kit.client.transport import Request
 from kit.objects import Kind
+from kit.objects.codec import Json
 from kit.objects.object import join_key
-from kit.runtime import ApiError, KindNotServedError, NotFoundError, PermanentError
+from kit.runtime import ApiError, KindNotServedError, NotFoundError, PermanentError, TransportError
+from kit.runtime.api_errors import ForeignRefusalError
 
 log = logging.getLogger(__name__)
 
@@ -79,9 +83,7 @@ class Discovery:
         """The kinds of that name, in that group or in all: each at that version, or the most preferred that has it."""
         versions = {"": ["v1"]}
         if group != "":
-            for each in parse_reply(self._sender.send(Request("GET", "/apis")).body).get("groups") or ():
-                listed = [each.get("preferredVersion"), *each["versions"]]
-                versions[each["name"]] = list(dict.fromkeys(it["groupVersion"] for it in listed if it))
+            versions |= self._groups()
         found: list[Kind] = []
         for searched in versions if group is None else versions.keys() & {group}:
             candidates = (kind for it in versions[searched] if version in (None, (kind := Kind(it, name)).version))
@@ -96,18 +98,78 @@ class Discovery:
     def forget(self, kind: Kind) -> None:
         self._known.pop(kind, None)
 
+    @contextmanager
+    def checking_404(self, resource: ApiResource, subresource: str | None = None) -> Iterator[None]:
+        """Put it around a request for this resource. A 404 with no Status is believed only if discovery agrees.
+
+        The API server answers so for a path that it does not serve, such as a deleted CRD's. But so does a gateway
+        that has lost its route, while the object is still there.
+        """
+        try:
+            yield
+        except ForeignRefusalError as error:
+            if error.status != 404 or self._may_serve(resource, subresource):
+                raise
+            what = f"the {subresource} of {resource.kind}" if subresource else resource.kind
+            raise NotFoundError(404, "NotFound", f"the API server does not serve {what} at that path") from None
+
+    def _may_serve(self, resource: ApiResource, subresource: str | None) -> bool:
+        try:
+            now = self._served_with(resource.kind).get(resource.kind)
+        except (ApiError, TransportError):
+            return True
+        if now is None or (now.plural, now.namespaced) != (resource.plural, resource.namespaced):
+            return False
+        return not subresource or subresource in now.subresources
+
     def _ask(self, kind: Kind) -> dict[Kind, ApiResource]:
+        try:
+            return self._served_with(kind)
+        except _ListedButMissingError:
+            pass
+        try:
+            return self._served_with(kind)
+        except _ListedButMissingError:
+            return {}  # the API server lists a CRD's group before that CRD is established
+
+    def _served_with(self, kind: Kind) -> dict[Kind, ApiResource]:
+        """The resources of the kind's group version."""
         try:
             found = _resources(kind.api_version, self._sender.send(Request("GET", _root(kind))).body)
         except NotFoundError:
             return {}
+        except ForeignRefusalError as error:
+            if error.status != 404 or not kind.group:
+                raise
+            if kind.api_version in self._groups().get(kind.group, ()):
+                raise _ListedButMissingError(404, "", error.message) from None
+            return {}
         self._known.update(found)
         return found
+
+    def _groups(self) -> dict[str, list[str]]:
+        """The API versions of each named group, the preferred one first."""
+        groups = {}
+        for each in _list_in(self._sender.send(Request("GET", "/apis")).body, "groups"):
+            listed = [each.get("preferredVersion"), *each["versions"]]
+            groups[each["name"]] = list(dict.fromkeys(it["groupVersion"] for it in listed if it))
+        return groups
+
+
+class _ListedButMissingError(ForeignRefusalError):
+    """The server lists a group version, and yet the request for its resources got a 404 with no Status."""
+
+
+def _list_in(body: bytes, field: str) -> list[Json]:
+    """An answer without the field is not discovery's, and must not pass for an empty list."""
+    if field not in (reply := parse_reply(body)):
+        raise TransportError(NOT_AN_OBJECT)
+    return reply[field] or []
 
 
 @functools.lru_cache(64)  # a simulation starts thousands of clients
 def _resources(api_version: str, body: bytes) -> dict[Kind, ApiResource]:
-    listed = parse_reply(body).get("resources") or ()
+    listed = _list_in(body, "resources")
     names = [entry["name"].partition("/") for entry in listed]
     found = {}
     for entry in listed:

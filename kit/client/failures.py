@@ -2,31 +2,60 @@
 
 import re
 
-from kit.client.transport import Request, Response
+from kit.client.transport import JSON, Request, Response
 from kit.objects.codec import Json, decode
 from kit.runtime import ApiError, shortened
-from kit.runtime.api_errors import UNCONVERTIBLE, UNTYPEABLE, error_class
+from kit.runtime.api_errors import UNCONVERTIBLE, UNTYPEABLE, ForeignRefusalError, error_class
 
+ANYTHING = f"{JSON}, */*"  # the Accept header of a request for something other than objects
 _SECRET_PATH = re.compile(r"/api/v1/namespaces/[^/]+/secrets(/|$)")
 _HARMLESS = re.compile(
     rf"{UNTYPEABLE}|{UNCONVERTIBLE}|illegal base64 data|\.[\w.-]+: (?:expected (?:string|map|list)|field not declared)"
 )
 _MESSAGE_LENGTH = 4096
+# Callers take these codes as facts: the object is gone, it exists or has changed, or its history is lost.
+_FACTS = (404, 409, 410)
+_STATUS_KIND = re.compile(rb'"kind"\s*:\s*"Status"')
 
 
-def error_from_response(request: Request, response: Response) -> ApiError:
-    try:
-        status = decode(response.body)
-    except ValueError:
-        status = None
-    if not isinstance(status, dict) or status.get("kind") != "Status":
+def error_from_response(request: Request, response: Response) -> ApiError | None:
+    """The error that this response stands for, or `None` if the request has succeeded."""
+    # A Pod's log or a proxied page can hold anything, so only the HTTP code counts for such a request.
+    is_raw = request.accept == ANYTHING
+    if 200 <= response.status < 300:
+        if is_raw or (status := failure_in(response.body)) is None:
+            return None
+    elif status := _status_in(response.body):
+        status["code"] = response.status
+    else:
         # From a proxy, or for a path that the server does not know.
-        status = {"message": " ".join(response.body[:200].decode(errors="replace").split()) or "no explanation"}
-    status["code"] = response.status
-    if request.body is not None and _SECRET_PATH.match(request.path) and response.status in (400, 422, 500):
+        text = " ".join(response.body[:200].decode(errors="replace").split()) or "no explanation"
+        if response.status in _FACTS and not is_raw:
+            message = f"{request.method} {request.path} got an answer that may be a gateway's, since it is no Status"
+            return ForeignRefusalError(response.status, "", f"{message}: {text}")
+        status = {"code": response.status, "message": text}
+    if request.body is not None and _SECRET_PATH.match(request.path) and status["code"] in (400, 422, 500):
         status = _without_values(status)
     retry_after = response.headers.get("retry-after", "")
     return error_from_status(status, int(retry_after) if retry_after.isdecimal() else None)
+
+
+def failure_in(body: bytes) -> Json | None:
+    """The Failure Status that came with HTTP 200, if `body` is one. Some proxies and aggregated APIs answer so."""
+    # Two searches spare nearly every successful answer a second parse.
+    status = _status_in(body) if b'"Failure"' in body and _STATUS_KIND.search(body) else None
+    if status is None or status.get("status") != "Failure" or status.get("apiVersion", "v1") != "v1":
+        return None
+    code = status.get("code")
+    return status | {"code": code if isinstance(code, int) and code >= 400 else 500}
+
+
+def _status_in(body: bytes) -> Json | None:
+    try:
+        status = decode(body)
+    except ValueError:
+        return None
+    return status if isinstance(status, dict) and status.get("kind") == "Status" else None
 
 
 def error_from_status(status: Json, retry_after: float | None = None) -> ApiError:

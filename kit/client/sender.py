@@ -28,7 +28,9 @@ RETRIES = 10
 DROPPED_WAIT = 1.0
 # An attempt with less time than this would fail here and yet take effect there.
 LEAST_ATTEMPT = 2.0
-_NOT_AN_OBJECT = "the answer is not a JSON object; check that the kubeconfig's server is an API server"
+NOT_AN_OBJECT = (
+    "the answer is not the JSON object that was asked for; check that the kubeconfig's server is an API server"
+)
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)+)"')
 
 
@@ -109,8 +111,8 @@ class Sender:
                 response = attempt(True)
             for text in _WARNING.findall(response.headers.get("warning", "")):
                 self._warn_once(re.sub(r"\\(.)", r"\1", text))
-            if not 200 <= response.status < 300:
-                raise error_from_response(request, response)
+            if error := error_from_response(request, response):
+                raise error
             return response
 
         # Setting tenacity up costs a tenth of a request, so that waits for a failure that is worth a retry.
@@ -165,7 +167,7 @@ def parse_reply(body: bytes | Raw) -> dict[str, Any]:
     except ValueError:
         parsed = None
     if not isinstance(parsed, dict):
-        raise TransportError(_NOT_AN_OBJECT)
+        raise TransportError(NOT_AN_OBJECT)
     return parsed
 
 
@@ -173,4 +175,4 @@ def parse_reply_as(decoder: Decoder[T], body: bytes) -> T:
     try:
         return decode_as(decoder, body)
     except ValueError:
-        raise TransportError(_NOT_AN_OBJECT) from None
+        raise TransportError(NOT_AN_OBJECT) from None

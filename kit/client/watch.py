@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 
-from kit.client.failures import error_from_status
+from kit.client.failures import error_from_status, failure_in
 from kit.client.sender import parse_reply, parse_reply_as
 from kit.client.transport import Stream
 from kit.objects import Kind, Object
@@ -55,7 +55,12 @@ class EncodedEvents:
             if chunk is None:
                 return None
             self._take(chunk)
-        event = parse_reply_as(_EVENT, self._lines.popleft())
+        line = self._lines.popleft()
+        try:
+            event = parse_reply_as(_EVENT, line)
+        except TransportError:
+            _raise_if_failure(line)
+            raise
         if event.type == "ERROR":
             raise error_from_status(parse_reply(event.object))
         return event
@@ -64,6 +69,7 @@ class EncodedEvents:
         if not chunk:
             self.ended = True
             if any(self._partial):
+                _raise_if_failure(b"".join(self._partial))
                 raise TransportError("the watch ended in the middle of an event", dropped=True)
             return
         # Lines are split as bytes: a chunk may end inside a character, and text has other line breaks than this one.
@@ -76,6 +82,11 @@ class EncodedEvents:
 
     def close(self) -> None:
         self._stream.close()
+
+
+def _raise_if_failure(data: bytes) -> None:
+    if status := failure_in(data):
+        raise error_from_status(status) from None
 
 
 class WatchStream:

@@ -8,6 +8,7 @@ ApiError                any other status, such as 400, 429 or 500
     AlreadyExistsError  409: the name is taken
   GoneError             410: a version or a continue token is too old
   InvalidError          422
+  ForeignRefusalError   404, 409 or 410 with no Status, as a gateway sends them
 """
 
 from collections.abc import Mapping, Sequence
@@ -42,7 +43,7 @@ class ApiError(PortableError):
 
     @property
     def permanent(self) -> bool:
-        """Whether the request itself is wrong. A 403 or 404 is not permanent, since its cure sends no event."""
+        """Whether the request itself is wrong. 403 and 404 are retried, because fixing them triggers no sync."""
         if self.status == 500:
             return UNTYPEABLE in self.message or UNCONVERTIBLE in self.message
         return self.status in (400, 413, 422)
@@ -81,6 +82,10 @@ class GoneError(ApiError):
 
 class InvalidError(ApiError):
     """The object failed validation."""
+
+
+class ForeignRefusalError(ApiError):
+    """The answer is not the API server's own Status, so its code says nothing about the object."""
 
 
 _BY_STATUS = {

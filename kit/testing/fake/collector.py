@@ -64,6 +64,8 @@ class Collector:
                 self._writes.delete(target_of(each), {})
             if not contents and not finalizers:
                 self._storage.remove(stored)
+            elif not contents and obj["spec"]:
+                self._storage.put(Stored(stored.served, Object(obj, spec={}), stored.owners))
 
     def _follow_owners(self, stored: Stored) -> None:
         references, solid, awaited = stored.obj.owner_references, [], False

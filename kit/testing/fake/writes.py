@@ -3,6 +3,7 @@
 import itertools
 from typing import Any, NamedTuple
 
+from kit.client.caches import is_gone
 from kit.objects import Object, timestamp
 from kit.objects.codec import Json, same
 from kit.objects.object import join_key
@@ -134,7 +135,12 @@ class Writes:
             return None
         marks: Json = {} if set(finalizers) == set(earlier) else {"finalizers": finalizers}
         if not old.obj.deleting:
-            marks |= {"deletionTimestamp": timestamp(self._clock.time()), "deletionGracePeriodSeconds": 0}
+            marks["deletionTimestamp"] = timestamp(self._clock.time())
+            if target.served is namespace_kind():
+                # The collector removes this finalizer once the namespace is empty.
+                old = Stored(old.served, Object(old.obj, spec={"finalizers": ["kubernetes"]}), old.owners)
+            else:
+                marks["deletionGracePeriodSeconds"] = 0
             marks |= {"generation": old.obj.generation + 1} if old.obj.generation else {}
         return self._storage.put(old.with_metadata(**marks)) if marks else old
 
@@ -153,7 +159,7 @@ class Writes:
         current = self.find(target)
         if current and stored.owners == current.owners and same(stored.obj, current.obj):
             return current
-        if stored.obj.deleting and "finalizers" not in stored.obj.metadata and target.served is not namespace_kind():
+        if is_gone(stored.obj):
             self._storage.remove(stored)
             return stored
         return self._storage.put(stored)
@@ -173,6 +179,8 @@ class Writes:
         if old is None:
             self._require_open_namespace(target)
         written = _writable(target, before, given)
+        if before.deleting and served is namespace_kind():
+            written = _with_field("spec", written, before)
         if served.custom and "status" in served.schema.defaults and "status" not in written:
             written = written | {"status": decoded({}, served)["status"]}
         metadata = {name: value for name, value in written["metadata"].items() if name not in _SET_BY_SERVER}
