@@ -32,7 +32,7 @@ class Change:
     @property
     def resync(self) -> bool:
         """Whether this is an update in which nothing changed."""
-        return self._old is not None and self._new is not None and self._old.version == self._new.version
+        return self._old is not None and self._old == self._new
 
     @property
     def old(self) -> Object | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 
 from kit.informers.record import Record
 from kit.objects import Object
+from kit.runtime.containment import contained
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class Index:
         try:
             found = self.function(record.decode())
             return (found,) if isinstance(found, str) else tuple(set(found or ()))
-        except Exception:
-            log.exception("%s is left out of the index %r, whose function failed on it", record.key, self._name)
+        except BaseException as raised:
+            message = "%s is left out of the index %r, whose function failed on it"
+            log.error(message, record.key, self._name, exc_info=contained(raised))
             return ()

@@ -43,6 +43,16 @@ class Overlay:
         """The version of the newest reply, or 0. `None` while it hides a deleted object, which has no version."""
         return None if self._tombstones else max((reply.version for reply in self._replies.values()), default=0)
 
+    def highest(self) -> int:
+        """The highest version that the watch or a reply has shown."""
+        return max([self.position, *(reply.version for reply in self._replies.values())])
+
+    def go_back(self, version: int) -> None:
+        """The server has lost all that came after `version`. The lost replies stay until the list that must follow."""
+        self.position = min(self.position, version)
+        for key, reply in self._replies.items():
+            self._replies[key] = reply._replace(version=min(reply.version, version))
+
     def is_news(self, key: str, version: int) -> bool:
         return version > (self._replies[key].version if key in self._replies else self.position)
 

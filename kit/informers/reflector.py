@@ -2,8 +2,12 @@
 
 list ──→ open a watch ──→ take an event ─┐
   ↑         ↑                  ↑─────────┤
-  │         └─ the stream ended, the connection failed, or 429
-  └─ 410, or any other error
+  ├─ check the server's version ←─ the stream ended, the connection failed, or 429
+  └─ 410, any other error, or the server has lost changes that the store holds
+
+After etcd is restored from a backup, the server accepts a watch from a version that it has not reached, and sends
+nothing until it gets there. Two checks notice that. Before each watch but the first, the server's version must not be
+below ours. And after a broken connection, a `Replay` looks for a server that has already passed our version again.
 """
 
 import logging
@@ -11,6 +15,8 @@ from collections.abc import Callable
 
 from kit.client import Client, WatchStream
 from kit.informers.change import Change
+from kit.informers.overlay import ordinal
+from kit.informers.replay import Doubt, Replay
 from kit.informers.store import Store
 from kit.objects.encoded import Encoded
 from kit.runtime import ApiError, GoneError, TransportError
@@ -26,6 +32,10 @@ CALM = 120.0  # this long without a failure resets the backoff
 TOO_SHORT = 1.0
 # Far shorter than client-go's 5 to 10 minutes: with no HTTP/2 pings, this is how a dead connection is noticed.
 WATCH_SECONDS = (45, 75)
+# A replay may not be over until its watch ends, so the watch after an outage is short.
+REPLAY_SECONDS = 10
+# The seconds that an API server whose version is below ours gets to catch up, in case it only lags behind another.
+LAG = 1.0
 
 # Runs a change to the store and tells the subscribers, with no new subscriber in between.
 Commit = Callable[[Callable[[], list[Change]]], None]
@@ -55,6 +65,10 @@ class Reflector:
         self._failures = 0
         self._failed_at = 0.0
         self._namespaced_only = namespaced_only
+        self._just_listed = False
+        self._was_behind = False  # whether the last check found the server's version below ours
+        self._doubt = Doubt.NONE
+        self._replay: Replay | None = None  # while the open watch repeats what the store should already hold
 
     def step(self) -> bool:
         """`False` if there was nothing to do: it is waiting for `retry_at`, or a fake stream has no event."""
@@ -64,7 +78,8 @@ class Reflector:
             if self._version is None:
                 self._list()
             elif self._stream is None:
-                self._open(self._version)
+                if self._just_listed or self._server_has_our_version():
+                    self._open(self._version)
             else:
                 return self._take_event(self._stream)
         except Exception as error:
@@ -89,11 +104,54 @@ class Reflector:
             selection.kind, lambda item: self.store.listed(Encoded(item)), **selection.options
         )
         self._change(lambda: self.store.replace(listed, listed.resource_version))
-        self._version, self.has_listed, self.contact_at = listed.resource_version, True, self._clock.monotonic()
+        if listed.resource_version in ("", "0"):
+            if not self.has_listed:
+                log.info("%s has no resource versions to watch from, so it is listed repeatedly", selection.kind)
+            self.last_error = None
+            self._back_off()
+        else:
+            self._version = listed.resource_version
+        self.has_listed, self.contact_at = True, self._clock.monotonic()
+        self._just_listed, self._was_behind, self._doubt = True, False, Doubt.NONE
+
+    def _server_has_our_version(self) -> bool:
+        """If it has not, the next step either asks again or lists."""
+        # Read before the request, because a reply that arrives during the request can be newer than its answer.
+        if not (ours := self.store.highest_version()):
+            return True
+        # No label selector is sent: the server might read every object in search of one that matches.
+        options = self._selection.options
+        latest = core_of(self._client).latest_version(
+            self._selection.kind, options["namespace"], options["field_selector"]
+        )
+        if (theirs := ordinal(latest)) is None or theirs >= ours:
+            self._was_behind = False
+            if self._doubt is Doubt.OUTAGE and self.store.awaits_deletion():
+                self._version = None  # if a restore has undone that deletion, no event would ever say so
+            return self._version is not None
+        if not self._was_behind:
+            self._was_behind, self.retry_at = True, self._clock.monotonic() + LAG
+            self._doubt = max(self._doubt, Doubt.BROKEN)
+            return False
+        self._list_after_restore(f"its resource version has gone back from {ours} to {theirs}")
+        if not self.ended:
+            self.store.go_back(theirs)
+        return False
+
+    def _list_after_restore(self, sign: str) -> None:
+        message = "listing %s again, because the API server may have been restored from a backup: %s"
+        log.warning(message, self._selection.kind, sign)
+        self._close()
+        self._version = None
 
     def _open(self, version: str) -> None:
         shortest, longest = WATCH_SECONDS
         seconds = shortest + int(self._clock.random() * (longest - shortest))
+        self._just_listed = False
+        if self._doubt and (position := ordinal(version)):
+            self._replay = Replay(self.store, position)
+            version = self._replay.start
+            seconds = min(seconds, REPLAY_SECONDS) if self._doubt is Doubt.OUTAGE else seconds
         self._opened_at, self._had_events = self._clock.monotonic(), False
         self._stream = self._client.watch(
             self._selection.kind, **self._selection.options, resource_version=version, seconds=seconds
@@ -109,6 +167,7 @@ class Reflector:
         event = core_of(stream).poll()
         if event is None:
             if stream.ended:
+                self._end_replay()
                 self._close()
                 if not self._had_events and self._clock.monotonic() - self._opened_at < TOO_SHORT:
                     self._version = None
@@ -116,11 +175,23 @@ class Reflector:
             return stream.ended
         self._had_events, self.contact_at = True, self._clock.monotonic()
         obj = Encoded(event.object)
-        if event.type == "BOOKMARK":
-            self.store.advance(obj.version)
-        else:
+        if self._replay is not None and (self._replay.takes(event.type, obj) or not self._end_replay()):
+            return True
+        if event.type != "BOOKMARK":
             self._change(lambda: self.store.take(obj, deleted=event.type == "DELETED"))
-        self._version = obj.version
+        elif (ordinal(obj.version) or 0) < (ordinal(self._version or "") or 0):
+            return True  # following it back would hide a restore from the next check
+        else:
+            self.store.advance(obj.version)
+        self._version = obj.version or self._version
+        return True
+
+    def _end_replay(self) -> bool:
+        """Returns `False` if the store must be listed again."""
+        replay, self._replay, self._doubt = self._replay, None, Doubt.NONE
+        if replay is not None and replay.unconfirmed:
+            self._list_after_restore(f"its history of {min(replay.unconfirmed)} differs from what was cached")
+            return False
         return True
 
     def _change(self, change_store: Callable[[], list[Change]]) -> None:
@@ -129,8 +200,17 @@ class Reflector:
 
     def _recover(self, error: Exception) -> None:
         verb = "list" if self._version is None else "watch"
-        was_open = self._stream is not None
+        was_open, replay = self._stream is not None, self._replay
         self._close()
+        if replay is not None and isinstance(error, GoneError):
+            # The server's history does not reach back that far. That is routine for a kind that rarely changes, but
+            # after an outage it is also what a restarted server says, restored or not.
+            if self._doubt is Doubt.OUTAGE or not replay.reaches_back:
+                self._version = None
+            self._doubt = Doubt.NONE
+            return
+        if isinstance(error, TransportError):
+            self._doubt = max(self._doubt, Doubt.BROKEN if was_open and error.dropped else Doubt.OUTAGE)
         if not (isinstance(error, TransportError) or (isinstance(error, ApiError) and error.status == 429)):
             self._version = None
         if was_open and isinstance(error, TransportError) and self._clock.monotonic() - self._opened_at >= TOO_SHORT:
@@ -157,6 +237,6 @@ class Reflector:
         return wait
 
     def _close(self) -> None:
-        stream, self._stream = self._stream, None
+        stream, self._stream, self._replay = self._stream, None, None
         if stream is not None:
             stream.close()

@@ -11,6 +11,7 @@ from kit.objects.codec import TooDeepError, decode, packed
 from kit.objects.encoded import Encoded
 from kit.objects.object import Applied, identity_of
 from kit.objects.selectors import Selector
+from kit.runtime.containment import contained
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +66,9 @@ class Selection:
             return Record(obj.key, obj.uid, obj.version, data, self._shared(obj.applied()) if self.whole else None)
         except (RecursionError, TooDeepError):
             log.error("%s %s is ignored, since its fields are nested too deeply to be read", self.kind.name, obj.key)
-        except Exception:
-            log.exception("%s %s is ignored, since the informer's transform failed on it", self.kind.name, obj.key)
+        except BaseException as raised:
+            message = "%s %s is ignored, since the informer's transform failed on it"
+            log.error(message, self.kind.name, obj.key, exc_info=contained(raised))
         return None
 
 

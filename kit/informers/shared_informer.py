@@ -9,6 +9,7 @@ from kit.informers.change import Change
 from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
+from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
 
@@ -130,8 +131,8 @@ class SharedInformer:
     def _tell(self, subscriber: Subscriber, change: Change) -> None:
         try:
             subscriber(change)
-        except Exception:
-            log.exception("a subscriber failed on %s %s", self.kind.name, change.key)
+        except BaseException as raised:
+            log.error("a subscriber failed on %s %s", self.kind.name, change.key, exc_info=contained(raised))
 
     def _resync_if_due(self) -> bool:
         remaining = self.until_resync()

@@ -33,6 +33,7 @@ class Store:
         self._indexes: dict[str, Index] = {}
         self._lists_at: int | None = None
         self._changed_at = ""  # the version of the last list or event; a bookmark is no change
+        self._changed_key: str | None = None  # the key of the last event since the last list
 
     def begin_list(self, resource: ApiResource) -> None:
         with self._lock:
@@ -47,7 +48,7 @@ class Store:
     def replace(self, listed: Sequence[tuple[str, Record | None]], version: str) -> list[Change]:
         """Store a whole list. An object that could not be recorded keeps its last good state."""
         with self._lock:
-            before, self._changed_at = self._watched, version
+            before, self._changed_at, self._changed_key = self._watched, version, None
             self._watched = {key: kept for key, record in listed if (kept := record or before.get(key))}
             self.unreadable = {key for key, record in listed if record is None and key not in self._watched}
             passed = self._overlay.relisted(version, self._lists_at or 0)
@@ -55,7 +56,7 @@ class Store:
             known = {key: record for key, record in passed.items() if record and key not in self._watched} | before
             changes = [Change(record, None) for key, record in known.items() if key not in self._watched]
             for key, record in self._watched.items():
-                changes += _changes(before.get(key), record, initial=not self.filled)
+                changes += _changes(before.get(key), record, initial=not self.filled) or self._undone(key, record)
             for key in self._visible.keys() | self._watched.keys():
                 self._refresh(key)
             self.filled = True
@@ -68,7 +69,7 @@ class Store:
     def put(self, key: str, uid: str, version: str, record: Record | None, *, deleted: bool) -> list[Change]:
         """`take`, of an object that has been recorded, or could not be."""
         with self._lock:
-            old, self._changed_at = self._watched.get(key), version
+            old, self._changed_at, self._changed_key = self._watched.get(key), version, key
             changes = []
             if deleted:
                 self._watched.pop(key, None)
@@ -102,6 +103,38 @@ class Store:
     def has_reached(self, mark: int) -> bool:
         with self._lock:
             return self._overlay.position >= mark
+
+    def highest_version(self) -> int:
+        """The highest version that the server has shown, in the watch or in a reply."""
+        with self._lock:
+            return self._overlay.highest()
+
+    def go_back(self, version: int) -> None:
+        """The server is back at this version. Its next replies count as new, although their versions are lower."""
+        with self._lock:
+            self._overlay.go_back(version)
+
+    def awaits_deletion(self) -> bool:
+        """Whether it hides an object that we have deleted, and whose deletion the watch has not shown yet."""
+        with self._lock:
+            return self._overlay.newest() is None
+
+    def newest_change(self) -> tuple[int, str] | None:
+        """The version and key of the last event. Before any event, those of the newest object in the list."""
+        with self._lock:
+            if self._changed_key is not None:
+                return ordinal(self._changed_at) or 0, self._changed_key
+            return max(((ordinal(each.version) or 0, key) for key, each in self._watched.items()), default=None)
+
+    def already_has(self, obj: Encoded, *, deleted: bool) -> bool:
+        """Whether taking this watch event would change nothing."""
+        old = self._watched.get(obj.key)
+        if deleted:
+            return old is None
+        if old is not None and not self.selection.whole and (old.uid, old.version) == (obj.uid, obj.version):
+            return True  # a transform need not give the same result twice
+        record = self.selection.record(obj)
+        return record is None or (old is not None and old.is_same_state(record))
 
     def count(self) -> int:
         return len(self._visible)
@@ -166,6 +199,13 @@ class Store:
                 self._overlay.note_deletion(uid, known=uid == self.uid_of(key))
                 self._refresh(key)
 
+    def _undone(self, key: str, listed: Record) -> list[Change]:
+        """The list shows what the watch last showed. If reads showed a write of ours instead, that write is lost."""
+        shown = self._visible.get(key)
+        if shown is listed or self._overlay.visible(key, listed) is not listed:
+            return []
+        return [Change(listed, None), Change(None, listed)] if shown is None else _changes(shown, listed)
+
     def _is_listening(self, key: str) -> bool:
         # Until a list has begun, that list will include whatever is written.
         return self._lists_at is not None and self.selection.covers_namespace(split_key(key)[0])
@@ -194,4 +234,4 @@ def _changes(old: Record | None, new: Record, *, initial: bool = False) -> list[
         return [Change(None, new, initial=initial)]
     if old.uid != new.uid:
         return [Change(old, None), Change(None, new)]
-    return [] if old.version == new.version else [Change(old, new)]
+    return [] if old is new or old.is_same_state(new) else [Change(old, new)]

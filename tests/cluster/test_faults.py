@@ -114,7 +114,7 @@ FAULTS = {
     "half an event": [(cut_an_event_in_half, watches)],
     "410 as the status": [(refuse(410), watches)],
     "410 in the stream": [(refuse(410, in_stream=True), watches)],
-    "an expired continue token": [(refuse(410), watches), (refuse(410), next_pages)],
+    "an expired continue token": [(refuse(410), watches), (refuse(410), watches), (refuse(410), next_pages)],
     "429": [(refuse(429, retry_after=1), watches), (refuse(429, retry_after=1), writes)],
     "500": [(refuse(500), watches), (refuse(500), lists), (refuse(500), writes)],
     "503": [(refuse(503), watches), (refuse(503), lists), (refuse(503), writes)],

@@ -1,3 +1,4 @@
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -149,6 +150,28 @@ def test_a_failing_transform_index_or_subscriber_harms_no_other_object(fake, cap
     assert heard == ["added good", "added zero"]
     assert names(informer.by_index("inverse", "1.0")) == ["good"]
     assert "Thing default/bad is ignored" in caplog.text
+
+
+@pytest.mark.parametrize("raised", [SystemExit(3), asyncio.CancelledError()], ids=repr)
+@pytest.mark.parametrize("where", ["transform", "index", "subscriber"])
+def test_an_exit_or_a_cancellation_in_a_users_function_does_not_end_the_thread(fake, caplog, where, raised):
+    def check(place, obj):
+        if (place, obj.name) == (where, "bad"):
+            raise raised
+
+    informers = InformerFactory(Client(fake.client.transport))
+    informer = informers.informer(THING, transform=lambda obj: check("transform", obj) or obj)
+    informer.add_index("checked", lambda obj: check("index", obj))
+    informer.subscribe(lambda change: check("subscriber", change.object))
+    heard = heard_by(informer)
+
+    with informers:
+        for name in ("bad", "good"):
+            fake.create(THING, name, spec={})
+        wait_for(lambda: "added good" in heard)
+
+    assert "default/bad" in caplog.messages[0]
+    assert f"{raised!r} was raised" in caplog.text
 
 
 def test_a_late_subscriber_first_hears_of_what_is_there_until_it_unsubscribes(fake):

@@ -1,3 +1,4 @@
+import json
 import logging
 
 import pytest
@@ -12,6 +13,11 @@ from tests.support.transports import Chunks, about, intercept, status
 
 def verbs(fake):
     return [call.verb for call in fake.calls() if call.resource]
+
+
+@pytest.fixture
+def full_lists(fake, mocker):
+    return intercept(mocker, fake.client, lambda request: request.query.get("limit", "1") != "1")
 
 
 def wait_out_backoff(fake):
@@ -43,7 +49,7 @@ def test_after_410_a_relist_tells_what_was_missed_and_nothing_else(fake, caplog)
     assert not [record for record in caplog.records if record.levelno > logging.DEBUG]
 
 
-def test_a_bookmark_moves_the_watch_on_so_that_a_quiet_kind_needs_no_relist(fake, clock):
+def test_a_bookmark_moves_the_watch_on_so_that_a_quiet_kind_needs_no_relist(fake, clock, full_lists):
     fake.informers.informer(THING).subscribe(pytest.fail)
     fake.start()
     fake.create(CONFIG_MAP, "unrelated")
@@ -53,7 +59,7 @@ def test_a_bookmark_moves_the_watch_on_so_that_a_quiet_kind_needs_no_relist(fake
     fake.cluster.compact()
     wait_out_backoff(fake)
 
-    assert verbs(fake) == ["list", "watch", "watch"]
+    assert (verbs(fake).count("watch"), len(full_lists)) == (2, 1)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +75,7 @@ def test_a_bookmark_moves_the_watch_on_so_that_a_quiet_kind_needs_no_relist(fake
     ],
     ids=["refused", "429", "reset", "429 in the stream", "410", "500", "ended at once"],
 )
-def test_a_failed_watch_is_resumed_or_relisted(fake, mocker, answer, lists):
+def test_a_failed_watch_is_resumed_or_relisted(fake, mocker, full_lists, answer, lists):
     informer = fake.informers.informer(THING)
     intercept(mocker, fake.client, about("things"), answer, method="stream")
     fake.informers.deliver()
@@ -77,7 +83,7 @@ def test_a_failed_watch_is_resumed_or_relisted(fake, mocker, answer, lists):
 
     wait_out_backoff(fake)
 
-    assert (verbs(fake).count("list"), len(informer.list())) == (lists, 1)
+    assert (len(full_lists), len(informer.list())) == (lists, 1)
 
 
 def test_backoff_doubles_to_thirty_seconds_with_jitter_and_resets_after_calm(fake, mocker, clock, caplog):
@@ -166,3 +172,36 @@ def test_a_list_is_cached_whole_however_its_json_is_written(fake, mocker):
     informer.step()
 
     assert informer.get("a", namespace="b") == THING.new("a", namespace="b", spec={"text": '<"Apply"\t'})
+
+
+def test_an_api_with_no_resource_versions_is_polled_and_its_changes_are_told(fake, mocker, clock, caplog):
+    def usage(cpu):
+        items = [{"metadata": {"name": name, "namespace": "default"}, "cpu": n} for name, n in (("a", cpu), ("b", 0))]
+        return Response(200, json.dumps({"metadata": {}, "items": items}).encode())
+
+    intercept(mocker, fake.client, about("things"), usage(1), usage(1), usage(2))
+    informer, heard = fake.informers.informer(THING), []
+    informer.subscribe(lambda change: heard.append((change.type, change.key, change.object["cpu"], change.resync)))
+
+    for _ in range(3):
+        fake.informers.deliver()
+        clock.advance(60)
+
+    assert heard[2:] == [("updated", "default/a", 2, False)]
+    assert not [record for record in caplog.records if record.levelno > logging.INFO]
+
+
+def test_an_object_that_is_too_deep_does_not_take_a_readable_one_on_its_page_with_it(fake, mocker, caplog):
+    def item(name, depth):
+        return f'{{"metadata": {{"name": "{name}", "namespace": "n"}}, "s": "}}]", "k": {"[" * depth}{"]" * depth}}}'
+
+    items = ",".join([item("before", 250), item("abyss", 1500), item("after", 250)])
+    page = Response(200, f'{{"items": [{items}], "metadata": {{"resourceVersion": "1"}}}}'.encode())
+    intercept(mocker, fake.client, about("things"), page, page)
+    informer, deep = fake.informers.informer(THING), json.loads(item("", 250))["k"]
+
+    informer.step()
+
+    assert [informer.get(name, namespace="n")["k"] for name in ("before", "after")] == [deep, deep]
+    assert len(informer.list()) + caplog.text.count("n/abyss is ignored") == 3  # newer Pythons can read it
+    assert [each["k"] == deep for each in fake.client.list(THING)] == [True, False, True]
