@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kit.testing import FakeClock, FakeCluster
+from kit.testing.binaries import KUBERNETES, wanted_version
 from tests.support.kinds import all_crds
 from tests.support.worlds import SteppedWorld, ThreadedWorld
 
@@ -16,6 +17,17 @@ settings.load_profile("seeded")
 gc.set_threshold(50_000)  # or the simulations would spend much of their time collecting
 
 _namespaces = (f"test-{number}" for number in itertools.count())
+
+
+def pytest_runtest_setup(item):
+    if (needs := item.get_closest_marker("needs_kubernetes")) and item.get_closest_marker("cluster"):
+        oldest, why = needs.args
+        if minor(wanted_version() or KUBERNETES) < minor(oldest):
+            pytest.skip(f"needs Kubernetes {oldest}: {why}")
+
+
+def minor(version):
+    return int(version.split(".")[1])
 
 
 @pytest.fixture

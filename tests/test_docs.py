@@ -132,7 +132,7 @@ def test_the_manager_page_shows_the_example_that_is_run_on_a_cluster_and_its_own
 
 def test_the_manual_has_every_flag():
     page = (ROOT / "docs/sandbox.md").read_text() + (ROOT / "docs/operations.md").read_text()
-    pages = {"diff": "preview", "render": "preview", "rbac": "controllers", "new": "tutorial"}
+    pages = {"diff": "preview", "render": "preview", "rbac": "controllers", "new": "tutorial", "cluster": "tutorial"}
 
     assert [option.opts[0] for option in command.params if f"`{option.opts[0]}" not in page] == []
     for name, inner in (command.commands | cli.main.commands).items():

@@ -44,10 +44,24 @@ def test_the_cluster_command_prints_lines_for_powershell():
     assert done.stdout.splitlines() == [r"$env:KUBECONFIG = 'C:\O''Neil\config'", r"$env:PATH += ';C:\my bin'"]
 
 
-def test_the_demo_starts_and_finds_that_it_has_no_control_plane(tmp_path):
+def test_the_demo_runs_on_the_fake_cluster(tmp_path):
     done = as_on_windows("from examples.sandbox_demo import main; main()", KUBEBUILDER_ASSETS=str(tmp_path))
 
-    assert "There is no real control plane here" in done.stdout, done.stderr
+    assert "Done, and cleaned up" in done.stdout, done.stderr
+
+
+def test_a_control_plane_starts_and_a_client_reaches_it(control_plane, tmp_path):
+    for name in ("etcd", "kube-apiserver", "kubectl"):
+        (tmp_path / f"{name}.exe").symlink_to(control_plane.kubectl_path.with_name(name))
+    code = """
+from kit.testing import ControlPlane
+with ControlPlane() as plane:
+    print(plane.client().request("GET", "/readyz").decode())
+"""
+
+    done = as_on_windows(code, KUBEBUILDER_ASSETS=str(tmp_path))
+
+    assert done.stdout == "ok\n", done.stderr
 
 
 def test_an_exec_plugin_that_hangs_is_ended(tmp_path):

@@ -151,7 +151,8 @@ class Applier:
         if created:
             return ApplyOutcome("created", reply)
         # Taking away the last finalizer deletes the object, and is answered with its old version.
-        unchanged = live is not None and live.resource_version == reply.resource_version and not is_gone(reply)
+        has_same_version = live is not None and "" != live.resource_version == reply.resource_version
+        unchanged = has_same_version and not is_gone(reply)
         return ApplyOutcome("unchanged" if unchanged else "updated", reply)
 
     def _write_repaired(self, intent: Intent, content: Json, seen: Object, refusal: ApiError) -> Object:

@@ -1,6 +1,5 @@
 """Several kits on shared informers, with leader election or shards, probes, metrics and webhooks."""
 
-import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -22,7 +21,7 @@ from kit.manager.serving.admission import AdmissionRequest, Webhook
 from kit.manager.serving.calls import LimitedCalls
 from kit.manager.serving.probes import Probe
 from kit.manager.serving.server import Address, GetHandler, HttpReply, Server, parse_address
-from kit.manager.serving.webhooks import TimedPostHandler, TlsServer, WebhookServer
+from kit.manager.serving.webhooks import TlsServer, WebhookServer
 from kit.manager.sharding.balancer import ShardBalancer
 from kit.manager.sharding.leadership import ShardLeadership
 from kit.runtime.errors import refuse_async
@@ -138,11 +137,6 @@ class Manager:
         """The registry may have collectors of the user's."""
         return self._scrapes.call(lambda: self._metrics.answer(rest, query))
 
-    def _observed(self, webhook: Webhook) -> TimedPostHandler:
-        observed = functools.partial(self._metrics.observed, webhook.path)
-        observed(webhook.answer)  # so that its series exist before the first request
-        return lambda body, timeout: observed(functools.partial(webhook.answer, timeout=timeout))(body)
-
     @contextmanager
     def _serving_endpoints(self) -> Iterator[None]:
         threads, clock = self._runner.supervisor.threads, self.client.clock
@@ -155,7 +149,7 @@ class Manager:
             for address, served in routes.items():
                 stack.enter_context(Server(address, served, threads, clock))
             if self._webhook_server and self._webhooks:
-                posts = {path: self._observed(each) for path, each in self._webhooks.items()}
+                posts = {path: self._metrics.observed(path, each.answer) for path, each in self._webhooks.items()}
                 stack.enter_context(TlsServer(self._webhook_server, posts, threads, clock))
             yield
 

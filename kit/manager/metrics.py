@@ -105,9 +105,9 @@ class Metrics(Collector):
         for code in ("200", "500"):
             requests.labels(path, code)
 
-        def observed_post(body: bytes) -> HttpReply:
+        def observed_post(body: bytes, timeout: float) -> HttpReply:
             with in_flight.track_inprogress(), latency.time():
-                answer = post(body)
+                answer = post(body, timeout)
             requests.labels(path, str(answer.status)).inc()
             return answer
 

@@ -14,7 +14,9 @@ class Clock:
 
     def monotonic(self) -> float:
         """Seconds that never run backwards, for deadlines. On Linux, they include a suspend of the machine."""
-        return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
+        if sys.platform == "linux":
+            return time.clock_gettime(time.CLOCK_BOOTTIME)
+        return time.monotonic()
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)

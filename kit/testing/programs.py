@@ -1,8 +1,11 @@
 """The machinery behind `ControlPlane`: its child processes, and the folder that holds their data and logs."""
 
 import os
+import platform
 import subprocess
 from pathlib import Path
+
+from kit.testing.binaries import program_path
 
 API_SERVER = "kube-apiserver"
 
@@ -24,9 +27,9 @@ class Programs:
     def spawn(self, program: str, *arguments: str) -> None:
         with (self.folder / f"{program}.log").open("ab") as log:
             self._processes[program] = subprocess.Popen(
-                [self.binaries / program, *arguments],
+                [program_path(self.binaries, program), *arguments],
                 cwd=self.folder,
-                env={"ETCD_UNSUPPORTED_ARCH": "arm64"} if os.uname().machine in ("arm64", "aarch64") else {},
+                env=_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -48,3 +51,9 @@ class Programs:
                 log = (self.folder / f"{program}.log").read_text(errors="replace")
                 raise RuntimeError(f"{program} exited with status {process.returncode}:\n{log[-2000:]}")
         return True
+
+
+def _environment() -> dict[str, str]:
+    """Of the user's variables, the programs get only the one that Windows needs to start a program."""
+    kept = {name: value for name, value in os.environ.items() if name == "SYSTEMROOT"}
+    return kept | ({"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine().lower() in ("arm64", "aarch64") else {})

@@ -139,7 +139,7 @@ def test_the_servers_defaults_cause_no_second_apply_even_after_a_restart(real):
 
 
 def test_a_value_that_the_server_rewrites_costs_one_request_per_process_and_drift_is_still_seen(real):
-    wanted = deployment(real, resources={"requests": {"cpu": "0.5"}})
+    wanted = deployment(real, imagePullPolicy="")
     real.client.apply(wanted)
     real.restart()
     real.informers.informer(DEPLOYMENT).step()
@@ -150,7 +150,7 @@ def test_a_value_that_the_server_rewrites_costs_one_request_per_process_and_drif
     assert not real.client.apply(wanted).changed
     assert real.requests(since) == ["patch deployments"] * 2
 
-    real.client.patch(wanted, deployment(real, resources={"requests": {"cpu": "1"}}), type="strategic")
+    real.client.patch(wanted, deployment(real, imagePullPolicy="Never"), type="strategic")
     assert real.client.apply(wanted).changed
 
 

@@ -21,9 +21,8 @@ LARGEST_BODY = 7 * 2**20
 LONGEST_TIMEOUT = 30  # the highest `timeoutSeconds` that Kubernetes allows for a webhook
 
 # Is called with the request's body.
-PostHandler = Callable[[bytes], HttpReply]
 # Is also given the seconds for which the client will wait.
-TimedPostHandler = Callable[[bytes, float], HttpReply]
+PostHandler = Callable[[bytes, float], HttpReply]
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class TlsServer(Server):
     limits = PortLimits(connections=128, blocked_after=2, patience=0.25, drain_timeout=10)
 
     def __init__(
-        self, settings: WebhookServer, posts: Mapping[str, TimedPostHandler], threads: Threads, clock: Clock
+        self, settings: WebhookServer, posts: Mapping[str, PostHandler], threads: Threads, clock: Clock
     ) -> None:
         folder = Path(settings.cert_path)
         self.certificate = Certificate(folder / settings.cert_name, folder / settings.cert_key)

@@ -62,7 +62,8 @@ class PipelineWorker(Worker):
     def on_written(self, change: Change) -> None:
         """An output has changed. Unless that was our own write, the output may need to be repaired."""
         output = self.table.outputs.get(change.key)
-        if output and not change.resync and (change.type == "deleted" or core_of(change).version != output.version):
+        is_our_write = output and change.type != "deleted" and "" != core_of(change).version == output.version
+        if output and not change.resync and not is_our_write:
             self._initial_sync.ask([OUTPUT + change.key])
 
     def source_of(self, key: str) -> str | None:

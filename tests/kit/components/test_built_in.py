@@ -105,7 +105,7 @@ def test_it_is_healthy_just_when_kubectl_says_that_it_is_done(real_world):
     for number, (of, spec, status, _) in enumerate(each for each in ROWS if each[1] != ON_DELETE):
         kind, base = Kind("apps/v1", of.__name__), {"selector": {"matchLabels": {"a": "1"}}, "template": template}
         real_world.create(kind, f"w{number}", spec=base | sized(of, spec))
-        real_world.patch(kind, f"w{number}", spec={"revisionHistoryLimit": 3})
+        real_world.patch(kind, f"w{number}", spec={"minReadySeconds": 3})
         objects.append(real_world.patch(kind, f"w{number}", status={"observedGeneration": 2} | status))
 
     with ThreadPoolExecutor(2) as pool:

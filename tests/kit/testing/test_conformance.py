@@ -42,6 +42,7 @@ def refusal(call):
     return answer
 
 
+@pytest.mark.needs_kubernetes("1.34", "the version that the fake models")
 def test_the_table_of_built_in_kinds_is_what_the_real_server_says(control_plane):
     assert table(control_plane.client()) == (ROOT / "kit/testing/fake/built_in.json").read_text(), (
         "run: python -m scripts.built_in_kinds > kit/testing/fake/built_in.json"
@@ -346,6 +347,7 @@ SAMPLES = {
 @pytest.mark.parametrize(
     "kind", [Kind(version, name) for version, names in KINDS.items() for name in names.split()], ids=str
 )
+@pytest.mark.needs_kubernetes("1.34", "the version that the fake models")
 def test_a_built_in_kind_merges_counts_generations_and_takes_updates_as_the_real_one(twins, kind):
     def life(side):
         def new(number, name=side.namespace, **metadata):

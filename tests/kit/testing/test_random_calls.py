@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from hypothesis import Phase, note, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
@@ -205,6 +206,7 @@ class Machine(RuleBasedStateMachine):
         self.twins.same(call)
 
 
+@pytest.mark.needs_kubernetes("1.34", "the version that the fake models")
 def test_the_fake_answers_as_the_real_server_does(control_plane):
     Machine.real_client = control_plane.client()
     examples = int(os.environ.get("RANDOM_CALLS", 40))

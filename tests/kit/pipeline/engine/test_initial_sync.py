@@ -61,6 +61,7 @@ def test_a_restart_withdraws_what_lost_its_source_and_writes_nothing_else(native
 
 
 @pytest.mark.parametrize("build", [direct, through_views])
+@pytest.mark.needs_kubernetes("1.31", "selectable fields")
 def test_instances_with_other_filters_leave_each_other_alone(native, build):
     for colour in ("red", "blue"):
         native.one.create(colour, n=1, colour=colour)

@@ -60,6 +60,7 @@ def test_native_to_view_to_view_to_native(native):
     native.world.assert_writes("create aparts a", "update aparts a", "delete aparts a")
 
 
+@pytest.mark.needs_kubernetes("1.31", "selectable fields")
 def test_leaving_the_selector_withdraws_a_patch(rig):
     rig.one.create("a", n=1, colour="red")
     rig.other.create("a", theirs=1)
@@ -306,6 +307,7 @@ def test_a_change_back_while_another_worker_is_about_to_write_is_not_lost(in_mem
     assert (rig.other.content("a"), rig.other.find("a").generation) == ({"n": 1}, 3)
 
 
+@pytest.mark.needs_kubernetes("1.31", "selectable fields")
 def test_an_object_that_moves_between_two_sources_keeps_its_output(rig):
     rig.one.create("a", n=1, colour="red")
     sources = [Source(rig.one.kind, field_selector={"colour": each}) for each in ("red", "blue")]

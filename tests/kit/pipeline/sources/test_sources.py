@@ -54,6 +54,7 @@ def test_add_update_and_delete(rig):
     ],
     ids=["labels", "expressions", "fields"],
 )
+@pytest.mark.needs_kubernetes("1.31", "selectable fields")
 def test_entering_a_selector_is_an_add_and_leaving_it_a_delete(rig, options, inside, outside):
     rig.one.create("a", **outside)
     heard = Heard(rig, Source(rig.one.kind, **options))
@@ -67,6 +68,7 @@ def test_entering_a_selector_is_an_add_and_leaving_it_a_delete(rig, options, ins
     assert heard.next() == []
 
 
+@pytest.mark.needs_kubernetes("1.31", "selectable fields")
 def test_all_filters_must_pass(rig):
     red = {"colour": "red", "metadata": {"labels": {"a": "1"}}}
     for name, fields in {"all": red, "blue": red | {"colour": "blue"}, "bare": {"colour": "red"}}.items():
@@ -153,6 +155,7 @@ def test_a_delete_that_only_a_relist_finds(native):
     assert heard.next() == ["deleted a"]
 
 
+@pytest.mark.needs_kubernetes("1.31", "selectable fields")
 def test_two_sources_of_one_kind_are_their_union(rig):
     rig.one.create("a", colour="red")
     heard = Heard(rig, *(Source(rig.one.kind, field_selector={"colour": each}) for each in ("red", "blue")))

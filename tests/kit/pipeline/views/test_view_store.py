@@ -13,6 +13,7 @@ def events(watch):
     return [(event.type, event.object.name, event.object.get("n")) for event in iter(watch.poll, None)]
 
 
+@pytest.mark.needs_kubernetes("1.34", "404 for an update of a deleted object")
 def test_its_verbs_and_errors_are_the_clients(rig):
     first = rig.one.create("a", n=1)
     with pytest.raises(AlreadyExistsError):
