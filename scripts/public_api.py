@@ -149,7 +149,8 @@ def _metrics() -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    lines = surface()
-    if lost := broken(SNAPSHOT.read_text().splitlines(), lines):
+    promised, lines = SNAPSHOT.read_text().splitlines(), surface()
+    if lost := broken(promised, lines):
         sys.exit("\n".join(["Users rely on these, so they must stay:", *lost]))
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in lines))
+    # A function that has gained a parameter keeps its earlier line too, so the file only ever grows.
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted({*promised, *lines})))

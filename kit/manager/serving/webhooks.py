@@ -20,8 +20,7 @@ from kit.runtime.threads import Threads
 LARGEST_BODY = 7 * 2**20
 LONGEST_TIMEOUT = 30  # the highest `timeoutSeconds` that Kubernetes allows for a webhook
 
-# Is called with the request's body.
-# Is also given the seconds for which the client will wait.
+# Is called with the request's body, and with the seconds for which the client will wait.
 PostHandler = Callable[[bytes, float], HttpReply]
 
 
