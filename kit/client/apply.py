@@ -5,10 +5,10 @@ from typing import Literal, NamedTuple
 
 from kit.client.caches import is_gone
 from kit.client.comparison import Comparison
-from kit.client.core import APPLY_PATCH, ClientCore
+from kit.client.core import APPLY_PATCH, ClientCore, fetch
 from kit.client.editing import ATTEMPTS, patch_metadata, without_finalizers
 from kit.client.intent import Intent
-from kit.client.repair import causes_of, repaired
+from kit.client.repair import Repair, causes_of
 from kit.client.witness import current_witness
 from kit.objects import Object, deep_copy, is_owned_by
 from kit.objects.codec import Json, encode
@@ -22,9 +22,17 @@ from kit.objects.managed_fields import (
 )
 from kit.objects.object import finalizers_of, identity_of, is_partial
 from kit.objects.owners import deleting_in_foreground, has_other_controller
-from kit.runtime import ApiError, Clock, ConflictError, InvalidError, NotFoundError, NotOwnedError, PermanentError
+from kit.runtime import (
+    ApiError,
+    Clock,
+    ConflictError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    NotOwnedError,
+    PermanentError,
+)
 
-REPAIRS = 3  # the server may name a further cause only once the first has been removed
 # With this version an absent object is created, and a present one is a conflict.
 CREATE_ONLY = "1"
 
@@ -78,12 +86,9 @@ class Applier:
 
     def _fetch(self, intent: Intent) -> Object | None:
         obj = intent.obj
-        try:
+        if intent.must_exist:
             return self._client.verbs.get(obj.kind, obj.name, namespace=obj.namespace)
-        except NotFoundError:
-            if intent.must_exist:
-                raise
-            return None
+        return fetch(self._client.verbs, obj)
 
     def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyOutcome:
         obj, owner = intent.obj, intent.owner
@@ -140,14 +145,10 @@ class Applier:
             if live is None or _is_stale(refusal) or not causes_of(refusal):
                 raise
             created, reply = False, self._write_repaired(intent, content, live, refusal)
-        if (
-            not self._comparison.note_reply(intent, content, reply)
-            and live
-            and _has_lost_an_empty(content, live, reply)
-        ):
+        if live is not None and _has_lost_an_empty(content, live, reply):
             # This time there are no entries to remove, so the server keeps the empty value.
             reply = self._write(intent, content, reply, _pinned_to(reply))[1]
-            self._comparison.note_reply(intent, content, reply)
+        self._comparison.note_reply(intent, content, reply)
         if created:
             return ApplyOutcome("created", reply)
         # Taking away the last finalizer deletes the object, and is answered with its old version.
@@ -157,17 +158,14 @@ class Applier:
 
     def _write_repaired(self, intent: Intent, content: Json, seen: Object, refusal: ApiError) -> Object:
         """Raises the refusal unless its cause is something in the live object that we may remove."""
-        live = seen if "managedFields" in seen.metadata else self._fetch(intent)
+        try:
+            live = seen if "managedFields" in seen.metadata else self._fetch(intent)
+        except ForbiddenError:
+            raise refusal from None
         if live is None or live.resource_version != seen.resource_version:
             raise ConflictError(409, "Conflict", f"{seen} has changed while it was being applied")
-        for _ in range(REPAIRS):
-            if (live := repaired(self._client.verbs, intent, content, live, refusal)) is None:
-                break
-            try:
-                return self._write(intent, content, live, _pinned_to(live))[1]
-            except ApiError as error:
-                refusal = error
-        raise refusal
+        live = Repair(self._client, intent, content, live).make(refusal)
+        return self._write(intent, content, live, _pinned_to(live))[1]
 
     def _write(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> tuple[bool, Object]:
         obj = intent.obj
@@ -200,10 +198,10 @@ def _pinned_to(live: Object) -> Json:
 
 def _has_lost_an_empty(content: Json, before: Object, reply: Object) -> bool:
     """Whether the apply has emptied a map or a list, and the server has stored a null or nothing in its place."""
-    lost = dict(lost_empties(content, reply))
-    # A built-in kind never stores an empty value, and only a custom kind's group must have a dot.
-    was_there = lost.keys() - dict(lost_empties(content, before)).keys() if "." in reply.kind.group else ()
-    return not is_gone(reply) and (any(lost.values()) or bool(was_there))
+    # A built-in kind does not tell an empty value from an absent one. A custom kind's group must have a dot.
+    if "." not in reply.kind.group or is_gone(reply):
+        return False
+    return bool(set(lost_empties(content, reply)) - set(lost_empties(content, before)))
 
 
 def _is_stale(error: ApiError) -> bool:

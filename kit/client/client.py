@@ -8,7 +8,7 @@ from msgspec import Raw
 
 from kit.client import finalizers
 from kit.client.apply import Applier, ApplyOutcome, extract
-from kit.client.core import ClientCore, ObjectList, accept_header, manager_name, named, selector_query
+from kit.client.core import JSON_PATCH, ClientCore, ObjectList, accept_header, manager_name, named, selector_query
 from kit.client.discovery import ApiResource
 from kit.client.failures import ANYTHING
 from kit.client.intent import Intent
@@ -30,7 +30,7 @@ BURST = 30
 WATCH_GRACE = 10
 PATCH_TYPES = {
     "merge": "application/merge-patch+json",
-    "json": "application/json-patch+json",
+    "json": JSON_PATCH,
     "strategic": "application/strategic-merge-patch+json",
 }
 

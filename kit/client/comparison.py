@@ -27,14 +27,12 @@ class Comparison:
         self._compared.note(key, [content, live.resource_version])
         return True
 
-    def note_reply(self, intent: Intent, content: Json, reply: Object) -> bool:
-        """Returns whether the server has stored `content` as it was sent."""
+    def note_reply(self, intent: Intent, content: Json, reply: Object) -> None:
         key = (reply.uid, intent.manager, intent.subresource)
         fields = applied_fields(reply, intent.manager, intent.subresource)
         if as_sent := is_applied(content, reply, fields):
             self._compared.note(key, [content, reply.resource_version])  # this write's watch event brings another sync
         self._rewritten.note(key, None if as_sent else _rewrite(intent, content, reply, fields))
-        return as_sent
 
 
 def _rewrite(intent: Intent, content: Json, stored: Object, fields: Json) -> object:

@@ -1,7 +1,7 @@
 """The machinery behind `Client`: it sends reads and writes, and tells the caches about each reply."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Raw
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 DEFAULT_FIELD_MANAGER = "controller-kit"
 PAGE = 500
+JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 
 
@@ -64,6 +65,7 @@ class ClientCore:
         self.sender = sender
         self.caches = Caches()
         self.discovery = Discovery(sender)
+        self.finalizers_added: set[str] = set()  # the names that `add_finalizer` has been given
 
     def get(self, kind: Kind, name: str, namespace: str | None, subresource: str | None = None) -> Object:
         resource = self.discovery.resource(kind)
@@ -164,6 +166,12 @@ class ClientCore:
         elif self.caches.of(kind):
             self._catch_up(target, resource)
         return response.status == 201, reply
+
+    def try_json_patch(self, target: Object, subresource: str, patch: Sequence[Json]) -> None:
+        """A dry run. It raises what the server would raise, and stores nothing."""
+        resource = self.discovery.resource(target.kind)
+        path = resource.path(target.namespace, target.name, subresource)
+        self._send(Request("PATCH", path, {"dryRun": "All"}, encode(patch), JSON_PATCH), resource, subresource)
 
     def delete(self, target: Object, options: Json) -> bool:
         """Returns whether there was such an object. The caches have seen the outcome by then."""

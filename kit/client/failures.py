@@ -31,7 +31,9 @@ def error_from_response(request: Request, response: Response) -> ApiError | None
         # From a proxy, or for a path that the server does not know.
         text = " ".join(response.body[:200].decode(errors="replace").split()) or "no explanation"
         if response.status in _FACTS and not is_raw:
-            message = f"{request.method} {request.path} got an answer that may be a gateway's, since it is no Status"
+            message = (
+                f"the response to {request.method} {request.path} is not a Kubernetes Status, and may come from a proxy"
+            )
             return ForeignRefusalError(response.status, "", f"{message}: {text}")
         status = {"code": response.status, "message": text}
     if request.body is not None and _SECRET_PATH.match(request.path) and status["code"] in (400, 422, 500):

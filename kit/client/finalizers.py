@@ -20,6 +20,7 @@ def add(client: ClientCore, obj: Object, name: str, field_manager: str | None) -
         editor.add_finalizer(name)
     except ObjectGoneError:
         raise DeletedMeanwhileError(obj, f"it cannot get the finalizer {name}") from None
+    client.finalizers_added.add(name)
     if name not in finalizers_of(editor.obj):
         # The caller is about to make something that the finalizer was to clean up, and must not go on.
         raise ConflictError(409, "Conflict", f"{obj} is being deleted, so it cannot get the finalizer {name}")

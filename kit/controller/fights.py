@@ -19,14 +19,17 @@ from kit.runtime import Clock
 from kit.runtime.backoff import doubling
 
 AT_ONCE = 1.0  # a round is quick if it comes within so many seconds of the earliest time that it could
-QUICK_ROUNDS = 5  # so many quick rounds in a row are a fight, and start the waits
-ROUNDS = 10  # so many rounds are a fight, however slow, but need no wait
+QUICK_ROUNDS = 10  # so many quick rounds in a row are a fight, and start the waits
+ROUNDS = 15  # so many rounds are a fight, however slow, but need no wait
 WAITS = (1.0, 60.0)
-PEACE = 120.0  # the seconds after which an earlier write is forgotten
+FORGET_AFTER = 120.0  # the seconds after which an earlier write is forgotten
+# So many syncs in each wait may go ahead because their object has changed. The two writers may be what changes it.
+MOST_EXCEPTIONS = 3
 # Most objects are written once or twice in a row. Only later writes are compared, which spares that work.
 UNCOMPARED_WRITES = 2
 REMEMBERED = 10_000
 
+_PRESENCE = 0  # in place of a value's hash, for a field that was removed or an object that was created
 _BY_SERVER = {("metadata", name) for name in ("resourceVersion", "generation", "managedFields")}
 
 
@@ -72,17 +75,19 @@ class History:
 
 @dataclass(slots=True)
 class _Hold:
-    """Why a key waits, and until when. `seen` is the key's own object, as it was last read."""
+    """Why a key waits, and until when."""
 
-    until: float
-    fights: list[Fight]
-    seen: Object | None = None
+    until: float = 0.0
+    fights: set[Fight] = field(default_factory=set)
+    syncing: Object | None = None  # the key's own object, as the latest sync has read it
+    synced: Object | None = None  # and as the latest sync that succeeded has
+    exceptions: int = 0  # how many syncs have not waited since the last one that has
 
-    def is_news(self, obj: Object) -> bool:
+    def has_changed(self, obj: Object) -> bool:
         """Whether the key's object has changed, apart from its status and the fields that are fought over."""
         explained = [("status",), *(path for kind, key, path in self.fights if (kind, key) == (obj.kind, obj.key))]
-        changed = _changes(self.seen, obj) if self.seen else ()
-        return any(all(path[: len(each)] != each for each in explained) for path in changed)
+        changed = _changes(self.synced, obj) if self.synced else ()
+        return any(not any(_is_within(path, each) for each in explained) for path in changed)
 
 
 class Fights:
@@ -90,7 +95,7 @@ class Fights:
         self._clock = clock
         self._lock = threading.Lock()
         self._histories: OrderedDict[Hashable, History] = OrderedDict()  # the least recently written comes first
-        self._holds: dict[str, _Hold] = {}
+        self._holds: dict[str, _Hold] = {}  # likewise
 
     def wait(self, key: str) -> float:
         """The seconds that this key must still wait before it writes again."""
@@ -101,19 +106,30 @@ class Fights:
         """Like `wait`, but a user's change of the key's own object does not wait, and nor does its deletion."""
         if obj is None or (hold := self._holds.get(key)) is None:
             return 0.0
-        is_news, hold.seen = hold.is_news(obj), obj.copy()
         wait = self.wait(key)
-        if self._clock.monotonic() > hold.until + PEACE:
-            with self._lock:
-                self._holds.pop(key, None)
-        return 0.0 if is_news else wait
+        hold.synced = hold.synced or obj.copy()
+        if wait and not (hold.exceptions < MOST_EXCEPTIONS and hold.has_changed(obj)):
+            return wait
+        hold.syncing, hold.exceptions = obj.copy(), hold.exceptions + 1 if wait else 0
+        return 0.0
+
+    def synced(self, key: str) -> None:
+        """A sync of this key has succeeded."""
+        if hold := self._holds.get(key):
+            hold.synced = hold.syncing
+            if self._clock.monotonic() > hold.until + FORGET_AFTER:
+                self.release(key)
+
+    def release(self, key: str) -> None:
+        with self._lock:
+            self._holds.pop(key, None)
 
     def writing(self, key: str, target: Hashable) -> History | None:
         """Count a write. It returns a history if the caller is to pass the write's effect to `wrote`."""
         now = self._clock.monotonic()
         with self._lock:
             history = self._histories.pop((key, target), None)
-            if history is None or now - history.written_at > PEACE:
+            if history is None or now - history.written_at > FORGET_AFTER:
                 history = History(key)
             self._histories[key, target] = history
             if len(self._histories) > REMEMBERED:
@@ -128,27 +144,41 @@ class Fights:
     def wrote(self, history: History, before: Object | None, after: Object) -> list[Fight]:
         """Returns the fights of which this write was a round. Without `before`, the write has created the object."""
         now, changes = self._clock.monotonic(), _changes(before, after)
-        streaks = {path: each for path, each in history.streaks.items() if now - each.written_at <= PEACE}
+        streaks = {
+            path: streak
+            for path, streak in history.streaks.items()
+            # A write to a map that holds the field, or to a part of the field, has changed the field too.
+            if now - streak.written_at <= FORGET_AFTER and not any(_overlap(path, each) for each in changes)
+        }
         for path, value in changes.items():
-            earlier, streaks[path] = streaks.get(path), _Streak(value, now)
-            if earlier and earlier.value == value:
+            earlier, streaks[path] = history.streaks.get(path), _Streak(value, now)
+            if earlier and earlier.value == value and now - earlier.written_at <= FORGET_AFTER:
                 is_quick = now - earlier.written_at < earlier.wait + AT_ONCE
-                # To create an object again and again is ordinary, as for a Job with a TTL, unless it is gone at once.
-                rounds = earlier.rounds + 1 if path else 1
+                # It is ordinary to create an object or to remove a field again and again, unless it is undone at once.
+                # Examples are a Job with a TTL, and an annotation with which users ask for something.
+                rounds = 1 if value == _PRESENCE else earlier.rounds + 1
                 streaks[path] = _Streak(value, now, rounds, earlier.quick_rounds + 1 if is_quick else 1)
         history.streaks = streaks
         fights = [Fight(after.kind, after.key, path) for path in changes if streaks[path].is_fight()]
         if wait := max((streaks[each.path].wait for each in fights), default=0):
             with self._lock:
-                hold = self._holds.setdefault(history.key, _Hold(0.0, []))
-                hold.until, hold.fights = max(hold.until, now + wait), list({*hold.fights, *fights})
-                self._holds = {key: each for key, each in self._holds.items() if each.until + PEACE > now}
+                hold = self._holds[history.key] = self._holds.pop(history.key, _Hold())
+                hold.until, hold.fights = max(hold.until, now + wait), {*hold.fights, *fights}
+                while self._holds[oldest := next(iter(self._holds))].until + FORGET_AFTER < now:
+                    del self._holds[oldest]
         return fights
 
 
 def _changes(before: Object | None, after: Object) -> dict[FieldPath, int]:
     if before is None:
-        return {(): 0}
-    return {
-        path: hash(encode(value, sort=True)) for _, path, value in edits(before, after) if path[:2] not in _BY_SERVER
-    }
+        return {(): _PRESENCE}
+    found = ((path, value) for _, path, value in edits(before, after) if path[:2] not in _BY_SERVER)
+    return {path: _PRESENCE if value is None else hash(encode(value, sort=True)) for path, value in found}
+
+
+def _is_within(path: FieldPath, outer: FieldPath) -> bool:
+    return path[: len(outer)] == outer
+
+
+def _overlap(one: FieldPath, other: FieldPath) -> bool:
+    return _is_within(one, other) or _is_within(other, one)

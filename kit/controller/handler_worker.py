@@ -71,9 +71,9 @@ class HandlerWorker(Worker):
         if obj is not None:
             return self._awaited(self._handler.sync(obj))
         self._reads.forget(key)
+        self._awaited(self._handler.on_gone(*split_key(key)))
         if left := self._triggers.left_behind.check(key):
             self.warn(key, *left)
-        self._awaited(self._handler.on_gone(*split_key(key)))
         return None
 
     def _title(self, key: str) -> str:

@@ -43,10 +43,12 @@ class LeftBehind:
         if not found or self._selection.matches(obj := found[0]):
             return None
         entries = [each for each in obj.metadata.get("managedFields", ()) if each.get("manager") == self._manager]
-        ours = sorted({name for each in entries for name in owned_finalizers(each.get("fieldsV1") or {})})
+        written = {name for each in entries for name in owned_finalizers(each.get("fieldsV1") or {})}
+        added = core_of(self._informer.factory.client).finalizers_added  # perhaps under another field manager
+        ours = [name for name in finalizers_of(obj) if name in written or name in added]
         message = (
-            f"it no longer matches the selector {self._selectors} of {self._manager}, but still has the finalizer "
-            f"{', '.join(ours)}. Its deletion cannot finish until it matches again, another controller takes it over, "
-            "or you remove the finalizer"
+            f"this object no longer matches the selector {self._selectors} of {self._manager}, but still has the "
+            f"finalizer {', '.join(ours)}. Unless another controller handles that finalizer, the object's deletion "
+            "cannot finish. Make the object match again, or remove the finalizer"
         )
         return (obj, Event("Warning", "LeftSelector", message)) if ours else None

@@ -10,10 +10,10 @@ from kit.client import Client
 from kit.client.witness import current_witness
 from kit.controller.active_syncs import ActiveSyncs
 from kit.controller.event_loop import EventLoop
-from kit.controller.failures import Failures, by_urgency
 from kit.controller.fights import Fights
 from kit.controller.handler import MESSAGE_RESOURCE_SYNCED, SUCCESS_SYNCED, Result
-from kit.controller.witness import SyncWitness
+from kit.controller.retries import Retries, by_urgency
+from kit.controller.sync_witness import SyncWitness
 from kit.objects import Object
 from kit.objects.object import identity_of
 from kit.runtime import NotFoundError, PermanentError
@@ -50,7 +50,7 @@ class Worker(ABC):
         self._clock = client.clock
         self._queue = queue
         self._recorder = recorder
-        self._failures = Failures(queue, client.clock)
+        self._retries = Retries(queue, client.clock)
 
     @abstractmethod
     def _read(self, key: str) -> Object | None: ...
@@ -100,9 +100,9 @@ class Worker(ABC):
         except BaseException as raised:
             errors = by_urgency([each for each in leaves(contained(raised)) if isinstance(each, Exception)])
             if witness.has_withheld_a_child and all(isinstance(each, _FOR_LACK_OF_A_CHILD) for each in errors):
-                log.info("%s is being deleted, so its sync lacks a child: %r", self._title(key), errors[0])
+                log.info("%s is being deleted, so apply created no child: %r", self._title(key), errors[0])
                 return Result(requeue_after=self._queue.add_rate_limited(key))
-            for event in self._failures.handle(key, self._title(key), errors):
+            for event in self._retries.handle(key, self._title(key), errors):
                 self._record(key, witness.read, event)
             return errors[0]
         finally:
@@ -134,7 +134,8 @@ class Worker(ABC):
     def _succeeded(self, key: str, read: Object | None, result: Result) -> None:
         if log.isEnabledFor(logging.DEBUG):
             log.debug("%s: %s", self._title(key), "synced" if result.changed else "nothing to change")
-        self._failures.forget(key)
+        self._retries.forget(key)
+        self.fights.synced(key)
         if result.requeue_after is not None:
             self._queue.add_after(key, result.requeue_after)
         event = result.event

@@ -190,7 +190,7 @@ class Reflector:
         """Returns `False` if the store must be listed again."""
         replay, self._replay, self._doubt = self._replay, None, Doubt.NONE
         if replay is not None and replay.unconfirmed:
-            self._list_after_restore(f"its history of {min(replay.unconfirmed)} differs from what was cached")
+            self._list_after_restore(f"the replayed events for {min(replay.unconfirmed)} do not match the cache")
             return False
         return True
 

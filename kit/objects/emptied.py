@@ -4,21 +4,17 @@ When an apply removes the last entry of a map, the server makes the map null, an
 resource is then refused, or is stored with something other than the empty value that was applied.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from kit.objects.field_walk import Place, field_of
 from kit.objects.paths import FieldPath
 
 
-def emptied(causes: Sequence[Mapping[str, Any]], places: Iterable[Place]) -> list[Place]:
-    """The emptied maps and lists for which an apply was refused.
-
-    There are none if the refusal has other causes too, because that apply must fail as a whole.
-    """
+def emptied(causes: Sequence[Mapping[str, Any]], root: Place) -> list[Place]:
+    """The emptied maps and lists that the causes of a refusal name."""
     fields = set(map(field_of, causes))
-    found = [place for place in places if place.field in fields and _is_emptied(place)]
-    return found if fields == {place.field for place in found} else []
+    return [place for place in root.walk() if place.field in fields and _is_emptied(place)]
 
 
 def _is_emptied(place: Place) -> bool:
@@ -27,8 +23,8 @@ def _is_emptied(place: Place) -> bool:
     return is_to_stay and bool(entries) and all(each.ours is not None and not each.others for each in entries)
 
 
-def lost_empties(wanted: Any, stored: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, bool]]:
-    """The empty maps and lists of `wanted` that are not in `stored`, each with whether a null stands in its place."""
+def lost_empties(wanted: Any, stored: Any, path: FieldPath = ()) -> Iterator[FieldPath]:
+    """The empty maps and lists of `wanted` for which `stored` has a null or nothing."""
     if isinstance(wanted, list) and isinstance(stored, list):
         for index, pair in enumerate(zip(wanted, stored, strict=False)):
             yield from lost_empties(*pair, (*path, index))
@@ -36,6 +32,6 @@ def lost_empties(wanted: Any, stored: Any, path: FieldPath = ()) -> Iterator[tup
         present = stored if isinstance(stored, dict) else {}
         for name, value in wanted.items():
             if value in ({}, []) and present.get(name) is None:
-                yield (*path, name), name in present
+                yield (*path, name)
             else:
                 yield from lost_empties(value, present.get(name), (*path, name))

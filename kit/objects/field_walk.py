@@ -46,18 +46,22 @@ class Place(NamedTuple):
                 match = next((each for each in wanted_items if _has_identity(each, step, identity)), None)
                 yield self._child(index, step, item, match)
 
+    def walk(self) -> Iterator["Place"]:
+        """This place and all places within it."""
+        waiting = [self]
+        while waiting:
+            yield (place := waiting.pop())
+            waiting += reversed(list(place.inner()))
+
     def _child(self, name: str | int, step: str, live: Any, wanted: Any) -> "Place":
         others = [node[step] for node in self.others if step in node]
         return Place((*self.path, name), (*self.steps, step), live, wanted, (self.ours or {}).get(step), others)
 
 
-def walk(wanted: Json, live: Json, ours: Json, others: list[Json]) -> Iterator[Place]:
-    """Every place of `live`, parents first. `ours` and `others` are `fieldsV1` trees."""
+def root_place(wanted: Json, live: Json, ours: Json, others: list[Json]) -> Place:
+    """The whole object. `ours` and `others` are `fieldsV1` trees."""
     metadata = {name: value for name, value in live.get("metadata", {}).items() if name != "managedFields"}
-    waiting = [Place((), (), {**live, "metadata": metadata}, wanted, ours, others)]
-    while waiting:
-        yield (place := waiting.pop())
-        waiting += reversed(list(place.inner()))
+    return Place((), (), {**live, "metadata": metadata}, wanted, ours, others)
 
 
 def field_of(cause: Mapping[str, Any]) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from kit.objects.codec import Json, decode, encode, packed, same
 from kit.objects.object import Applied, Object, applied_beside
 from kit.objects.paths import FieldPath
-from kit.objects.rewrites import as_stored, merging_structs
+from kit.objects.rewrites import as_stored, has_rewrites, merging_structs
 
 _FINALIZERS = ("metadata", "finalizers")  # a set in every kind
 
@@ -95,7 +95,9 @@ def is_applied(wanted: Json, live: Json, fields: Json) -> bool:
     """Whether `fields` covers just what `wanted` sets, and `live` has those values as the server would store them."""
     if _covers(wanted, live, fields, as_given=True):
         return True
-    return _covers(wanted, live, fields, as_given=False) and not differences(wanted, live, fields)
+    return (
+        has_rewrites(live) and _covers(wanted, live, fields, as_given=False) and not differences(wanted, live, fields)
+    )
 
 
 def _covers(wanted: Json, live: Json, fields: Json, *, as_given: bool) -> bool:

@@ -32,6 +32,10 @@ def as_stored(content: Json, kind_of: Json) -> Json:
     return stored
 
 
+def has_rewrites(kind_of: Json) -> bool:
+    return _rule_for(kind_of) is not None
+
+
 def merging_structs(kind_of: Json) -> frozenset[str]:
     """The names of fields that are never owned whole, although an empty one looks so in `managedFields`."""
     return _MERGING_STRUCTS if _rule_for(kind_of) else frozenset()

@@ -1,12 +1,15 @@
 """The kit's own errors, and the rule for whether a failed sync is tried again."""
 
 import inspect
+import re
 import traceback
 from pathlib import Path
 
 from events import Event, EventfulError
 from events.event import WrappingError, causes
 from kit.runtime.api_errors import ApiError
+
+_SHORT = 8
 
 
 class TransientError(WrappingError):
@@ -87,14 +90,22 @@ def text_for_users(error: BaseException) -> str:
     """What an Event may say of an error. The text of an unexpected exception may quote a Secret, so it is left out."""
     if isinstance(error, EscapedError) and error.__cause__:
         return text_for_users(error.__cause__)
+    if not is_expected(error):
+        return _without_text(error)
     text = str(error)
     for cause in causes(error):
-        if not is_expected(cause) and (cause is error or (str(cause) and str(cause) in text)):
-            frames = traceback.extract_tb(cause.__traceback__)
-            place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-            summary = f"{type(cause).__name__}{place}; the controller's log has the details"
-            return summary if cause is error else text.replace(str(cause), summary)
+        if not is_expected(cause):
+            # A short text, such as the `0` of a KeyError, counts as quoted only where it ends the message.
+            quoted = re.escape(str(cause))
+            quotation = quoted if len(str(cause)) >= _SHORT else rf"(?:^|(?<=: )){quoted}$"
+            text = _without_text(cause).join(re.split(rf"{re.escape(repr(cause))}|{quotation}", text))
     return text
+
+
+def _without_text(error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return f"{type(error).__name__}{place}; the controller's log has the details"
 
 
 def is_expected(error: BaseException) -> bool:

@@ -80,7 +80,9 @@ class World(Scene):
         if self.find(kind, name, namespace=namespace) is None:
             raise ValueError(f"there is no {kind.name} {name} to sync; for what follows a deletion, use settle")
         for kit in kits:
-            error = core_of(kit).worker.process(self.new(kind, name, namespace=namespace).key)
+            worker, key = core_of(kit).worker, self.new(kind, name, namespace=namespace).key
+            worker.fights.release(key)
+            error = worker.process(key)
             while kit.event_recorder.step():
                 pass
             if error is not None:

@@ -7,7 +7,7 @@ writes of one output never overlap.
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from events import EventRecorder
+from events import Event, EventRecorder
 from kit.client import ApplyOutcome, Client
 from kit.client.witness import current_witness
 from kit.controller import Result
@@ -147,12 +147,16 @@ class PipelineWorker(Worker):
         changed = may_be_ours and self.writer.withdraw(obj)
         output.version = ""
         if changed and (witness := current_witness.get()):
-            if not is_own_source:
-                witness.deleting(obj)
-            elif on_reply := witness.writing(obj, lambda: None):
-                on_reply(obj, True)  # the whole output will be written again
+            witness.deleting(obj)  # so that the next write does not count as a round of a fight
+        if changed and is_own_source:
+            self._count_round_with_itself(OUTPUT + key, obj)
         self.table.withdrawn(key)
         return _CHANGED if changed else _UNCHANGED
+
+    def _count_round_with_itself(self, key: str, obj: Object) -> None:
+        if (history := self.fights.writing(key, "withdrawal")) and self.fights.wrote(history, None, obj):
+            message = f"the output takes {obj} out of its own source, so it is written and withdrawn in turn"
+            self.warn(key, None, Event("Warning", "FieldFight", message))
 
     def _withdraw_stale(self) -> Result:
         stale = self.stale_outputs.find()

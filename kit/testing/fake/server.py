@@ -12,7 +12,7 @@ from kit.testing.fake.kinds import Catalogue
 from kit.testing.fake.reads import FakeStream, Listing, list_page
 from kit.testing.fake.refusals import NotModelledError, RefusedError, no_such_path
 from kit.testing.fake.scale import read_scale, write_scale
-from kit.testing.fake.storage import Storage, Stored
+from kit.testing.fake.storage import DryRunStorage, Storage, Stored
 from kit.testing.fake.writes import RequestTarget, Writes
 
 _KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
@@ -36,7 +36,11 @@ class FakeServer:
             return Response(200, encode({"kind": "APIGroupList", "groups": self.catalogue.groups()}))
         if not api_version:
             raise NotModelledError(f"the fake cluster has no {request.path}")
-        if unknown := request.query.keys() - (_OF_WATCHES if call.verb == "watch" else _KNOWN_PARAMETERS):
+        known = _OF_WATCHES if call.verb == "watch" else _KNOWN_PARAMETERS
+        is_plain_patch = (
+            call.verb == "patch" and request.content_type != APPLY_PATCH and not call.resource.endswith("/scale")
+        )
+        if unknown := request.query.keys() - known - ({"dryRun"} if is_plain_patch else set()):
             raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a {call.verb}")
         with self.lock:
             self.calls.setdefault(user, []).append(call)
@@ -95,7 +99,8 @@ class FakeServer:
         elif verb == "delete":
             stored = self._writes.delete(target, body)
         elif request.content_type != APPLY_PATCH:
-            stored = self._writes.patch(target, body, request.content_type, manager)
+            writes = Writes(DryRunStorage(self.storage), self._clock) if "dryRun" in request.query else self._writes
+            stored = writes.patch(target, body, request.content_type, manager)
         elif request.query.get("force") == "true":
             stored = self._writes.apply(target, body, manager)
         else:

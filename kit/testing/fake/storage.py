@@ -85,3 +85,16 @@ class Storage:
     def _note(self, served: Served, old: Stored | None, new: Stored | None) -> None:
         self.version = self.changed_at[served.place] = self.version + 1
         self._history.append(Revision(self.version, served.place, old, new))
+
+
+class DryRunStorage(Storage):
+    """It shows the objects of `storage`, and stores nothing."""
+
+    def __init__(self, storage: Storage) -> None:
+        vars(self).update(vars(storage))
+
+    def put(self, stored: Stored) -> Stored:
+        return stored
+
+    def remove(self, stored: Stored) -> None:
+        return

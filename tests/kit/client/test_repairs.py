@@ -30,6 +30,8 @@ PART = {
         "struct": {"type": "object", "properties": {"text": TEXT, "errors": MAP}},
         "items": ITEMS,
         "needed": {"type": "object", "required": ["items"], "properties": {"items": ITEMS, "text": TEXT}},
+        "selector": TEXT,
+        "source": {"type": "object", "properties": {"name": TEXT, "selector": TEXT}},
         "free": {"type": "object", "x-kubernetes-preserve-unknown-fields": True},
     },
 }
@@ -247,7 +249,7 @@ def test_a_field_that_is_in_no_union_is_not_removed(real, owner):
 def test_a_repair_that_is_cut_short_changes_no_value_and_the_next_apply_ends_it(real, owner, mocker):
     made = real.client.apply(service(WEB), owner=owner).object
     edited = real.user.patch(made, set_at("/spec/ports/0/port", 8081), type="json")
-    passed_on = [lambda request, send: send(request)] * 2
+    passed_on = [lambda request, send: send(request)] * 3  # the refused apply, the dry run and the takeover
     intercept(mocker, real.client, about("services", "PATCH"), *passed_on, status(503))
 
     with pytest.raises(Exception, match="HTTP 503"):
@@ -255,3 +257,96 @@ def test_a_repair_that_is_cut_short_changes_no_value_and_the_next_apply_ends_it(
 
     assert real.find(SERVICE, "a")["spec"] == edited["spec"]
     assert real.client.apply(service(WEB), owner=owner).object["spec"] == made["spec"]
+
+
+@pytest.mark.cluster
+def test_an_entry_that_only_lacks_a_name_as_ours_does_stays(real, owner):
+    obj = workload(container={"ports": [{"name": "web", "containerPort": 80}, {"containerPort": 9000}]})
+    made = real.client.apply(obj, owner=owner).object
+    edits = set_at(f"{APP}/ports/0/containerPort", 81) + set_at(f"{APP}/ports/-", {"containerPort": 7000})
+    real.user.patch(made, edits, type="json")
+
+    (app,) = real.client.apply(obj, owner=owner).object["spec"]["template"]["spec"]["containers"]
+
+    assert sorted(each["containerPort"] for each in app["ports"]) == [80, 7000, 9000]
+
+
+@pytest.mark.cluster
+@pytest.mark.parametrize(
+    ("edit", "wrong", "cause"),
+    [
+        (
+            set_at("/spec/strategy/rollingUpdate/maxSurge", 7),
+            workload(strategy={"type": "Recreate"}, replicas=-1),
+            "replicas",
+        ),
+        (
+            set_at(f"{POD}/containers/-", {"name": "debug", "image": "app:1"}),
+            workload(pod={"containers": [{"name": "app", "image": "app:1"}, {"name": "new"}]}),
+            "image",
+        ),
+    ],
+)
+def test_an_apply_that_is_wrong_in_itself_takes_nothing_over(real, owner, edit, wrong, cause):
+    edited = real.user.patch(real.client.apply(workload(), owner=owner).object, edit, type="json")
+
+    with pytest.raises(InvalidError, match=cause):
+        real.client.apply(wrong, owner=owner)
+
+    assert real.find(DEPLOYMENT, "a") == edited
+
+
+@pytest.fixture
+def ruled(real):
+    """Makes objects of a kind that is like Ledger, and has CEL rules."""
+    crd, kind = LEDGER_CRD.copy(), Kind("test.example/v1", "Ruled")
+    crd["metadata"]["name"], crd["spec"]["names"] = "ruleds.test.example", {"kind": "Ruled", "plural": "ruleds"}
+    spec = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    spec["x-kubernetes-validations"] = [
+        {"rule": "!has(self.text) || (self.text == 'down') == (size(self.errors) > 0)"},
+        {"rule": "!has(self.text) || self.text != 'wrong'", "message": "not that"},
+    ]
+    spec["properties"]["source"]["x-kubernetes-validations"] = [
+        {"rule": "has(self.name) != has(self.selector)", "message": "exactly one of name or selector must be set"}
+    ]
+    real.install(crd)
+    return lambda **spec: real.new(kind, "a", spec=spec)
+
+
+@pytest.mark.cluster
+def test_a_crds_union_is_repaired_and_a_namesake_beside_it_stays(real, owner, ruled):
+    made = real.client.apply(ruled(source={"name": "a"}), owner=owner).object
+    real.user.patch(made, {"spec": {"selector": "theirs", "source": {"name": None, "selector": "b"}}})
+
+    stored = real.client.apply(ruled(source={"name": "a"}, errors={}), owner=owner).object
+
+    assert stored["spec"] == {"selector": "theirs", "source": {"name": "a"}, "errors": {}}
+
+
+@pytest.mark.cluster
+def test_a_map_is_emptied_together_with_a_field_that_a_rule_ties_to_it_or_not_at_all(real, ruled):
+    before = real.client.apply(ruled(text="down", errors={"db": "down"})).object
+
+    with pytest.raises(InvalidError, match="not that"):
+        real.client.apply(ruled(text="wrong", errors={}))
+    assert real.find(before.kind, "a") == before
+
+    assert real.client.apply(ruled(text="up", errors={})).object["spec"] == {"text": "up", "errors": {}}
+
+
+def test_a_null_that_a_conflict_has_left_is_replaced(world, mocker):
+    world.install(LEDGER_CRD)
+    world.client.apply(ledger(world, spec={"nullable": {"db": "down"}}))
+    intercept(mocker, world.client, about("ledgers", "PATCH"), lambda request, send: send(request), status(409))
+
+    assert world.client.apply(ledger(world, spec={"nullable": {}})).object["spec"] == {"nullable": {}}
+
+
+def test_without_the_right_to_get_the_refusal_is_raised_as_it_is(fake, mocker):
+    fake.informers.informer(CONFIG_MAP)
+    fake.create(CONFIG_MAP, "a")
+    fake.settle()
+    intercept(mocker, fake.client, about("configmaps/a", "GET"), status(403))
+
+    with pytest.raises(InvalidError):
+        fake.client.apply(fake.new(CONFIG_MAP, "a", metadata={"labels": {"a": "not valid"}}))

@@ -90,7 +90,7 @@ def test_a_child_that_nothing_watches_is_reported_once(fake, caplog, how, report
 def start_selecting(world, **selection):
     def sync(thing):
         if not thing.deleting:
-            world.client.add_finalizer(thing, FINALIZER)
+            world.client.add_finalizer(thing, FINALIZER, field_manager=thing.labels.get("manager"))
         elif "slow" not in thing.labels:
             world.client.remove_finalizer(thing, FINALIZER)
 
@@ -100,9 +100,14 @@ def start_selecting(world, **selection):
     return gone
 
 
-@pytest.mark.parametrize("how", ["whole", "metadata only", "during its deletion"])
+@pytest.mark.parametrize("how", ["whole", "metadata only", "during its deletion", "under another manager"])
 def test_an_object_that_leaves_the_selector_with_our_finalizer_gets_a_warning(world, how):
-    world.create(THING, "a", spec={}, metadata={"labels": {"tier": "gold", "slow": "1"}})
+    world.create(
+        THING,
+        "a",
+        spec={},
+        metadata={"labels": {"tier": "gold", "slow": "1"} | ({"manager": "other"} if "manager" in how else {})},
+    )
     start_selecting(world, metadata_only=how == "metadata only")
     world.until(lambda: world.find(THING, "a").metadata.get("finalizers"))
     if how == "during its deletion":
@@ -117,8 +122,9 @@ def test_an_object_that_leaves_the_selector_with_our_finalizer_gets_a_warning(wo
 
 def test_a_finished_deletion_and_somebody_elses_finalizer_get_none(fake, caplog):
     fake.create(THING, "deleted", spec={}, metadata={"labels": {"tier": "gold"}})
-    fake.create(THING, "theirs", spec={}, metadata={"labels": {"tier": "gold"}, "finalizers": [FINALIZER]})
+    fake.create(THING, "theirs", spec={}, metadata={"labels": {"tier": "gold"}, "finalizers": ["other.example/theirs"]})
     gone = start_selecting(fake)
+    fake.user.remove_finalizer(fake.find(THING, "theirs"), FINALIZER)
 
     fake.delete(THING, "deleted")
     fake.patch(THING, "theirs", metadata={"labels": None})

@@ -51,10 +51,8 @@ def writes(world):
 
 
 def fight(name, field, rival):
-    message = (
-        f"what is written to {name} keeps being undone: {field} (by {rival}). Let only one of the two writers set it"
-    )
-    return "FieldFight", message
+    message = f"another writer keeps reverting {field} (field manager: {rival}) in {name}"
+    return "FieldFight", f"{message}. Let only one of the two writers set it"
 
 
 @pytest.mark.parametrize("verb", [applying, patching, updating])
@@ -68,7 +66,7 @@ def test_both_sides_slow_down_and_name_the_field_and_each_other(both, verb):
     before = writes(both)
     both.advance(180)
 
-    assert before < 50
+    assert before < 70
     assert 4 <= writes(both) - before <= 12
     assert set(warnings(both, THING, "a")) == {fight(str(config), "data.colour", rival) for rival in ("red", "blue")}
 
@@ -86,7 +84,7 @@ def test_a_field_in_a_list_is_named_with_its_manager(both):
     both.advance(60)
 
     assert fight(str(thing), "spec.parts[1].size", "two") in warnings(both, THING, "a")
-    assert both.find(THING, "a").generation < 40
+    assert both.find(THING, "a").generation < 50
 
 
 def test_a_child_that_is_deleted_as_soon_as_it_is_made_is_a_fight_too(fake_world):
@@ -96,7 +94,7 @@ def test_a_child_that_is_deleted_as_soon_as_it_is_made_is_a_fight_too(fake_world
 
     fake_world.advance(600)
 
-    rival = "a writer that the object does not name"
+    rival = "unknown"
     assert warnings(fake_world, THING, "a") == [fight("ConfigMap default/a", "the whole object", rival)]
 
 
@@ -119,7 +117,7 @@ def test_a_status_that_changes_with_each_round_does_not_undo_the_wait(fake_world
 
     fake_world.advance(600)
 
-    assert writes(fake_world) < 60
+    assert writes(fake_world) < 70
     assert [reason for reason, _ in warnings(fake_world, CONFIG_MAP, "a")] == ["FieldFight"]
 
 
@@ -157,7 +155,7 @@ def test_a_slow_fight_is_reported_and_not_slowed_further(fake_world):
     add(fake_world, applying(fake_world, "red"))
     fake_world.create(THING, "a", spec={})
 
-    for _ in range(12):
+    for _ in range(17):
         fake_world.advance(30)
         fake_world.patch(CONFIG_MAP, "a", data={"colour": "green"})
         fake_world.settle()
@@ -169,6 +167,11 @@ def test_a_slow_fight_is_reported_and_not_slowed_further(fake_world):
 def own_back_and_forth(world, thing):
     for phase in ("Working", "Done"):
         world.client.patch(world.new(CONFIG_MAP, "other"), {"data": {"phase": phase}})
+
+
+def own_writes_to_a_field_and_its_map(world, thing):
+    for data in ({"phase": "Working"}, {"phase": "Done"}, None):
+        world.client.patch(world.new(CONFIG_MAP, "other"), {"data": data})
 
 
 def own_deletion(world, thing):
@@ -189,7 +192,15 @@ def patches_of_an_uncached_object(world, thing):
 
 
 @pytest.mark.parametrize(
-    "write", [own_back_and_forth, own_deletion, new_values, writes_that_change_nothing, patches_of_an_uncached_object]
+    "write",
+    [
+        own_back_and_forth,
+        own_writes_to_a_field_and_its_map,
+        own_deletion,
+        new_values,
+        writes_that_change_nothing,
+        patches_of_an_uncached_object,
+    ],
 )
 def test_a_busy_controller_with_no_rival_is_in_no_fight(fake_world, write):
     syncs = []
@@ -206,9 +217,71 @@ def test_a_busy_controller_with_no_rival_is_in_no_fight(fake_world, write):
 def test_an_object_that_is_made_again_and_again_is_in_no_fight(fake_world):
     add(fake_world, lambda thing: fake_world.client.apply(CONFIG_MAP.new("a"), owner=thing).changed)
 
-    for _ in range(12):
+    for _ in range(20):
         fake_world.create(THING, "a", spec={})
         fake_world.settle()
         assert (bool(fake_world.find(CONFIG_MAP, "a")), warnings(fake_world, THING, "a")) == (True, [])
         fake_world.delete(THING, "a")
         fake_world.settle()
+
+
+def test_a_request_that_users_keep_making_in_an_annotation_is_no_fight(fake_world):
+    add(fake_world, lambda thing: fake_world.client.patch(thing, {"metadata": {"annotations": {"run": None}}}) and None)
+    fake_world.create(THING, "a", spec={})
+
+    for _ in range(20):
+        fake_world.patch(THING, "a", metadata={"annotations": {"run": "now"}})
+        fake_world.advance(60)
+
+    assert warnings(fake_world, THING, "a") == []
+
+
+def test_two_writers_that_also_stamp_the_object_still_wait(fake_world):
+    def setting(number):
+        def sync(thing):
+            if thing["spec"].get("number") != number:
+                stamp = {"annotations": {f"by-{number}": thing.resource_version}}
+                fake_world.client.patch(thing, {"metadata": stamp, "spec": {"number": number}})
+
+        return sync
+
+    add(fake_world, setting(1), "one")
+    add(fake_world, setting(2), "two")
+    fake_world.create(THING, "a", spec={})
+
+    fake_world.advance(600)
+
+    assert fake_world.find(THING, "a").generation < 150
+
+
+def test_a_fight_is_noticed_with_a_cache_of_metadata_only(fake_world):
+    def add_patcher(colour):
+        handler = Calling(patching(fake_world, colour), agent_name=colour)
+        configs = fake_world.informers.informer(CONFIG_MAP, metadata_only=True)
+        handler.watches = lambda: [Watch(configs, lambda config: config.key)]
+        fake_world.add(lambda informers: ControllerKit(handler, informers.client, informers.informer(THING)))
+
+    add_patcher("red")
+    add_patcher("blue")
+    fake_world.create(CONFIG_MAP, "a", data={"size": "L"})
+    fake_world.create(THING, "a", spec={})
+
+    fake_world.advance(60)
+
+    assert fight("ConfigMap default/a", "data.colour", "blue") in warnings(fake_world, THING, "a")
+
+
+def test_a_users_change_is_retried_without_the_wait(fake_world, fighting):
+    fake_world.fail("patch configmaps", 503)
+
+    fake_world.patch(THING, "a", spec={"number": 1})
+    fake_world.patch(CONFIG_MAP, "a", data={"colour": "green"})
+    fake_world.advance(0.1)
+
+    assert fighting == [1, 1]
+
+
+def test_a_test_can_ask_for_a_sync_during_the_wait(fake_world, fighting):
+    fake_world.sync(THING, "a")
+
+    assert fighting == [None]

@@ -5,6 +5,7 @@ import pytest
 from events import Event, EventfulError
 from kit import PermanentError, TransientError
 from kit.runtime import ApiError, NotOwnedError, TransportError, is_transient
+from kit.runtime.errors import text_for_users
 
 EVENT = Event("Warning", "Broken", "")
 
@@ -57,3 +58,27 @@ def test_an_error_comes_back_whole_from_another_process(error):
 
     assert (type(copy), str(copy), vars(copy)) == (type(error), str(error), vars(error))
     assert is_transient(copy) == is_transient(error)
+
+
+@pytest.mark.parametrize(
+    ("cause", "message", "shown"),
+    [
+        (KeyError(0), "port 8080 is closed", "port 8080 is closed"),
+        (KeyError("pw"), "lookup failed: {}", "lookup failed: KeyError; the controller's log has the details"),
+        (
+            ValueError("hunter2 is no number"),
+            "bad ({}), sorry",
+            "bad (ValueError; the controller's log has the details), sorry",
+        ),
+        (
+            UnicodeDecodeError("utf-8", b"hunter2", 0, 1, "no"),
+            "bad: {!r}",
+            "bad: UnicodeDecodeError; the controller's log has the details",
+        ),
+    ],
+)
+def test_an_events_text_leaves_out_what_it_quotes_of_an_unexpected_exception(cause, message, shown):
+    error = TransientError(message.format(cause))
+    error.__cause__ = cause
+
+    assert text_for_users(error) == shown

@@ -106,7 +106,7 @@ def test_a_child_applies_without_the_caches_of_its_parent(fake):
         assert fake.client.apply(wanted).operation == "updated"
 
     assert informer.list()
-    with fake.client._applier._compared._lock, fake.client._applier._normalised._lock:
+    with fake.client._applier._comparison._compared._lock, fake.client._applier._comparison._rewritten._lock:
         run_in_child(check)
 
 

@@ -77,7 +77,7 @@ def test_a_fight_is_counted_by_field_and_manager_in_a_limited_number_of_series(f
     fake.create(THING, "a", spec={})
     fake.start(stepped.kit)
 
-    for _ in range(6):
+    for _ in range(11):
         fake.patch(THING, "a", spec={"number": 2, "text": "b"})
         fake.settle()
 

@@ -268,7 +268,7 @@ def test_two_writers_that_disagree_slow_down(in_memory, caplog):
     rig.world.advance(600)
 
     assert 12 < rig.other.find("a").generation < 60
-    assert "what is written to Apart default/a keeps being undone: n" in caplog.text
+    assert "another writer keeps reverting n (field manager: unknown) in Apart default/a" in caplog.text
 
 
 def test_so_does_an_output_that_takes_its_object_out_of_the_source(in_memory, caplog):
@@ -282,7 +282,7 @@ def test_so_does_an_output_that_takes_its_object_out_of_the_source(in_memory, ca
     rig.world.advance(600)
 
     assert 12 < int(rig.one.find("a").resource_version) < 60
-    assert "keeps being undone" in caplog.text
+    assert "the output takes Free default/a out of its own source" in caplog.text
 
 
 def test_a_change_back_while_another_worker_is_about_to_write_is_not_lost(in_memory, mocker):
@@ -455,7 +455,7 @@ def test_enqueue_runs_each_source_object_that_has_the_key(rig, sort):
 def test_a_source_that_comes_and_goes_is_no_fight(rig, caplog):
     rig.add("p", [Source(rig.one.kind)], lambda obj: named(obj, n=1), Target(rig.other.kind))
 
-    for _ in range(9):
+    for _ in range(14):
         rig.one.create("a")
         rig.settle()
         assert rig.other.content("a") == {"n": 1}

@@ -9,11 +9,12 @@ from events import Event
 from kit.client import Client
 from kit.client.core import fetch
 from kit.client.witness import OnReply
-from kit.controller.fights import Fight, Fights
+from kit.controller.fights import QUICK_ROUNDS, Fight, Fights
 from kit.objects import Object
 from kit.objects.field_walk import managers_at
 from kit.objects.paths import path_text
 from kit.runtime import ApiError, KindNotServedError, TransportError, shortened
+from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,14 @@ class SyncWitness:
         if not target.name or (history := fights.writing(self._key, self._identity(target))) is None:
             return None
         before = known()
+        if (
+            before is None
+            and history.writes > QUICK_ROUNDS
+            and core_of(self._listener.client).caches.uids(target.kind, target.key)
+        ):
+            before = self._from_server(
+                target.kind.new(target.name, namespace=target.namespace)
+            )  # only a part is cached
         # Only the server says who has changed a field, and our write is about to take the field back.
         theirs = self._from_server(before) if before and history.may_be_fight else None
 
@@ -87,6 +96,6 @@ class SyncWitness:
             field = shortened(path_text(path), _FIELD_LENGTH) or "the whole object"
             rivals = ", ".join(managers_at(theirs, path))
             self._listener.fought(kind.name, field, rivals or UNKNOWN)
-            parts.append(f"{field} (by {rivals or 'a writer that the object does not name'})")
-        message = f"what is written to {fights[0].kind.name} {fights[0].key} keeps being undone: {'; '.join(parts)}"
+            parts.append(f"{field} (field manager: {rivals or UNKNOWN})")
+        message = f"another writer keeps reverting {', '.join(parts)} in {fights[0].kind.name} {fights[0].key}"
         self.warn(Event("Warning", "FieldFight", f"{message}. Let only one of the two writers set it"))

@@ -26,7 +26,7 @@ class _Outage:
     recorded_at: dict[Event, float]
 
 
-class Failures:
+class Retries:
     def __init__(self, queue: WorkQueue, clock: Clock) -> None:
         self._queue = queue
         self._clock = clock
