@@ -92,8 +92,8 @@ class Replica:
 
     @property
     def identity(self) -> str:
-        self.until_logged("standing for")
-        return self.log.partition("standing for the Lease ")[2].split()[2]
+        self.until_logged("trying to acquire")
+        return self.log.partition("trying to acquire the Lease ")[2].split()[2]
 
     def until_logged(self, text: str, times: int = 1) -> None:
         wait_for(lambda: self.log.count(text) >= times or self.popen.poll() is not None, repr(text), timeout=120)

@@ -134,7 +134,7 @@ def soak(minutes: int) -> None:
             proxy = stack.enter_context(FaultProxy(deployment.kubeconfig))
             log = plane.kubeconfig.with_name(f"{role}.log")
             replicas[role] = stack.enter_context(deployment.start(log, kubeconfig=proxy.kubeconfig))
-            replicas[role].until_logged("is running" if role == "leader" else "standing for")
+            replicas[role].until_logged("is running" if role == "leader" else "trying to acquire")
             plans.append(faults(proxy, noticed))
 
         samples, changes, began = [], churn(deployment.client), time.monotonic()

@@ -41,7 +41,7 @@ def takeover(envs: int, runs: int) -> None:
         for figures, ending in itertools.product(results, (signal.SIGTERM, signal.SIGKILL)):
             wait_for(lambda: is_at_rest(leader, envs * 3), "the leader to rest", timeout=1800)  # noqa: B023
             standby = stack.enter_context(deployment.start(next(logs)))
-            standby.until_logged("standing for")
+            standby.until_logged("trying to acquire")
             # The worst moment: a whole lease duration is left.
             renewed = deployment.lease()
             wait_for(lambda: deployment.lease() != renewed, "a renewal")  # noqa: B023

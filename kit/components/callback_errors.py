@@ -6,7 +6,7 @@ from typing import ParamSpec, TypeVar
 from events.event import WrappingError, causes
 from kit.runtime import PermanentError, TransientError, is_transient
 from kit.runtime.containment import contained
-from kit.runtime.errors import EscapedError, is_expected, is_terminal
+from kit.runtime.errors import EscapedError, is_expected, is_terminal, text_for_users
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -21,8 +21,10 @@ def describe(error: Exception) -> str:
 
     An unexpected error is shown only by its type, because its message may quote anything, even a Secret's data.
     """
-    if is_expected(error) or isinstance(error, CallbackError):
+    if isinstance(error, CallbackError):
         return str(error)
+    if is_expected(error):
+        return text_for_users(error)
     raised = error.__cause__ if isinstance(error, EscapedError) else error
     return f"{type(raised).__name__}; see the controller's log"
 

@@ -23,7 +23,7 @@ QUICK_ROUNDS = 10  # so many quick rounds in a row are a fight, and start the wa
 ROUNDS = 15  # so many rounds are a fight, however slow, but need no wait
 WAITS = (1.0, 60.0)
 FORGET_AFTER = 120.0  # the seconds after which an earlier write is forgotten
-# So many syncs in each wait may go ahead because their object has changed. The two writers may be what changes it.
+# So many syncs in each wait may go ahead for other changes. The fight itself may be what causes those.
 MOST_EXCEPTIONS = 3
 # Most objects are written once or twice in a row. Only later writes are compared, which spares that work.
 UNCOMPARED_WRITES = 2
@@ -65,6 +65,7 @@ class History:
     key: str
     writes: int = 0
     written_at: float = -math.inf
+    rivals: str = ""  # the other managers in the last round of a fight
     streaks: dict[FieldPath, _Streak] = field(default_factory=dict)
 
     @property
@@ -81,6 +82,7 @@ class _Hold:
     fights: set[Fight] = field(default_factory=set)
     syncing: Object | None = None  # the key's own object, as the latest sync has read it
     synced: Object | None = None  # and as the latest sync that succeeded has
+    has_other_trigger: bool = False  # whether an object that is not fought over has changed since the latest sync
     exceptions: int = 0  # how many syncs have not waited since the last one that has
 
     def has_changed(self, obj: Object) -> bool:
@@ -103,15 +105,21 @@ class Fights:
         return max(hold.until - self._clock.monotonic(), 0.0) if hold else 0.0
 
     def wait_before_sync(self, key: str, obj: Object | None) -> float:
-        """Like `wait`, but a user's change of the key's own object does not wait, and nor does its deletion."""
+        """Like `wait`, but a change that has nothing to do with the fight does not wait, and nor does a deletion."""
         if obj is None or (hold := self._holds.get(key)) is None:
             return 0.0
         wait = self.wait(key)
         hold.synced = hold.synced or obj.copy()
-        if wait and not (hold.exceptions < MOST_EXCEPTIONS and hold.has_changed(obj)):
+        if wait and not (hold.exceptions < MOST_EXCEPTIONS and (hold.has_other_trigger or hold.has_changed(obj))):
             return wait
         hold.syncing, hold.exceptions = obj.copy(), hold.exceptions + 1 if wait else 0
+        hold.has_other_trigger = False
         return 0.0
+
+    def triggered(self, key: str, kind: Kind, changed_key: str) -> None:
+        """A change of this child or watched object is about to queue `key`."""
+        if (hold := self._holds.get(key)) and all(each[:2] != (kind, changed_key) for each in hold.fights):
+            hold.has_other_trigger = True
 
     def synced(self, key: str) -> None:
         """A sync of this key has succeeded."""

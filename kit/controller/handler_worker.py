@@ -30,6 +30,7 @@ class HandlerWorker(Worker):
         self._handler = handler
         self._cache = core_of(handler.informer).store
         self._triggers = triggers
+        self.fights = triggers.fights
         self._reads = reads
         self._child_kinds: dict[Kind, bool] = {}  # each with whether it has been reported as not watched
 

@@ -8,12 +8,12 @@ from events import Event, has_event
 from kit.runtime import Clock, ConflictError, NotLeaderError, is_transient
 from kit.runtime.api_errors import DeletedMeanwhileError
 from kit.runtime.errors import is_expected, is_terminal, text_for_users
-from kit.workqueue import ExponentialBackoff, WorkQueue
+from kit.workqueue import WorkQueue
 
 # The worker's own logger, so that all lines about a sync's outcome share a name.
 log = logging.getLogger("kit.controller.worker")
 
-SLOW_RETRY = {"first": 5.0, "longest": 600.0}
+SLOW_RETRIES = (5.0, 600.0)  # the first wait and the longest
 LASTING = 5.0  # a transient failure that goes on for so many seconds is shown in a Warning
 REPEAT_PERIOD = 60.0  # the first retries come so fast that an Event for each would use up what the spam filter allows
 
@@ -30,17 +30,17 @@ class Retries:
     def __init__(self, queue: WorkQueue, clock: Clock) -> None:
         self._queue = queue
         self._clock = clock
-        self._slow = ExponentialBackoff(**SLOW_RETRY)
         self._outages: dict[str, _Outage] = {}
 
     def forget(self, key: str) -> None:
         self._queue.forget(key)
-        if self._outages.pop(key, None):
-            self._slow.forget(key)
+        self._outages.pop(key, None)
 
     def handle(self, key: str, title: str, errors: list[Exception]) -> list[Event]:
         """Schedule the retry that the first error asks for, log each error, and return the Events to record."""
-        delay, now = self._retry(key, errors[0]), self._clock.monotonic()
+        now = self._clock.monotonic()
+        outage = self._outages.setdefault(key, _Outage(now, {}))
+        delay = self._retry(key, errors[0], outage)
         next_step = "Waiting for the next change" if delay is None else f"Trying again in {delay:.3g}s"
         for error in errors:
             # These two only mean that the cache was a moment behind.
@@ -51,13 +51,12 @@ class Retries:
             )
         if delay is None:
             return list(_events(errors, is_lasting=True))
-        outage = self._outages.setdefault(key, _Outage(now, {}))
         events = list(_events(errors, is_lasting=now + delay - outage.since >= LASTING))
         recent = {each: at for each, at in outage.recorded_at.items() if each in events and now - at < REPEAT_PERIOD}
         outage.recorded_at = dict.fromkeys(events, now) | recent
         return [each for each in events if each not in recent]
 
-    def _retry(self, key: str, error: Exception) -> float | None:
+    def _retry(self, key: str, error: Exception, outage: _Outage) -> float | None:
         if is_transient(error):
             return self._queue.add_rate_limited(key)
         if is_terminal(error):
@@ -65,7 +64,10 @@ class Retries:
             return None
         # The server has refused a request. The cause may lie elsewhere in the cluster, and its end triggers no sync.
         self._queue.forget(key)
-        self._queue.add_after(key, delay := self._slow.next_delay(key))
+        # The wait grows with the outage's age. So it doubles at each retry, but not when a change triggers a sync.
+        first, longest = SLOW_RETRIES
+        delay = min(first + self._clock.monotonic() - outage.since, longest)
+        self._queue.add_after(key, delay)
         return delay
 
 

@@ -9,7 +9,7 @@ from events import Event
 from kit.client import Client
 from kit.client.core import fetch
 from kit.client.witness import OnReply
-from kit.controller.fights import QUICK_ROUNDS, Fight, Fights
+from kit.controller.fights import QUICK_ROUNDS, Fight, Fights, History
 from kit.objects import Object
 from kit.objects.field_walk import managers_at
 from kit.objects.paths import path_text
@@ -77,7 +77,7 @@ class SyncWitness:
 
         def on_reply(reply: Object, created: bool) -> None:
             if (before or created) and (found := fights.wrote(history, None if created else before, reply)):
-                self._report(found, theirs or Object())
+                self._report(history, found, theirs or Object())
 
         return on_reply
 
@@ -90,12 +90,17 @@ class SyncWitness:
             return obj if "managedFields" in obj.metadata else fetch(self._listener.client, obj)
         return None
 
-    def _report(self, fights: list[Fight], theirs: Object) -> None:
+    def _report(self, history: History, fights: list[Fight], theirs: Object) -> None:
+        rivals = {each: ", ".join(managers_at(theirs, each.path)) or UNKNOWN for each in fights[:_FIELDS_SHOWN]}
+        earlier, history.rivals = history.rivals, " ".join(rivals.values())
+        if earlier not in ("", history.rivals):
+            return  # this manager has written only once so far, perhaps just after the rival has stopped
         parts = []
-        for kind, _, path in fights[:_FIELDS_SHOWN]:
+        for (kind, _, path), rival in rivals.items():
             field = shortened(path_text(path), _FIELD_LENGTH) or "the whole object"
-            rivals = ", ".join(managers_at(theirs, path))
-            self._listener.fought(kind.name, field, rivals or UNKNOWN)
-            parts.append(f"{field} (field manager: {rivals or UNKNOWN})")
+            self._listener.fought(kind.name, field, rival)
+            parts.append(f"{field} (field manager: {rival})")
         message = f"another writer keeps reverting {', '.join(parts)} in {fights[0].kind.name} {fights[0].key}"
+        if self._listener.fights.wait(self._key):
+            message += ", so the controller waits up to a minute between its writes"
         self.warn(Event("Warning", "FieldFight", f"{message}. Let only one of the two writers set it"))

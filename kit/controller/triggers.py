@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable
 
+from kit.controller.fights import Fights
 from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
 from kit.controller.left_behind import LeftBehind
@@ -34,6 +35,7 @@ class Triggers(Subscriptions):
         super().__init__(handler.agent_name)
         self._handler = handler
         self._queue = queue
+        self.fights = Fights(primary.factory.client.clock)
         self._primary = primary
         self.left_behind = LeftBehind(primary, handler.agent_name)
         self._clock = primary.factory.client.clock
@@ -63,14 +65,14 @@ class Triggers(Subscriptions):
     def _follow(self, source: Informer | Kind, mappers: list[_Mapper], predicate: Predicate | None) -> None:
         informer = self._primary.factory.informer(source) if isinstance(source, Kind) else source
         self.factories[informer.factory] = None
-        self.subscribe(informer, functools.partial(self._on_other, mappers, predicate))
+        self.subscribe(informer, functools.partial(self._on_other, informer.kind, mappers, predicate))
 
     def _on_primary(self, change: Change) -> None:
         self.left_behind.note(change)
         if self._handler.need_periodic_sync if change.resync else self.passes(self._predicate, change):
             self._queue.add(change.key, background=change.initial or change.resync)
 
-    def _on_other(self, mappers: list[_Mapper], predicate: Predicate | None, change: Change) -> None:
+    def _on_other(self, kind: Kind, mappers: list[_Mapper], predicate: Predicate | None, change: Change) -> None:
         if change.resync or not self.passes(predicate, change):
             return
         # Each key is added once: a second add could find it already taken, and cause a needless sync.
@@ -85,6 +87,7 @@ class Triggers(Subscriptions):
                     log.exception("%s: could not tell what to sync for %s, so every object is synced", self._name, obj)
                     has_failed = True
         for key in keys:
+            self.fights.triggered(key, kind, change.key)
             self._queue.add(key, background=change.initial)
         if has_failed and not change.initial:  # at the start, every object is synced anyway
             self._queue.add_after(EVERY_KEY, self._every_key_at + EVERY_KEY_PERIOD - self._clock.monotonic())

@@ -42,7 +42,7 @@ def clashes(causes: Sequence[Mapping[str, Any]], root: Place, *, is_owned: bool)
             if cause.get("reason") == "FieldValueDuplicate":
                 found += _duplicates(entries, name, message)
             elif (root.live.get("kind"), cause.get("reason"), field) == _PORT_NEEDS_A_NAME:
-                found += _other_unnamed_port(entries)
+                found += _unnamed(entries)
         is_union = _ONE_MAP_BESIDE in message or _ONE_MAP_WITHIN in message or bool(_EXCLUDED.search(message))
         for union, member in ((parent, name), (field, None)):
             for place in by_field.get(union, ()):
@@ -60,10 +60,9 @@ def _duplicates(entries: Place, name: str, message: str) -> list[Place]:
     ]
 
 
-def _other_unnamed_port(ports: Place) -> list[Place]:
-    """Only a Service's sole port may lack a name, so another unnamed port is our port with another number."""
-    is_one_unnamed = len(ports.wanted) == 1 and not ports.wanted[0].get("name")
-    return [each for each in ports.inner() if is_one_unnamed and each.wanted is None and not each.live.get("name")]
+def _unnamed(ports: Place) -> list[Place]:
+    """Only a Service's sole port may lack a name. So an unnamed port that is not ours has taken the place of ours."""
+    return [each for each in ports.inner() if each.wanted is None and not each.live.get("name")]
 
 
 def _rival_members(union: Place, member: str | None, message: str) -> list[Place]:

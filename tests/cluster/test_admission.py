@@ -67,7 +67,7 @@ def test_a_standby_refuses_what_cannot_render_and_no_outage_blocks_a_deletion(re
     leader = replica()
     leader.until_logged("is running")
     standby = replica(*register.flags)
-    standby.until_logged("standing for")
+    standby.until_logged("trying to acquire")
     register(
         built(real.plane, MANIFESTS / "overlays/webhook")["ValidatingWebhookConfiguration sandbox-controller"], standby
     )

@@ -279,7 +279,7 @@ def test_a_replica_that_may_not_stand_says_why_and_is_not_ready(replica):
     process = replica("--leader-election-id=another")
 
     process.until_logged('cannot get resource "leases"')
-    process.until_logged("standing for")
+    process.until_logged("trying to acquire")
 
     assert (process.get("/healthz")[0], process.get("/readyz")[0]) == (200, 500)
     assert "[-]lease failed" in process.get("/readyz")[1]

@@ -52,7 +52,7 @@ class Candidacy:
 
     def start(self, threads: Threads, on_change: Callable[[], None], *, withdrawn: Callable[[], bool]) -> None:
         """Once `withdrawn()` is true, a leader keeps renewing, and a standby stops trying to acquire the Lease."""
-        log.info("standing for the Lease %s as %s", self.elector.key, self.identity)
+        log.info("trying to acquire the Lease %s as %s", self.elector.key, self.identity)
         self.informers.informer(LEASE, field_selector={"metadata.name": self.name}).subscribe(self._on_lease)
         self.informers.start()
         self._recorder.start(functools.partial(threads.start, "leader-election-events"))

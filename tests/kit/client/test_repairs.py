@@ -139,6 +139,7 @@ EDITS = {
     "a port's number": (service(WEB), set_at("/spec/ports/0/port", 8081)),
     "a port's protocol": (service(WEB), set_at("/spec/ports/0/protocol", "UDP")),
     "a port without a name": (service({"port": 80}), set_at("/spec/ports/0/port", 8081)),
+    "a port that loses its name": (service(WEB), set_at("/spec/ports", [{"port": 8080}])),
     "one port of two": (service(WEB, {"name": "b", "port": 81}), set_at("/spec/ports/0/port", 8081)),
     "a port with a node port": (service(WEB, type="NodePort"), set_at("/spec/ports/0/port", 8081)),
     "a container's port": (

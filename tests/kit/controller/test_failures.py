@@ -53,6 +53,17 @@ def test_a_refusal_is_retried_slowly_although_it_is_not_transient(fake, fail_wit
     assert (times, is_transient(error)) == ([0, 5, 15, 35, 75, 155, 315, 635, 1235, 1835], False)
 
 
+def test_syncs_that_changes_trigger_do_not_lengthen_the_slow_retry(fake, fail_with):
+    times = fail_with(REFUSED)
+    for number in range(3):
+        fake.patch(THING, "a", spec={"number": number})
+        fake.settle()
+
+    fake.advance(6)
+
+    assert times == [0, 0, 0, 0, 5]
+
+
 def test_a_success_resets_the_slow_retry(fake, fail_with):
     times = fail_with(REFUSED, REFUSED, None, REFUSED, None)
     fake.advance(100)

@@ -50,8 +50,9 @@ def writes(world):
     return sum(call.is_write and call.resource == "configmaps" for call in world.calls())
 
 
-def fight(name, field, rival):
+def fight(name, field, rival, waits=True):
     message = f"another writer keeps reverting {field} (field manager: {rival}) in {name}"
+    message += ", so the controller waits up to a minute between its writes" * waits
     return "FieldFight", f"{message}. Let only one of the two writers set it"
 
 
@@ -161,7 +162,7 @@ def test_a_slow_fight_is_reported_and_not_slowed_further(fake_world):
         fake_world.settle()
         fake_world.assert_has(CONFIG_MAP, "a", data={"colour": "red"})
 
-    assert warnings(fake_world, THING, "a") == [fight("ConfigMap default/a", "data.colour", "user")]
+    assert warnings(fake_world, THING, "a") == [fight("ConfigMap default/a", "data.colour", "user", waits=False)]
 
 
 def own_back_and_forth(world, thing):
@@ -285,3 +286,31 @@ def test_a_test_can_ask_for_a_sync_during_the_wait(fake_world, fighting):
     fake_world.sync(THING, "a")
 
     assert fighting == [None]
+
+
+def test_another_child_is_repaired_during_the_wait(fake_world):
+    def sync(thing):
+        fake_world.client.apply(CONFIG_MAP.new("other"), owner=thing)
+        return applying(fake_world, "red")(thing)
+
+    handler = Calling(sync)
+    handler.watches = lambda: [Watch(CONFIG_MAP, lambda config: "default/a")]
+    fake_world.add(lambda informers: ControllerKit(handler, informers.client, informers.informer(THING)))
+    add(fake_world, applying(fake_world, "blue"), "blue")
+    fake_world.create(THING, "a", spec={})
+    fake_world.advance(200)
+
+    fake_world.delete(CONFIG_MAP, "other")
+    fake_world.settle()
+
+    assert fake_world.find(CONFIG_MAP, "other")
+
+
+def test_one_edit_just_after_the_rival_has_gone_is_not_blamed(fake_world, fighting):
+    del fake_world.kits[1]
+
+    fake_world.patch(CONFIG_MAP, "a", data={"colour": "green"})
+    fake_world.advance(200)
+
+    assert [message for _, message in warnings(fake_world, THING, "a") if "user" in message] == []
+    fake_world.assert_has(CONFIG_MAP, "a", data={"colour": "red"})
