@@ -99,6 +99,11 @@ def deep_copy(value: T) -> T:
     return cast(T, msgspec.json.decode(encode(value)))
 
 
+def convert(value: Any, to: type[T]) -> T:
+    """Read decoded JSON as a type. JSON's keys are all strings, so a key of another type is parsed from its string."""
+    return msgspec.convert(value, to, str_keys=True)
+
+
 def same(a: Any, b: Any) -> bool:
     """Equal as JSON. Python alone would take `true` for `1`."""
     return bool(a == b) and (isinstance(a, str) or encode(a, sort=True) == encode(b, sort=True) or _bools_agree(a, b))

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from events import Event, EventfulError
-from kit.objects.codec import Json, deep_copy
+from kit.objects.codec import Json, convert, deep_copy
+from kit.objects.crd.factories import warn_of_varying_defaults
+from kit.objects.micro_times import normalise_micro_times
 from kit.runtime import PermanentError
 
 T = TypeVar("T")
@@ -130,11 +132,14 @@ class Object(dict[str, Any]):
 
     def spec_as(self, spec_type: type[T]) -> T:
         """The spec as a msgspec Struct. If it does not fit, the error is permanent and has an `InvalidSpec` Event."""
+        spec = self.get("spec", {})
         try:
-            return msgspec.convert(self.get("spec", {}), spec_type)
+            typed = convert(spec, spec_type)
         except msgspec.ValidationError as error:
             message = problem_in("spec", error)
             raise EventfulError(f"{self}: {message}", Event("Warning", "InvalidSpec", message)) from None
+        warn_of_varying_defaults(spec_type, spec)
+        return typed
 
     def copy(self) -> "Object":
         """A deep copy."""
@@ -177,6 +182,7 @@ def as_object(value: Any) -> Object:
     plain = deep_copy(value)
     if not isinstance(plain, dict):
         raise TypeError(f"expected a Kubernetes object, not a {type(value).__name__}")
+    normalise_micro_times(plain)
     return Object(plain)
 
 

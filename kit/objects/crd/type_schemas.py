@@ -1,7 +1,11 @@
 """Turns msgspec types into the structural OpenAPI schemas that CRDs need."""
 
+import enum
+import functools
 import inspect
-from typing import Annotated, Any, Literal, TypeAlias
+import operator
+import re
+from typing import Annotated, Any, Literal, TypeAlias, get_origin
 
 import msgspec
 from msgspec import Meta
@@ -9,7 +13,10 @@ from msgspec import inspect as types
 
 from kit.objects.codec import Json, deep_copy
 from kit.objects.conditions import MESSAGE_LENGTH
-from kit.objects.patches import without_nulls
+from kit.objects.crd.annotations import field_annotations, type_info_of
+from kit.objects.crd.constraints import constraints_of
+from kit.objects.crd.defaults import UNORDERED, default_of, with_default
+from kit.objects.crd.extra_keywords import LIST_KEYS, LIST_TYPE, MAP_TYPE, with_extra_keywords
 
 _KEEP_UNKNOWN = {"x-kubernetes-preserve-unknown-fields": True}
 _NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
@@ -22,12 +29,12 @@ Quantity: TypeAlias = Annotated[
 Time: TypeAlias = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 Schemaless: TypeAlias = dict[str, Any]
 
-ATOMIC = Meta(extra_json_schema={"x-kubernetes-map-type": "atomic"})
+ATOMIC = Meta(extra_json_schema={MAP_TYPE: "atomic"})
 
 
 def list_by(*keys: str) -> Meta:
     """Annotate a list as a map list with these fields as its keys, so that several field managers can share it."""
-    return Meta(extra_json_schema={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": list(keys)})
+    return Meta(extra_json_schema={LIST_TYPE: "map", LIST_KEYS: list(keys)})
 
 
 class Condition(msgspec.Struct, rename="camel", kw_only=True):
@@ -41,88 +48,233 @@ class Condition(msgspec.Struct, rename="camel", kw_only=True):
     observed_generation: int | None = None
 
 
+_INT_OR_STRING = {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
+_BYTES = {"type": "string", "format": "byte"}
+_BASE64 = "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"
+_DAY = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
+_CLOCK = r"([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9](\.[0-9]+)?"
+_ZONE = "(Z|[+-]([01][0-9]|2[0-3]):[0-5][0-9])"
+_SECONDS = r"[0-9]+(\.[0-9]+)?S"
+_HOURS = f"T([0-9]+H([0-9]+M)?({_SECONDS})?|[0-9]+M({_SECONDS})?|{_SECONDS})"
 _SCALARS: dict[type[types.Type], Json] = {
     types.StrType: {"type": "string"},
     types.IntType: {"type": "integer"},
     types.FloatType: {"type": "number"},
     types.BoolType: {"type": "boolean"},
-    types.BytesType: {"type": "string", "format": "byte"},
+    types.BytesType: _BYTES,
+    types.ByteArrayType: _BYTES,
+    types.MemoryViewType: _BYTES,
     types.DateTimeType: {"type": "string", "format": "date-time"},
     types.DateType: {"type": "string", "format": "date"},
+    types.TimeDeltaType: {"type": "string", "pattern": f"^-?P([0-9]+D({_HOURS})?|{_HOURS})$"},
     types.UUIDType: {"type": "string", "format": "uuid"},
+    types.DecimalType: {"type": "string", "pattern": f"^{_NUMBER}([eE][+-]?[0-9]{{1,9}})?$"},
     types.AnyType: _KEEP_UNKNOWN,
 }
-_LENGTHS = {"string": "Length", "array": "Items", "object": "Properties"}
+_JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+_Record = types.StructType | types.DataclassType | types.TypedDictType
 
 
 def schema_of(annotation: Any, path: str) -> Json:
     """Return the type's schema. `path` is the path of the field that has this type, and is used in error messages."""
-    return deep_copy(_schema(types.type_info(annotation), path, ()))
+    schema = deep_copy(_schema(type_info_of(annotation, path), path, ()))
+    _finish(schema)
+    return schema
 
 
 def _schema(info: types.Type, path: str, within: tuple[type, ...]) -> Json:
+    """Return the schema of the type's values other than `None`. What `None` means depends on where the type is used."""
     schema: Json
     match info:
         case types.Metadata():
-            return _schema(info.type, path, within) | (info.extra_json_schema or {})
+            return with_extra_keywords(_schema(info.type, path, within), info.extra_json_schema or {}, path)
         case types.UnionType():
-            return _union(info, path, within)
-        case types.StructType() | types.DataclassType():
+            return _union(info.types, path, within)
+        case types.LiteralType() | types.NoneType():
+            return _union((info,), path, within)
+        case types.StructType(array_like=True) | types.NamedTupleType():
+            raise TypeError(
+                f"{path}: a CRD cannot describe {info.cls.__name__}, whose fields are stored by position; "
+                "use a Struct without array_like"
+            )
+        case types.StructType() | types.DataclassType() | types.TypedDictType():
             return _struct(info, path, within)
-        case types.LiteralType():
-            return _enum(list(info.values))
+        case types.EnumType() if issubclass(info.cls, enum.Flag):
+            everything = functools.reduce(operator.or_, (each.value for each in info.cls.__members__.values()))
+            return _schema(types.IntType(ge=0, le=everything), path, within)
         case types.EnumType():
             return _enum([member.value for member in info.cls])
         case types.ListType() | types.VarTupleType():
-            schema = {"type": "array", "items": _schema(info.item_type, f"{path}[]", within)}
-        case types.DictType(value_type=types.AnyType()):
-            schema = {"type": "object", **_KEEP_UNKNOWN}
+            schema = {"type": "array", "items": _member(info.item_type, f"{path}[]", within)}
+        case types.SetType() | types.FrozenSetType():
+            schema = _set(info.item_type, path, within)
+        case types.TupleType():
+            schema = _fixed_tuple(info, path, within)
         case types.DictType():
-            schema = {"type": "object", "additionalProperties": _schema(info.value_type, f"{path}.*", within)}
+            schema = _dict(info, path, within)
+        case types.DateTimeType(tz=False):
+            schema = {"type": "string", "pattern": f"^{_DAY}T{_CLOCK}$"}  # the format `date-time` demands a zone
+        case types.TimeType():
+            zone = {True: _ZONE, False: "", None: f"{_ZONE}?"}[info.tz]
+            schema = {"type": "string", "pattern": f"^{_CLOCK}{zone}$"}
+        case types.RawType():
+            raise TypeError(f"{path}: spec_as cannot read a Raw; use Any")
         case _ if type(info) in _SCALARS:
             schema = _SCALARS[type(info)]
         case _:
-            raise TypeError(f"{path}: a CRD cannot describe a {type(info).__name__.removesuffix('Type')}")
-    return schema | _bounds(info, _LENGTHS.get(str(schema.get("type")), ""))
+            name = getattr(getattr(info, "cls", None), "__name__", type(info).__name__.removesuffix("Type"))
+            raise TypeError(f"{path}: a CRD cannot describe a {name}")
+    return schema | constraints_of(info, schema, path)
 
 
-def _bounds(info: types.Type, length: str) -> Json:
-    names = {"ge": "minimum", "gt": "minimum", "le": "maximum", "lt": "maximum", "multiple_of": "multipleOf"}
-    names |= {"pattern": "pattern", "min_length": f"min{length}", "max_length": f"max{length}"}
-    given = {name: value for name in names if (value := getattr(info, name, None)) is not None}
-    exclusive = {"gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
-    return {names[name]: value for name, value in given.items()} | {
-        keyword: True for name, keyword in exclusive.items() if name in given
-    }
+def _options(info: types.Type) -> list[types.Type]:
+    """Return the members of a union, or else the type itself, without their metadata."""
+    if isinstance(info, types.Metadata):
+        return _options(info.type)
+    return [each for option in info.types for each in _options(option)] if isinstance(info, types.UnionType) else [info]
+
+
+def _names_none(info: types.Type) -> bool:
+    return any(
+        isinstance(option, types.NoneType) or (isinstance(option, types.LiteralType) and None in option.values)
+        for option in _options(info)
+    )
+
+
+def _is_any(info: types.Type) -> bool:
+    return any(isinstance(option, types.AnyType) for option in _options(info))
+
+
+def _member(info: types.Type, path: str, within: tuple[type, ...]) -> Json:
+    """Return the schema of a list's items or a dict's values."""
+    return _schema(info, path, within) | ({"nullable": True} if _names_none(info) else {})
+
+
+def _set(item: types.Type, path: str, within: tuple[type, ...]) -> Json:
+    items = _member(item, f"{path}[]", within)
+    if not _is_hashable(item):
+        raise TypeError(f"{path}[]: the items of a set must be hashable, as strings, numbers and frozen Structs are")
+    # The server takes no nullable items in a list of the type `set`, and cannot apply one that holds maps or lists.
+    holds_scalars = items.get("type") not in ("object", "array") and not items.get("nullable")
+    return {"type": "array", "items": items, UNORDERED: True} | ({LIST_TYPE: "set"} if holds_scalars else {})
+
+
+def _is_hashable(info: types.Type) -> bool:
+    match info:
+        case types.Metadata() | types.UnionType():
+            return all(map(_is_hashable, _options(info)))
+        case types.StructType() | types.DataclassType():
+            has_hash = (get_origin(info.cls) or info.cls).__hash__ is not None
+            return has_hash and all(_is_hashable(field.type) for field in info.fields)
+        case types.VarTupleType() | types.FrozenSetType():
+            return _is_hashable(info.item_type)
+        case types.TupleType():
+            return all(map(_is_hashable, info.item_types))
+    mutable = types.ListType | types.SetType | types.DictType | types.TypedDictType | types.ByteArrayType
+    return not isinstance(info, mutable | types.AnyType)
+
+
+def _fixed_tuple(info: types.TupleType, path: str, within: tuple[type, ...]) -> Json:
+    items = [_member(each, f"{path}[]", within) for each in info.item_types]
+    if not items or any(each != items[0] for each in items):
+        raise TypeError(f"{path}: a CRD gives all items of a tuple one type; use a Struct")
+    return {"type": "array", "items": items[0], "minItems": len(items), "maxItems": len(items)}
+
+
+def _dict(info: types.DictType, path: str, within: tuple[type, ...]) -> Json:
+    # A schema says nothing about keys, so their constraints are left to `spec_as`.
+    forms = {form for option in _options(info.key_type) for form in _key_forms(option)}
+    if len(forms) != 1 or not forms <= {"string", "integer", "number"}:
+        raise TypeError(f"{path}: the keys of a dict must be all strings or all numbers")
+    if isinstance(info.value_type, types.AnyType):
+        return {"type": "object", **_KEEP_UNKNOWN}
+    values = _member(info.value_type, f"{path}.*", within)
+    return {"type": "object", "additionalProperties": values | ({"nullable": True} if _is_any(info.value_type) else {})}
+
+
+def _key_forms(info: types.Type) -> set[str | None]:
+    match info:
+        case types.LiteralType():
+            return {_JSON_TYPES.get(type(value)) for value in info.values}
+        case types.EnumType():
+            return {"string" if isinstance(member.value, str) else "integer" for member in info.cls}
+        case types.AnyType() | types.TimeType():
+            return {"string"}
+    return {_SCALARS.get(type(info), {}).get("type") if _is_hashable(info) else None}
 
 
 def _enum(values: list[Any]) -> Json:
-    return {"type": "string" if isinstance(values[0], str) else "integer", "enum": values}
+    return {"type": _JSON_TYPES[type(deep_copy(values[0]))], "enum": values}
 
 
-def _union(info: types.UnionType, path: str, within: tuple[type, ...]) -> Json:
-    options = [option for option in info.types if not isinstance(option, types.NoneType)]
-    if len(options) == 1:
-        return _schema(options[0], path, within)
-    if {type(option) for option in options} == {types.IntType, types.StrType}:
-        return {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
-    raise TypeError(f"{path}: the only unions that a CRD can describe are `int | str` and `X | None`")
+def _union(options: tuple[types.Type, ...], path: str, within: tuple[type, ...]) -> Json:
+    literals: dict[type, list[Any]] = {}
+    schemas = []
+    for option in options:
+        if isinstance(option, types.LiteralType):
+            for value in option.values:
+                if value is not None and value not in literals.setdefault(type(value), []):
+                    literals[type(value)].append(value)
+        elif not isinstance(option, types.NoneType):
+            schemas.append(_schema(option, path, within))
+    schemas += [_enum(values) for values in literals.values()]
+    if not schemas:
+        raise TypeError(f"{path}: a CRD cannot describe a value that is always None")
+    if len(schemas) == 1:
+        return schemas[0]
+    by_type = {each.get("type"): each for each in schemas}
+    if len(schemas) != 2 or by_type.keys() != {"integer", "string"}:
+        raise TypeError(f"{path}: the only unions that a CRD can describe are `int | str` and `X | None`")
+    return _int_or_string(by_type["integer"], by_type["string"], path)
 
 
-def _struct(info: types.StructType | types.DataclassType, path: str, within: tuple[type, ...]) -> Json:
+def _int_or_string(integer: Json, string: Json, path: str) -> Json:
+    """The server applies bounds only to an integer and a pattern only to a string, but `enum` and `format` to both."""
+    if "format" in string or ("enum" in integer and "enum" not in string):
+        raise TypeError(f"{path}: a CRD cannot describe this union of an integer and a string; use `int | str`")
+    rules = {name: value for name, value in (integer | string).items() if name not in ("type", "format", "enum")}
+    if "enum" in integer:
+        rules["enum"] = integer["enum"] + string["enum"]
+    elif "enum" in string:
+        rules["pattern"] = f"^({'|'.join(map(re.escape, string['enum']))})$"
+    return _INT_OR_STRING | rules
+
+
+def _struct(info: _Record, path: str, within: tuple[type, ...]) -> Json:
     if info.cls in within:
         raise TypeError(f"{path}: a CRD cannot describe {info.cls.__name__}, which contains itself")
     properties = {}
+    if isinstance(info, types.StructType) and info.tag_field is not None:
+        properties[info.tag_field] = _enum([info.tag])
+    annotations = {} if isinstance(info, types.TypedDictType) else field_annotations(info.cls)
     for field in info.fields:
-        schema = _schema(field.type, f"{path}.{field.encode_name}", (*within, info.cls))
-        default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
-        if default not in (msgspec.NODEFAULT, msgspec.UNSET, None, [], {}, ()):
-            schema = schema | {"default": without_nulls(deep_copy(default))}
-        properties[field.encode_name] = schema
-    schema = {"type": "object", "properties": properties}
+        name = field.encode_name
+        properties[name] = _field(field, annotations.get(name, Any), f"{path}.{name}", (*within, info.cls))
+    schema: Json = {"type": "object", "properties": properties}
     if required := [field.encode_name for field in info.fields if field.required]:
         schema["required"] = required
-    return description_of(info.cls) | schema
+    return description_of(get_origin(info.cls) or info.cls) | schema
+
+
+def _field(field: types.Field, annotation: Any, path: str, within: tuple[type, ...]) -> Json:
+    schema, default = _schema(field.type, path, within), default_of(field, path)
+    # The server drops a null unless the field is nullable. That loses nothing only where the default is `None`.
+    if default is not None and (_names_none(field.type) or (_is_any(field.type) and not field.required)):
+        schema = schema | {"nullable": True}
+    if schema.get("format") == "byte" and default == b"":  # that format refuses empty bytes
+        schema = {name: value for name, value in schema.items() if name != "format"} | {"pattern": _BASE64}
+    return with_default(schema, default, annotation, path)
+
+
+def _finish(schema: Json) -> None:
+    """Edit the schema in place, at every depth, once nothing else needs to read it."""
+    schema.pop(UNORDERED, None)
+    # The server's `enum` refuses a null even if it lists null, but `allOf` is not applied to a null.
+    if schema.get("nullable") and "enum" in schema:
+        schema.setdefault("allOf", []).append({"enum": schema.pop("enum")})
+    for inner in (*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")):
+        if isinstance(inner, dict):
+            _finish(inner)
 
 
 def description_of(cls: type) -> Json:
