@@ -11,7 +11,7 @@ import msgspec
 
 from events import Event, EventfulError
 from kit.objects.codec import Json, convert, deep_copy
-from kit.objects.crd.factories import warn_of_varying_defaults
+from kit.objects.default_factories import warn_of_varying_defaults
 from kit.objects.micro_times import normalise_micro_times
 from kit.runtime import PermanentError
 

@@ -8,9 +8,9 @@ from msgspec import inspect as types
 
 from kit.objects.codec import Json, convert, deep_copy, encode
 from kit.objects.crd.constraints import INT64
-from kit.objects.crd.factories import varies
 from kit.objects.crd.structural import ANYTHING, Schema
 from kit.objects.crd.value_rules import PatternError, problems_of
+from kit.objects.default_factories import varies
 from kit.objects.patches import without_nulls
 from kit.objects.paths import path_text
 
@@ -73,6 +73,9 @@ def _as_stored(value: Any, schema: Schema) -> Any:
         return sorted(items, key=encode) if UNORDERED in schema.source else items
     if isinstance(value, int) and value not in INT64 and schema.type != "number":
         raise ValueError("the API server's integers have 64 bits")
+    is_float = schema.type == "number" and isinstance(value, int | float)
+    if is_float and "multipleOf" in schema.source and abs(value) > 2**53:
+        raise ValueError("the API server cannot check multiple_of for so large a float")
     if value == "" and schema.source.get("format") == "byte":
         raise ValueError("the API server refuses empty bytes")
     return value

@@ -164,7 +164,9 @@ def _is_hashable(info: types.Type) -> bool:
         case types.Metadata() | types.UnionType():
             return all(map(_is_hashable, _options(info)))
         case types.StructType() | types.DataclassType():
-            has_hash = (get_origin(info.cls) or info.cls).__hash__ is not None
+            cls: Any = get_origin(info.cls) or info.cls
+            # A Struct always has a `__hash__`, which raises unless the Struct is frozen.
+            has_hash = cls.__struct_config__.frozen if isinstance(info, types.StructType) else cls.__hash__ is not None
             return has_hash and all(_is_hashable(field.type) for field in info.fields)
         case types.VarTupleType() | types.FrozenSetType():
             return _is_hashable(info.item_type)
