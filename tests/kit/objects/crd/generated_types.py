@@ -152,8 +152,8 @@ class Types:
         return Sample(inner.annotation | None, lambda: None if self.sometimes(0.4) else inner.value())
 
     def union(self, depth):
-        # No tuples: msgspec 0.23 crashes the interpreter on a union of a fixed tuple and a number with bounds.
-        options = [self.scalar(), self.random.choice([self.list, self.struct, self.dict])(depth)]
+        # msgspec crashes the interpreter on some unions of a scalar that has constraints and a container.
+        options = [Sample(str, lambda: "a"), self.random.choice([self.tuple, self.struct, self.dict])(depth)]
         return Sample(options[0].annotation | options[1].annotation, lambda: self.random.choice(options).value())
 
     def atomic(self, depth):
