@@ -15,6 +15,7 @@ from kit.client.watch import received
 from kit.client.witness import current_witness
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
 from kit.objects.codec import Json, encode
+from kit.objects.micro_times import with_micro_times
 from kit.objects.object import as_object
 from kit.objects.selectors import Selector
 from kit.runtime import ApiError, GoneError, NotFoundError, TransportError, current_sync
@@ -146,6 +147,8 @@ class ClientCore:
             path = resource.collection_path(target.namespace)
         else:
             path = resource.path(target.namespace, target.name, subresource)
+        if not subresource:
+            body = with_micro_times(body, kind.group, kind.name, target.key)
         query = {"fieldManager": manager_name(field_manager)}
         if content_type == APPLY_PATCH:
             query["force"] = "true"

@@ -1,15 +1,14 @@
 """One page of a list, with its items left undecoded."""
 
-import re
 from typing import Any
 
 from msgspec import Raw, Struct
 from msgspec.json import Decoder
 
 from kit.client.sender import NOT_AN_OBJECT, parse_reply_as
+from kit.objects.codec import STRINGS_AND_BRACKETS
 from kit.runtime import TransportError
 
-_STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 _OPEN_AT_AN_ITEM = b"{[{"  # the page, its array of items, and one item
 
 
@@ -37,7 +36,7 @@ def parse_page(body: bytes) -> Page:
 def _parse_around_items(body: bytes) -> Page:
     """One item is nested too deeply for the parser. Cut the items out whole, so that each is judged by itself."""
     rest, items, opened, start = [], [], bytearray(), 0
-    for token in _STRINGS_AND_BRACKETS.finditer(body):
+    for token in STRINGS_AND_BRACKETS.finditer(body):
         if token[0] in b"[{":
             opened += token[0]
             if opened == _OPEN_AT_AN_ITEM:

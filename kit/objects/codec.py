@@ -14,7 +14,7 @@ Json = dict[str, Any]
 _DEEPEST = 200
 _CUT_NUMBER = "1e999999"  # no float64, so no server sends it
 _CUT_MARK = f"\t{_CUT_NUMBER}".encode()  # and no JSON string has a tab
-_STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
+STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 class TooDeepError(PermanentError):
@@ -82,7 +82,7 @@ def decode_as(decoder: msgspec.json.Decoder[T], data: bytes | msgspec.Raw) -> T:
 
 def _without_depths(data: bytes) -> bytes:
     kept, start, depth = [], 0, 0
-    for token in _STRINGS_AND_BRACKETS.finditer(data):
+    for token in STRINGS_AND_BRACKETS.finditer(data):
         if token[0] in b"[{":
             depth += 1
             if depth == _DEEPEST:
