@@ -53,12 +53,14 @@ def _parent_signals() -> set[int]:
 
 def _block_signals() -> None:
     """A signal can reach the child before its handlers are reset. Unless it is blocked until then, it is lost."""
-    numbers = _parent_signals()
-    _forking.blocked = numbers - signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
+    if sys.platform != "win32":
+        numbers = _parent_signals()
+        _forking.blocked = numbers - signal.pthread_sigmask(signal.SIG_BLOCK, numbers)
 
 
 def _unblock_signals() -> None:
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, vars(_forking).pop("blocked", ()))
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, vars(_forking).pop("blocked", ()))
 
 
 def _set_up_child() -> None:

@@ -52,7 +52,7 @@ def test_a_gateways_404_is_an_error_that_hides_nothing(fake, mocker, held, call,
     obj, informer = held
     answer_all(mocker, fake.client, lambda request: broken in request.path, NO_ROUTE)
 
-    with pytest.raises(ApiError, match=r"may be a gateway's.*page not found \(HTTP 404\)") as raised:
+    with pytest.raises(ApiError, match=r"may come from a proxy.*page not found \(HTTP 404\)") as raised:
         call(fake.client, obj)
 
     assert not isinstance(raised.value, NotFoundError)
@@ -72,7 +72,7 @@ def test_a_gateways_json_is_no_status(fake, mocker, held, code):
 def test_a_gateways_404_to_discovery_does_not_say_that_a_kind_is_not_served(fake, mocker):
     intercept(mocker, fake.client, bool, NO_ROUTE, NO_ROUTE, NO_ROUTE)
 
-    with pytest.raises(ApiError, match="gateway"):
+    with pytest.raises(ApiError, match="may come from a proxy"):
         fake.client.resource(THING)
     assert fake.client.resource(THING).plural == "things"
 

@@ -122,7 +122,7 @@ def test_a_custom_resource_is_validated(twins, spec, field):
         (lambda side: create(DEPLOYMENT, metadata={"finalizers": ["plain"]}, **workload(1))(side), 422),
         (lambda side: create(Kind("apps/v1", "StatefulSet"), "a.b", **workload(1))(side), 422),
         (lambda side: create(Kind("batch/v1", "CronJob"), "a" * 53, **SAMPLES["CronJob"](1))(side), 422),
-        (create(LEASE, spec={"renewTime": "2026-01-02T03:04:05Z"}), 400),
+        (create(LEASE, spec={"renewTime": "yesterday"}), 400),
         (create(SECRET, type="kubernetes.io/tls", data={"tls.crt": ""}), 422),
         (create(SECRET, type="Opaque", data={"a": "YWJj\n"}), None),
         (lambda side: [create(SECRET)(side), patch(SECRET, {"type": "other"})(side)], 422),
