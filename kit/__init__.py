@@ -9,16 +9,20 @@ if TYPE_CHECKING:
     from kit.informers import InformerFactory
     from kit.manager import Manager, manager_options
     from kit.objects import Kind, Object
+    from kit.operator import Context, CustomResource, Operator
     from kit.runtime import PermanentError, TransientError
 
 __all__ = [
     "Client",
+    "Context",
     "ControllerHandler",
     "ControllerKit",
+    "CustomResource",
     "InformerFactory",
     "Kind",
     "Manager",
     "Object",
+    "Operator",
     "PermanentError",
     "Result",
     "TransientError",
@@ -27,7 +31,7 @@ __all__ = [
 ]
 
 # Lowest layer first, so that asking for `Kind` imports no client.
-_PACKAGES = ("runtime", "objects", "client", "informers", "controller", "manager")
+_PACKAGES = ("runtime", "objects", "client", "informers", "controller", "manager", "operator")
 
 
 def __getattr__(name: str) -> Any:

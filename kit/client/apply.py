@@ -80,9 +80,14 @@ class Applier:
             live = self._fetch(intent)
         return self._attempt(intent, content, live)
 
-    def apply_once(self, intent: Intent, live: Object) -> ApplyOutcome:
-        """For a caller that has read `live`, and retries conflicts itself."""
-        return self._attempt(intent, intent.content(), live)
+    def apply_once(self, intent: Intent, live: Object | None) -> ApplyOutcome:
+        """For a caller that has read `live`, and retries conflicts itself. It raises one if `live` is out of date."""
+        try:
+            return self._attempt(intent, intent.content(), live)
+        except InvalidError as error:
+            if _is_stale(error):
+                raise ConflictError(409, "Conflict", f"{intent.obj} has been replaced by another") from None
+            raise
 
     def _fetch(self, intent: Intent) -> Object | None:
         obj = intent.obj

@@ -153,7 +153,7 @@ class ClientCore:
         if content_type == APPLY_PATCH:
             query["force"] = "true"
         witness = current_witness.get()
-        on_reply = witness.writing(target, lambda: live or self.caches.read(target)) if witness else None
+        on_reply = witness.writing(target, lambda: live or self.caches.read(target), body) if witness else None
         try:
             response = self._send(Request(method, path, query, body, content_type), resource, subresource)
         except NotFoundError as error:

@@ -11,7 +11,7 @@ OnReply = Callable[[Object, bool], None]
 
 
 class Witness(Protocol):
-    def writing(self, target: Object, known: Callable[[], Object | None]) -> OnReply | None:
+    def writing(self, target: Object, known: Callable[[], Object | None], body: bytes = b"") -> OnReply | None:
         """A write is about to be sent. `known` gives the object's present state without a request, if it can.
 
         If a function is returned, it is called with the server's reply and with whether the object was created.

@@ -16,15 +16,12 @@ from kit.components.statuses import Operation
 from kit.objects import Object, is_owned_by
 from kit.objects.managed_fields import applied_fields
 from kit.objects.object import qualified_name, split_key
-from kit.objects.owners import has_other_controller, set_controller
+from kit.objects.owners import MADE_FOR, has_other_controller, made_for_stamp, set_controller
 from kit.runtime import ForbiddenError, KindNotServedError, NotFoundError, NotOwnedError, PermanentError
 from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
-
-# On an object that has no reference to its owner: `<kind>.<group>/<namespace>/<name>` of the owner that made it.
-MADE_FOR = "controller-kit/made-for"
 
 _OPERATIONS = {"created": Operation.CREATED, "updated": Operation.UPDATED, "unchanged": None}
 
@@ -36,7 +33,7 @@ class Actions:
         self._client, self._owner = context.client, context.owner
         self._component = component
         self._manager = f"{self._owner['kind']}/{component}"
-        self._stamp = f"{qualified_name(self._owner.kind)}/{self._owner.key}"
+        self._stamp = made_for_stamp(self._owner)
 
     def fetch(self, part: Part) -> Object | None:
         self._check_scope(part)

@@ -31,7 +31,7 @@ def _true_condition(live: Object, *types: str) -> Json | None:
     return next((each for each in found if each and each.get("status") == "True"), None)
 
 
-def _job_status(operation: Operation | None, live: Object) -> Report:
+def job_status(operation: Operation | None, live: Object) -> Report:
     if _true_condition(live, "Complete"):
         return Report(TaskStatus.COMPLETED, f"{title(live)} is complete")
     if failed := _true_condition(live, "Failed", "FailureTarget"):
@@ -44,7 +44,7 @@ def _job_status(operation: Operation | None, live: Object) -> Report:
 
 
 def _job_grace(live: Object) -> Report:
-    state, text = _job_status(None, live)
+    state, text = job_status(None, live)
     if state is TaskStatus.COMPLETED:
         return Report(GraceStatus.HEALTHY, text)
     return Report(GraceStatus.DEGRADED if state is TaskStatus.RUNNING else GraceStatus.DOWN, text)
@@ -64,7 +64,7 @@ _ROLLED_OUT = CallbackOptions(converge_status=rollout_status, grace_status=rollo
 _SCALED = _ROLLED_OUT | CallbackOptions(suspend_mutation=scale_to_zero, suspend_status=_scaled_down)
 _DELETED = _ROLLED_OUT | CallbackOptions(delete_on_suspend=lambda obj: True)
 _JOB = CallbackOptions(
-    converge_status=_job_status, grace_status=_job_grace, suspend_mutation=_suspend_job, suspend_status=_job_stopped
+    converge_status=job_status, grace_status=_job_grace, suspend_mutation=_suspend_job, suspend_status=_job_stopped
 )
 
 

@@ -70,9 +70,9 @@ class HandlerWorker(Worker):
 
     def _sync(self, key: str, obj: Object | None) -> object:
         if obj is not None:
-            return self._awaited(self._handler.sync(obj))
+            return self.awaited(self._handler.sync(obj))
         self._reads.forget(key)
-        self._awaited(self._handler.on_gone(*split_key(key)))
+        self.awaited(self._handler.on_gone(*split_key(key)))
         if left := self._triggers.left_behind.check(key):
             self.warn(key, *left)
         return None

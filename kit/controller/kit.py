@@ -48,6 +48,7 @@ class ControllerKit(Kit):
 
 class ControllerCore(KitCore):
     public_class = "ControllerKit"
+    subscriptions: Triggers
     worker: HandlerWorker
 
     def __init__(
@@ -65,7 +66,7 @@ class ControllerCore(KitCore):
         if had_a_kit or not hasattr(handler, "recorder"):
             handler.recorder = self.event_recorder
         self.subscriptions = triggers = Triggers(handler, self.queue, informer, controlled)
-        core_of(handler).reads = reads = ReadTriggers(triggers, self.queue)
+        core_of(handler).reads = reads = ReadTriggers(triggers, triggers.wake)
         self.worker = HandlerWorker(handler, self.queue, self.event_recorder, client, triggers, reads.tracker)
         self.worker.event_loop = core_of(informer.factory).singleton(EventLoop)
         self.factories = list(triggers.factories)

@@ -2,21 +2,21 @@
 
 import functools
 import threading
+from collections.abc import Callable
 
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change
 from kit.informers.read_tracker import ReadTracker
 from kit.informers.shared_informer import SharedInformer
-from kit.workqueue import WorkQueue
 
 
 class ReadTriggers:
     """A sync notes its reads in `tracker`, with the informer as their source, and calls `watch` with that informer."""
 
-    def __init__(self, subscriptions: Subscriptions, queue: WorkQueue) -> None:
+    def __init__(self, subscriptions: Subscriptions, wake: Callable[[str, Change], None]) -> None:
         self.tracker = ReadTracker()
         self._subscriptions = subscriptions
-        self._queue = queue
+        self._wake = wake
         self._lock = threading.Lock()
         self._watched: set[SharedInformer] = set()
 
@@ -31,4 +31,4 @@ class ReadTriggers:
     def _on_change(self, informer: SharedInformer, change: Change) -> None:
         if not change.resync:
             for key in self.tracker.readers_of(informer, change):
-                self._queue.add(key, background=change.initial)
+                self._wake(key, change)

@@ -1,8 +1,9 @@
 """What follows a failed sync: when the key is tried again, what is logged, and which Warning is recorded."""
 
 import logging
-from collections.abc import Iterator
-from dataclasses import dataclass
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 from events import Event, has_event
 from kit.runtime import Clock, ConflictError, NotLeaderError, is_transient
@@ -28,6 +29,7 @@ class _Outage:
 
 class Retries:
     def __init__(self, queue: WorkQueue, clock: Clock) -> None:
+        self.lasting = LASTING
         self._queue = queue
         self._clock = clock
         self._outages: dict[str, _Outage] = {}
@@ -36,22 +38,18 @@ class Retries:
         self._queue.forget(key)
         self._outages.pop(key, None)
 
-    def handle(self, key: str, title: str, errors: list[Exception]) -> list[Event]:
+    def handle(self, key: str, title: str, errors: list[Exception], redact: Callable[[str], str]) -> list[Event]:
         """Schedule the retry that the first error asks for, log each error, and return the Events to record."""
         now = self._clock.monotonic()
         outage = self._outages.setdefault(key, _Outage(now, {}))
         delay = self._retry(key, errors[0], outage)
         next_step = "Waiting for the next change" if delay is None else f"Trying again in {delay:.3g}s"
         for error in errors:
-            # These two only mean that the cache was a moment behind.
-            level = logging.INFO if isinstance(error, ConflictError | DeletedMeanwhileError) else logging.ERROR
-            traceback = None if is_expected(error) else error
-            log.log(
-                level, "%s: %s. %s", title, error if traceback is None else repr(error), next_step, exc_info=traceback
-            )
+            _log(title, error, next_step, redact)
+        is_lasting = delay is None or now + delay - outage.since >= self.lasting
+        events = [replace(each, message=redact(each.message)) for each in _events(errors, is_lasting=is_lasting)]
         if delay is None:
-            return list(_events(errors, is_lasting=True))
-        events = list(_events(errors, is_lasting=now + delay - outage.since >= LASTING))
+            return events
         recent = {each: at for each, at in outage.recorded_at.items() if each in events and now - at < REPEAT_PERIOD}
         outage.recorded_at = dict.fromkeys(events, now) | recent
         return [each for each in events if each not in recent]
@@ -76,9 +74,25 @@ def by_urgency(errors: list[Exception]) -> list[Exception]:
     return sorted(errors, key=lambda error: (not is_transient(error), is_terminal(error)))
 
 
+def _log(title: str, error: Exception, next_step: str, redact: Callable[[str], str]) -> None:
+    if is_expected(error):
+        # These two only mean that the cache was a moment behind.
+        level = logging.INFO if isinstance(error, ConflictError | DeletedMeanwhileError) else logging.ERROR
+        log.log(level, "%s: %s. %s", title, redact(str(error)), next_step)
+        return
+    whole = f"{error!r}\n{''.join(traceback.format_exception(error))}"
+    if (redacted := redact(whole)) == whole:
+        log.error("%s: %r. %s", title, error, next_step, exc_info=error)
+    else:  # the record must not carry the error itself
+        log.error("%s: %s. %s", title, redacted.rstrip(), next_step)
+
+
 def _events(errors: list[Exception], *, is_lasting: bool) -> Iterator[Event]:
     for error in errors:
-        if event := has_event(error):
-            yield event
-        elif (is_lasting or not is_transient(error)) and not isinstance(error, NotLeaderError):
-            yield Event("Warning", "SyncFailed", text_for_users(error))
+        if has_event(error) or ((is_lasting or not is_transient(error)) and not isinstance(error, NotLeaderError)):
+            yield event_of_failure(error)
+
+
+def event_of_failure(error: Exception) -> Event:
+    """What users are told about the error."""
+    return has_event(error) or Event("Warning", "SyncFailed", text_for_users(error))

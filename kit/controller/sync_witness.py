@@ -9,6 +9,7 @@ from events import Event
 from kit.client import Client
 from kit.client.core import fetch
 from kit.client.witness import OnReply
+from kit.controller.echoes import OwnWrites
 from kit.controller.fights import QUICK_ROUNDS, Fight, Fights, History
 from kit.objects import Object
 from kit.objects.field_walk import managers_at
@@ -37,13 +38,18 @@ class Listener(Protocol):
 
 
 class SyncWitness:
-    """`read` is the identity of the object that is being synced, once that has been read."""
+    """`read` is the identity of the object that is being synced, once that has been read.
 
-    __slots__ = ("_key", "_listener", "has_withheld_a_child", "read")
+    An `Operator`'s sync also sets `own_writes`, and `redact` to take Secret data out of what is reported.
+    """
+
+    __slots__ = ("_key", "_listener", "has_withheld_a_child", "own_writes", "read", "redact")
 
     def __init__(self, listener: Listener, key: str) -> None:
         self.read: Object | None = None
         self.has_withheld_a_child = False
+        self.own_writes: OwnWrites | None = None
+        self.redact: Callable[[str], str] = str
         self._listener = listener
         self._key = key
 
@@ -58,8 +64,23 @@ class SyncWitness:
 
     def deleting(self, target: Object) -> None:
         self._listener.fights.forget(self._key, self._identity(target))
+        if self.own_writes is not None:
+            self.own_writes.deleting(target)
 
-    def writing(self, target: Object, known: Callable[[], Object | None]) -> OnReply | None:
+    def writing(self, target: Object, known: Callable[[], Object | None], body: bytes = b"") -> OnReply | None:
+        for_fights = self._watch_for_fight(target, known)
+        if self.own_writes is None:
+            return for_fights
+        for_echoes = self.own_writes.writing(target, known(), body)
+
+        def on_reply(reply: Object, created: bool) -> None:
+            for_echoes(reply, created)
+            if for_fights:
+                for_fights(reply, created)
+
+        return on_reply
+
+    def _watch_for_fight(self, target: Object, known: Callable[[], Object | None]) -> OnReply | None:
         fights = self._listener.fights
         if not target.name or (history := fights.writing(self._key, self._identity(target))) is None:
             return None

@@ -5,6 +5,7 @@ import logging
 import math
 from collections.abc import Callable, Iterable
 
+from kit.controller.echoes import Echoes
 from kit.controller.fights import Fights
 from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
@@ -36,6 +37,7 @@ class Triggers(Subscriptions):
         self._handler = handler
         self._queue = queue
         self.fights = Fights(primary.factory.client.clock)
+        self.echoes: Echoes | None = None  # a released handler may rely on its echoes, so only an Operator sets this
         self._primary = primary
         self.left_behind = LeftBehind(primary, handler.agent_name)
         self._clock = primary.factory.client.clock
@@ -57,6 +59,11 @@ class Triggers(Subscriptions):
         name = qualified_name(obj.kind)  # every version of a kind shows the same objects
         return any(qualified_name(each.kind) == name and each.matches(obj) for each in selections)
 
+    def wake(self, key: str, change: Change) -> None:
+        """Queue a key because of a change, unless that change is the echo of the key's own write."""
+        if self.echoes is None or self.echoes.passes(key, change):
+            self._queue.add(key, background=change.initial or change.resync)
+
     def queue_every_key(self) -> None:
         self._every_key_at = self._clock.monotonic()
         for record in core_of(self._primary).store.watched():
@@ -70,7 +77,7 @@ class Triggers(Subscriptions):
     def _on_primary(self, change: Change) -> None:
         self.left_behind.note(change)
         if self._handler.need_periodic_sync if change.resync else self.passes(self._predicate, change):
-            self._queue.add(change.key, background=change.initial or change.resync)
+            self.wake(change.key, change)
 
     def _on_other(self, kind: Kind, mappers: list[_Mapper], predicate: Predicate | None, change: Change) -> None:
         if change.resync or not self.passes(predicate, change):
@@ -88,7 +95,7 @@ class Triggers(Subscriptions):
                     has_failed = True
         for key in keys:
             self.fights.triggered(key, kind, change.key)
-            self._queue.add(key, background=change.initial)
+            self.wake(key, change)
         if has_failed and not change.initial:  # at the start, every object is synced anyway
             self._queue.add_after(EVERY_KEY, self._every_key_at + EVERY_KEY_PERIOD - self._clock.monotonic())
 

@@ -50,7 +50,7 @@ class Worker(ABC):
         self._clock = client.clock
         self._queue = queue
         self._recorder = recorder
-        self._retries = Retries(queue, client.clock)
+        self.retries = Retries(queue, client.clock)
 
     @abstractmethod
     def _read(self, key: str) -> Object | None: ...
@@ -102,7 +102,7 @@ class Worker(ABC):
             if witness.has_withheld_a_child and all(isinstance(each, _FOR_LACK_OF_A_CHILD) for each in errors):
                 log.info("%s is being deleted, so apply created no child: %r", self._title(key), errors[0])
                 return Result(requeue_after=self._queue.add_rate_limited(key))
-            for event in self._retries.handle(key, self._title(key), errors):
+            for event in self.retries.handle(key, self._title(key), errors, witness.redact):
                 self._record(key, witness.read, event)
             return errors[0]
         finally:
@@ -124,7 +124,7 @@ class Worker(ABC):
         if subject := self._subject(key, read):
             self._recorder.record(subject, event)
 
-    def _awaited(self, outcome: object) -> object:
+    def awaited(self, outcome: object) -> object:
         """What a function of the user's has returned, or for an `async def`, what it comes to."""
         if outcome is None or not isinstance(outcome, Awaitable):
             return outcome
@@ -134,7 +134,7 @@ class Worker(ABC):
     def _succeeded(self, key: str, read: Object | None, result: Result) -> None:
         if log.isEnabledFor(logging.DEBUG):
             log.debug("%s: %s", self._title(key), "synced" if result.changed else "nothing to change")
-        self._retries.forget(key)
+        self.retries.forget(key)
         self.fights.synced(key)
         if result.requeue_after is not None:
             self._queue.add_after(key, result.requeue_after)

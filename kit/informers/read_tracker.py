@@ -127,6 +127,11 @@ class SyncReads:
         self._note(_Read(source, index, value, query))
         return [obj for record in store.records(repr(index), value) if query.matches(obj := record.decode())]
 
+    def covers(self, source: Hashable, obj: Object) -> bool:
+        """Whether this sync has got the object by key, or made a query that selects this state of the object."""
+        made = (each for each in self._made.copy() if each.source == source)
+        return any(each.query.matches(obj) if each.query else each.value == obj.key for each in made)
+
     def _note(self, read: _Read) -> None:
         self._made.add(read)
         self._tracker.note(self._reader, read)

@@ -1,7 +1,7 @@
 """Several kits on shared informers, with leader election or shards, probes, metrics and webhooks."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from prometheus_client import CollectorRegistry
@@ -82,8 +82,17 @@ class Manager:
         """Whether the caller may write at this moment. Always, without leader election."""
         return self._leadership.is_leader
 
-    def add(self, kit: Kit, *, workers: int | None = None) -> None:
-        """A `ControllerKit`, a `Pipeline` or a `SourceKit`. Its name tells it from the others in metrics and logs."""
+    def add(self, kit: Kit | Iterable[Kit], *, workers: int | None = None) -> None:
+        """Add a `ControllerKit`, a `Pipeline` or a `SourceKit`, or several, such as `operator(manager.informers)`.
+
+        A kit's name tells it from the others in metrics and logs.
+        """
+        if isinstance(kit, Iterable):
+            for each in kit:
+                self.add(each, workers=workers)
+            return
+        if not isinstance(kit, Kit):
+            raise TypeError(f"add takes a kit or several, such as operator(manager.informers), not {kit!r}")
         if any(each.name == kit.name for each in self._runner.supervisor.kits):
             raise ValueError(f"the manager already has a kit whose agent_name is {kit.name!r}")
         workers = self._workers if workers is None else workers

@@ -1,8 +1,16 @@
-"""Owner references."""
+"""Owner references, and the annotation that stands in for one."""
 
 from kit.objects.codec import Json
-from kit.objects.object import Object, finalizers_of
+from kit.objects.object import Object, finalizers_of, qualified_name
 from kit.runtime import PermanentError
+
+# The annotation on an object that has no reference to the owner that made it.
+MADE_FOR = "controller-kit/made-for"
+
+
+def made_for_stamp(owner: Object) -> str:
+    """The value of `MADE_FOR` that names this owner: `<kind>.<group>/<namespace>/<name>`."""
+    return f"{qualified_name(owner.kind)}/{owner.key}"
 
 
 def owner_reference(owner: Object) -> Json:

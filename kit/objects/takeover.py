@@ -1,6 +1,6 @@
 """Rewrites `managedFields`, so that a manager's next apply removes fields that it did not write."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from kit.objects.codec import Json, deep_copy
 from kit.objects.field_walk import Place
@@ -8,17 +8,45 @@ from kit.objects.field_walk import Place
 
 def with_sole_owner(live: Json, places: Iterable[Place], manager: str, subresource: str) -> list[Json]:
     """The `managedFields` of `live`, changed so that only the applies of `manager` own these places."""
+    entries, ours = _entries_with_ours(live, manager, subresource)
+    for place in places:
+        for entry in entries:
+            _remove(entry.setdefault("fieldsV1", {}), place.steps)
+        _add(ours["fieldsV1"], place.steps)
+    return [each for each in entries if each["fieldsV1"]]
+
+
+def with_fields_of(live: Json, replaced: Collection[str], manager: str) -> list[Json] | None:
+    """The `managedFields` of `live`, changed so that the applies of `manager` own all that the replaced managers own.
+
+    It returns `None` if those managers own nothing. What they have written to a subresource stays theirs.
+    """
+    entries, ours = _entries_with_ours(live, manager, "")
+    theirs = [it for it in entries if it is not ours and it.get("manager") in replaced and not it.get("subresource")]
+    for entry in theirs:
+        _merge(ours.setdefault("fieldsV1", {}), entry.get("fieldsV1") or {})
+    return [each for each in entries if each not in theirs] if theirs else None
+
+
+def _entries_with_ours(live: Json, manager: str, subresource: str) -> tuple[list[Json], Json]:
+    """A copy of `managedFields`, and the entry in it for the applies of `manager`, which is added if needed."""
     entries: list[Json] = deep_copy(live["metadata"].get("managedFields") or [])
     identity = {"manager": manager, "operation": "Apply"} | ({"subresource": subresource} if subresource else {})
     names = ("manager", "operation", "subresource")
     ours = next((each for each in entries if all(each.get(name) == identity.get(name) for name in names)), None)
     if ours is None:
         entries.append(ours := identity | {"apiVersion": live["apiVersion"], "fieldsType": "FieldsV1"})
-    for place in places:
-        for entry in entries:
-            _remove(entry.setdefault("fieldsV1", {}), place.steps)
-        _add(ours["fieldsV1"], place.steps)
-    return [each for each in entries if each["fieldsV1"]]
+    return entries, ours
+
+
+def _merge(node: Json, other: Json) -> None:
+    for step, inner in other.items():
+        if step not in node:
+            node[step] = inner
+        elif inner or node[step]:
+            # A leaf is owned, and stays so when it gets children.
+            node[step] = node[step] or {".": {}}
+            _merge(node[step], inner or {".": {}})
 
 
 def _remove(node: Json, steps: tuple[str, ...]) -> None:

@@ -20,6 +20,10 @@ class PermanentError(WrappingError):
     """Trying again cannot help: the sync waits for the next change."""
 
 
+class MisuseError(PermanentError):
+    """A controller has used the kit wrongly. The message says what to write, and a test raises the error."""
+
+
 class TransportError(ConnectionError):
     """No complete answer came. A write may or may not have taken effect.
 
@@ -111,6 +115,11 @@ def _without_text(error: BaseException) -> str:
 def is_expected(error: BaseException) -> bool:
     """Whether the error's message says it all. Any other error may be a bug, and is logged with its traceback."""
     return isinstance(error, WrappingError | ApiError | TransportError | ConfigError | KindNotServedError)
+
+
+def is_bug(error: BaseException) -> bool:
+    """Whether a test should fail when a sync raises this error."""
+    return isinstance(error, MisuseError) or not is_expected(error)
 
 
 def leaves(error: BaseException) -> list[BaseException]:

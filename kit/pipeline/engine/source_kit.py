@@ -106,7 +106,7 @@ class _RequestWorker(Worker):
 
     def _ask(self, key: str, event_type: DeltaType) -> object:
         kind, rest = self._sources.locate(key)
-        return self._awaited(self._reconciler(SourceRequest(*split_key(rest), event_type, kind)))
+        return self.awaited(self._reconciler(SourceRequest(*split_key(rest), event_type, kind)))
 
     def _object_key(self, key: str) -> str:
         return self._sources.locate(key)[1]

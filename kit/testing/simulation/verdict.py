@@ -2,7 +2,7 @@
 
 from kit.files import difference
 from kit.objects.codec import Json, encode
-from kit.runtime.errors import is_expected
+from kit.runtime.errors import is_bug
 from kit.testing.informers import require_filled
 from kit.testing.simulation.end_state import end_state
 from kit.testing.simulation.run import Run
@@ -64,7 +64,7 @@ def _require_health(run: Run) -> None:
             if hook := kit.subscriptions.hook_error:
                 raise Failure("bug", f"A hook of {kit.name} raises {hook!r}") from hook
         for what, cause in process.errors.items():
-            if not is_expected(cause):
+            if is_bug(cause):
                 raise Failure("bug", f"The sync of {what} keeps raising {cause!r}") from cause
 
 
