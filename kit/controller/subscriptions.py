@@ -18,6 +18,7 @@ class Subscriptions:
         self.hook_error: Exception | None = None  # the last, for a test to raise
         self._name = name
         self._subscribers: list[tuple[Informer | SharedInformer, Callable[[Change], None]]] = []
+        self._served_callbacks: list[tuple[SharedInformer, Callable[[], None]]] = []
         self._unsubscribe: list[Callable[[], None]] = []
 
     @property
@@ -29,6 +30,12 @@ class Subscriptions:
         if self.connected:
             self._unsubscribe.append(informer.subscribe(subscriber))
 
+    def subscribe_served(self, informer: SharedInformer, callback: Callable[[], None]) -> None:
+        """`callback` is called when the CRD of an optional informer has been installed or deleted."""
+        self._served_callbacks.append((informer, callback))
+        if self.connected:
+            self._unsubscribe.append(informer.subscribe_served(callback))
+
     def informers(self) -> list[SharedInformer]:
         """One for each subscription, in order."""
         return [core_of(each) if isinstance(each, Informer) else each for each, _ in self._subscribers]
@@ -36,6 +43,7 @@ class Subscriptions:
     def connect(self) -> None:
         """Call it once every cache is filled, so that a function that maps objects to keys can read any of them."""
         self._unsubscribe = [informer.subscribe(subscriber) for informer, subscriber in self._subscribers]
+        self._unsubscribe += [informer.subscribe_served(callback) for informer, callback in self._served_callbacks]
 
     def disconnect(self) -> None:
         while self._unsubscribe:

@@ -24,6 +24,19 @@ class Informer(Lister):
         self.factory = factory
         self._kit_core = core
 
+    @property
+    def has_synced(self) -> bool:
+        """Whether it holds a full list, or knows that its optional kind is not served. Until then, reads raise."""
+        return self._kit_core.has_synced
+
+    @property
+    def is_served(self) -> bool:
+        """`False` while an optional informer's kind is not served, and before any informer has synced.
+
+        It makes no request.
+        """
+        return self._kit_core.is_served
+
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
         """Tell `subscriber` of each cached object, then of each change. Returns a function that unsubscribes.
 
@@ -71,11 +84,15 @@ class InformerFactory:
         metadata_only: bool = False,
         transform: Transform | None = None,
         resync_period: float | None = None,
+        optional: bool = False,
     ) -> Informer:
         """The same arguments give the same informer, which resyncs at the shortest period asked of it.
 
         `namespace=""` and `label_selector=""` mean all, whatever the factory's are; a cluster-scoped kind ignores the
         namespace. `transform` takes a copy of each object and returns what to cache.
+
+        An `optional` informer reads as empty while the API server does not serve its kind, and starts working when the
+        CRD is installed. If any caller asks for the same informer without `optional`, start-up waits for the kind.
         """
         period = self._resync_period if resync_period is None else resync_period
         if period is not None and not period >= 0:
@@ -83,7 +100,9 @@ class InformerFactory:
         if label_selector != "" and kind in self._label_selectors:
             both = (self._label_selectors[kind], LabelSelector(label_selector))
             label_selector = ",".join(filter(None, map(str, both)))
-        core = self._kit_core.select(kind, namespace, label_selector, field_selector, metadata_only, transform, period)
+        core = self._kit_core.select(
+            kind, namespace, label_selector, field_selector, metadata_only, transform, period, optional=optional
+        )
         return self._handed_out.setdefault(core, Informer(self, core))
 
     def start(self) -> None:

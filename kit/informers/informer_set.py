@@ -48,6 +48,8 @@ class InformerSet:
         metadata_only: bool = False,
         transform: Transform | None = None,
         period: float | None = None,
+        *,
+        optional: bool = False,
     ) -> SharedInformer:
         """Like `InformerFactory.informer`, but the factory's selectors and resync period do not apply."""
         namespaces = self.namespaces if namespace is None else _distinct(namespace)
@@ -55,16 +57,20 @@ class InformerSet:
             Selection(kind, each, label_selector, field_selector, metadata_only, transform) for each in namespaces
         ]
         identity = tuple(selection.identity for selection in selections)
-        return self.share(identity, lambda: SharedInformer(self.client, selections), period)
+        return self.share(identity, lambda: SharedInformer(self.client, selections), period, optional=optional)
 
-    def share(self, identity: Hashable, make: Callable[[], SharedInformer], period: float | None) -> SharedInformer:
+    def share(
+        self, identity: Hashable, make: Callable[[], SharedInformer], period: float | None, *, optional: bool = False
+    ) -> SharedInformer:
         """The informer with this identity. `make` is called if there is none yet."""
         with self._lock:
-            informer = self._informers.get(identity)
-            if informer is None:
-                informer = self._informers[identity] = make()
-                if self._users:
-                    self._running += informer.start(self.threads, self._stopping)
+            if is_new := identity not in self._informers:
+                self._informers[identity] = make()
+            informer = self._informers[identity]
+            informer.need.optional |= optional
+            informer.need.required |= not optional
+            if is_new and self._users:
+                self._running += informer.start(self.threads, self._stopping)
             informer.resync_period = min(filter(None, (informer.resync_period, period)), default=None)
             return informer
 
@@ -135,7 +141,7 @@ class InformerSet:
                 return False
             now = clock.monotonic()
             if now - began >= timeout:
-                causes = "; ".join(f"{informer.kind.name}: {informer.problem}" for informer in waiting)
+                causes = "; ".join(f"{informer.kind.name}: {informer.start_up_problem}" for informer in waiting)
                 raise CacheSyncError(f"the caches did not fill in {timeout:g}s. {causes}")
             if now - reported >= REPORT_PERIOD:
                 reported = now

@@ -27,12 +27,22 @@ class MultiNamespaceStore:
 
     @property
     def resource(self) -> ApiResource:
+        """When a CRD arrives, any of the stores may be the first to list."""
+        for part in self.parts:
+            if part.filled and not part.absent:
+                return part.resource
         return self.parts[0].resource
 
     @property
     def filled(self) -> bool:
         first, *others = self.parts
         return first.filled and (not others or not first.resource.namespaced or all(part.filled for part in others))
+
+    @property
+    def served(self) -> bool:
+        """Whether it is filled by lists, and not by the news that the kind is not served."""
+        used = self.parts if self.parts[0].resource.namespaced else self.parts[:1]
+        return all(part.filled and not part.absent for part in used)
 
     def require_filled(self) -> Self:
         if not self.filled:

@@ -5,6 +5,8 @@ list ──→ open a watch ──→ take an event ─┐
   ├─ check the server's version ←─ the stream ended, the connection failed, or 429
   └─ 410, any other error, or the server has lost changes that the store holds
 
+If the kind is optional and not served, the list is replaced by a question to discovery, which is repeated until it is.
+
 After etcd is restored from a backup, the server accepts a watch from a version that it has not reached, and sends
 nothing until it gets there. Two checks notice that. Before each watch but the first, the server's version must not be
 below ours. And after a broken connection, a `Replay` looks for a server that has already passed our version again.
@@ -15,11 +17,12 @@ from collections.abc import Callable
 
 from kit.client import Client, WatchStream
 from kit.informers.change import Change
+from kit.informers.need import Need
 from kit.informers.overlay import ordinal
 from kit.informers.replay import Doubt, Replay
 from kit.informers.store import Store
 from kit.objects.encoded import Encoded
-from kit.runtime import ApiError, GoneError, TransportError
+from kit.runtime import ApiError, GoneError, KindNotServedError, NotFoundError, TransportError
 from kit.runtime.backoff import doubling
 from kit.runtime.errors import is_expected
 from kit.runtime.facade import core_of
@@ -36,6 +39,8 @@ WATCH_SECONDS = (45, 75)
 REPLAY_SECONDS = 10
 # The seconds that an API server whose version is below ours gets to catch up, in case it only lags behind another.
 LAG = 1.0
+# The first and the longest wait before discovery is asked again about an optional kind that is not served.
+ABSENT_WAITS = (1.0, 30.0)
 
 # Runs a change to the store and tells the subscribers, with no new subscriber in between.
 Commit = Callable[[Callable[[], list[Change]]], None]
@@ -44,10 +49,13 @@ Commit = Callable[[Callable[[], list[Change]]], None]
 class Reflector:
     """One thread at a time may `step`; any may `interrupt`.
 
-    One that is `namespaced_only` serves a further namespace, and ends if its kind proves to be cluster-scoped.
+    One that is `namespaced_only` serves a further namespace, and ends if its kind proves to be cluster-scoped. If the
+    kind is optional it stays idle instead, because the CRD may come back with another scope.
     """
 
-    def __init__(self, client: Client, store: Store, commit: Commit, *, namespaced_only: bool = False) -> None:
+    def __init__(
+        self, client: Client, store: Store, commit: Commit, need: Need, *, namespaced_only: bool = False
+    ) -> None:
         self.ended = False
         self.has_listed = False
         self.retry_at = 0.0
@@ -58,6 +66,9 @@ class Reflector:
         self.store = store
         self._selection = store.selection
         self._commit = commit
+        self._need = need
+        self._absences = 0  # how many times in a row the kind was not served
+        self._was_not_found = False  # whether a 404 has already led to a new list that has not succeeded yet
         self._version: str | None = None  # `None`: a list is needed
         self._stream: WatchStream | None = None
         self._opened_at = 0.0
@@ -95,8 +106,12 @@ class Reflector:
 
     def _list(self) -> None:
         selection, resource = self._selection, self._client.resource(self._selection.kind)
-        if self.ended or (self._namespaced_only and not resource.namespaced):
+        is_needless = self._namespaced_only and not resource.namespaced
+        if self.ended or (is_needless and not self._need.optional):
             self.ended = True
+            return
+        if is_needless:
+            self._note_absence()
             return
         self.store.begin_list(resource)
         # No resourceVersion is sent: a stale list could be older than writes made before a restart.
@@ -113,6 +128,14 @@ class Reflector:
             self._version = listed.resource_version
         self.has_listed, self.contact_at = True, self._clock.monotonic()
         self._just_listed, self._was_behind, self._doubt = True, False, Doubt.NONE
+        self._absences, self._was_not_found = 0, False
+
+    def _note_absence(self) -> None:
+        self._change(self.store.replace_with_absence)
+        self._version, self.last_error, self._was_not_found = None, None, False
+        self.has_listed, self.contact_at = True, self._clock.monotonic()
+        self.retry_at = self.contact_at + doubling(*ABSENT_WAITS, self._absences)
+        self._absences += 1
 
     def _server_has_our_version(self) -> bool:
         """If it has not, the next step either asks again or lists."""
@@ -202,6 +225,14 @@ class Reflector:
         verb = "list" if self._version is None else "watch"
         was_open, replay = self._stream is not None, self._replay
         self._close()
+        if self._need.accepts_absence and isinstance(error, KindNotServedError):
+            self._note_absence()
+            return
+        if self._need.accepts_absence and isinstance(error, NotFoundError) and not self._was_not_found:
+            # The CRD has probably been deleted. The next step asks discovery, which alone can tell.
+            core_of(self._client).discovery.forget(self._selection.kind)
+            self._version, self._was_not_found = None, True
+            return
         if replay is not None and isinstance(error, GoneError):
             # The server's history does not reach back that far. That is routine for a kind that rarely changes, but
             # after an outage it is also what a restarted server says, restored or not.

@@ -7,8 +7,10 @@ from collections.abc import Callable, Sequence
 from kit.client import Client
 from kit.informers.change import Change
 from kit.informers.multi_namespace import MultiNamespaceStore
+from kit.informers.need import Need
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
+from kit.runtime import KindNotServedError
 from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
@@ -24,11 +26,14 @@ class SharedInformer:
         self.store = MultiNamespaceStore(selections)
         self.kind = self.store.kind
         self.resync_period: float | None = None
+        self.need = Need()
         self._clock = client.clock
         # Held from a change of the store until all have been told, so that each subscriber hears all, in order.
         self._telling = threading.RLock()
         self._subscribing = threading.Lock()
         self._subscribers: list[Subscriber] = []
+        self._served_callbacks: list[Callable[[], None]] = []
+        self._told_served: bool | None = None  # `None` until the store is filled
         self._resynced_at = 0.0
         self.reflectors = self._new_reflectors()
         for reflector in self.reflectors:
@@ -36,7 +41,12 @@ class SharedInformer:
 
     @property
     def has_synced(self) -> bool:
-        return self.store.filled
+        # A required caller may come after the store was filled with the absence of an optional kind.
+        return self.store.filled and (self.store.served or not self.need.awaits_kind)
+
+    @property
+    def is_served(self) -> bool:
+        return self.store.served
 
     @property
     def is_current(self) -> bool:
@@ -52,8 +62,23 @@ class SharedInformer:
     @property
     def problem(self) -> str:
         """Why it has not synced."""
-        errors = (each.last_error for each in self.reflectors if each.last_error)
-        return str(next(errors, "the API server has not answered yet"))
+        return str(self._last_error or "the API server has not answered yet")
+
+    @property
+    def start_up_problem(self) -> str:
+        """The `problem`, with advice for the controller's author."""
+        if not isinstance(self._last_error, KindNotServedError):
+            return self.problem
+        return (
+            f"{self.problem}. If the controller can work without this kind, pass optional=True wherever it is watched"
+        )
+
+    @property
+    def _last_error(self) -> Exception | None:
+        error = next((each.last_error for each in self.reflectors if each.last_error), None)
+        if error is None and self.store.filled and not self.is_served:
+            return KindNotServedError(f"the API server does not serve {self.kind}")
+        return error
 
     def subscribe(self, subscriber: Subscriber) -> Callable[[], None]:
         with self._telling:
@@ -65,6 +90,20 @@ class SharedInformer:
         def unsubscribe() -> None:
             with self._subscribing:  # not `_telling`, which a subscriber that hangs would hold
                 self._subscribers = [each for each in self._subscribers if each is not subscriber]
+
+        return unsubscribe
+
+    def subscribe_served(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call `callback` each time that `is_served` has flipped, after the subscribers have heard of the changes.
+
+        Returns a function that unsubscribes. Stopping the informer does not count as a flip.
+        """
+        with self._subscribing:
+            self._served_callbacks = [*self._served_callbacks, callback]
+
+        def unsubscribe() -> None:
+            with self._subscribing:
+                self._served_callbacks = [each for each in self._served_callbacks if each is not callback]
 
         return unsubscribe
 
@@ -100,7 +139,8 @@ class SharedInformer:
     def relist(self, reflector: Reflector) -> Reflector:
         """Replace a reflector with one that begins with a list. The old one may be stuck, so it is not waited for."""
         reflector.interrupt()
-        fresh = Reflector(self.client, reflector.store, self._commit)
+        namespaced_only = reflector.store is not self.store.parts[0]
+        fresh = Reflector(self.client, reflector.store, self._commit, self.need, namespaced_only=namespaced_only)
         self.reflectors = [fresh if each is reflector else each for each in self.reflectors]
         return fresh
 
@@ -112,11 +152,12 @@ class SharedInformer:
             self._telling.release()
         for part in self.store.parts:
             part.close()
+        self._told_served, self.need.was_served = None, False
         self.reflectors = self._new_reflectors()
 
     def _new_reflectors(self) -> list[Reflector]:
         return [
-            Reflector(self.client, part, self._commit, namespaced_only=number > 0)
+            Reflector(self.client, part, self._commit, self.need, namespaced_only=number > 0)
             for number, part in enumerate(self.store.parts)
         ]
 
@@ -127,6 +168,22 @@ class SharedInformer:
             for change in change_store():
                 for subscriber in self._subscribers:
                     self._tell(subscriber, change)
+            if self.store.filled and self._told_served is not self.is_served:
+                self._tell_served()
+
+    def _tell_served(self) -> None:
+        before, now = self._told_served, self.is_served
+        self._told_served = now
+        self.need.was_served |= now
+        if not now:
+            log.info("the API server does not serve the optional kind %s, so it reads as empty for now", self.kind)
+        elif before is not None:
+            log.info("the API server now serves the optional kind %s", self.kind)
+        for callback in self._served_callbacks if now != bool(before) else ():
+            try:
+                callback()
+            except BaseException as raised:
+                log.error("a subscriber failed on the arrival or removal of %s", self.kind, exc_info=contained(raised))
 
     def _tell(self, subscriber: Subscriber, change: Change) -> None:
         try:

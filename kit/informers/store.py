@@ -14,6 +14,13 @@ from kit.objects.encoded import Encoded
 from kit.objects.object import split_key
 
 
+class _UnknownResource(ApiResource):
+    """Stands for a kind that has never been served. Its scope is unknown, so a read need not name a namespace."""
+
+    def require_namespace(self, namespace: str | None, name: str) -> None:
+        return
+
+
 class Store:
     """The watch's side calls `replace`, `take` and `advance`, and passes on the changes that they return.
 
@@ -23,7 +30,8 @@ class Store:
     def __init__(self, selection: Selection, lock: "threading.RLock") -> None:
         self.selection = selection
         self.filled = False
-        self.resource: ApiResource  # known once a list has begun
+        self.absent = False  # whether it is empty because the kind is not served
+        self.resource: ApiResource = _UnknownResource(selection.kind, "", namespaced=True)  # until a list has begun
         self._lock = lock
         self._watched: dict[str, Record] = {}
         self.unreadable: set[str] = set()  # keys of the last list that have never been recorded
@@ -45,7 +53,9 @@ class Store:
         record, old = self.selection.record(obj), self._watched.get(obj.key)
         return (old.key, old) if old is not None and record == old else (obj.key, record)
 
-    def replace(self, listed: Sequence[tuple[str, Record | None]], version: str) -> list[Change]:
+    def replace(
+        self, listed: Sequence[tuple[str, Record | None]], version: str, *, absent: bool = False
+    ) -> list[Change]:
         """Store a whole list. An object that could not be recorded keeps its last good state."""
         with self._lock:
             before, self._changed_at, self._changed_key = self._watched, version, None
@@ -59,7 +69,15 @@ class Store:
                 changes += _changes(before.get(key), record, initial=not self.filled) or self._undone(key, record)
             for key in self._visible.keys() | self._watched.keys():
                 self._refresh(key)
-            self.filled = True
+            self.absent, self.filled = absent, True
+            return changes
+
+    def replace_with_absence(self) -> list[Change]:
+        """The kind is not served. The store is filled and empty, and takes no notice of writes until the next list."""
+        with self._lock:
+            self._lists_at = self._overlay.count
+            changes = self.replace([], "", absent=True)
+            self._lists_at = None
             return changes
 
     def take(self, obj: Encoded, *, deleted: bool) -> list[Change]:
@@ -171,7 +189,9 @@ class Store:
             return self._indexes[index].count(value)
 
     def answers_for(self, obj: Object) -> bool:
-        return self.filled and self.selection.whole and (obj.key in self._visible or self.selection.matches(obj))
+        # The CRD of an absent kind may have arrived since the last check, and objects with it.
+        is_complete = self.filled and not self.absent
+        return is_complete and self.selection.whole and (obj.key in self._visible or self.selection.matches(obj))
 
     def read(self, key: str) -> Object | None:
         record = self._record(key)

@@ -108,7 +108,7 @@ def end_process(informers: FakeInformers) -> None:
 
 def require_filled(informers: FakeInformers) -> None:
     if stuck := core_of(informers).unsynced():
-        raise AssertionError("; ".join(f"no list of {each.kind.name}: {each.problem}" for each in stuck))
+        raise AssertionError("; ".join(f"no list of {each.kind.name}: {each.start_up_problem}" for each in stuck))
 
 
 def due_times(informers: FakeInformers, kits: Sequence[KitCore]) -> list[float]:

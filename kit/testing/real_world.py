@@ -81,8 +81,10 @@ class RealWorld(World):
 
     def _has_garbage(self) -> bool:
         places = dict.fromkeys((obj.kind, obj.namespace) for obj in self._made.values())
-        listed = (self._admin.list(kind, namespace=namespace, metadata_only=True) for kind, namespace in places)
-        live = {obj.uid: obj for objects in listed for obj in objects}
+        live: dict[str, Object] = {}
+        for kind, namespace in places:
+            with suppress(NotFoundError, KindNotServedError):  # the test may have deleted a CRD
+                live |= {obj.uid: obj for obj in self._admin.list(kind, namespace=namespace, metadata_only=True)}
 
         def is_going(uid: str) -> bool:
             finalizers = live[uid].metadata.get("finalizers", ()) if uid in live and live[uid].deleting else ()

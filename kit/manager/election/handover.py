@@ -80,9 +80,9 @@ def furthest(several: Sequence[Marks]) -> Marks:
 
 
 def _has_reached(reflector: Reflector, marks: Marks) -> bool | None:
-    """`None` if there is no mark for this cache."""
+    """`None` if there is no mark for this cache, or if the cache has no watch that could reach one."""
     mark = marks.get(_name(reflector))
-    return None if mark is None else reflector.store.has_reached(mark)
+    return None if mark is None or reflector.store.absent else reflector.store.has_reached(mark)
 
 
 def _name(reflector: Reflector) -> str:

@@ -17,6 +17,16 @@ from kit.testing.fake.writes import RequestTarget, Writes
 
 _KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
 _OF_WATCHES = _KNOWN_PARAMETERS | {"watch", "resourceVersion", "allowWatchBookmarks", "timeoutSeconds"}
+# Other groups with this ending come from CRDs, as the Gateway API does, and are simply absent until they are installed.
+_BUILT_IN_GROUPS = {
+    f"{name}.k8s.io"
+    for names in (
+        "admissionregistration apiextensions apiregistration authentication authorization certificates coordination",
+        "discovery events flowcontrol.apiserver internal.apiserver networking node rbac.authorization resource",
+        "scheduling storage storagemigration",
+    )
+    for name in names.split()
+}
 
 
 class FakeServer:
@@ -59,7 +69,7 @@ class FakeServer:
 
     def _discover(self, api_version: str) -> Json:
         resources, group = self.catalogue.resources(api_version), api_version.rpartition("/")[0]
-        if not resources and ("." not in group or group.endswith(".k8s.io")):
+        if not resources and ("." not in group or group in _BUILT_IN_GROUPS):
             raise NotModelledError(f"the fake cluster does not serve the built-in {api_version}; use a ControlPlane")
         return {"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}
 
