@@ -6,6 +6,10 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from kit.objects.official_models import is_model_class, model_to_json
+from kit.objects.pydantic_fields import is_pydantic_class
+from kit.objects.pydantic_reading import AT, ModelReader
+from kit.objects.pydantic_writing import pydantic_to_json
 from kit.runtime import PermanentError
 
 T = TypeVar("T")
@@ -15,6 +19,7 @@ _DEEPEST = 200
 _CUT_NUMBER = "1e999999"  # no float64, so no server sends it
 _CUT_MARK = f"\t{_CUT_NUMBER}".encode()  # and no JSON string has a tab
 STRINGS_AND_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
+_QUOTED_VALUE = re.compile(r"""^(Invalid (?:enum )?value) (?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\S+)(?= - at `|$)""")
 
 
 class TooDeepError(PermanentError):
@@ -33,10 +38,10 @@ def _plain(value: Any) -> Any:
         raise TooDeepError(_TOO_DEEP)
     if isinstance(value, Mapping):
         return dict(value)
-    if type(value).__module__.startswith("kubernetes.client"):
-        from kubernetes.client import ApiClient, Configuration
-
-        return ApiClient(Configuration()).sanitize_for_serialization(value)
+    if is_model_class(type(value)):
+        return model_to_json(value)
+    if is_pydantic_class(type(value)):
+        return pydantic_to_json(value)
     raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
 
 
@@ -95,13 +100,28 @@ def _without_depths(data: bytes) -> bytes:
 
 
 def deep_copy(value: T) -> T:
-    """A copy by way of JSON: tuples become lists, and Structs and the official client's models become dicts."""
+    """A copy by way of JSON: tuples become lists, and Structs, dataclasses and pydantic models become dicts."""
     return cast(T, msgspec.json.decode(encode(value)))
 
 
 def convert(value: Any, to: type[T]) -> T:
     """Read decoded JSON as a type. JSON's keys are all strings, so a key of another type is parsed from its string."""
-    return msgspec.convert(value, to, str_keys=True)
+    try:
+        return msgspec.convert(value, to, str_keys=True, dec_hook=_read_model)
+    except msgspec.ValidationError as error:
+        # An error in a model has two paths: the one within the model, and then the one that leads to the model.
+        cause, *paths = _QUOTED_VALUE.sub(r"\1", str(error)).split(AT)
+        path = "".join(each.removesuffix("`") for each in reversed(paths))
+        raise msgspec.ValidationError(f"{cause}{AT}{path}`" if paths else cause) from None
+
+
+def _read_model(cls: type, value: Any) -> Any:
+    if not is_pydantic_class(cls):
+        return value  # msgspec refuses it, unless it is an instance of the class
+    try:
+        return ModelReader(convert).read(value, cls)
+    except msgspec.ValidationError as error:
+        raise ValueError(str(error)) from None  # msgspec adds its path to this error, but not to one of its own
 
 
 def same(a: Any, b: Any) -> bool:

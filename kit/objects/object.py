@@ -13,6 +13,7 @@ from events import Event, EventfulError
 from kit.objects.codec import Json, convert, deep_copy
 from kit.objects.default_factories import warn_of_varying_defaults
 from kit.objects.micro_times import normalise_micro_times
+from kit.objects.official_models import type_fields_of
 from kit.runtime import PermanentError
 
 T = TypeVar("T")
@@ -131,7 +132,10 @@ class Object(dict[str, Any]):
         return bool(self.metadata.get("deletionTimestamp"))
 
     def spec_as(self, spec_type: type[T]) -> T:
-        """The spec as a msgspec Struct. If it does not fit, the error is permanent and has an `InvalidSpec` Event."""
+        """The spec as a Struct, a dataclass or a pydantic model.
+
+        If it does not fit, the error is permanent and has an `InvalidSpec` Event.
+        """
         spec = self.get("spec", {})
         try:
             typed = convert(spec, spec_type)
@@ -178,12 +182,13 @@ def is_partial(obj: object) -> bool:
 
 
 def as_object(value: Any) -> Object:
-    """A private copy of a mapping, a Struct or a model of the official client."""
+    """A private copy of a mapping, a Struct or a model. A model of the official client gets its apiVersion and kind."""
     plain = deep_copy(value)
     if not isinstance(plain, dict):
         raise TypeError(f"expected a Kubernetes object, not a {type(value).__name__}")
-    normalise_micro_times(plain)
-    return Object(plain)
+    obj = Object(type_fields_of(type(value)) | plain)
+    normalise_micro_times(obj)
+    return obj
 
 
 def problem_in(field: str, error: msgspec.ValidationError) -> str:
