@@ -8,10 +8,14 @@ from kit.objects.access import binding
 from kit.testing.waiting import wait_for
 
 
-def grant(client: Client, account: Object, role: Object) -> None:
+def binding_for(account: Object, role: Object) -> Object:
     bound = binding(role, account)
     bound["metadata"]["name"] = f"{account.namespace}.{account.name}"  # several accounts may have one role
-    client.apply(bound)
+    return bound
+
+
+def grant(client: Client, account: Object, role: Object) -> None:
+    client.apply(binding_for(account, role))
     # The authorizer learns of roles by a watch, a moment later.
     for rule in (rule for rule in role.get("rules") or () if "resources" in rule and "resourceNames" not in rule):
         group, resource, verb = (rule[name][0] for name in ("apiGroups", "resources", "verbs"))

@@ -14,17 +14,17 @@ class Interceptor:
     """`around` is called for each request, with the parsed call, the request, and the function that sends it."""
 
     def __init__(self, inner: Transport, around: Callable[[Call, Request, Send], Response]) -> None:
-        self._inner = inner
+        self.inner = inner
         self._around = around
 
     def request(self, request: Request) -> Response:
-        return self._around(parse_call(request)[1], request, self._inner.request)
+        return self._around(parse_call(request)[1], request, self.inner.request)
 
     def stream(self, request: Request) -> Response:
-        return self._around(parse_call(request)[1], request, self._inner.stream)
+        return self._around(parse_call(request)[1], request, self.inner.stream)
 
     def close(self) -> None:
-        self._inner.close()
+        self.inner.close()
 
 
 def refusal(status: int) -> Response:

@@ -1,83 +1,144 @@
 """A world on a real API server. The controller is still stepped by the test, on a fake clock."""
 
 import dataclasses
+import functools
 import secrets
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from typing import Any
 
-from kit.client import Client, Request, Response, Stream
+from kit.client import Client, Request, Response
 from kit.objects import Kind, Object
-from kit.objects.codec import Json, decode
+from kit.objects.access import CLUSTER_ROLE
+from kit.objects.codec import Json, decode, encode
+from kit.objects.object import as_object
 from kit.runtime import KindNotServedError, NotFoundError
+from kit.testing.accounts import binding_for
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.control_plane import ControlPlane, ensure_garbage_collector
 from kit.testing.fake.writes import GC_FINALIZERS
 from kit.testing.interceptor import Interceptor, Send
+from kit.testing.patient_stream import PatientStream
+from kit.testing.real_namespaces import NAMESPACE, RealNamespaces, remove
 from kit.testing.waiting import wait_for
 from kit.testing.world import World
 
-NAMESPACE = Kind("v1", "Namespace")
-
 
 class RealWorld(World):
-    """In a new namespace, the only one that its informers watch. Use it as a context manager, which cleans up."""
+    """In a new namespace. Use it as a context manager, which cleans up.
+
+    A controller that lists or watches all namespaces sees only that one and those that were made through the world.
+    """
 
     def __init__(self, plane: ControlPlane) -> None:
         self.plane = plane
         self._admin = plane.client()
         self._made: dict[str, Object] = {}  # by uid
-        self._streams: list[Stream] = []
-        namespace = self._admin.create(NAMESPACE.new(f"test-{secrets.token_hex(4)}")).name
-        transport = Interceptor(self._admin.transport, self._on_the_way)
-        super().__init__(Client(transport), namespace, FakeClock(start=int(time.time())), transport)
+        self._clean_up = ExitStack()
+        self._namespaces = RealNamespaces(self._admin)
+        self._clean_up.callback(self._admin.close)
+        self._clean_up.callback(self._namespaces.remove_all)
+        self._clean_up.callback(self._remove_strays)
+        user = Client(Interceptor(self._admin.transport, functools.partial(self._on_the_way, narrowed=False)))
+        self._controller = Interceptor(self._admin.transport, functools.partial(self._on_the_way, narrowed=True))
+        super().__init__(user, self._namespaces.own, FakeClock(start=int(time.time())), self._controller)
 
     def install(self, *crds: Mapping[str, Any]) -> None:
         self.plane.install(*crds)
 
     def new(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
-        """`default`, which manifests often name, stands for its namespace. It has no other."""
-        if namespace not in (None, "", "default", self.namespace):
-            raise ValueError(f"{kind.name} {namespace}/{name}: a real world has only its own namespace; leave it out")
-        return super().new(kind, name, **fields)
+        """`default`, which manifests often name, stands for its own namespace."""
+        if kind == NAMESPACE and name == "default":
+            name = self.namespace
+        obj = super().new(kind, name, namespace=None if namespace == "default" else namespace, **fields)
+        if obj.namespace and self._namespaces.is_foreign(obj.namespace):
+            raise ValueError(
+                f"{kind.name} {namespace}/{name}: the namespace {namespace} was not made through this real world, "
+                "so the controller cannot see into it; use another name, and create that Namespace in the test"
+            )
+        return obj
+
+    def restrict_to(self, role: Mapping[str, Any]) -> None:
+        """From now on, the controller's requests have only the rights of this ClusterRole, also after a restart.
+
+        The test's own calls keep an administrator's rights. A watch that is already open goes on, so call this first.
+        """
+        given = as_object(role)
+        if given.get("kind") != CLUSTER_ROLE.name:
+            raise ValueError(f"restrict_to takes a ClusterRole, but the kind of this object is {given.get('kind')!r}")
+        # A name of its own, because the authorizer would go on using an earlier role of the same name for a moment.
+        name = f"{self.namespace}-{secrets.token_hex(4)}"
+        copy = CLUSTER_ROLE.new(name, rules=given.get("rules") or [])
+        account = Kind("v1", "ServiceAccount").new(name, namespace="default")
+        for each in (copy, account, binding_for(account, copy)):
+            self._clean_up.callback(self._admin.delete, each)
+        client = Client.from_kubeconfig(self.plane.service_account(name, role=copy))
+        self._clean_up.callback(client.close)
+        self._controller.inner = client.transport
 
     def settle(self) -> None:
-        """It also waits for the garbage collector."""
+        """It also empties deleted namespaces, and waits for the garbage collector."""
         __tracebackhide__ = True
         super().settle()
-        while self._has_garbage():
-            ensure_garbage_collector(self.plane)
-            wait_for(lambda: not self._has_garbage(), "the garbage collector")
+        while self._namespaces.collect() or self._wait_for_collector():
             super().settle()
 
     def __exit__(self, *details: Any) -> None:
-        for stream in self._streams:
-            stream.close()
-        # Other tests cannot see into this namespace, but they would see anything else.
-        for obj in self._made.values():
-            if obj.namespace != self.namespace:
-                with suppress(NotFoundError, KindNotServedError):
-                    self._admin.patch(obj, {"metadata": {"finalizers": None}})
-                    self._admin.delete(obj.kind.new(obj.name, namespace=obj.namespace))
-        self._admin.close()
+        self._clean_up.close()
         super().__exit__(*details)
 
-    @property
-    def _watched_namespace(self) -> str:
-        return self.namespace
+    def _remove_strays(self) -> None:
+        """Remove what was made outside the world's namespaces, where other tests would see it."""
+        for obj in self._made.values():
+            if obj.kind != NAMESPACE and obj.namespace not in self._namespaces.names:
+                remove(self._admin, obj)
 
-    def _on_the_way(self, call: Call, request: Request, send: Send) -> Response:
+    def _on_the_way(self, call: Call, request: Request, send: Send, *, narrowed: bool) -> Response:
+        """If `narrowed`, a list or a watch of all namespaces shows only the world's."""
+        narrowed = narrowed and not call.namespace
         if call.verb == "watch":
-            request = dataclasses.replace(request, query={**request.query, "timeoutSeconds": "86400"})
+            return self._watch(call, request, send, narrowed=narrowed)
+        if (call.verb, call.resource) == ("delete", "namespaces"):
+            return self._namespaces.delete(call.name, request, send)
         response = send(request)
-        if response.stream is not None:
-            self._streams.append(response.stream)
-            return dataclasses.replace(response, stream=_PatientStream(response.stream, self._admin, request))
+        if narrowed and call.verb == "list" and response.status == 200:
+            page = decode(response.body)
+            page["items"] = [each for each in page["items"] or () if self._namespaces.shows(call.resource, each)]
+            return dataclasses.replace(response, body=encode(page))
         if response.status == 201 and "/" not in call.resource and (obj := Object(decode(response.body))).uid:
             self._made[obj.uid] = obj
+            if obj.kind == NAMESPACE:
+                self._namespaces.add(obj)
         return response
+
+    def _watch(self, call: Call, request: Request, send: Send, *, narrowed: bool) -> Response:
+        response = send(dataclasses.replace(request, query={**request.query, "timeoutSeconds": "86400"}))
+        if response.stream is None:
+            return response
+        self._clean_up.callback(response.stream.close)
+
+        def shows(obj: Json) -> bool:
+            return not narrowed or self._namespaces.shows(call.resource, obj)
+
+        paths = self._paths_within(request.path) if narrowed else lambda: [request.path]
+        return dataclasses.replace(response, stream=PatientStream(response.stream, self._admin, request, paths, shows))
+
+    def _paths_within(self, collection: str) -> Callable[[], list[str]]:
+        """Where to list the world's part of a collection. A list of the whole would get slower with each test."""
+        root, _, plural = collection.rpartition("/")
+        resources = decode(self._admin.request("GET", root))["resources"]
+        if not any(each["name"] == plural and each["namespaced"] for each in resources):
+            return lambda: [collection]
+        return lambda: [f"{root}/namespaces/{name}/{plural}" for name in self._namespaces.names]
+
+    def _wait_for_collector(self) -> bool:
+        """Returns whether there was anything to collect."""
+        if not self._has_garbage():
+            return False
+        ensure_garbage_collector(self.plane)
+        return wait_for(lambda: not self._has_garbage(), "the garbage collector")
 
     def _has_garbage(self) -> bool:
         places = dict.fromkeys((obj.kind, obj.namespace) for obj in self._made.values())
@@ -98,35 +159,3 @@ class RealWorld(World):
             is_unblocked(obj) if obj.deleting else any(is_going(each["uid"]) for each in obj.owner_references)
             for obj in live.values()
         )
-
-
-class _PatientStream:
-    """A real watch that waits only for events that are sure to come, as a list shows."""
-
-    def __init__(self, inner: Stream, client: Client, request: Request) -> None:
-        self._inner = inner
-        self._client = client
-        self._path = request.path
-        self._selectors = {name: value for name, value in request.query.items() if name.endswith("Selector")}
-        self._seen = self._listed(resourceVersion=request.query["resourceVersion"], resourceVersionMatch="Exact")
-        self._rest = b""
-
-    def read(self) -> bytes | None:
-        if self._seen == self._listed():
-            return None
-        chunk = self._inner.read()
-        *lines, self._rest = (self._rest + (chunk or b"")).split(b"\n")
-        for event in map(decode, lines):
-            metadata = event["object"]["metadata"]
-            if event["type"] == "DELETED":
-                self._seen.pop(metadata["uid"], None)
-            elif event["type"] in ("ADDED", "MODIFIED"):
-                self._seen[metadata["uid"]] = metadata["resourceVersion"]
-        return chunk
-
-    def close(self) -> None:
-        self._inner.close()
-
-    def _listed(self, **query: str) -> Json:
-        items = decode(self._client.request("GET", self._path, query=self._selectors | query))["items"]
-        return {each["metadata"]["uid"]: each["metadata"]["resourceVersion"] for each in items}
