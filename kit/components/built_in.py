@@ -11,6 +11,7 @@ from kit.objects.codec import Json
 
 
 def scale_to_zero(obj: Object) -> None:
+    """Set `spec.replicas` to 0. This is the default suspend mutation of `Deployment` and `StatefulSet`."""
     obj.setdefault("spec", {})["replicas"] = 0
 
 

@@ -14,6 +14,8 @@ _VERSION = re.compile(r"v?([0-9]{1,18}(?:\.[0-9]{1,18})*)(?:-([0-9A-Za-z.-]{1,20
 
 
 class Gate(Protocol):
+    """A switch for a mutation, an entry or a component. Any object with the method `enabled` is a gate."""
+
     def enabled(self) -> bool:
         """It may raise."""
 
@@ -37,6 +39,8 @@ class VersionGate:
 
 
 class BooleanGate:
+    """A gate that is enabled if `flag` is true."""
+
     def __init__(self, flag: bool) -> None:
         self._flag = bool(flag)
 
@@ -45,7 +49,11 @@ class BooleanGate:
 
 
 def at_least(minimum: str) -> Constraint:
-    """By the order of semantic versions, so `2.1.0-rc.1` is not yet `2.1`. One that cannot be read is an error."""
+    """Return a constraint for a `VersionGate` that accepts `minimum` and later versions.
+
+    The order is that of semantic versions, so `2.1.0-rc.1` comes before `2.1`. A version that cannot be read raises
+    `PermanentError`.
+    """
     bound = _ordered(minimum)
     return lambda version: _ordered(version) >= bound
 

@@ -55,6 +55,7 @@ class Part:
     A subclass overrides the methods that have the names of `Workload`'s arguments. They read the object from `live`.
     """
 
+    kind: Kind
     suspendable = False
     previewable = True
 
@@ -169,7 +170,7 @@ class Part:
         if missing := [field for field, value in named.items() if not (value and isinstance(value, str))]:
             refuse(self, f"it needs {' and '.join(missing)}")
         try:
-            self.kind: Kind = base.kind
+            self.kind = base.kind
         except PermanentError:
             refuse(self, f"{base['apiVersion']!r} is not an apiVersion")
         if self.cluster_scoped and base.namespace:

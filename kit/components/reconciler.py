@@ -20,8 +20,8 @@ from kit.runtime.containment import contained
 from kit.runtime.errors import is_expected
 from kit.runtime.facade import core_of
 
-# Returns whether the prerequisite is met, alone or with a message for the condition.
 Prerequisite = Callable[[ReconcileContext], bool | tuple[bool, str]]
+"""A function that returns whether the prerequisite is met, alone or with a message for the condition."""
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ class Operation(StrEnum):
 
 
 class AliveStatus(StrEnum):
+    """How far a resource that keeps running, such as a Deployment, is from being healthy."""
+
     HEALTHY = "Healthy"
     CREATING = "Creating"
     UPDATING = "Updating"
@@ -23,6 +25,8 @@ class AliveStatus(StrEnum):
 
 
 class TaskStatus(StrEnum):
+    """The progress of a resource that runs to completion, such as a Job."""
+
     COMPLETED = "Completed"
     PENDING = "TaskPending"
     RUNNING = "TaskRunning"
@@ -30,24 +34,32 @@ class TaskStatus(StrEnum):
 
 
 class IntegrationStatus(StrEnum):
+    """Whether another system has acted on a resource, such as a load balancer."""
+
     OPERATIONAL = "Operational"
     PENDING = "OperationPending"
     FAILING = "OperationFailing"
 
 
 class GraceStatus(StrEnum):
+    """How unhealthy a resource is once its component's grace period has passed."""
+
     HEALTHY = "Healthy"
     DEGRADED = "Degraded"
     DOWN = "Down"
 
 
 class SuspensionStatus(StrEnum):
+    """How far a resource has got with being suspended."""
+
     PENDING = "PendingSuspension"
     SUSPENDING = "Suspending"
     SUSPENDED = "Suspended"
 
 
 class GuardStatus(StrEnum):
+    """Whether a resource's guard allows the resource to be applied."""
+
     BLOCKED = "Blocked"
     UNBLOCKED = "Unblocked"
 
@@ -64,7 +76,10 @@ StatusLike: TypeAlias = tuple[str, str] | str
 
 
 class Reason(StrEnum):
-    """Of two, the higher `priority` is shown. `holds` is the condition's status."""
+    """The reason of a component's condition.
+
+    Of two reasons, the one with the higher `priority` is shown. `holds` is the condition's status.
+    """
 
     priority: int
     holds: bool

@@ -11,6 +11,7 @@ from kit.objects import Object, annotations_problem, find_condition, set_conditi
 from kit.objects.codec import Json, decode, encode, same
 
 LAST_APPLIED_ANNOTATION = "/last-applied-spec"
+"""Follows `annotation_base` in the name of the annotation that holds the spec of the last `create` or `update`."""
 READY = "Ready"
 
 

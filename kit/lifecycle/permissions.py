@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 ACCESS_PERMISSION_ANNOTATION = "/access-permissions"
+"""Follows `annotation_base` in the name of the annotation that holds an object's `AccessPermissions`."""
 
 _LETTERS = re.compile(r"[CRUDcrud,\s]*")
 

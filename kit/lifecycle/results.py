@@ -6,6 +6,8 @@ from typing import Any, ClassVar, Self
 
 
 class VerifyResult(StrEnum):
+    """What a resource manager's `verify` found outside the cluster."""
+
     MISSING = "Missing"
     RECREATE_REQUIRED = "RecreateRequired"
     UPDATE_REQUIRED = "UpdateRequired"
@@ -16,12 +18,16 @@ class VerifyResult(StrEnum):
 
 
 class ApplyResult(StrEnum):
+    """The outcome of a resource manager's `create` or `update`."""
+
     AWAITING_VERIFICATION = "AwaitingVerification"
     SUCCEEDED = "Succeeded"
     ERROR = "Error"
 
 
 class DeleteResult(StrEnum):
+    """The outcome of a resource manager's `delete`."""
+
     ALREADY_DELETED = "AlreadyDeleted"
     SUCCEEDED = "Succeeded"
     AWAITING_VERIFICATION = "AwaitingVerification"

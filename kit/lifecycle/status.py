@@ -13,6 +13,8 @@ from kit.objects import Condition, Object, Time, list_by, timestamp
 
 
 class ReconcileState(StrEnum):
+    """An object's stage in its lifecycle. By default, the handler records it in `status.state`."""
+
     PENDING = "Pending"
     CREATING = "Creating"
     UPDATING = "Updating"

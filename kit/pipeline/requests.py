@@ -18,6 +18,8 @@ class DeltaType(StrEnum):
 
 
 class Delta(NamedTuple):
+    """One change for a `Target` to write: an object, and whether it was added, updated or deleted."""
+
     type: DeltaType
     object: Mapping[str, Any]
 

@@ -6,6 +6,8 @@ from kit.runtime.backoff import doubling
 
 
 class RateLimiter(Protocol):
+    """Decides how long a failed key waits before it is retried. The default is `ExponentialBackoff()`."""
+
     def next_delay(self, key: str) -> float:
         """Count one more failure of `key`, and return its wait in seconds."""
 

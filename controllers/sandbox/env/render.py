@@ -84,6 +84,7 @@ def materialize_from_member(env: Json, member: Json, ips_exists: bool) -> Object
 
 
 def owner_reference_for_env(env: Json) -> Json:
+    """Return the owner reference that each of the env's pools gets."""
     return owner_reference(Object(env, apiVersion=ENV.api_version, kind=ENV.name))
 
 
