@@ -1,7 +1,9 @@
-"""The manual's code runs, and the manual names everything that is public."""
+"""The manual's code runs, and everything that is public is documented. The site's build checks the links."""
 
+import ast
 import asyncio
 import importlib
+import inspect
 import re
 
 import pytest
@@ -14,8 +16,6 @@ from kit.testing import SimulationError
 from scripts.built_in_kinds import KINDS
 from scripts.public_api import PACKAGES
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
-
-PAGES = [ROOT / "README.md", *ROOT.glob("examples/*/README.md"), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page):
@@ -115,12 +115,14 @@ def test_the_fake_clusters_page_names_each_built_in_kind():
 
 
 @pytest.mark.parametrize("package", PACKAGES)
-def test_the_reference_has_every_public_name(package):
+def test_every_public_class_and_function_has_a_docstring(package):
     module = importlib.import_module(package)
-    section = (ROOT / "docs/reference.md").read_text().split(f"## `{package}`\n")[1].split("\n## ")[0]
+    values = {name: getattr(module, name) for name in module.__all__}
+    definitions = {name: each for name, each in values.items() if inspect.isclass(each) or inspect.isfunction(each)}
 
+    # The source is read because a dataclass, a named tuple or an enum makes up a `__doc__` when it has none.
     assert [
-        name for name in module.__all__ if not (hasattr(module, name) and re.search(rf"`{name}[`(]", section))
+        name for name, each in definitions.items() if not ast.get_docstring(ast.parse(inspect.getsource(each)).body[0])
     ] == []
 
 
@@ -173,12 +175,3 @@ def test_the_components_pages_tests_pass(fake_world, tmp_path, monkeypatch):
 
 def test_the_webhooks_pages_own_assertion_holds():
     assert run("docs/webhooks.md", __name__="page")["request"].object.annotations
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / name if name else page
-        assert target.exists()
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
