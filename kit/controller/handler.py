@@ -14,7 +14,9 @@ from kit.objects import Kind, Object
 from kit.runtime.errors import refuse_async
 
 SUCCESS_SYNCED = "Synced"
+"""The reason of the `Synced` Event."""
 MESSAGE_RESOURCE_SYNCED = "%s synced successfully"
+"""The message of the `Synced` Event."""
 
 
 @dataclass(frozen=True)

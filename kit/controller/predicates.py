@@ -13,12 +13,15 @@ def generation_changed(old: Object, new: Object) -> bool:
 
 
 def labels_changed(old: Object, new: Object) -> bool:
+    """A predicate that passes an update if the object's labels changed."""
     return old.labels != new.labels
 
 
 def annotations_changed(old: Object, new: Object) -> bool:
+    """A predicate that passes an update if the object's annotations changed."""
     return old.annotations != new.annotations
 
 
 def any_of(*predicates: Predicate) -> Predicate:
+    """Return a predicate that passes an update if at least one of `predicates` does."""
     return lambda old, new: any(predicate(old, new) for predicate in predicates)

@@ -12,6 +12,7 @@ MESSAGE_LENGTH = 32768
 
 
 def find_condition(status: Mapping[str, Any] | None, type: str) -> Json | None:
+    """Return the condition of this type from the status's `conditions`, or `None`."""
     return next((found for found in (status or {}).get("conditions") or () if found.get("type") == type), None)
 
 

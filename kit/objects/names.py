@@ -11,13 +11,17 @@ _LABEL_RULE = "at most 63 letters, digits, '-', '_' or '.', with a letter or dig
 
 
 def name_problem(name: str) -> str | None:
-    """By the rule of custom resources and most built-in kinds: a DNS subdomain."""
+    """Return why Kubernetes would refuse this name, or `None`.
+
+    The rule is that of custom resources and most built-in kinds: a DNS subdomain.
+    """
     if len(name) <= 253 and _SUBDOMAIN.fullmatch(name):
         return None
     return f"{name!r} must be at most 253 lower-case letters, digits, '-' or '.', with a letter or digit at each end"
 
 
 def namespace_problem(name: str) -> str | None:
+    """Return why Kubernetes would refuse this name for a namespace, or `None`."""
     if len(name) <= 63 and re.fullmatch(_DNS_LABEL, name):
         return None
     return f"{name!r} is not a namespace's name: at most 63 lower-case letters, digits or '-'"
@@ -34,6 +38,7 @@ def plural_of(kind_name: str) -> str:
 
 
 def label_problem(key: str, value: str = "") -> str | None:
+    """Return why Kubernetes would refuse this label, or `None`."""
     prefix, slash, name = key.rpartition("/")
     if not _LABEL_PART.fullmatch(name) or (slash and name_problem(prefix)):
         return f"the label key {key!r} must be an optional DNS name and '/', then {_LABEL_RULE}"
@@ -43,6 +48,7 @@ def label_problem(key: str, value: str = "") -> str | None:
 
 
 def annotations_problem(annotations: Mapping[str, str]) -> str | None:
+    """Return why Kubernetes would refuse these annotations, or `None`."""
     for key in annotations:
         if label_problem(key.lower()):
             return f"the annotation key {key!r} must be an optional DNS name and '/', then {_LABEL_RULE}"

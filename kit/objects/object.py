@@ -68,7 +68,10 @@ class Applied(msgspec.Struct, frozen=True, gc=False):
 
 
 class Object(dict[str, Any]):
-    """A dict as the API server sent it. A property reads as empty where its field is absent."""
+    """A dict as the API server sent it. A property reads as empty where its field is absent.
+
+    Printing a Secret does not show its data.
+    """
 
     # The `Apply` entries, where `managedFields` is not in the dict. `None` means that they are not known.
     _applied: tuple[Applied, ...] | None = None

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 
 class Sync(NamedTuple):
+    """A running sync: its controller's name, its object's key, and a random id."""
+
     controller: str
     key: str
     id: str

@@ -18,7 +18,10 @@ USER = "user"
 
 
 class Scene:
-    """Names are in its `namespace`, unless a call gives another. `user` is the client behind it."""
+    """The user's half of a world, which a simulation passes to its scenario and its checks.
+
+    Names are in its `namespace`, unless a call gives another. `user` is the client behind it.
+    """
 
     outside: Any = None  # in a simulation, the fake of the outside system
 
