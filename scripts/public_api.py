@@ -28,10 +28,10 @@ ROOT = Path(__file__).parent.parent
 SNAPSHOT = ROOT / "tests/public-api.txt"
 PACKAGES = ["events", "kit", *(f"kit.{path.parent.name}" for path in sorted(ROOT.glob("kit/*/__init__.py")))]
 PACKAGES.remove("kit.cli")  # only a command
-PACKAGES += ["controllers.sandbox", "controllers.sandbox.handler"]
+PACKAGES += ["kit.kinds", "controllers.sandbox", "controllers.sandbox.handler"]
 
 # Users get these from the kit and never make one, so their constructors are free to change.
-HANDED_OUT = {"ApiResource", "ApplyOutcome", "Change", "Informer", "Kit", "Lister", "Manifest", "ObjectList"}
+HANDED_OUT = {"ApiResource", "ApplyOutcome", "Change", "Context", "ControllerFunction", "Informer", "Kit", "Lister", "Manifest", "ObjectList"}
 HANDED_OUT |= {"Scene", "Sync", "ViewWatch", "WatchEvent", "WatchStream", "World"}
 _SPECIAL = {"__call__", "__enter__", "__iter__", "__len__"}
 

@@ -13,6 +13,7 @@ from kit.controller.left_behind import LeftBehind
 from kit.controller.predicates import Predicate
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer
+from kit.informers.shared_informer import SharedInformer
 from kit.objects import Kind, Object
 from kit.objects.object import qualified_name
 from kit.objects.owners import controller_of
@@ -64,6 +65,10 @@ class Triggers(Subscriptions):
         if self.echoes is None or self.echoes.passes(key, change):
             self._queue.add(key, background=change.initial or change.resync)
 
+    def follow_crd(self, informer: SharedInformer) -> None:
+        """Sync every object when an optional kind's CRD is installed or deleted, since any sync may have asked for it."""
+        self.subscribe_served(informer, functools.partial(self._queue.add, EVERY_KEY))
+
     def queue_every_key(self) -> None:
         self._every_key_at = self._clock.monotonic()
         for record in core_of(self._primary).store.watched():
@@ -72,6 +77,7 @@ class Triggers(Subscriptions):
     def _follow(self, source: Informer | Kind, mappers: list[_Mapper], predicate: Predicate | None) -> None:
         informer = self._primary.factory.informer(source) if isinstance(source, Kind) else source
         self.factories[informer.factory] = None
+        self.follow_crd(core_of(informer))
         self.subscribe(informer, functools.partial(self._on_other, informer.kind, mappers, predicate))
 
     def _on_primary(self, change: Change) -> None:

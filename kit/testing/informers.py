@@ -12,7 +12,7 @@ from kit.controller.event_loop import EventLoop
 from kit.informers import InformerFactory
 from kit.informers.shared_informer import SharedInformer
 from kit.objects import Kind
-from kit.runtime.errors import is_expected
+from kit.runtime.errors import is_bug
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.interceptor import Interceptor, Send
@@ -73,7 +73,7 @@ class FakeInformers(InformerFactory):
         for kit in map(core_of, kits):
             if (key := kit.next_key()) is not None:
                 synced.append((kit, key))
-                if (error := kit.worker.process(key)) and not is_expected(error):
+                if (error := kit.worker.process(key)) and is_bug(error):
                     raise error
             if error := kit.subscriptions.hook_error:
                 kit.subscriptions.hook_error = None

@@ -1,5 +1,6 @@
 """A cluster and a controller, both in the test's own thread."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -10,6 +11,7 @@ from kit.controller.base import Kit
 from kit.objects import Kind, Object
 from kit.objects.access import allows
 from kit.objects.codec import decode
+from kit.operator import Operator
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call, parse_call
 from kit.testing.clock import FakeClock, advance_past
@@ -28,6 +30,14 @@ def kits_of(built: Built) -> list[Kit]:
     for kit in found:
         core_of(kit).open()
     return found
+
+
+def crds_of(build: object) -> list[Object]:
+    return build.crds if isinstance(build, Operator) else []
+
+
+def _with_outside(build: Callable[..., Built], outside: object, informers: FakeInformers) -> Built:
+    return build(informers, outside)
 
 
 @dataclass
@@ -55,8 +65,16 @@ class World(Scene):
         self._asserted = 0
         self._begin()
 
-    def add(self, build: Callable[[FakeInformers], Built]) -> None:
-        """Add the kit, or kits, that `build` makes from the informers."""
+    def add(self, build: Callable[..., Built], *, outside: object = None) -> None:
+        """Add the kit, or kits, that `build` makes from the informers. For an `Operator`, its CRDs are installed too.
+
+        `outside` is the fake of an outside system. `build` gets it as a second argument, also after a restart.
+        """
+        if crds := crds_of(build):
+            self.install(*crds)
+        if outside is not None:
+            self.outside = outside
+            build = functools.partial(_with_outside, build, outside)
         self._builders.append(build)
         self.kits += kits_of(build(self.informers))
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from kit.client import Request, Response
 from kit.controller.core import KitCore
 from kit.informers.shared_informer import SharedInformer
-from kit.runtime.errors import is_expected
+from kit.runtime.errors import is_bug
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.clock import advance_past
@@ -175,7 +175,7 @@ class Scheduler(ABC):
         process.syncing.pop()
         process.errors.pop(f"{name} on {key}", None)
         # Where nothing has gone wrong yet, what looks like a bug is one, even if a later sync succeeds.
-        if isinstance(error, AssertionError) or (error and not is_expected(error) and not self.disturbances):
+        if isinstance(error, AssertionError) or (error and is_bug(error) and not self.disturbances):
             raise Failure("assertion", f"{name} raises {error!r}") from error
         if error:
             process.errors[f"{name} on {key}"] = error

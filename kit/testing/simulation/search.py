@@ -21,7 +21,7 @@ from kit.testing.simulation.setup import Check, Failure, Setup
 from kit.testing.simulation.story import numbered
 from kit.testing.simulation.user import Scenario
 from kit.testing.simulation.verdict import judge
-from kit.testing.world import Built
+from kit.testing.world import Built, crds_of
 
 SEEDS = 200
 
@@ -46,6 +46,7 @@ class Simulation:
 
     `build` takes informers, and the outside system if there is one, and returns a kit or several. A list of such
     functions is several processes. `scenario` is a generator function that takes a `Scene` and yields between steps.
+    An `Operator` is such a function, and brings its own CRDs.
     """
 
     def __init__(
@@ -74,12 +75,13 @@ class Simulation:
             raise TypeError("the outside system needs a method state(), which returns what it holds as plain data")
         if unknown := sorted(set(without_faults) - set(FAULTS)):
             raise ValueError(f"{unknown[0]!r} is not a fault; they are {', '.join(FAULTS)}")
-        catalogue = Catalogue()
-        for crd in (crd for source in crds for _, crd in objects_in(source)):
+        catalogue, builders = Catalogue(), [build] if callable(build) else list(build)
+        sources = [*(crd for each in builders for crd in crds_of(each)), *crds]
+        for crd in (crd for source in sources for _, crd in objects_in(source)):
             catalogue.install(crd)
         self._faults = [each for each in FAULTS if each not in without_faults]
         self._setup = Setup(
-            builders=[build] if callable(build) else list(build),
+            builders=builders,
             scenario=scenario,
             catalogue=catalogue,
             outside=outside,

@@ -1,0 +1,8 @@
+"""A controller as one function. Its watches, pruning, status, finalizers and RBAC follow from what it declares."""
+
+from kit.operator.context import Context
+from kit.operator.custom_resource import CustomResource
+from kit.operator.entries import Owns, Reads
+from kit.operator.program import ControllerFunction, Operator
+
+__all__ = ["Context", "ControllerFunction", "CustomResource", "Operator", "Owns", "Reads"]

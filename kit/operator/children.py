@@ -1,0 +1,160 @@
+"""The children of one object during one sync: which were applied, and which are to be pruned."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from kit.client import Client
+from kit.client.apply import Applier
+from kit.client.editing import edit_by_name
+from kit.controller.echoes import OwnWrites
+from kit.kinds import CUSTOM_RESOURCE_DEFINITION, JOB, NAMESPACE, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM
+from kit.objects import Kind, LabelSelector, Object
+from kit.objects.codec import same
+from kit.objects.object import finalizers_of
+from kit.objects.owners import MADE_FOR, made_for_stamp
+from kit.operator.caches import DeclaredCaches
+from kit.operator.child_writer import PROPAGATIONS, ChildWriter, Propagation, Recreate
+from kit.operator.declaration import Declaration
+from kit.operator.marks import CREATED_ONCE, MANAGED_BY, OWNER_UID, can_own, children_finalizer, is_child_of, is_made_by
+from kit.operator.status_report import latest
+from kit.runtime import KindNotServedError, NotFoundError
+from kit.runtime.errors import MisuseError
+from kit.runtime.facade import core_of
+
+# Deleting one of these destroys data, so they are pruned only if their entry asks for it.
+_SPARED = {PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, NAMESPACE, CUSTOM_RESOURCE_DEFINITION}
+
+
+class Children:
+    """Several threads of one async function may use it. `report` records a Normal Event from a reason and a message."""
+
+    def __init__(
+        self,
+        client: Client,
+        applier: Applier,
+        declaration: Declaration,
+        caches: DeclaredCaches,
+        owner: Object,
+        writes: OwnWrites,
+        report: Callable[[str, str], None],
+    ) -> None:
+        self.listed: set[Kind] = set()  # the kinds for which the function has asked for its children
+        self.has_made_for = False  # whether the function has applied a child that cannot have an owner reference
+        self._client = client
+        self._applier = applier
+        self._declaration = declaration
+        self._caches = caches
+        self._owner = owner
+        self._writes = writes
+        self._report = report
+        self._applied: dict[tuple[Kind, str], Object] = {}
+        self._kept: set[tuple[Kind, str]] = set()
+
+    def of_kind(self, kind: Kind) -> list[Object]:
+        self.listed.add(kind)
+        return self._caches.children(kind, self._owner)
+
+    def keep(self, kind: Kind, name: str, namespace: str | None) -> None:
+        resource = self._caches.of_owned(kind).store.resource
+        self._kept.add((kind, resource.key(namespace or self._owner.namespace, name)))
+
+    def apply(self, child: Object, *, adopt: bool, recreate: Recreate | None) -> Object:
+        if recreate is not None and recreate not in PROPAGATIONS:
+            raise MisuseError(f"recreate is {' or '.join(map(repr, PROPAGATIONS))}, not {recreate!r}")
+        return self._writer(child, adopt=adopt, once=False).apply(recreate, self._delete)
+
+    def once(self, child: Object, *, adopt: bool) -> Object:
+        return self._writer(child, adopt=adopt, once=True).once()
+
+    def prune(self) -> list[Exception]:
+        """Delete the children that this sync has not named. A child that cannot be deleted does not stop the others."""
+        errors = []
+        for kind, entry in self._declaration.owns.items():
+            if not (kind not in _SPARED if entry.prune is None else entry.prune):
+                continue
+            for record in self._caches.naming(kind, self._owner):
+                if (kind, record.key) not in self._kept:
+                    try:
+                        edit_by_name(core_of(self._client), record.decode(), self._prune)
+                    except Exception as error:
+                        errors.append(error)
+        return errors
+
+    def delete_made_for(self) -> None:
+        """Delete the children that the garbage collector cannot find, unless the owner's deletion orphans them."""
+        owner, operator, found = self._owner, self._declaration.operator, []
+        for kind, informer in self._caches.owned.items():
+            # The cache may not show a child yet whose creation was not answered. But the label may be an earlier
+            # owner's of the same name, and only the cache finds those children.
+            found += self._caches.children(kind, owner)
+            with suppress(KindNotServedError, NotFoundError):
+                for part in informer.store.parts:
+                    namespace = part.selection.options["namespace"]
+                    selector = {MANAGED_BY: operator, OWNER_UID: owner.uid}
+                    found += self._client.list(kind, namespace=namespace, label_selector=selector, metadata_only=True)
+        ours = {each.uid: each for each in found if is_made_by(each, operator)}.values()
+        if any(can_own(owner, each) and not each.owner_references for each in ours):
+            return  # the garbage collector has orphaned this child, and has already removed its `orphan` finalizer
+        for child in ours:
+            if not can_own(owner, child) and is_child_of(child, owner) and not child.deleting:
+                self._delete(child, "Background")
+
+    def _writer(self, child: Object, *, adopt: bool, once: bool) -> ChildWriter:
+        self._place(child)
+        self._check(child)
+        owner, operator = self._owner, self._declaration.operator
+        child.metadata["labels"] = {**child.labels, MANAGED_BY: operator, OWNER_UID: owner.uid}
+        # The function may have copied another child's annotations.
+        annotations = {name: it for name, it in child.annotations.items() if name not in (MADE_FOR, CREATED_ONCE)}
+        child.metadata["annotations"] = annotations | ({CREATED_ONCE: "true"} if once else {})
+        if not can_own(owner, child):
+            child.metadata["annotations"][MADE_FOR] = made_for_stamp(owner)
+            self._store_finalizer()
+        self._kept.add(identity := (child.kind, child.key))
+        content = Object() if once else child  # what `once` is given may be random
+        if not same(self._applied.setdefault(identity, content), content):
+            raise MisuseError(f"{child} is applied twice with different content; give each child its own name")
+        return ChildWriter(self._client, self._applier, self._declaration, owner, child, adopt=adopt, report=self._report)
+
+    def _place(self, child: Object) -> None:
+        """Fill in the child's namespace."""
+        informer = self._caches.of_owned(child.kind)
+        if not informer.is_served:
+            raise MisuseError(f"the CRD of {child.kind} is not installed; apply it only `if ctx.is_served(kind)`")
+        resource = informer.store.resource
+        namespace = (child.namespace or self._owner.namespace) if resource.namespaced else ""
+        resource.path(namespace, child.name)  # refuses a bad name, and a missing namespace
+        self._caches.require_watched(informer, namespace)
+        child.metadata["namespace"] = namespace
+
+    def _check(self, child: Object) -> None:
+        if child.uid or child.resource_version:
+            raise MisuseError(
+                f"{child} was read from the cluster; apply a new object with only the fields that this controller sets"
+            )
+        selector = LabelSelector(self._declaration.owns[child.kind].label_selector)
+        if not selector.matches(child.labels):
+            raise MisuseError(f"{child} needs labels that match {selector}, the selector of its entry in owns")
+        if child.kind == JOB and (child.get("spec") or {}).get("ttlSecondsAfterFinished") is not None:
+            raise MisuseError(f"{child} would run again each time that it expires; remove spec.ttlSecondsAfterFinished")
+
+    def _store_finalizer(self) -> None:
+        """A finalizer function runs while its own finalizer holds the object, and can add no other."""
+        name, is_first = children_finalizer(self._declaration.operator), not self.has_made_for
+        if is_first and not self._owner.deleting and name not in finalizers_of(self._owner):
+            self._client.add_finalizer(latest(self._client, self._owner), name, field_manager=self._declaration.operator)
+        self.has_made_for = True
+
+    def _prune(self, live: Object | None) -> None:
+        if live is None or live.deleting or CREATED_ONCE in live.annotations:
+            return
+        if is_child_of(live, self._owner) and is_made_by(live, self._declaration.operator):
+            self._delete(live, "Background")
+            self._report("Pruned", f"Deleted {live}, which is no longer wanted")
+
+    def _delete(self, live: Object, propagation: Propagation) -> bool:
+        """Returns whether the object is gone. The precondition spares an object that has left its owner meanwhile."""
+        self._client.delete(live, resource_version=live.resource_version, propagation=propagation)
+        if is_gone := self._caches.owned[live.kind].store.uid_of(live.key) != live.uid:
+            self._writes.deleted(live)
+        return is_gone

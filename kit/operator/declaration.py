@@ -1,0 +1,79 @@
+"""All that is declared about one controller, and the rights that follow from that."""
+
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from kit.kinds import SECRET
+from kit.objects import Access, Kind
+from kit.operator.custom_resource import CustomResource, version_in
+from kit.operator.entries import Owns, Reads, kind_of
+
+Function = Callable[[Any], object]
+
+
+@dataclass
+class Declaration:
+    operator: str
+    primary: Kind | type
+    owns: dict[Kind, Owns]
+    reads: dict[Kind, Reads]
+    access: list[Access]
+    replaced_managers: list[str]
+    replaced_finalizers: list[str]
+    function: Function
+    finalizer: Function | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.primary)
+
+    @property
+    def name(self) -> str:
+        """Its kit's name. It does not depend on the operator's other controllers, so adding one renames nothing."""
+        return f"{self.operator}/{self.kind.name.lower()}"
+
+    def custom_resources(self) -> list[CustomResource[Any, Any]]:
+        """The kinds whose CRDs the operator brings. An optional kind's CRD is somebody else's to install."""
+        entries: list[Owns | Reads] = [*self.owns.values(), *self.reads.values()]
+        kinds = [self.primary, *(each.kind for each in entries if not each.optional)]
+        return [each for each in kinds if isinstance(each, CustomResource)]
+
+    def rights(self) -> Iterator[Access]:
+        kind = self.kind
+        crd = kind.crd if isinstance(kind, CustomResource) else None
+        yield Access.informer(kind)
+        if crd and "status" in (version_in(crd, kind).get("subresources") or ()):
+            yield Access.apply(kind, subresource="status")
+        # A namespaced owner needs a finalizer for any child outside its namespace, and only a sync can tell.
+        may_be_namespaced = crd is None or crd["spec"].get("scope") != "Cluster"
+        if self.finalizer or self.replaced_finalizers or (self.owns and may_be_namespaced):
+            yield Access(kind, "patch")
+        if self.finalizer or self.replaced_finalizers or self.owns:
+            yield Access(kind, "get")
+        for child, owned in self.owns.items():
+            yield from (Access.informer(child, plural=owned.plural), Access.apply(child, owner=kind))
+        for other, read in self.reads.items():
+            yield Access.informer(other, plural=read.plural)
+        if SECRET in self.reads:
+            yield Access(SECRET, "get")
+        yield from self.access
+
+
+def checked_function(function: Function) -> Function:
+    title = getattr(function, "__name__", "the function")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{title} must not yield; call ctx.apply for each child")
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise TypeError(f"{title} must take one argument, as in `def {title}(ctx: Context[Spec]) -> None`") from None
+    return function
+
+
+def checked_list(given: Iterable[Any], name: str, item_type: type, example: str) -> list[Any]:
+    items = None if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if items is None or not all(isinstance(each, item_type) for each in items):
+        raise TypeError(f"{name} takes a list, as in {name}=[{example}]")
+    return items

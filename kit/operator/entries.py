@@ -1,0 +1,77 @@
+"""The entries of a controller's `owns` and `reads`."""
+
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
+from typing import TypeVar
+
+from kit.objects import Kind, LabelSelector
+from kit.objects.models import kind_of_model
+from kit.objects.selectors import Selector
+
+
+def kind_of(given: Kind | type) -> Kind:
+    """The kind that a `Kind` or a model class stands for."""
+    if isinstance(given, Kind):
+        return given
+    if not isinstance(given, type):
+        shown = repr(given) if isinstance(given, str) else f"a {type(given).__name__}"
+        raise TypeError(
+            f"{shown} is not a kind; write a constant of kit.kinds such as CONFIG_MAP, a Kind('v1', 'ConfigMap'), "
+            "or a model class such as V1ConfigMap"
+        )
+    return kind_of_model(given)
+
+
+@dataclass(frozen=True)
+class _KindEntry:
+    kind: Kind | type
+    _: KW_ONLY
+    label_selector: Selector = None
+    optional: bool = False
+    plural: str | None = None
+
+    def __post_init__(self) -> None:
+        kind_of(self.kind)
+        LabelSelector(self.label_selector)
+
+
+@dataclass(frozen=True)
+class Reads(_KindEntry):
+    """An entry of `reads` with options.
+
+    With a `label_selector`, only the objects that match are cached, and the others read as absent. An `optional` kind
+    reads as empty while its CRD is not installed. `plural` is for RBAC, where English rules give the wrong one.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Owns(_KindEntry):
+    """An entry of `owns` with options.
+
+    Each child must match the `label_selector`. An `optional` kind's CRD need not be installed: ask `ctx.is_served`.
+    `plural` is for RBAC, where English rules give the wrong one.
+
+    `prune` says whether a child is deleted when a sync no longer applies it. The default is yes, except for
+    PersistentVolumeClaims, PersistentVolumes, Namespaces and CustomResourceDefinitions.
+    """
+
+    prune: bool | None = None
+
+
+E = TypeVar("E", Owns, Reads)
+
+
+def by_kind(given: Iterable[Kind | type | E], entry_type: type[E]) -> dict[Kind, E]:
+    name = entry_type.__name__.lower()
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise TypeError(f"{name} takes a list, even of one kind, as in {name}=[CONFIG_MAP]")
+    found: dict[Kind, E] = {}
+    for each in given:
+        if isinstance(each, _KindEntry) and not isinstance(each, entry_type):
+            raise TypeError(f"in {name}, write {entry_type.__name__}(...) and not {type(each).__name__}(...)")
+        entry = each if isinstance(each, entry_type) else entry_type(each)
+        kind = kind_of(entry.kind)
+        if any((kind.group, kind.name) == (other.group, other.name) for other in found):
+            raise ValueError(f"{kind.name} is in {name} twice; remove one of the entries")
+        found[kind] = entry
+    return found

@@ -1,0 +1,204 @@
+"""The `ControllerHandler` that runs a controller's function, and does what comes before and after it."""
+
+import functools
+import math
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import cast
+
+from kit.client.apply import Applier
+from kit.client.editing import Editor, ObjectGoneError
+from kit.client.witness import current_witness
+from kit.controller import ControllerHandler, ControllerKit, Result
+from kit.controller.echoes import Echoes
+from kit.controller.keys import Keys
+from kit.controller.kit import ControllerCore
+from kit.controller.retries import by_urgency, event_of_failure
+from kit.controller.sync_witness import SyncWitness
+from kit.informers import Change, InformerFactory
+from kit.informers.read_tracker import ReadTracker, SyncReads
+from kit.kinds import SECRET
+from kit.objects import Object
+from kit.objects.object import finalizers_of, qualified_name
+from kit.objects.owners import MADE_FOR
+from kit.operator.caches import DeclaredCaches
+from kit.operator.context import Context
+from kit.operator.custom_resource import READY, CustomResource
+from kit.operator.declaration import Declaration, Function
+from kit.operator.marks import children_finalizer, function_finalizer
+from kit.operator.one_sync import OneSync, Surroundings, Waiting
+from kit.operator.status_report import SYNCED, WAITING, StatusShape, Verdict
+from kit.runtime import is_transient
+from kit.runtime.api_errors import DeletedMeanwhileError
+from kit.runtime.containment import contained
+from kit.runtime.errors import MisuseError, is_expected, leaves
+from kit.runtime.facade import core_of
+
+ORPHAN = "orphan"
+SOONEST_AFTER_FAILURE = 1.0  # a timer must not make a failing sync loop
+
+
+def kit_for(declaration: Declaration, informers: InformerFactory, outside: object, role: Object) -> ControllerKit:
+    client, kind = informers.client, declaration.kind
+    caches = DeclaredCaches(declaration, informers)
+    shape = StatusShape(kind) if isinstance(kind, CustomResource) else None
+    applier = Applier(core_of(client), client.clock)
+    handler = FunctionHandler(Surroundings(declaration, client, applier, caches, Echoes(), shape, role, outside))
+    kit = ControllerKit(handler, client, informers.informer(kind), caches.controlled_informers())
+    handler.attach(cast(ControllerCore, core_of(kit)))
+    return kit
+
+
+class FunctionHandler(ControllerHandler):
+    _core: ControllerCore
+    _tracker: ReadTracker
+
+    def __init__(self, around: Surroundings) -> None:
+        self._around = around
+        self._declaration = declaration = around.declaration
+        self.agent_name, self.kind = declaration.name, declaration.kind
+        self._finalizer = function_finalizer(declaration.operator)
+        self._orphaning: set[str] = set()  # the UIDs of the objects whose deletion orphans their children
+
+    def attach(self, core: ControllerCore) -> None:
+        """Call it once, after the kit has been built."""
+        reads, caches, triggers = core_of(self).reads, self._around.caches, core.subscriptions
+        assert reads is not None
+        self._core, self._tracker = core, reads.tracker
+        triggers.echoes = self._around.echoes
+        core.worker.retries.lasting = 0  # Ready turns False at the first failure, so the Warning comes with it
+        triggers.subscribe(self.informer, self._note_orphaning)
+        for informer in caches.read.values():
+            reads.watch(informer)
+            triggers.follow_crd(informer)
+        if SECRET in caches.read:
+            triggers.subscribe(caches.read[SECRET], caches.secrets.on_change)
+
+    def on_controlled_object_update(self, obj: Object, /) -> Keys:
+        kind, _, key = obj.annotations.get(MADE_FOR, "").partition("/")
+        return key if kind == qualified_name(self.kind) and core_of(self.informer).store.uid_of(key) else None
+
+    def sync(self, obj: Object, /) -> Result:
+        wake = functools.partial(self._core.queue.add, obj.key)
+        with SyncReads(self._tracker, obj.key) as reads:
+            sync = OneSync(self._around, obj, reads, self.recorder, wake)
+            if isinstance(witness := current_witness.get(), SyncWitness):
+                witness.own_writes, witness.redact = sync.writes, sync.redactor
+            with sync.writes:
+                errors = self._finalize(sync) if obj.deleting else self._reconcile(sync)
+        timer = None if sync.requeue_after == math.inf else sync.requeue_after
+        if not errors:
+            return Result(sync.writes.has_changed, timer, event=None)
+        if timer is not None:
+            self._core.queue.add_after(obj.key, max(timer, SOONEST_AFTER_FAILURE))
+        raise ExceptionGroup("the sync failed", errors) if errors[1:] else errors[0]
+
+    def _reconcile(self, sync: OneSync) -> list[Exception]:
+        try:
+            sync.spec  # noqa: B018 (it raises if the spec does not fit, and then the function is not called)
+            self._store_finalizer(sync)
+        except DeletedMeanwhileError:
+            return []
+        except Exception as error:
+            return self._report(sync, [error], has_returned=False)
+        errors, has_returned = self._call(self._declaration.function, sync)
+        if has_returned and not errors and sync.waiting_for is None:
+            errors = sync.children.prune()
+        return self._report(sync, errors, has_returned=has_returned)
+
+    def _store_finalizer(self, sync: OneSync) -> None:
+        """Swap the replaced operator's finalizers for ours, in one write."""
+        declaration = self._declaration
+
+        def swapped(live: Object) -> dict[str, object] | None:
+            if live.deleting:
+                raise ObjectGoneError
+            wanted = [each for each in finalizers_of(live) if each not in declaration.replaced_finalizers]
+            if declaration.finalizer is not None and self._finalizer not in wanted:
+                wanted.append(self._finalizer)
+            return None if wanted == finalizers_of(live) else {"finalizers": wanted or None}
+
+        editor = Editor(self._around.client, sync.obj, declaration.operator)
+        try:
+            editor.patch_metadata(swapped)
+        except ObjectGoneError:
+            raise DeletedMeanwhileError(sync.obj, "it is not synced") from None
+        if editor.changed and editor.obj.generation == sync.obj.generation:
+            editor.obj.metadata.pop("managedFields", None)
+            sync.obj = editor.obj
+
+    def _finalize(self, sync: OneSync) -> list[Exception]:
+        declaration, present = self._declaration, set(finalizers_of(sync.obj))
+        for_function, for_children = [self._finalizer, *declaration.replaced_finalizers], children_finalizer(declaration.operator)
+        if declaration.finalizer is not None and present.intersection(for_function):
+            errors, _ = self._call(declaration.finalizer, sync)
+            if errors or sync.waiting_for is not None:
+                return self._report(sync, errors, has_returned=False)
+        sync.end()
+        try:
+            is_orphaning = ORPHAN in present or sync.obj.uid in self._orphaning
+            if (for_children in present or sync.children.has_made_for) and not is_orphaning:
+                sync.children.delete_made_for()
+            with suppress(ObjectGoneError):
+                editor = Editor(self._around.client, sync.obj, declaration.operator)
+                editor.remove_finalizers([*for_function, for_children])
+        except Exception as error:
+            return self._report(sync, [error], has_returned=False)
+        return []
+
+    def _call(self, function: Function, sync: OneSync) -> tuple[list[Exception], bool]:
+        """Returns the errors, with those that the function has caught from `apply`, and whether it returned."""
+        errors, has_returned = [], False
+        try:
+            result = function(Context(sync))
+            if isinstance(result, Awaitable):
+                sync.is_async = True
+                result = self._core.worker.awaited(result)
+            if result is not None:
+                name = getattr(function, "__name__", "the function")
+                raise MisuseError(f"{name} must return None; set ctx.status, or call ctx.requeue_after")
+            has_returned = True
+        except BaseException as raised:
+            errors = [contained(each) for each in leaves(raised) if not isinstance(each, Waiting)]
+        sync.end()
+        if not errors:
+            errors = list(filter(None, [*sync.errors, sync.unawaited() if has_returned else None]))
+        return errors, has_returned
+
+    def _report(self, sync: OneSync, errors: list[Exception], *, has_returned: bool) -> list[Exception]:
+        """Write the status. Returns the errors, with that of the write."""
+        sync.end()
+        errors = by_urgency(errors)
+        if errors:
+            event = event_of_failure(errors[0])
+            ready = Verdict(False, event.reason, event.message)
+        elif (waiting_for := sync.waiting_for or sync.going_child) is not None:
+            ready = Verdict(False, WAITING, waiting_for)
+        else:
+            ready = Verdict(True, SYNCED)
+        shape = self._around.status_shape
+        if ready.reason == WAITING and not (shape and shape.has_conditions):
+            sync.record("Normal", WAITING, ready.message)
+        if sync.status is None or not (shape and shape.is_written):
+            return errors
+        write = functools.partial(sync.status.write, is_complete=has_returned, redact=sync.redactor)
+        try:
+            write(sync.conditions | {READY: ready}, with_edits=True)
+        except DeletedMeanwhileError:
+            pass
+        except Exception as error:
+            errors.append(error)
+            if not (is_transient(error) and is_expected(error)):
+                # The function's own fields cannot be stored, and Ready must not stay as it was.
+                event = event_of_failure(error)
+                with suppress(Exception):
+                    write(sync.conditions | {READY: Verdict(False, event.reason, event.message)}, with_edits=False)
+        return errors
+
+    def _note_orphaning(self, change: Change) -> None:
+        """The garbage collector soon removes the `orphan` finalizer, and a sync may come too late to see it."""
+        record = core_of(change)
+        if change.type == "deleted":
+            self._orphaning.discard(record.uid)
+        elif b'"orphan"' in record.data and (obj := change.object).deleting and ORPHAN in finalizers_of(obj):
+            self._orphaning.add(record.uid)

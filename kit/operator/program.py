@@ -1,0 +1,173 @@
+"""`Operator`: the controllers of one program, with their CRDs, their rights and their command line."""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import Any, Generic, TypeVar, overload
+
+import click
+
+from kit.controller import ControllerKit
+from kit.informers import InformerFactory
+from kit.manager import Manager, manager_options, manifest_commands
+from kit.objects import Access, Kind, Object, cluster_role, namespace_problem
+from kit.operator.context import Context
+from kit.operator.custom_resource import CustomResource
+from kit.operator.declaration import Declaration, Function, checked_function, checked_list
+from kit.operator.entries import Owns, Reads, by_kind, kind_of
+from kit.operator.handler import kit_for
+from kit.operator.variables import Outside_co, Spec_co, Status_co
+
+Spec = TypeVar("Spec")
+Status = TypeVar("Status")
+
+
+class ControllerFunction(Generic[Spec_co, Status_co, Outside_co]):
+    """What `Operator.controller` makes of a function."""
+
+    def __init__(self, declaration: Declaration) -> None:
+        self._declaration = declaration
+
+    def finalizer(
+        self, function: Callable[[Context[Spec_co, Status_co, Outside_co]], Awaitable[None] | None]
+    ) -> Callable[[Context[Any, Any, Any]], Awaitable[None] | None]:
+        """A decorator. The function is called when the object is being deleted, and the deletion waits until it returns.
+
+        It may be called again after a crash, and for an object whose first sync never finished.
+        """
+        if self._declaration.finalizer is not None:
+            raise ValueError(f"{self._declaration.name} already has a finalizer function; join the two into one")
+        self._declaration.finalizer = checked_function(function)
+        return function
+
+
+class Operator(Generic[Outside_co]):
+    """Declare a function for each kind with `controller`, and then call `main`.
+
+    `name` is stored in the cluster, as the field manager, in the children's labels and in finalizers, so keep it.
+    `outside` makes the client of an outside system. It is called once at start-up, and a function reaches the result as
+    `ctx.outside`. A test passes a fake in its place.
+    """
+
+    def __init__(self, name: str, *, outside: Callable[[], Outside_co] | None = None) -> None:
+        if not isinstance(name, str) or namespace_problem(name):
+            raise ValueError(
+                f"an Operator's name has at most 63 lower-case letters, digits or '-', as in 'widget-controller', "
+                f"not {name!r}"
+            )
+        if outside is not None and not callable(outside):
+            raise TypeError("outside takes a function that makes the outside system, as in outside=lambda: Cloud()")
+        self.name = name
+        self._make_outside = outside
+        self._declarations: list[Declaration] = []
+
+    @overload
+    def controller(
+        self,
+        kind: CustomResource[Spec, Status],
+        *,
+        owns: Iterable[Kind | type | Owns] = (),
+        reads: Iterable[Kind | type | Reads] = (),
+        access: Iterable[Access] = (),
+        replaces_managers: Iterable[str] = (),
+        replaces_finalizers: Iterable[str] = (),
+    ) -> Callable[
+        [Callable[[Context[Spec, Status, Outside_co]], Awaitable[None] | None]],
+        ControllerFunction[Spec, Status, Outside_co],
+    ]: ...
+
+    @overload
+    def controller(
+        self,
+        kind: Kind | type,
+        *,
+        owns: Iterable[Kind | type | Owns] = (),
+        reads: Iterable[Kind | type | Reads] = (),
+        access: Iterable[Access] = (),
+        replaces_managers: Iterable[str] = (),
+        replaces_finalizers: Iterable[str] = (),
+    ) -> Callable[
+        [Callable[[Context[Any, object, Outside_co]], Awaitable[None] | None]],
+        ControllerFunction[Any, object, Outside_co],
+    ]: ...
+
+    def controller(
+        self,
+        kind: Kind | type,
+        *,
+        owns: Iterable[Kind | type | Owns] = (),
+        reads: Iterable[Kind | type | Reads] = (),
+        access: Iterable[Access] = (),
+        replaces_managers: Iterable[str] = (),
+        replaces_finalizers: Iterable[str] = (),
+    ) -> Callable[[Function], ControllerFunction[Any, Any, Any]]:
+        """A decorator for the function that brings each object of `kind` to its desired state.
+
+        `owns` has the kinds that the function applies, and `reads` those that it gets or lists. `access` adds further
+        rights, such as `Access.exec()`. To take over from another operator, name its field managers and finalizers.
+        """
+        if callable(kind) and not isinstance(kind, type):
+            raise TypeError("the decorator needs the kind, as in @operator.controller(WIDGET)")
+        primary = kind_of(kind)
+        owned, read = by_kind(owns, Owns), by_kind(reads, Reads)
+        rights = checked_list(access, "access", Access, "Access.exec()")
+        managers = checked_list(replaces_managers, "replaces_managers", str, "'kopf'")
+        finalizers = checked_list(replaces_finalizers, "replaces_finalizers", str, "'example.com/old'")
+
+        def declare(function: Function) -> ControllerFunction[Any, Any, Any]:
+            new = Declaration(self.name, kind, owned, read, rights, managers, finalizers, checked_function(function))
+            if any(each.name == new.name for each in self._declarations):
+                raise ValueError(f"{self.name} already has a controller of {primary.name}; join the two functions")
+            self._declarations.append(new)
+            return ControllerFunction(new)
+
+        return declare
+
+    @property
+    def crds(self) -> list[Object]:
+        """The CRD of each `CustomResource` that a controller names, apart from optional entries."""
+        found: dict[str, Object] = {}
+        for crd in (kind.crd for each in self._declarations for kind in each.custom_resources()):
+            if found.setdefault(crd.name, crd) != crd:
+                raise ValueError(f"{self.name} has two different CustomResources for {crd.name}; declare it once")
+        return list(found.values())
+
+    @property
+    def role(self) -> Object:
+        """The ClusterRole with the rights that its controllers need. The `rbac` subcommand prints it."""
+        return cluster_role(self.name, self._rights(), crds=self.crds)
+
+    def __call__(self, informers: InformerFactory, outside: object = None) -> list[ControllerKit]:
+        """Build a kit for each controller. `outside` replaces the outside system."""
+        self._require_controllers()
+        if outside is None and self._make_outside is not None:
+            outside = self._make_outside()
+        role = self.role
+        return [kit_for(each, informers, outside, role) for each in self._declarations]
+
+    @property
+    def command(self) -> click.Group:
+        """The click command that `main` runs: the standard flags, and the subcommands `crds` and `rbac`."""
+        self._require_controllers()
+        first, *others = self._declarations
+
+        def run(manager: Manager) -> None:
+            """Run the controller until SIGTERM or SIGINT."""
+            manager.add(self(manager.informers))
+            manager.run()
+
+        run.__module__ = first.function.__module__  # `--log-level debug` applies to the package of this function
+        with_flags = manager_options(self.name, primary=None if others else first.kind)(run)
+        subcommands = manifest_commands(self.name, access=self._rights(), crds=self.crds)
+        return click.group(self.name, invoke_without_command=True, commands=subcommands)(with_flags)
+
+    def main(self, arguments: Sequence[str] | None = None) -> None:
+        """Run `command` with the process's arguments, and exit."""
+        self.command.main(arguments)
+
+    def _rights(self) -> list[Access]:
+        return [right for each in self._declarations for right in each.rights()]
+
+    def _require_controllers(self) -> None:
+        if not self._declarations:
+            raise ValueError(
+                f"{self.name} has no controller; import the module with its @operator.controller function first"
+            )

@@ -1,0 +1,213 @@
+"""Finalizer functions, and children that cannot have an owner reference."""
+
+import pytest
+
+from kit import Operator, TransientError
+from kit.kinds import CLUSTER_ROLE, CONFIG_MAP, NAMESPACE, PERSISTENT_VOLUME, SECRET
+from kit.testing import Simulation, wait_for
+from tests.support.operators import FLEET, NAME, SITE, names, ready, requests, run
+
+FUNCTION, CHILDREN = f"{NAME}.controller-kit/finalizer", f"{NAME}.controller-kit/children"
+
+
+def finalizers(world, kind=SITE):
+    return world.find(kind, "a").metadata.get("finalizers", [])
+
+
+def test_the_finalizer_is_stored_before_the_first_sync_and_removed_once_its_function_returns(any_world):
+    seen, failures = [], [TransientError("the cloud is down")]
+
+    def finalize(ctx):
+        if failures:
+            raise failures.pop()
+        seen.append(f"finalize {ctx.spec.text}")
+
+    run(any_world, lambda ctx: seen.append(finalizers(any_world)), finalizer=finalize)
+    any_world.create(SITE, "a", spec={}, metadata={"finalizers": ["other.example/theirs"]})
+    any_world.settle()
+
+    any_world.delete(SITE, "a")
+    any_world.settle()
+    assert (finalizers(any_world)[1:], ready(any_world)[2]) == ([FUNCTION], "the cloud is down")
+
+    any_world.advance(1)
+    any_world.restart()
+    any_world.settle()
+    assert seen == [["other.example/theirs", FUNCTION], "finalize hello"]
+    assert finalizers(any_world) == ["other.example/theirs"]
+
+
+def test_the_function_is_not_called_if_its_finalizer_cannot_be_stored(fake_world):
+    calls = run(fake_world, lambda ctx: None, finalizer=lambda ctx: None)
+    fake_world.fail("patch sites a", 403)
+    fake_world.create(SITE, "a", spec={})
+    fake_world.settle()
+
+    assert (calls, ready(fake_world)[0]) == ([], "False")
+
+
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_neither_function_is_called_for_an_object_whose_deletion_began_first(any_world, is_stale):
+    finalized = []
+    calls = run(any_world, lambda ctx: None, finalizer=finalized.append)
+    any_world.create(SITE, "a", spec={}, metadata={"finalizers": ["other.example/theirs"]})
+    if is_stale:
+        any_world.informers.deliver()
+        any_world.hold(SITE)
+    any_world.delete(SITE, "a")
+    any_world.settle()
+
+    assert (calls, finalized, finalizers(any_world)) == ([], [], ["other.example/theirs"])
+
+
+@pytest.mark.parametrize("propagation", ["Background", "Foreground"])
+def test_a_finalizer_function_can_make_a_child_and_wait_for_it(any_world, propagation):
+    def finalize(ctx):
+        backup = ctx.apply(CONFIG_MAP.new("backup"))
+        ctx.require("BackedUp", "data" in backup)
+
+    run(any_world, lambda ctx: None, finalizer=finalize, owns=[CONFIG_MAP])
+    site = any_world.create(SITE, "a", spec={})
+    any_world.settle()
+
+    any_world.user.delete(site, propagation=propagation)
+    any_world.settle()
+    assert ready(any_world) == ("False", "Waiting", "waiting for BackedUp")
+
+    any_world.patch(CONFIG_MAP, "backup", data={"done": "yes"})
+    any_world.settle()
+    assert (any_world.find(SITE, "a"), names(any_world, CONFIG_MAP)) == (None, [])
+
+
+def test_a_finalizer_whose_function_has_been_removed_does_not_block_a_deletion(any_world):
+    run(any_world, lambda ctx: None)
+    any_world.create(SITE, "a", spec={}, metadata={"finalizers": [FUNCTION]})
+    any_world.delete(SITE, "a")
+    any_world.settle()
+
+    any_world.assert_absent(SITE, "a")
+
+
+def far_pages(ctx):
+    if ctx.spec.paused:
+        ctx.apply(CONFIG_MAP.new("near"))
+    for page in ctx.spec.pages:
+        ctx.apply(CONFIG_MAP.new(page, namespace="far", data={"text": ctx.spec.text}))
+
+
+@pytest.fixture
+def far(any_world):
+    any_world.create(NAMESPACE, "far")
+    run(any_world, far_pages, owns=[CONFIG_MAP])
+    return any_world
+
+
+def test_a_child_in_another_namespace_is_marked_repaired_pruned_and_deleted_with_its_owner(far):
+    far.create(SITE, "a", spec={})
+    far.settle()
+    assert finalizers(far) == []
+
+    mark = len(far.calls())
+    far.patch(SITE, "a", spec={"pages": ["one", "two"]})
+    far.settle()
+    assert requests(far, mark)[:3] == ["patch sites a", "patch configmaps one", "patch configmaps two"]
+    assert finalizers(far) == [CHILDREN]
+    annotations = {"controller-kit/made-for": f"Site.operator.test/{far.namespace}/a"}
+    far.assert_has(CONFIG_MAP, "one", namespace="far", metadata={"annotations": annotations, "ownerReferences": None})
+
+    far.patch(CONFIG_MAP, "one", namespace="far", data={"text": "bye"})
+    far.settle()
+    far.assert_has(CONFIG_MAP, "one", namespace="far", data={"text": "hello"})
+
+    far.patch(SITE, "a", spec={"pages": ["one"]})
+    far.settle()
+    assert names(far, CONFIG_MAP, "far") == ["one"]
+
+    far.delete(SITE, "a")
+    far.settle()
+    assert (far.find(SITE, "a"), names(far, CONFIG_MAP, "far")) == (None, [])
+
+
+def test_a_cluster_scoped_child_of_a_namespaced_owner_is_deleted_with_it(any_world):
+    name = f"reader-{any_world.namespace}"
+    run(any_world, lambda ctx: ctx.apply(CLUSTER_ROLE.new(name)) and None, owns=[CLUSTER_ROLE])
+    any_world.create(SITE, "a", spec={})
+    any_world.settle()
+    any_world.assert_has(CLUSTER_ROLE, name)
+
+    any_world.delete(SITE, "a")
+    any_world.settle()
+    any_world.assert_absent(CLUSTER_ROLE, name)
+
+
+def test_a_cluster_scoped_owner_needs_no_finalizer(any_world):
+    any_world.create(NAMESPACE, "far")
+    run(any_world, far_pages, FLEET, owns=[CONFIG_MAP])
+    any_world.create(FLEET, "a", spec={"pages": ["one"]})
+    any_world.settle()
+    assert (finalizers(any_world, FLEET), names(any_world, CONFIG_MAP, "far")) == ([], ["one"])
+
+    any_world.delete(FLEET, "a")
+    any_world.settle()
+    assert names(any_world, CONFIG_MAP, "far") == []
+
+
+def test_the_finalizer_finds_a_child_that_the_cache_has_never_shown(far):
+    far.settle()
+    far.hold(CONFIG_MAP)
+    far.fail("patch configmaps one", "lost reply", times=20)
+    far.create(SITE, "a", spec={"pages": ["one"]})
+    far.settle()
+    assert names(far, CONFIG_MAP, "far") == ["one"]
+
+    far.delete(SITE, "a")
+    far.settle()
+
+    assert (far.find(SITE, "a"), names(far, CONFIG_MAP, "far")) == (None, [])
+
+
+def test_another_owners_child_in_another_namespace_is_left_alone(far):
+    far.create(SITE, "a", spec={"pages": ["one"]})
+    far.settle()
+    far.create(SITE, "b", spec={"pages": ["one"], "text": "other"})
+    far.settle()
+    assert ready(far, name="b")[1] == "NotOwned"
+
+    far.delete(SITE, "b")
+    far.settle()
+    far.assert_has(CONFIG_MAP, "one", namespace="far", data={"text": "hello"})
+
+
+@pytest.mark.parametrize("is_down", [False, True], ids=["seen in the watch", "shown by a child"])
+def test_an_orphaning_deletion_deletes_nothing_even_if_the_collector_is_faster(far, is_down):
+    site = far.create(SITE, "a", spec={"pages": ["one"], "paused": is_down})
+    far.settle()
+
+    far.user.delete(site, propagation="Orphan")
+    wait_for(lambda: finalizers(far) == [CHILDREN])
+    if is_down:
+        far.restart()
+    far.settle()
+
+    assert (far.find(SITE, "a"), names(far, CONFIG_MAP, "far")) == (None, ["one"])
+
+
+def test_children_near_and_far_survive_every_fault():
+    operator = Operator(NAME)
+    site = operator.controller(SITE, owns=[CONFIG_MAP])(far_pages)
+    site.finalizer(lambda ctx: None)
+
+    def scenario(world):
+        world.create(NAMESPACE, "far")
+        world.create(SITE, "a", spec={"pages": ["one", "two"], "paused": True})
+        world.create(SITE, "b", spec={"pages": ["three"]})
+        yield
+        world.patch(SITE, "a", spec={"pages": ["two"], "paused": False, "text": "new"})
+        yield
+        world.delete(SITE, "b")
+
+    def nothing_else_is_left(world):
+        assert [each["data"] for each in world.list(CONFIG_MAP, namespace="far")] == [{"text": "new"}]
+        assert (names(world, CONFIG_MAP), names(world, SITE), ready(world)[0]) == ([], ["a"], "True")
+
+    assert Simulation(operator, scenario, end_check=nothing_else_is_left).run(seeds=100) > 100
