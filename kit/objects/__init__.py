@@ -3,6 +3,7 @@
 from kit.objects.access import Access, cluster_role
 from kit.objects.codec import deep_copy
 from kit.objects.conditions import find_condition, set_condition, timestamp
+from kit.objects.crd.cel_rules import IMMUTABLE, Rule
 from kit.objects.crd.definition import Column, Scale, custom_resource_definition
 from kit.objects.crd.type_schemas import ATOMIC, Condition, Int32, IntOrString, Quantity, Schemaless, Time, list_by
 from kit.objects.crd.validation import CrdSchema
@@ -15,6 +16,7 @@ from kit.objects.selectors import FieldSelector, LabelSelector
 
 __all__ = [
     "ATOMIC",
+    "IMMUTABLE",
     "Access",
     "Column",
     "Condition",
@@ -26,6 +28,7 @@ __all__ = [
     "LabelSelector",
     "Object",
     "Quantity",
+    "Rule",
     "Scale",
     "Schemaless",
     "Time",

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from kit.objects.dataclass_defaults import store_defaults
 from kit.objects.official_models import is_model_class, model_to_json
 from kit.objects.pydantic_fields import is_pydantic_class
 from kit.objects.pydantic_reading import AT, ModelReader
@@ -107,12 +108,14 @@ def deep_copy(value: T) -> T:
 def convert(value: Any, to: type[T]) -> T:
     """Read decoded JSON as a type. JSON's keys are all strings, so a key of another type is parsed from its string."""
     try:
-        return msgspec.convert(value, to, str_keys=True, dec_hook=_read_model)
+        typed = msgspec.convert(value, to, str_keys=True, dec_hook=_read_model)
     except msgspec.ValidationError as error:
         # An error in a model has two paths: the one within the model, and then the one that leads to the model.
         cause, *paths = _QUOTED_VALUE.sub(r"\1", str(error)).split(AT)
         path = "".join(each.removesuffix("`") for each in reversed(paths))
         raise msgspec.ValidationError(f"{cause}{AT}{path}`" if paths else cause) from None
+    store_defaults(typed)
+    return typed
 
 
 def _read_model(cls: type, value: Any) -> Any:

@@ -15,6 +15,8 @@ import msgspec
 from msgspec import inspect as types
 
 from kit.objects.codec import encode
+from kit.objects.official_models import is_model_class
+from kit.objects.pydantic_fields import is_pydantic_class, model_fields
 
 log = logging.getLogger(__name__)
 
@@ -70,6 +72,12 @@ def _varying_within(info: types.Type, path: tuple[str, ...], within: tuple[type,
                 if field.default_factory is not msgspec.NODEFAULT and varies(field.default_factory):
                     yield *path, field.encode_name
                 yield from _varying_within(field.type, (*path, field.encode_name), (*within, info.cls))
+        case types.CustomType(cls=cls) if is_pydantic_class(cls) and not (is_model_class(cls) or cls in within):
+            for name, (_, _, declared) in model_fields(cls).items():
+                factory: Any = None if declared.default_factory_takes_validated_data else declared.default_factory
+                if factory and varies(factory):
+                    yield *path, name
+                yield from _varying_within(types.type_info(declared.annotation), (*path, name), (*within, cls))
 
 
 def _lacks(value: Any, path: tuple[str, ...]) -> bool:
@@ -99,6 +107,8 @@ def _used_by(value: Any) -> list[Any]:
     if isinstance(value, MethodType):
         return [value.__func__]
     if isinstance(value, type):
+        if is_pydantic_class(value):
+            return [field.default_factory for field in value.model_fields.values()]
         if issubclass(value, msgspec.Struct):
             return [field.default_factory for field in msgspec.structs.fields(value)]
         return [field.default_factory for field in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []

@@ -11,10 +11,10 @@ from typing import Any
 
 from kit.objects.codec import Json
 
-Rule = Callable[[Any], Any]
+FieldRule = Callable[[Any], Any]
 
 
-def struct(**rules: Rule) -> Rule:
+def struct(**rules: FieldRule) -> FieldRule:
     """For a struct or a list of structs. In all fields, with a rule or not, a null and an empty list mean "absent"."""
 
     def stored(value: Any) -> Any:
@@ -35,24 +35,24 @@ def verbatim(value: Any) -> Any:
     return value
 
 
-def map_of(rule: Rule = verbatim) -> Rule:
+def map_of(rule: FieldRule = verbatim) -> FieldRule:
     """Unlike an empty struct, an empty map is left out."""
     return lambda value: (
         ({key: rule(each) for key, each in value.items()} or None) if isinstance(value, dict) else value
     )
 
 
-def omit(zero: object) -> Rule:
+def omit(zero: object) -> FieldRule:
     """For a field that is no pointer in Go, so that its zero value means "absent"."""
     return lambda value: None if type(value) is type(zero) and value == zero else value
 
 
-def default(filled: object, rule: Rule = verbatim) -> Rule:
+def default(filled: object, rule: FieldRule = verbatim) -> FieldRule:
     """For a field that gets the value `filled` where `rule` leaves it absent."""
     return lambda value: rule(filled) if (stored := rule(value)) is None else stored
 
 
-def completed(rule: Rule, defaults: Callable[[Json], Json]) -> Rule:
+def completed(rule: FieldRule, defaults: Callable[[Json], Json]) -> FieldRule:
     """For a struct, or a list of structs, with defaults that depend on its other fields."""
 
     def complete(value: Any) -> Any:
@@ -63,7 +63,7 @@ def completed(rule: Rule, defaults: Callable[[Json], Json]) -> Rule:
     return lambda value: complete(rule(value))
 
 
-def rfc3339(fraction: str, precision: str) -> Rule:
+def rfc3339(fraction: str, precision: str) -> FieldRule:
     """For a time, which is stored in UTC. `fraction` is the pattern that the server accepts after the seconds."""
     form = re.compile(rf"\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d{fraction}(Z|[+-]\d\d:[0-5]\d)")
 

@@ -11,7 +11,7 @@ import functools
 from typing import Any
 
 from kit.objects.codec import Json
-from kit.objects.field_rules import Rule, completed, default, map_of, omit, rfc3339, struct, unwrapped, verbatim
+from kit.objects.field_rules import FieldRule, completed, default, map_of, omit, rfc3339, struct, unwrapped, verbatim
 from kit.objects.quantities import canonical_quantity
 
 # In every built-in kind these structs merge field by field, so applying an empty one leaves its defaults alone.
@@ -41,7 +41,7 @@ def merging_structs(kind_of: Json) -> frozenset[str]:
     return _MERGING_STRUCTS if _rule_for(kind_of) else frozenset()
 
 
-def _rule_for(obj: Json) -> Rule | None:
+def _rule_for(obj: Json) -> FieldRule | None:
     return _KINDS.get(obj.get("apiVersion", ""), {}).get(obj.get("kind", ""))
 
 
@@ -198,12 +198,12 @@ _CRD_VERSION = struct(
 )
 
 
-def _kind(status: dict[str, Rule] | None = None, /, **rules: Rule) -> Rule:
+def _kind(status: dict[str, FieldRule] | None = None, /, **rules: FieldRule) -> FieldRule:
     """`status` has the rules for the fields of the status, apart from its conditions."""
     return struct(metadata=_METADATA, status=struct(conditions=_CONDITIONS, **status or {}), **rules)
 
 
-_KINDS: dict[str, dict[str, Rule]] = {
+_KINDS: dict[str, dict[str, FieldRule]] = {
     "v1": {
         "ConfigMap": _kind(data=map_of(), binaryData=map_of(unwrapped)),
         "Endpoints": _kind(

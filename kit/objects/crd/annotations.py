@@ -19,6 +19,12 @@ def type_info_of(annotation: Any, path: str) -> types.Type:
         raise TypeError(_refusal_within(annotation, path, []) or f"{path}: {error}") from None
 
 
+def class_of(annotation: Any) -> Any:
+    """Return `Box` for `Box`, for `Box[int]` and for `Annotated[Box, ...]`."""
+    origin = typing.get_origin(annotation)
+    return class_of(typing.get_args(annotation)[0]) if origin is typing.Annotated else origin or annotation
+
+
 def field_annotations(cls: Any) -> dict[str, Any]:
     """Return the annotation of each field of a class, by the field's name in JSON."""
     origin = typing.get_origin(cls) or cls

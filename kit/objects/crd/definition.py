@@ -1,7 +1,7 @@
 """Builds a CustomResourceDefinition from the types of a kind's spec and status."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kit.objects.codec import Json
 from kit.objects.crd.type_schemas import description_of, schema_of
@@ -30,8 +30,8 @@ def custom_resource_definition(
     kind: Kind,
     *,
     plural: str,
-    spec: type,
-    status: type | None = None,
+    spec: Any,
+    status: Any = None,
     namespaced: bool = True,
     short_names: Sequence[str] = (),
     columns: Sequence[Column] = (),
@@ -39,6 +39,7 @@ def custom_resource_definition(
 ) -> Object:
     """Return a CRD with a single version.
 
+    `spec` and `status` are Structs, dataclasses or pydantic models, and may be `Annotated` with rules.
     Passing a `status` type enables the status subresource. An Age column is added after `columns`.
     """
     properties: Json = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, "metadata": {"type": "object"}}

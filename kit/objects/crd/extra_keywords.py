@@ -5,6 +5,7 @@ from kit.objects.codec import Json
 LIST_TYPE = "x-kubernetes-list-type"
 LIST_KEYS = "x-kubernetes-list-map-keys"
 MAP_TYPE = "x-kubernetes-map-type"
+RULES = "x-kubernetes-validations"
 
 _KEYWORDS = (
     "additionalProperties allOf anyOf default description enum example exclusiveMaximum exclusiveMinimum externalDocs "
@@ -22,6 +23,8 @@ def with_extra_keywords(schema: Json, extra: Json, path: str) -> Json:
         if not (name in _KEYWORDS.split() or name.startswith("x-kubernetes-") or is_harmless):
             raise TypeError(f"{path}: a CRD's schema cannot have the keyword {name}")
     merged = schema | extra
+    if RULES in schema and RULES in extra:
+        merged[RULES] = [*schema[RULES], *extra[RULES]]
     if MAP_TYPE in extra and merged.get("type") != "object":
         raise TypeError(f"{path}: ATOMIC is for a Struct or a dict. A list is atomic unless it has list_by")
     if extra.get(LIST_TYPE) == "map":

@@ -1,10 +1,11 @@
-"""Turns msgspec types into the structural OpenAPI schemas that CRDs need."""
+"""Turns Python types into the structural OpenAPI schemas that CRDs need."""
 
 import enum
 import functools
 import inspect
 import operator
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, TypeAlias, get_origin
 
 import msgspec
@@ -13,19 +14,22 @@ from msgspec import inspect as types
 
 from kit.objects.codec import Json, deep_copy
 from kit.objects.conditions import MESSAGE_LENGTH
-from kit.objects.crd.annotations import field_annotations, type_info_of
+from kit.objects.crd.annotations import class_of, field_annotations, type_info_of
+from kit.objects.crd.cel_rules import IS_IMMUTABLE, add_immutability_rules
 from kit.objects.crd.constraints import constraints_of
 from kit.objects.crd.defaults import UNORDERED, default_of, with_default
 from kit.objects.crd.extra_keywords import LIST_KEYS, LIST_TYPE, MAP_TYPE, with_extra_keywords
+from kit.objects.crd.pydantic_types import ModelQuantity, fields_of_model
+from kit.objects.official_models import is_model_class
+from kit.objects.pydantic_fields import is_pydantic_class, is_root_model
 
 _KEEP_UNKNOWN = {"x-kubernetes-preserve-unknown-fields": True}
 _NUMBER = r"(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))"
+_QUANTITY = rf"^{_NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{_NUMBER}))?$"
 
 Int32: TypeAlias = Annotated[int, Meta(extra_json_schema={"format": "int32"})]
 IntOrString: TypeAlias = int | str
-Quantity: TypeAlias = Annotated[
-    int | str, Meta(extra_json_schema={"pattern": rf"^{_NUMBER}(([KMGTPE]i)|[numkMGTPE]|([eE]{_NUMBER}))?$"})
-]
+Quantity: TypeAlias = Annotated[int | str, Meta(extra_json_schema={"pattern": _QUANTITY})]
 Time: TypeAlias = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 Schemaless: TypeAlias = dict[str, Any]
 
@@ -49,6 +53,14 @@ class Condition(msgspec.Struct, rename="camel", kw_only=True):
 
 
 _INT_OR_STRING = {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
+# `x-kubernetes-int-or-string` would refuse `cpu: 0.5`, which a Pod accepts, and a schema cannot name two other types.
+# So this has no type, and shuts out booleans, and lists and maps of every size.
+_NUMBER_OR_QUANTITY = _KEEP_UNKNOWN | {
+    "pattern": _QUANTITY,
+    "not": {"enum": [True, False, [], {}]},
+    "maxItems": 0,
+    "maxProperties": 0,
+}
 _BYTES = {"type": "string", "format": "byte"}
 _BASE64 = "^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$"
 _DAY = "[0-9]{4}-(0[1-9]|1[0-2])-(0[1-9]|[12][0-9]|3[01])"
@@ -78,6 +90,7 @@ _Record = types.StructType | types.DataclassType | types.TypedDictType
 def schema_of(annotation: Any, path: str) -> Json:
     """Return the type's schema. `path` is the path of the field that has this type, and is used in error messages."""
     schema = deep_copy(_schema(type_info_of(annotation, path), path, ()))
+    add_immutability_rules(schema, path)
     _finish(schema)
     return schema
 
@@ -87,7 +100,8 @@ def _schema(info: types.Type, path: str, within: tuple[type, ...]) -> Json:
     schema: Json
     match info:
         case types.Metadata():
-            return with_extra_keywords(_schema(info.type, path, within), info.extra_json_schema or {}, path)
+            schema = with_extra_keywords(_schema(info.type, path, within), info.extra_json_schema or {}, path)
+            return schema | ({IS_IMMUTABLE: True} if IS_IMMUTABLE in (info.extra or ()) else {})
         case types.UnionType():
             return _union(info.types, path, within)
         case types.LiteralType() | types.NoneType():
@@ -99,6 +113,10 @@ def _schema(info: types.Type, path: str, within: tuple[type, ...]) -> Json:
             )
         case types.StructType() | types.DataclassType() | types.TypedDictType():
             return _struct(info, path, within)
+        case types.CustomType() if is_pydantic_class(info.cls):
+            return _model(info.cls, path, within)
+        case types.CustomType() if info.cls is ModelQuantity:
+            return _NUMBER_OR_QUANTITY
         case types.EnumType() if issubclass(info.cls, enum.Flag):
             everything = functools.reduce(operator.or_, (each.value for each in info.cls.__members__.values()))
             return _schema(types.IntType(ge=0, le=everything), path, within)
@@ -168,6 +186,8 @@ def _is_hashable(info: types.Type) -> bool:
             # A Struct always has a `__hash__`, which raises unless the Struct is frozen.
             has_hash = cls.__struct_config__.frozen if isinstance(info, types.StructType) else cls.__hash__ is not None
             return has_hash and all(_is_hashable(field.type) for field in info.fields)
+        case types.CustomType():
+            return info.cls.__hash__ is not None
         case types.VarTupleType() | types.FrozenSetType():
             return _is_hashable(info.item_type)
         case types.TupleType():
@@ -243,19 +263,37 @@ def _int_or_string(integer: Json, string: Json, path: str) -> Json:
 
 
 def _struct(info: _Record, path: str, within: tuple[type, ...]) -> Json:
-    if info.cls in within:
-        raise TypeError(f"{path}: a CRD cannot describe {info.cls.__name__}, which contains itself")
+    within = _entered(info.cls, path, within)
     properties = {}
     if isinstance(info, types.StructType) and info.tag_field is not None:
         properties[info.tag_field] = _enum([info.tag])
     annotations = {} if isinstance(info, types.TypedDictType) else field_annotations(info.cls)
     for field in info.fields:
         name = field.encode_name
-        properties[name] = _field(field, annotations.get(name, Any), f"{path}.{name}", (*within, info.cls))
+        properties[name] = _field(field, annotations.get(name, Any), f"{path}.{name}", within)
+    return _object(info.cls, properties, info.fields)
+
+
+def _model(cls: Any, path: str, within: tuple[type, ...]) -> Json:
+    within = _entered(cls, path, within)
+    fields = list(fields_of_model(cls, path))
+    if is_root_model(cls):
+        return description_of(cls) | _schema(fields[0].type, path, within)
+    properties = {each.encode_name: _field(each, Any, f"{path}.{each.encode_name}", within) for each in fields}
+    return _object(cls, properties, fields) | (_KEEP_UNKNOWN if cls.model_config.get("extra") == "allow" else {})
+
+
+def _entered(cls: type, path: str, within: tuple[type, ...]) -> tuple[type, ...]:
+    if cls in within:
+        raise TypeError(f"{path}: a CRD cannot describe {cls.__name__}, which contains itself")
+    return (*within, cls)
+
+
+def _object(cls: type, properties: Json, fields: Sequence[types.Field]) -> Json:
     schema: Json = {"type": "object", "properties": properties}
-    if required := [field.encode_name for field in info.fields if field.required]:
+    if required := [field.encode_name for field in fields if field.required]:
         schema["required"] = required
-    return description_of(get_origin(info.cls) or info.cls) | schema
+    return description_of(cls) | schema
 
 
 def _field(field: types.Field, annotation: Any, path: str, within: tuple[type, ...]) -> Json:
@@ -279,5 +317,6 @@ def _finish(schema: Json) -> None:
             _finish(inner)
 
 
-def description_of(cls: type) -> Json:
-    return {"description": inspect.cleandoc(cls.__doc__)} if cls.__doc__ else {}
+def description_of(annotation: Any) -> Json:
+    cls = class_of(annotation)
+    return {"description": inspect.cleandoc(cls.__doc__)} if cls.__doc__ and not is_model_class(cls) else {}
