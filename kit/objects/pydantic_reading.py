@@ -20,7 +20,8 @@ AT = " - at `$"  # how msgspec introduces a path
 class ModelReader:
     """pydantic reads a user's model, once the Structs, dataclasses and official models in it have been read.
 
-    `convert` reads a Struct or a dataclass. With `fills_required`, an official model may lack a required field.
+    `convert` reads a Struct or a dataclass. With `fills_required`, an official model may lack a required field,
+    and a null in one of its maps counts as absent.
     """
 
     convert: Callable[[Any, Any], Any]
@@ -80,6 +81,8 @@ class ModelReader:
                 cause, _, inner = str(error).partition(AT)
                 raise _error(cause, path + inner.rstrip("`")) from None
         if len(arguments) == 2 and issubclass(origin, Mapping):
+            if self.fills_required and arguments[1] is not Any:
+                value = {key: each for key, each in value.items() if each is not None}
             return {key: self._prepared(each, arguments[1], f"{path}[...]") for key, each in value.items()}
         return value
 

@@ -127,8 +127,10 @@ def _constraints_as_meta(annotation: Any, constraints: list[Any]) -> list[Meta]:
 
 def _scalar_for(annotation: Any) -> Any:
     """Return the JSON type of a class that only pydantic knows, such as `HttpUrl`. Other types stay as they are."""
-    from pydantic import PydanticUserError, TypeAdapter
+    from pydantic import NaiveDatetime, PydanticUserError, TypeAdapter
 
+    if annotation is NaiveDatetime:
+        return Annotated[datetime, Meta(tz=False)]
     if annotation in (bytes, timedelta):
         return str  # pydantic does not write these as msgspec does
     if not isinstance(annotation, type) or is_pydantic_class(annotation) or is_msgspec_record(annotation):

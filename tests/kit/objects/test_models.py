@@ -109,6 +109,10 @@ def test_required_fields_may_be_absent_or_null():
     assert deep_copy(condition) == {"type": "Ready", "lastProbeTime": "2030-01-02T03:04:05+00:00"}
 
 
+def test_a_null_in_a_map_is_read_as_absent():
+    assert as_model({"data": {"empty": None, "full": "YQ=="}}, k8s.V1Secret).data == {"full": "YQ=="}
+
+
 def test_a_quantity_given_as_a_number_is_read_as_text():
     model = as_model(pod(resources={"limits": {"cpu": 0.5, "memory": 1e9, "pods": 3}}), k8s.V1Pod)
 

@@ -275,6 +275,7 @@ class Varied(Camel, strict=True):
     address: IPv4Address | None = None
     folder: PurePosixPath = Field(default_factory=lambda: PurePosixPath("/data"))
     at: pydantic.AwareDatetime = datetime(2030, 1, 2, tzinfo=UTC)
+    local: pydantic.NaiveDatetime = datetime.fromisoformat("2030-01-02T03:04:05")
     every: timedelta = timedelta(days=400)
     raw: bytes = b"text"
     colours: set[Colour] = {Colour.RED}
