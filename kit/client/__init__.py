@@ -4,13 +4,17 @@ from kit.client.apply import ApplyOutcome
 from kit.client.client import Client
 from kit.client.core import ObjectList
 from kit.client.discovery import ApiResource
-from kit.client.transport import Request, Response, Stream, Transport
+from kit.client.pods.logs import LogStream
+from kit.client.transport import Request, Response, Stream, Transport, WebSocket
 from kit.client.watch import WatchEvent, WatchStream
+from kit.runtime.exec_result import ExecResult
 
 __all__ = [
     "ApiResource",
     "ApplyOutcome",
     "Client",
+    "ExecResult",
+    "LogStream",
     "ObjectList",
     "Request",
     "Response",
@@ -18,4 +22,5 @@ __all__ = [
     "Transport",
     "WatchEvent",
     "WatchStream",
+    "WebSocket",
 ]

@@ -12,6 +12,9 @@ from kit.client.core import JSON_PATCH, ClientCore, ObjectList, accept_header, m
 from kit.client.discovery import ApiResource
 from kit.client.failures import ANYTHING
 from kit.client.intent import Intent
+from kit.client.pods.endpoint import MEBIBYTE, PodEndpoint
+from kit.client.pods.exec import Execution
+from kit.client.pods.logs import LogStream, follow_log, log_query, read_log
 from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
@@ -22,6 +25,7 @@ from kit.objects.object import as_object, is_partial
 from kit.objects.selectors import Selector
 from kit.runtime import Clock, PermanentError
 from kit.runtime.bucket import TokenBucket
+from kit.runtime.exec_result import ExecResult
 
 T = TypeVar("T")
 
@@ -265,7 +269,65 @@ class Client:
         """
         return finalizers.remove(self._kit_core, named(obj), name, field_manager)
 
+    def exec(
+        self,
+        pod: Any,
+        command: Sequence[str],
+        *,
+        container: str | None = None,
+        stdin: str | bytes | None = None,
+        timeout: float = 30.0,
+        max_bytes: int = MEBIBYTE,
+        check: bool = True,
+    ) -> ExecResult:
+        """Run a program with its arguments in a Pod, with no shell, and wait until it ends. This counts as a write.
+
+        An exit code other than 0 raises `ExecError`, unless `check` is false. More than `max_bytes` of output raises
+        `OutputLimitError`. A timeout or a broken connection raises `TransportError`, and the command is not repeated.
+        """
+        execution = Execution(PodEndpoint(self._kit_core, pod, "exec", timeout), self.clock, command, max_bytes)
+        return execution.run(container, stdin, check=check)
+
+    def logs(
+        self,
+        pod: Any,
+        *,
+        container: str | None = None,
+        tail_lines: int | None = None,
+        since_seconds: int | None = None,
+        previous: bool = False,
+        timestamps: bool = False,
+        timeout: float = 30.0,
+        max_bytes: int = MEBIBYTE,
+    ) -> str:
+        """A container's log so far. With `previous`, it is the log from before the container's last restart.
+
+        A log of more than `max_bytes` raises `OutputLimitError`.
+        """
+        endpoint = PodEndpoint(self._kit_core, pod, "log", timeout)
+        query = log_query(endpoint, container, tail_lines, since_seconds, previous=previous, timestamps=timestamps)
+        return read_log(endpoint, query, max_bytes)
+
+    def follow_logs(
+        self,
+        pod: Any,
+        *,
+        container: str | None = None,
+        tail_lines: int | None = None,
+        since_seconds: int | None = None,
+        timestamps: bool = False,
+        timeout: float = 3600.0,
+        max_line_bytes: int = MEBIBYTE,
+    ) -> LogStream:
+        """The lines of a container's log, as they are written. Use the result in a `with` block, and iterate over it.
+
+        If the log is silent for `timeout` seconds, the loop raises `TransportError`.
+        """
+        endpoint = PodEndpoint(self._kit_core, pod, "log", timeout)
+        query = log_query(endpoint, container, tail_lines, since_seconds, follow=True, timestamps=timestamps)
+        return follow_log(endpoint, query, max_line_bytes)
+
     def request(self, method: str, path: str, *, query: Mapping[str, str] | None = None, body: Any = None) -> bytes:
-        """For what is not an object, such as `/version` or a Pod's log. Caches learn nothing from it."""
+        """For what is not an object, such as `/version`. Caches learn nothing from it."""
         data = None if body is None else encode(body)
         return self._kit_core.sender.send(Request(method, path, query or {}, data, accept=ANYTHING)).body

@@ -1,7 +1,9 @@
 """Turns the server's refusals into typed errors."""
 
 import re
+from urllib.parse import parse_qs
 
+from kit.client.redaction import without_arguments
 from kit.client.transport import JSON, Request, Response
 from kit.objects.codec import Json, decode
 from kit.runtime import ApiError, shortened
@@ -22,6 +24,8 @@ def error_from_response(request: Request, response: Response) -> ApiError | None
     """The error that this response stands for, or `None` if the request has succeeded."""
     # A Pod's log or a proxied page can hold anything, so only the HTTP code counts for such a request.
     is_raw = request.accept == ANYTHING
+    if request.websocket_protocol:
+        return None if response.status < 300 else _refused_handshake(request, response)
     if 200 <= response.status < 300:
         if is_raw or (status := failure_in(response.body)) is None:
             return None
@@ -38,8 +42,25 @@ def error_from_response(request: Request, response: Response) -> ApiError | None
         status = {"code": response.status, "message": text}
     if request.body is not None and _SECRET_PATH.match(request.path) and status["code"] in (400, 422, 500):
         status = _without_values(status)
-    retry_after = response.headers.get("retry-after", "")
-    return error_from_status(status, int(retry_after) if retry_after.isdecimal() else None)
+    return error_from_status(status, _retry_after(response))
+
+
+def _refused_handshake(request: Request, response: Response) -> ApiError:
+    """A kubelet refuses in plain text, and any refusal may quote the command that is in the URL."""
+    status = _status_in(response.body) or {"message": response.body.decode(errors="replace")}
+    query = parse_qs(request.path.partition("?")[2], keep_blank_values=True, errors="surrogateescape")
+    message = without_arguments(status.get("message", ""), query.get("command", ())) or "no explanation"
+    # Only a 429 shows that nothing has started. A gateway may answer 5xx after it has passed the request on.
+    retry_after = _retry_after(response) if response.status == 429 else None
+    if response.status in _FACTS and "kind" not in status:
+        return ForeignRefusalError(response.status, "", f"a kubelet or a proxy answers: {shortened(message, 200)}")
+    kept = {"code": response.status, "reason": status.get("reason", ""), "message": message}
+    return error_from_status(kept, retry_after)
+
+
+def _retry_after(response: Response) -> int | None:
+    seconds = response.headers.get("retry-after", "")
+    return int(seconds) if seconds.isdecimal() else None
 
 
 def failure_in(body: bytes) -> Json | None:

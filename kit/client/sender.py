@@ -14,8 +14,8 @@ from msgspec import Raw
 from msgspec.json import Decoder
 from tenacity import RetryCallState, Retrying, retry_if_exception
 
-from kit.client.failures import error_from_response
-from kit.client.transport import READ_METHODS, Request, Response, Stream, Transport
+from kit.client.failures import ANYTHING, error_from_response
+from kit.client.transport import READ_METHODS, BodyStream, Request, Response, Stream, Transport, WebSocket
 from kit.objects.codec import decode, decode_as
 from kit.runtime import ApiError, Clock, TransportError
 from kit.runtime.bucket import TokenBucket
@@ -31,6 +31,7 @@ LEAST_ATTEMPT = 2.0
 NOT_AN_OBJECT = (
     "the answer is not the JSON object that was asked for; check that the kubeconfig's server is an API server"
 )
+UPGRADE_REQUIRED = "Upgrade request required"  # the answer to an exec that arrives as a plain request
 _WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)+)"')
 
 
@@ -50,12 +51,13 @@ class Sender:
         self._limit = limit
         self._warn_once = functools.lru_cache(maxsize=1024)(lambda text: log.warning("the API server warns: %s", text))
 
-    def send(self, request: Request) -> Response:
+    def send(self, request: Request, timeout: float | None = None) -> Response:
         """The successful response. The timeout spans all attempts, and the server is told of it."""
+        timeout = timeout or self._timeout
         if "?" in request.path:
             request = _move_query_out_of_path(request)
         self._wait_for_turn()
-        deadline = self._clock.monotonic() + self._timeout
+        deadline = self._clock.monotonic() + timeout
 
         def attempt(retry: bool) -> Response:
             if retry:
@@ -63,7 +65,7 @@ class Sender:
             fence = None if request.method in READ_METHODS else self.fence
             if fence is not None:
                 fence()
-            remaining = max(deadline - self._clock.monotonic(), min(self._timeout, LEAST_ATTEMPT))
+            remaining = max(deadline - self._clock.monotonic(), min(timeout, LEAST_ATTEMPT))
             query = {**request.query, "timeout": f"{math.ceil(remaining)}s"}
             timed = Request(
                 request.method,
@@ -81,10 +83,39 @@ class Sender:
 
     def open(self, request: Request) -> Stream:
         attempt = functools.partial(self._observed, self.transport.stream, request)
-        stream = self._with_retries(request, attempt, self._clock.monotonic() + self._timeout).stream
-        if stream is None:
+        response = self._with_retries(request, attempt, self._clock.monotonic() + self._timeout)
+        if response.status == 204 and request.accept == ANYTHING:  # the log of a Pod that has no node yet
+            return BodyStream(b"")
+        if response.stream is None:
             raise TransportError(f"the answer to {request.path} is not a stream")
-        return stream
+        return response.stream
+
+    def open_websocket(self, request: Request) -> WebSocket:
+        """This counts as a write. The request's timeout spans all attempts."""
+        deadline = self._clock.monotonic() + request.timeout
+
+        def attempt(retry: bool) -> Response:
+            self._wait_for_turn()
+            if (fence := self.fence) is not None:
+                fence()
+            remaining = max(deadline - self._clock.monotonic(), min(request.timeout, LEAST_ATTEMPT))
+            timed = dataclasses.replace(request, timeout=remaining, before_sending=fence)
+            return self._observed(self.transport.stream, timed, retry)
+
+        try:
+            response = self._with_retries(request, attempt, deadline)
+        except ApiError as error:
+            if error.status != 400 or error.message != UPGRADE_REQUIRED:
+                raise
+        else:
+            if response.websocket is not None:
+                return response.websocket
+            if response.stream is not None:
+                response.stream.close()
+        raise TransportError(
+            f"exec and port_forward need a WebSocket, and {type(self.transport).__name__} "
+            "or a proxy on the way to the API server does not support one"
+        )
 
     def _wait_for_turn(self) -> None:
         if self._limit is not None and (delay := self._limit.next_delay("")):

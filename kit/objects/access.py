@@ -14,6 +14,9 @@ _VERBS = (
     *("get", "list", "watch", "create", "update", "patch", "delete", "deletecollection"),
     *("approve", "attest", "bind", "escalate", "impersonate", "sign", "use"),  # only the authorizer knows these
 )
+# A WebSocket's handshake is a GET. Since Kubernetes 1.35, the API server checks `create` as well.
+WEBSOCKET_VERBS = ("get", "create")
+_POD = Kind("v1", "Pod")
 
 
 class _Need(NamedTuple):
@@ -24,7 +27,7 @@ class _Need(NamedTuple):
 
 
 class Access:
-    """RBAC's `verbs` on a kind. `Access.informer` and `Access.apply` know which ones those two need.
+    """RBAC's `verbs` on a kind. The class methods know which verbs an informer and the client's calls need.
 
     The plural comes from the controller's own CRDs, or else by English rules. Where that is wrong, give `plural`.
     """
@@ -59,6 +62,21 @@ class Access:
                 [_Need(kind, None, None, ("delete",)), _Need(owner, None, "finalizers", ("update",))]
             )
         return access
+
+    @classmethod
+    def exec(cls) -> Self:
+        """For `Client.exec`."""
+        return cls(_POD, *WEBSOCKET_VERBS, subresource="exec")
+
+    @classmethod
+    def logs(cls) -> Self:
+        """For `Client.logs` and `Client.follow_logs`."""
+        return cls(_POD, "get", subresource="log")
+
+    @classmethod
+    def port_forward(cls) -> Self:
+        """For `Client.port_forward`."""
+        return cls(_POD, *WEBSOCKET_VERBS, subresource="portforward")
 
 
 def cluster_role(name: str, access: Iterable[Access], *, crds: Iterable[Mapping[str, Any]] = ()) -> Object:

@@ -24,6 +24,7 @@ from kit.runtime.errors import (
     TransportError,
     is_transient,
 )
+from kit.runtime.exec_result import ExecError, OutputLimitError
 from kit.runtime.text import one_line, shortened
 from kit.runtime.version import VERSION
 
@@ -35,6 +36,7 @@ __all__ = [
     "Clock",
     "ConfigError",
     "ConflictError",
+    "ExecError",
     "ForbiddenError",
     "GoneError",
     "InvalidError",
@@ -42,6 +44,7 @@ __all__ = [
     "NotFoundError",
     "NotLeaderError",
     "NotOwnedError",
+    "OutputLimitError",
     "PermanentError",
     "RunError",
     "Sync",

@@ -8,6 +8,7 @@ from pathlib import Path
 from events import Event, EventfulError
 from events.event import WrappingError, causes
 from kit.runtime.api_errors import ApiError
+from kit.runtime.exec_result import ExecError, OutputLimitError
 
 _SHORT = 8
 
@@ -114,7 +115,10 @@ def _without_text(error: BaseException) -> str:
 
 def is_expected(error: BaseException) -> bool:
     """Whether the error's message says it all. Any other error may be a bug, and is logged with its traceback."""
-    return isinstance(error, WrappingError | ApiError | TransportError | ConfigError | KindNotServedError)
+    return isinstance(
+        error,
+        WrappingError | ApiError | TransportError | ConfigError | KindNotServedError | ExecError | OutputLimitError,
+    )
 
 
 def is_bug(error: BaseException) -> bool:

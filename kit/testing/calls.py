@@ -6,6 +6,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from kit.client import Request
+from kit.objects.access import WEBSOCKET_VERBS
 
 _PATH = re.compile(
     r"/(?:api/(?P<core>[^/]+)|apis/(?P<grouped>[^/]+/[^/]+))"
@@ -31,9 +32,14 @@ class Call(NamedTuple):
         return f"{self.verb} {self.resource} {self.name}".rstrip()
 
 
+def verbs_checked(call: Call) -> tuple[str, ...]:
+    """The verbs that a role must allow for this call."""
+    return WEBSOCKET_VERBS if call.resource in ("pods/exec", "pods/portforward") else (call.verb,)
+
+
 def parse_call(request: Request) -> tuple[str, Call]:
     """The apiVersion, and the call. For a path such as `/version`, the first is empty."""
-    return _parse(request.method, request.path, "watch" in request.query)
+    return _parse(request.method, request.path.partition("?")[0], "watch" in request.query)
 
 
 @functools.lru_cache(4096)

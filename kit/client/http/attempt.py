@@ -47,6 +47,7 @@ class Attempt:
     def __init__(self, deadline: Deadline, before_sending: Callable[[], None] | None) -> None:
         self.deadline = deadline
         self.before_sending = before_sending
+        self.wants_socket = False  # if set, the connection sends nothing, and hands its socket over
         # The connection sets the remaining attributes.
         self.connected = False  # true once any proxy tunnel and the TLS handshake are complete
         self.warnings: list[bytes] = []  # the values of the response's `Warning` headers

@@ -74,6 +74,13 @@ class _FinalResponse(http.client.HTTPResponse):
             super().begin()
 
 
+class SocketHandover(Exception):  # noqa: N818 (it is not an error)
+    """Carries a connected socket out of `urlopen`, which is urllib3's only public way to connect through a proxy."""
+
+    def __init__(self, sock: ConnectedSocket) -> None:
+        self.socket = sock
+
+
 class FencedConnection(HTTPConnection):
     """A mixin for any of urllib3's connection classes: plain, TLS or SOCKS."""
 
@@ -103,6 +110,9 @@ class FencedConnection(HTTPConnection):
         if self.is_closed:
             self.connect()
         attempt.connected = True
+        if attempt.wants_socket:
+            sock, self.sock = self.sock, None
+            raise SocketHandover(sock)
         super().request(*args, **kwargs)
         # Nothing has been sent yet, and connecting may have taken long enough for a leader to lose its Lease.
         if attempt.before_sending is not None:

@@ -13,8 +13,10 @@ from kubernetes.client import Configuration
 from kubernetes.client.rest import RESTClientObject
 
 from kit.client.auth.login import ConnectionSettings
-from kit.client.http.connection import FencedConnection
-from kit.client.http.sockets import ProxyTlsSocket, TlsSocket
+from kit.client.http.attempt import Attempt
+from kit.client.http.connection import FencedConnection, SocketHandover
+from kit.client.http.sockets import ConnectedSocket, ProxyTlsSocket, TlsSocket
+from kit.runtime import TransportError
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +65,18 @@ class ServerPool:
             timeout=_NO_TIMEOUT,
             preload_content=False,
         )
+
+    def take_socket(self, attempt: Attempt) -> ConnectedSocket:
+        """A connection to the server, with any proxy tunnel and TLS in place. It no longer belongs to the pool."""
+        if self._origin:
+            raise TransportError(f"a WebSocket cannot reach {self.server} through an HTTP proxy; use an https server")
+        attempt.wants_socket = True
+        try:
+            with attempt:
+                self.open("GET", "/", None, {})
+        except SocketHandover as handover:
+            return handover.socket
+        raise AssertionError("the connection did not hand its socket over")
 
     def close_idle(self) -> None:
         """Close the connections that no request is using. The pool stays usable."""

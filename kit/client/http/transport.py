@@ -1,5 +1,6 @@
 """Sends requests to a real API server, with the current credentials."""
 
+import dataclasses
 import functools
 import re
 import threading
@@ -59,6 +60,9 @@ class HttpTransport:
         headers = _headers(pool.host_header, login.headers, request.accept, encoding, content_type)
         target = request_target(request, pool.server, pool.prefix)
         deadline = Deadline(request.timeout)
+        if request.websocket_protocol:
+            attempt = Attempt(deadline, request.before_sending)
+            return self._open_websocket(login, pool, attempt, target, headers, request.websocket_protocol)
         for _ in range(1 + MAX_REDIRECTS):
             attempt = Attempt(deadline, request.before_sending)
             report_failure = functools.partial(self._report_failure, login, pool, attempt)
@@ -81,6 +85,31 @@ class HttpTransport:
                 return Response(reply.status, body, _reply_headers(reply, attempt), reauthenticated=reauthenticated)
             target = redirect_target(pool.server, target, location)
         raise TransportError(f"the API server at {pool.server} redirected a request more than {MAX_REDIRECTS} times")
+
+    def _open_websocket(
+        self, login: Login, pool: ServerPool, attempt: Attempt, target: str, headers: Mapping[str, str], protocol: str
+    ) -> Response:
+        from kit.client.http.websocket import HttpWebSocket  # few programs need websocket-client
+
+        report_failure = functools.partial(self._report_failure, login, pool, attempt)
+        try:
+            websocket = HttpWebSocket(pool.take_socket(attempt), report_failure)
+        except TransportError:
+            raise
+        except SEND_ERRORS as error:
+            raise report_failure(error) from error
+        try:
+            # Connecting may have taken long enough for a leader to lose its Lease.
+            if attempt.before_sending is not None:
+                attempt.before_sending()
+            response = websocket.shake_hands(target, headers, protocol, attempt.deadline)
+        except BaseException as error:
+            websocket.close()
+            if isinstance(error, OSError):
+                raise report_failure(error) from error
+            raise
+        reauthenticated = response.status == 401 and self._credentials.replace(login)
+        return dataclasses.replace(response, reauthenticated=reauthenticated)
 
     def _pool_for(self, settings: ConnectionSettings) -> ServerPool:
         with self._switching:

@@ -1,10 +1,10 @@
 """`FakeCluster`: an API server in memory."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from events import Event
-from kit.client import Client
+from kit.client import Client, ExecResult
 from kit.objects import Object
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
@@ -37,6 +37,20 @@ class FakeCluster:
         with self._kit_core.lock:
             stored = [each.obj for each in self._kit_core.storage.by_uid.values() if each.is_event]
         return [event_of(each) for each in stored if obj is None or each["involvedObject"].get("uid") == obj.uid]
+
+    def on_exec(self, function: Callable[..., str | ExecResult]) -> None:
+        """Answer each `Client.exec` with `function(pod, command)`, which returns the stdout or an `ExecResult`.
+
+        If the function has a parameter named `container` or `stdin`, it is given that too, as text.
+        """
+        self._kit_core.pods.on_exec = function
+
+    def on_logs(self, function: Callable[..., str]) -> None:
+        """Answer each request for a log with `function(pod)`, which returns the whole log.
+
+        The function may also have parameters named `container`, `previous`, `timestamps` and `since_seconds`.
+        """
+        self._kit_core.pods.on_logs = function
 
     def compact(self) -> None:
         """Forget the history: a watch or a paged list that is behind gets 410."""

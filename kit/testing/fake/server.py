@@ -4,11 +4,13 @@ import threading
 
 from kit.client import Request, Response
 from kit.client.core import APPLY_PATCH
+from kit.objects import Object
 from kit.objects.codec import Json, decode, encode
 from kit.testing.calls import Call, parse_call
 from kit.testing.clock import FakeClock
 from kit.testing.fake.collector import Collector
 from kit.testing.fake.kinds import Catalogue
+from kit.testing.fake.pods import PodAnswers
 from kit.testing.fake.reads import FakeStream, Listing, list_page
 from kit.testing.fake.refusals import NotModelledError, RefusedError, no_such_path
 from kit.testing.fake.scale import read_scale, write_scale
@@ -38,6 +40,7 @@ class FakeServer:
         self.collector = Collector(self.storage, self._writes, self.catalogue)
         self.collects_at_once = True  # a simulation steps the collector itself
         self.calls: dict[str, list[Call]] = {}  # by user
+        self.pods = PodAnswers()
         self._clock = clock
 
     def serve(self, user: str, request: Request) -> Response:
@@ -46,6 +49,8 @@ class FakeServer:
             return Response(200, encode({"kind": "APIGroupList", "groups": self.catalogue.groups()}))
         if not api_version:
             raise NotModelledError(f"the fake cluster has no {request.path}")
+        if api_version == "v1" and self.pods.handles(call):
+            return self._ask_pod(user, call, request)
         known = _OF_WATCHES if call.verb == "watch" else _KNOWN_PARAMETERS
         is_plain_patch = (
             call.verb == "patch" and request.content_type != APPLY_PATCH and not call.resource.endswith("/scale")
@@ -66,6 +71,13 @@ class FakeServer:
             finally:
                 while self.collects_at_once and self.collector.step():
                     pass
+
+    def _ask_pod(self, user: str, call: Call, request: Request) -> Response:
+        with self.lock:
+            self.calls.setdefault(user, []).append(call)
+            stored = self._writes.find(self._target("v1", call._replace(resource="pods")))
+        # The test's function runs without the lock, since it may wait for another thread.
+        return self.pods.answer(call, request, Object(decode(stored.shown())) if stored else None)
 
     def _discover(self, api_version: str) -> Json:
         resources, group = self.catalogue.resources(api_version), api_version.rpartition("/")[0]

@@ -1,0 +1,1 @@
+"""Reaches into a running Pod: commands, logs and forwarded ports."""
