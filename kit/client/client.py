@@ -15,6 +15,7 @@ from kit.client.intent import Intent
 from kit.client.pods.endpoint import MEBIBYTE, PodEndpoint
 from kit.client.pods.exec import Execution
 from kit.client.pods.logs import LogStream, follow_log, log_query, read_log
+from kit.client.pods.port_forward import PortForward
 from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
@@ -326,6 +327,13 @@ class Client:
         endpoint = PodEndpoint(self._kit_core, pod, "log", timeout)
         query = log_query(endpoint, container, tail_lines, since_seconds, follow=True, timestamps=timestamps)
         return follow_log(endpoint, query, max_line_bytes)
+
+    def port_forward(self, pod: Any, port: int, *, local_port: int = 0, timeout: float = 30.0) -> PortForward:
+        """Forward a loopback port to `port` of the Pod, inside a `with` block. Each connection counts as a write.
+
+        The local port is a free one, unless `local_port` is given. `timeout` limits the opening of each connection.
+        """
+        return PortForward(PodEndpoint(self._kit_core, pod, "portforward", timeout), port, local_port)
 
     def request(self, method: str, path: str, *, query: Mapping[str, str] | None = None, body: Any = None) -> bytes:
         """For what is not an object, such as `/version`. Caches learn nothing from it."""

@@ -51,6 +51,8 @@ class FakeServer:
             raise NotModelledError(f"the fake cluster has no {request.path}")
         if api_version == "v1" and self.pods.handles(call):
             return self._ask_pod(user, call, request)
+        if call.resource == "pods/portforward":
+            raise NotModelledError("the fake cluster forwards no ports; hand the controller a fake of what it talks to")
         known = _OF_WATCHES if call.verb == "watch" else _KNOWN_PARAMETERS
         is_plain_patch = (
             call.verb == "patch" and request.content_type != APPLY_PATCH and not call.resource.endswith("/scale")
