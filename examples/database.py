@@ -1,5 +1,5 @@
 from secrets import token_urlsafe
-from typing import Annotated, Any
+from typing import Annotated
 
 from kubernetes import client as k8s
 from msgspec import Meta, Struct
@@ -55,7 +55,9 @@ def database(ctx: Context[DatabaseSpec, DatabaseStatus]) -> None:
     size = k8s.V1VolumeResourceRequirements(requests={"storage": spec.storage})
     disk = k8s.V1PersistentVolumeClaimSpec(access_modes=["ReadWriteOnce"], resources=size)
     claims = [k8s.V1PersistentVolumeClaim(metadata=k8s.V1ObjectMeta(name="data"), spec=disk)]
-    server = k8s.V1StatefulSetSpec(service_name=name, selector=selector, template=template, volume_claim_templates=claims)
+    server = k8s.V1StatefulSetSpec(
+        service_name=name, selector=selector, template=template, volume_claim_templates=claims
+    )
     ctx.require("ServerReady", ctx.apply(k8s.V1StatefulSet(metadata=meta, spec=server)))
 
     command = ["vacuumdb", "--host", name, "--username", "postgres", "--all", "--analyze-in-stages"]
@@ -76,7 +78,10 @@ def delete_data(ctx: Context[DatabaseSpec, DatabaseStatus]) -> None:
 
 
 def pod(ctx: Context[DatabaseSpec], args: list[str], restart: str, mounts: list[k8s.V1VolumeMount]) -> k8s.V1PodSpec:
-    image, env = f"postgres:{ctx.spec.version}", [k8s.V1EnvFromSource(secret_ref=k8s.V1SecretEnvSource(name=ctx.obj.name))]
+    image, env = (
+        f"postgres:{ctx.spec.version}",
+        [k8s.V1EnvFromSource(secret_ref=k8s.V1SecretEnvSource(name=ctx.obj.name))],
+    )
     container = k8s.V1Container(name="postgres", image=image, args=args, env_from=env, volume_mounts=mounts)
     return k8s.V1PodSpec(containers=[container], restart_policy=restart)
 

@@ -31,7 +31,18 @@ PACKAGES.remove("kit.cli")  # only a command
 PACKAGES += ["kit.kinds", "controllers.sandbox", "controllers.sandbox.handler"]
 
 # Users get these from the kit and never make one, so their constructors are free to change.
-HANDED_OUT = {"ApiResource", "ApplyOutcome", "Change", "Context", "ControllerFunction", "Informer", "Kit", "Lister", "Manifest", "ObjectList"}
+HANDED_OUT = {
+    "ApiResource",
+    "ApplyOutcome",
+    "Change",
+    "Context",
+    "ControllerFunction",
+    "Informer",
+    "Kit",
+    "Lister",
+    "Manifest",
+    "ObjectList",
+}
 HANDED_OUT |= {"Scene", "Sync", "ViewWatch", "WatchEvent", "WatchStream", "World"}
 _SPECIAL = {"__call__", "__enter__", "__iter__", "__len__"}
 

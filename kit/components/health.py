@@ -9,7 +9,10 @@ _WORKLOADS = {("apps", "Deployment"), ("apps", "StatefulSet"), ("apps", "DaemonS
 
 
 def why_not_ready(live: Object, *, has_status: bool) -> str | None:
-    """What the object still waits for, or `None` if it is ready. `has_status` is whether its kind has that subresource."""
+    """What the object still waits for, or `None` if it is ready.
+
+    `has_status` says whether its kind has a status subresource. A custom kind without one need only exist.
+    """
     kind = live.kind
     if live.deleting:
         return f"{title(live)} is being deleted"
@@ -25,7 +28,7 @@ def why_not_ready(live: Object, *, has_status: bool) -> str | None:
         is_custom = "." in kind.group and not kind.group.endswith(".k8s.io")
         reports_ready = (kind.group, kind.name) == ("", "Pod") or (is_custom and has_status)
         return f"{title(live)} has no Ready condition yet" if reports_ready else None
-    observed = ready.get("observedGeneration") or (status or {}).get("observedGeneration")
+    observed = ready.get("observedGeneration", (status or {}).get("observedGeneration"))
     if isinstance(observed, int) and observed < live.generation:
         return f"{title(live)}: its controller has not seen this spec yet"
     if ready.get("status") == "True":

@@ -80,11 +80,11 @@ def _log(title: str, error: Exception, next_step: str, redact: Callable[[str], s
         level = logging.INFO if isinstance(error, ConflictError | DeletedMeanwhileError) else logging.ERROR
         log.log(level, "%s: %s. %s", title, redact(str(error)), next_step)
         return
-    whole = f"{error!r}\n{''.join(traceback.format_exception(error))}"
-    if (redacted := redact(whole)) == whole:
-        log.error("%s: %r. %s", title, error, next_step, exc_info=error)
+    text, trace = repr(error), "".join(traceback.format_exception(error))
+    if (redact(text), redact(trace)) == (text, trace):
+        log.error("%s: %s. %s", title, text, next_step, exc_info=error)
     else:  # the record must not carry the error itself
-        log.error("%s: %s. %s", title, redacted.rstrip(), next_step)
+        log.error("%s: %s. %s\n%s", title, type(error).__name__, next_step, redact(trace).rstrip())
 
 
 def _events(errors: list[Exception], *, is_lasting: bool) -> Iterator[Event]:

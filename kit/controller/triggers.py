@@ -66,7 +66,7 @@ class Triggers(Subscriptions):
             self._queue.add(key, background=change.initial or change.resync)
 
     def follow_crd(self, informer: SharedInformer) -> None:
-        """Sync every object when an optional kind's CRD is installed or deleted, since any sync may have asked for it."""
+        """Sync every object when an optional kind's CRD is installed or deleted."""
         self.subscribe_served(informer, functools.partial(self._queue.add, EVERY_KEY))
 
     def queue_every_key(self) -> None:

@@ -2,12 +2,17 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import msgspec
 
 from events import Event, EventfulError
+from kit.objects.codec import deep_copy
 from kit.objects.names import label_problem
+from kit.objects.official_models import is_model_class
+
+if TYPE_CHECKING:
+    from kubernetes.client import V1LabelSelector
 
 _WORD = r"[^\s!=<>(),]"
 _LABEL_TERM = re.compile(
@@ -50,9 +55,14 @@ class _Requirement(NamedTuple):
 
 
 class LabelSelector:
-    """From kubectl's syntax, a map of labels, or `matchLabels` and `matchExpressions`. Equal selections print alike."""
+    """From kubectl's syntax, a map of labels, `matchLabels` and `matchExpressions`, or a `V1LabelSelector`.
 
-    def __init__(self, selector: "Selector" = None) -> None:
+    Equal selections print alike.
+    """
+
+    def __init__(self, selector: "Selector | V1LabelSelector" = None) -> None:
+        if is_model_class(type(selector)):
+            selector = deep_copy(selector)
         if isinstance(selector, Mapping):
             found = list(_from_mapping(selector))
         else:

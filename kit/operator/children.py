@@ -114,7 +114,9 @@ class Children:
         content = Object() if once else child  # what `once` is given may be random
         if not same(self._applied.setdefault(identity, content), content):
             raise MisuseError(f"{child} is applied twice with different content; give each child its own name")
-        return ChildWriter(self._client, self._applier, self._declaration, owner, child, adopt=adopt, report=self._report)
+        return ChildWriter(
+            self._client, self._applier, self._declaration, owner, child, adopt=adopt, report=self._report
+        )
 
     def _place(self, child: Object) -> None:
         """Fill in the child's namespace."""
@@ -142,7 +144,9 @@ class Children:
         """A finalizer function runs while its own finalizer holds the object, and can add no other."""
         name, is_first = children_finalizer(self._declaration.operator), not self.has_made_for
         if is_first and not self._owner.deleting and name not in finalizers_of(self._owner):
-            self._client.add_finalizer(latest(self._client, self._owner), name, field_manager=self._declaration.operator)
+            self._client.add_finalizer(
+                latest(self._client, self._owner), name, field_manager=self._declaration.operator
+            )
         self.has_made_for = True
 
     def _prune(self, live: Object | None) -> None:

@@ -3,7 +3,7 @@
 import builtins
 import functools
 from collections.abc import Coroutine, Mapping, Sequence
-from typing import Any, Generic, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
 
 from kit.client import Client, ExecResult
 from kit.kinds import POD, SECRET
@@ -18,14 +18,18 @@ from kit.operator.status_report import MET, NOT_MET, Verdict
 from kit.operator.variables import Model, Outside_co, Spec_co, Status_co
 from kit.runtime.errors import MisuseError
 
+if TYPE_CHECKING:
+    from kubernetes.client import V1LabelSelector
+
 T = TypeVar("T")
+Labels: TypeAlias = "Selector | V1LabelSelector"
 
 _TIMEOUT = 30.0
 _MAX_BYTES = 1024 * 1024
 
 
 class Context(Generic[Spec_co, Status_co, Outside_co]):
-    """One sync of one object. Annotate it as `Context[Spec]`, `Context[Spec, Status]` or `Context[Spec, Status, Outside]`.
+    """One sync of one object, as `Context[Spec]`, `Context[Spec, Status]` or `Context[Spec, Status, Outside]`.
 
     Where a member takes a kind, a model class such as `V1ConfigMap` also works, and the member then returns that class.
     In an `async def` function, use the members whose names end in `_async` for whatever makes a request.
@@ -65,7 +69,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
 
     @property
     def client(self) -> Client:
-        """For everything else. Its reads are not tracked, its objects are not pruned, and its rights go in `access=`."""
+        """For everything else. Its reads are not tracked, and its objects are not pruned."""
         return self._sync.around.client
 
     @overload
@@ -89,7 +93,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
 
     @overload
     def list(
-        self, kind: Kind, *, namespace: str | None = None, label_selector: Selector = None, metadata_only: bool = False
+        self, kind: Kind, *, namespace: str | None = None, label_selector: Labels = None, metadata_only: bool = False
     ) -> builtins.list[Object]: ...
 
     @overload
@@ -98,7 +102,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         kind: type[Model],
         *,
         namespace: str | None = None,
-        label_selector: Selector = None,
+        label_selector: Labels = None,
         metadata_only: bool = False,
     ) -> builtins.list[Model]: ...
 
@@ -107,12 +111,14 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         kind: Kind | type,
         *,
         namespace: str | None = None,
-        label_selector: Selector = None,
+        label_selector: Labels = None,
         metadata_only: bool = False,
     ) -> builtins.list[Any]:
-        """Like `get`, for all the objects that match, in the order of their keys. `namespace=""` means every namespace."""
+        """Like `get`, for all the objects that match, sorted by key. `namespace=""` means every namespace."""
         readable = self._readable("list", kind, metadata_only)
-        return [_as_asked(each, kind) for each in self._sync.reader.list(readable, namespace, label_selector, metadata_only)]
+        return [
+            _as_asked(each, kind) for each in self._sync.reader.list(readable, namespace, label_selector, metadata_only)
+        ]
 
     @overload
     def children(self, kind: Kind) -> builtins.list[Object]: ...
@@ -167,7 +173,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         """Set the condition `type` from `value`, and return `value` if the condition holds. Otherwise the sync waits.
 
         `value` is a bool, `None`, or an object, which must be ready: a workload rolled out, a Job complete, and a Pod
-        or a custom kind Ready. A sync that waits ends here with Ready False. It prunes nothing and is no failure, and it
+        or a custom kind Ready. A sync that waits ends here with Ready False. It prunes nothing and is no failure. It
         runs again when something that it has read or applied changes.
         """
         self._sync.require(type, value, message)
@@ -182,7 +188,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         self._sync.record("Warning" if warning else "Normal", reason, message)
 
     def requeue_after(self, seconds: float) -> None:
-        """Sync this object again in so many seconds at the latest. Each sync must ask anew, and the soonest time wins."""
+        """Sync this object again in so many seconds at the latest. The soonest wins, and each sync must ask anew."""
         if not (isinstance(seconds, int | float) and seconds >= 0):
             raise MisuseError(f"requeue_after takes a number of seconds, 0 or more, not {seconds!r}")
         self._sync.requeue_after = min(self._sync.requeue_after, seconds)
@@ -223,10 +229,14 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         )
 
     @overload
-    def get_async(self, kind: Kind, name: str, *, namespace: str | None = None) -> Coroutine[Any, Any, Object | None]: ...
+    def get_async(
+        self, kind: Kind, name: str, *, namespace: str | None = None
+    ) -> Coroutine[Any, Any, Object | None]: ...
 
     @overload
-    def get_async(self, kind: type[Model], name: str, *, namespace: str | None = None) -> Coroutine[Any, Any, Model | None]: ...
+    def get_async(
+        self, kind: type[Model], name: str, *, namespace: str | None = None
+    ) -> Coroutine[Any, Any, Model | None]: ...
 
     def get_async(self, kind: Any, name: str, *, namespace: str | None = None) -> Coroutine[Any, Any, Any]:
         """`get`, for an async function that reads a Secret."""
@@ -234,15 +244,17 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
 
     @overload
     def list_async(
-        self, kind: Kind, *, namespace: str | None = None, label_selector: Selector = None
+        self, kind: Kind, *, namespace: str | None = None, label_selector: Labels = None
     ) -> Coroutine[Any, Any, builtins.list[Object]]: ...
 
     @overload
     def list_async(
-        self, kind: type[Model], *, namespace: str | None = None, label_selector: Selector = None
+        self, kind: type[Model], *, namespace: str | None = None, label_selector: Labels = None
     ) -> Coroutine[Any, Any, builtins.list[Model]]: ...
 
-    def list_async(self, kind: Any, *, namespace: str | None = None, label_selector: Selector = None) -> Coroutine[Any, Any, Any]:
+    def list_async(
+        self, kind: Any, *, namespace: str | None = None, label_selector: Labels = None
+    ) -> Coroutine[Any, Any, Any]:
         """`list`, for an async function that reads Secrets."""
         call = functools.partial(self.list, kind, namespace=namespace, label_selector=label_selector)
         return self._sync.in_thread("list_async", call)
@@ -257,7 +269,9 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         self, child: Model, *, adopt: bool = False, recreate: Recreate | None = None
     ) -> Coroutine[Any, Any, Model]: ...
 
-    def apply_async(self, child: Any, *, adopt: bool = False, recreate: Recreate | None = None) -> Coroutine[Any, Any, Any]:
+    def apply_async(
+        self, child: Any, *, adopt: bool = False, recreate: Recreate | None = None
+    ) -> Coroutine[Any, Any, Any]:
         """`apply`, for an async function."""
         return self._sync.in_thread("apply_async", lambda: self.apply(child, adopt=adopt, recreate=recreate))
 

@@ -9,9 +9,10 @@ import msgspec
 from kit.files import FileError, read_manifests
 from kit.objects import Column, Condition, Kind, Object, Scale, custom_resource_definition, list_by
 from kit.objects.codec import Json, convert
+from kit.objects.crd.annotations import class_of
 from kit.objects.crd.definition import CRD
-from kit.objects.crd.wire_fields import wire_fields
 from kit.objects.crd.type_schemas import schema_of
+from kit.objects.crd.wire_fields import wire_fields
 from kit.objects.names import plural_of
 from kit.objects.object import as_object
 from kit.operator.variables import Spec_co, Status_co
@@ -120,7 +121,7 @@ def version_in(crd: Object, kind: Kind) -> Json:
 
 
 def _check_status(status: type) -> None:
-    fields, title = wire_fields(status), status.__name__
+    fields, title = wire_fields(status), class_of(status).__name__
     if taken := sorted(fields.keys() & {"conditions", "observedGeneration", "observed_generation"}):
         raise TypeError(f"{title}.{taken[0]} is written by the kit; remove the field, and use ctx.condition")
     if required := [name for name, has_default in fields.items() if not has_default]:

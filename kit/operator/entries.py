@@ -67,9 +67,9 @@ def by_kind(given: Iterable[Kind | type | E], entry_type: type[E]) -> dict[Kind,
         raise TypeError(f"{name} takes a list, even of one kind, as in {name}=[CONFIG_MAP]")
     found: dict[Kind, E] = {}
     for each in given:
-        if isinstance(each, _KindEntry) and not isinstance(each, entry_type):
+        entry = each if isinstance(each, _KindEntry) else entry_type(each)
+        if not isinstance(entry, entry_type):
             raise TypeError(f"in {name}, write {entry_type.__name__}(...) and not {type(each).__name__}(...)")
-        entry = each if isinstance(each, entry_type) else entry_type(each)
         kind = kind_of(entry.kind)
         if any((kind.group, kind.name) == (other.group, other.name) for other in found):
             raise ValueError(f"{kind.name} is in {name} twice; remove one of the entries")

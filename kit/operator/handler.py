@@ -129,7 +129,10 @@ class FunctionHandler(ControllerHandler):
 
     def _finalize(self, sync: OneSync) -> list[Exception]:
         declaration, present = self._declaration, set(finalizers_of(sync.obj))
-        for_function, for_children = [self._finalizer, *declaration.replaced_finalizers], children_finalizer(declaration.operator)
+        for_function, for_children = (
+            [self._finalizer, *declaration.replaced_finalizers],
+            children_finalizer(declaration.operator),
+        )
         if declaration.finalizer is not None and present.intersection(for_function):
             errors, _ = self._call(declaration.finalizer, sync)
             if errors or sync.waiting_for is not None:

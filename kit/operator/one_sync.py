@@ -71,7 +71,7 @@ class OneSync:
         if obj.kind == SECRET:
             self.redactor.add(obj)
         client, manager, shape = around.client, around.declaration.operator, around.status_shape
-        self.status = shape and StatusReport(client, shape, obj, manager)
+        self.status = StatusReport(client, shape, obj, manager) if shape else None
         self.writes = OwnWrites(around.echoes, obj.key, self._needs_another_sync, wake)
         self.reader = Reader(around.caches, reads, obj.namespace, self.redactor.add)
         report = functools.partial(self.record, "Normal")
@@ -107,7 +107,9 @@ class OneSync:
         except RuntimeError:
             return
         if self.is_async:
-            raise MisuseError(f"ctx.{member} makes a request; in an async function, write `await ctx.{member}_async(...)`")
+            raise MisuseError(
+                f"ctx.{member} makes a request; in an async function, write `await ctx.{member}_async(...)`"
+            )
 
     def in_thread(self, member: str, call: Callable[[], T]) -> Coroutine[Any, Any, T]:
         self._unstarted[token := object()] = member

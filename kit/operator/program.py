@@ -29,7 +29,7 @@ class ControllerFunction(Generic[Spec_co, Status_co, Outside_co]):
     def finalizer(
         self, function: Callable[[Context[Spec_co, Status_co, Outside_co]], Awaitable[None] | None]
     ) -> Callable[[Context[Any, Any, Any]], Awaitable[None] | None]:
-        """A decorator. The function is called when the object is being deleted, and the deletion waits until it returns.
+        """A decorator for the function that cleans up. The object's deletion waits until that function has returned.
 
         It may be called again after a crash, and for an object whose first sync never finished.
         """

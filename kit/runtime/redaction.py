@@ -27,7 +27,9 @@ class Redactor:
     def __call__(self, text: str) -> str:
         if not (text and self._values):
             return text
-        found = {each for value in self._values for each in _spellings(*value) if len(each) >= SHORTEST and each in text}
+        found = {
+            each for value in self._values for each in _spellings(*value) if len(each) >= SHORTEST and each in text
+        }
         quoted = sorted(found.difference(self._public), key=len, reverse=True)
         patterns = [re.escape(it) if len(it) >= _ANYWHERE else rf"(?<!\w){re.escape(it)}(?!\w)" for it in quoted]
         return re.sub("|".join(patterns), REDACTED, text) if patterns else text

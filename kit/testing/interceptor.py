@@ -27,8 +27,8 @@ class Interceptor:
         self.inner.close()
 
 
-def refusal(status: int) -> Response:
-    return Response(status, encode({"kind": "Status", "code": status, "message": "the test made this call fail"}))
+def refusal(status: int, message: str = "the test made this call fail") -> Response:
+    return Response(status, encode({"kind": "Status", "code": status, "message": message}))
 
 
 def lost_reply() -> TransportError:

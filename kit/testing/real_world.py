@@ -9,17 +9,20 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from kit.client import Client, Request, Response
+from kit.client.core import fetch
+from kit.kinds import POD
 from kit.objects import Kind, Object
 from kit.objects.access import CLUSTER_ROLE
 from kit.objects.codec import Json, decode, encode
 from kit.objects.object import as_object
 from kit.runtime import KindNotServedError, NotFoundError
-from kit.testing.accounts import binding_for
-from kit.testing.calls import Call
+from kit.testing.accounts import binding_for, is_allowed
+from kit.testing.calls import Call, verbs_checked
 from kit.testing.clock import FakeClock
 from kit.testing.control_plane import ControlPlane, ensure_garbage_collector
+from kit.testing.fake.pods import PodAnswers
 from kit.testing.fake.writes import GC_FINALIZERS
-from kit.testing.interceptor import Interceptor, Send
+from kit.testing.interceptor import Interceptor, Send, refusal
 from kit.testing.patient_stream import PatientStream
 from kit.testing.real_namespaces import NAMESPACE, RealNamespaces, remove
 from kit.testing.waiting import wait_for
@@ -36,6 +39,8 @@ class RealWorld(World):
         self.plane = plane
         self._admin = plane.client()
         self._made: dict[str, Object] = {}  # by uid
+        self._answers: PodAnswers | None = None
+        self._account: Object | None = None  # the controller's, after `restrict_to`
         self._clean_up = ExitStack()
         self._namespaces = RealNamespaces(self._admin)
         self._clean_up.callback(self._admin.close)
@@ -71,7 +76,7 @@ class RealWorld(World):
         # A name of its own, because the authorizer would go on using an earlier role of the same name for a moment.
         name = f"{self.namespace}-{secrets.token_hex(4)}"
         copy = CLUSTER_ROLE.new(name, rules=given.get("rules") or [])
-        account = Kind("v1", "ServiceAccount").new(name, namespace="default")
+        self._account = account = Kind("v1", "ServiceAccount").new(name, namespace="default")
         for each in (copy, account, binding_for(account, copy)):
             self._clean_up.callback(self._admin.delete, each)
         client = Client.from_kubeconfig(self.plane.service_account(name, role=copy))
@@ -98,6 +103,8 @@ class RealWorld(World):
     def _on_the_way(self, call: Call, request: Request, send: Send, *, narrowed: bool) -> Response:
         """If `narrowed`, a list or a watch of all namespaces shows only the world's."""
         narrowed = narrowed and not call.namespace
+        if self._answers is not None and self._answers.handles(call):
+            return self._answer(self._answers, call, request)
         if call.verb == "watch":
             return self._watch(call, request, send, narrowed=narrowed)
         if (call.verb, call.resource) == ("delete", "namespaces"):
@@ -112,6 +119,17 @@ class RealWorld(World):
             if obj.kind == NAMESPACE:
                 self._namespaces.add(obj)
         return response
+
+    def _pod_answers(self) -> PodAnswers:
+        self._answers = self._answers or PodAnswers()
+        return self._answers
+
+    def _answer(self, answers: PodAnswers, call: Call, request: Request) -> Response:
+        """No kubelet runs, so the request is not sent. The server's authorizer is asked about it instead."""
+        for verb in verbs_checked(call):
+            if self._account and not is_allowed(self._admin, self._account, verb, "", call.resource, call.namespace):
+                return refusal(403, f"the controller's role does not allow {verb} on {call.resource}")
+        return answers.answer(call, request, fetch(self._admin, POD.new(call.name, namespace=call.namespace)))
 
     def _watch(self, call: Call, request: Request, send: Send, *, narrowed: bool) -> Response:
         response = send(dataclasses.replace(request, query={**request.query, "timeoutSeconds": "86400"}))

@@ -1,17 +1,18 @@
 """What a test does as the cluster's user: put objects in, change them, and look at them."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from events import Event
-from kit.client import Client
+from kit.client import Client, ExecResult
 from kit.client.core import fetch
 from kit.client.discovery import EVENT
 from kit.files import difference
 from kit.objects import Kind, Object, deep_copy
 from kit.objects.crd.definition import CRD
 from kit.testing.fake.cluster import event_of
+from kit.testing.fake.pods import PodAnswers
 from kit.testing.loading import Loadable, objects_in
 
 USER = "user"
@@ -37,6 +38,14 @@ class Scene:
     def install(self, *crds: Mapping[str, Any]) -> None:
         """Serve these kinds. `load` does that too, for the CRDs among its objects."""
         raise NotImplementedError("a check only looks")
+
+    def on_exec(self, function: Callable[..., str | ExecResult]) -> None:
+        """Answer the controller's `exec` calls, as `FakeCluster.on_exec` does. The Pod must exist."""
+        self._pod_answers().on_exec = function
+
+    def on_logs(self, function: Callable[..., str]) -> None:
+        """Answer the controller's requests for logs, as `FakeCluster.on_logs` does. The Pod must exist."""
+        self._pod_answers().on_logs = function
 
     def load(self, *sources: Loadable) -> builtins.list[Object]:
         """Apply objects, with their status: dicts, YAML text, files or folders. Loading one again changes it."""
@@ -113,6 +122,9 @@ class Scene:
             return event.reason if event.reason in by_reason else f"{event.type} {event.reason}, {event.message}"
 
         require_equal([*map(line, expected)], [*map(line, found)], f"the Events of {obj} are not as expected")
+
+    def _pod_answers(self) -> PodAnswers:
+        raise NotImplementedError("a check only looks")
 
     def _load(self, obj: Object) -> Object:
         if obj.kind == CRD:

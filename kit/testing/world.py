@@ -13,9 +13,10 @@ from kit.objects.access import allows
 from kit.objects.codec import decode
 from kit.operator import Operator
 from kit.runtime.facade import core_of
-from kit.testing.calls import Call, parse_call
+from kit.testing.calls import Call, parse_call, verbs_checked
 from kit.testing.clock import FakeClock, advance_past
 from kit.testing.fake.cluster import FakeCluster
+from kit.testing.fake.pods import PodAnswers
 from kit.testing.informers import FakeInformers, due_times, end_process, require_filled
 from kit.testing.interceptor import Interceptor, Send, lost_reply, refusal
 from kit.testing.scene import USER, Scene, require_equal
@@ -168,7 +169,7 @@ class World(Scene):
     def _around(self, call: Call, request: Request, send: Send) -> Response:
         place = parse_call(request)[0].rpartition("/")[0], call.resource
         if call.resource:
-            self._rights.append((*place, call.verb, call.name))
+            self._rights += [(*place, verb, call.name) for verb in verbs_checked(call)]
         if call.verb == "create" and not call.name:
             call = call._replace(name=Object(decode(request.body or b"{}")).name)
         self._calls.append(call)
@@ -197,3 +198,6 @@ class FakeWorld(World):
 
     def install(self, *crds: Mapping[str, Any]) -> None:
         self.cluster.install(*crds)
+
+    def _pod_answers(self) -> PodAnswers:
+        return core_of(self.cluster).pods

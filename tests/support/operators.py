@@ -27,7 +27,7 @@ FLEET = CustomResource("operator.test/v1", "Fleet", spec=SiteSpec, namespaced=Fa
 
 
 def run(world, function, kind=SITE, *, finalizer=None, outside=None, **declared):
-    """Add an operator that has only its derived rights. Returns the list of the keys that its function is called for."""
+    """Add an operator that has only its derived rights. Returns a list that gets the key of each call."""
     calls = []
 
     def counted(ctx):

@@ -11,6 +11,7 @@ from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.fake import ownership
 from kit.testing.fake.cluster import FakeCluster
+from kit.testing.fake.pods import PodAnswers
 from kit.testing.fake.storage import Stored
 from kit.testing.interceptor import Interceptor, Send
 from kit.testing.scene import USER, Scene
@@ -92,6 +93,9 @@ class User(Scene):
 
     def install(self, *crds: Mapping[str, Any]) -> None:
         self._cluster.install(*crds)
+
+    def _pod_answers(self) -> PodAnswers:
+        return core_of(self._cluster).pods
 
     def _call(self, call: Call, request: Request, send: Send) -> Response:
         if not call.is_write:

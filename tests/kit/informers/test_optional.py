@@ -236,6 +236,25 @@ def test_a_served_callback_that_raises_or_has_unsubscribed_harms_no_other(fake, 
     assert "typo" in caplog.text
 
 
+def test_the_arrival_of_the_crd_syncs_every_object_so_that_a_skipped_child_is_made(any_world, extra):
+    def build(informers):
+        client, extras = informers.client, informers.informer(extra, optional=True)
+
+        def sync(obj):
+            return extras.is_served and client.apply(extra.new(obj.name, spec={}), owner=obj).changed
+
+        return ControllerKit(Calling(sync, CONFIG_MAP), client, informers.informer(CONFIG_MAP), [extras])
+
+    any_world.add(build)
+    any_world.create(CONFIG_MAP, "a")
+    any_world.settle()
+
+    any_world.install(crd_of(extra))
+    any_world.advance(30)
+
+    any_world.assert_has(extra, "a")
+
+
 def test_a_simulation_comes_to_rest_while_the_kind_is_absent(extra):
     def build(informers):
         client, extras = informers.client, informers.informer(extra, optional=True)

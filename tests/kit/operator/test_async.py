@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from click.testing import CliRunner
 
 from kit import Operator, PermanentError
 from kit.kinds import CONFIG_MAP, POD, SECRET
@@ -129,7 +130,7 @@ def buckets(make_cloud):
 def test_the_real_outside_system_is_made_only_to_run_and_only_if_no_fake_is_given(fake_world, mocker):
     make_cloud, fake = mocker.Mock(), Cloud()
     operator = buckets(make_cloud)
-    assert operator.command and operator.crds and operator.role
+    assert CliRunner().invoke(operator.command, ["rbac"]).exit_code == 0
 
     fake_world.add(operator, outside=fake)
     fake_world.restart()

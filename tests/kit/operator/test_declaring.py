@@ -29,13 +29,15 @@ def nothing(ctx):
 def test_a_custom_resource_is_its_plain_kind():
     plain = Kind("operator.test/v1", "Site")
 
-    assert (SITE == plain, plain == SITE, plain != SITE, {plain: 1}[SITE]) == (True, True, False, 1)
-    assert SITE != Kind("operator.test/v2", "Site")
+    assert ([plain].count(SITE), [SITE].count(plain), plain != SITE, {plain: 1}[SITE]) == (1, 1, False, 1)
+    assert Kind("operator.test/v2", "Site") != SITE
     assert copy.deepcopy(SITE).crd == SITE.crd
 
 
 def test_its_crd_gets_the_conditions_and_the_ready_and_age_columns():
-    kind = CustomResource("a.test/v1", "Policy", spec=SiteSpec, status=SiteStatus, columns=[Column("Text", ".spec.text")])
+    kind = CustomResource(
+        "a.test/v1", "Policy", spec=SiteSpec, status=SiteStatus, columns=[Column("Text", ".spec.text")]
+    )
     (version,) = kind.crd["spec"]["versions"]
     status = version["schema"]["openAPIV3Schema"]["properties"]["status"]["properties"]
 

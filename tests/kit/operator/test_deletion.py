@@ -3,7 +3,7 @@
 import pytest
 
 from kit import Operator, TransientError
-from kit.kinds import CLUSTER_ROLE, CONFIG_MAP, NAMESPACE, PERSISTENT_VOLUME, SECRET
+from kit.kinds import CLUSTER_ROLE, CONFIG_MAP, NAMESPACE
 from kit.testing import Simulation, wait_for
 from tests.support.operators import FLEET, NAME, SITE, names, ready, requests, run
 

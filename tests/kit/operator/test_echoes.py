@@ -5,7 +5,7 @@ import pytest
 from kit import Operator, TransientError
 from kit.kinds import CONFIG_MAP
 from kit.testing import wait_for
-from tests.support.operators import SITE, SiteStatus, ready, run
+from tests.support.operators import SITE, ready, run
 
 
 def pages(ctx):

@@ -5,7 +5,7 @@ import base64
 import pytest
 from kubernetes.client import V1LabelSelector
 
-from kit import InformerFactory, Kind, Operator
+from kit import Kind, Operator
 from kit.kinds import CONFIG_MAP, NAMESPACE, SECRET
 from kit.objects import custom_resource_definition
 from kit.operator import Owns, Reads
@@ -161,7 +161,7 @@ def test_the_data_of_a_secret_that_no_sync_reads_or_makes_never_reaches_the_proc
 
     def spy_on_stream(sent):
         read = (response := stream(sent)).stream.read
-        mocker.patch.object(response.stream, "read", lambda: keep(read()))
+        mocker.patch.object(response.stream, "read", side_effect=lambda: keep(read()))
         return response
 
     mocker.patch.multiple(transport, request=spy_on_request, stream=spy_on_stream)

@@ -106,7 +106,11 @@ def test_a_status_field_stays_until_the_function_clears_it_whoever_wrote_it(any_
     any_world.create(SITE, "a", spec={"text": "set"})
     any_world.patch(SITE, "a", status={"byRegion": {"by": "hand"}})
 
-    for text, note, regions in (("set", "ours", {"by": "hand"}), ("idle", "ours", {"by": "hand"}), ("clear", None, None)):
+    for text, note, regions in (
+        ("set", "ours", {"by": "hand"}),
+        ("idle", "ours", {"by": "hand"}),
+        ("clear", None, None),
+    ):
         any_world.patch(SITE, "a", spec={"text": text})
         any_world.settle()
         any_world.assert_has(SITE, "a", status={"note": note, "byRegion": regions})
@@ -125,7 +129,9 @@ def test_ready_turns_false_if_the_functions_own_status_cannot_be_stored(any_worl
     with pytest.raises(Exception, match=r"pageCount|no JSON form"):
         any_world.sync(SITE, "a")
 
-    any_world.assert_has(SITE, "a", status={"pageCount": 1, "observedGeneration": 2, "conditions": [{"status": "False"}]})
+    any_world.assert_has(
+        SITE, "a", status={"pageCount": 1, "observedGeneration": 2, "conditions": [{"status": "False"}]}
+    )
 
 
 def test_a_stored_field_that_no_longer_fits_gets_its_default(fake_world):
