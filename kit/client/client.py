@@ -1,12 +1,13 @@
 """The verbs."""
 
+import builtins
 import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, overload
 
 from msgspec import Raw
 
-from kit.client import finalizers
+from kit.client import collection, finalizers
 from kit.client.apply import Applier, ApplyOutcome, extract
 from kit.client.core import JSON_PATCH, ClientCore, ObjectList, accept_header, manager_name, named, selector_query
 from kit.client.discovery import ApiResource
@@ -21,7 +22,7 @@ from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
 from kit.objects import Kind, Object
-from kit.objects.codec import encode
+from kit.objects.codec import Json, encode
 from kit.objects.object import as_object, is_partial
 from kit.objects.selectors import Selector
 from kit.runtime import Clock, PermanentError
@@ -38,6 +39,8 @@ PATCH_TYPES = {
     "json": JSON_PATCH,
     "strategic": "application/strategic-merge-patch+json",
 }
+# The server ignores `dryRun` in the query of a DELETE that has a body.
+_DRY_DELETE: Json = {"dryRun": ["All"]}
 
 
 class Client:
@@ -46,6 +49,8 @@ class Client:
     `timeout` is in seconds, and covers a request with all its retries. With `qps`, requests other than watches wait
     so that at most `burst` go at once and then that many a second. `namespace` is only there to be read: no verb
     falls back on it.
+
+    With `dry_run`, the server checks a write and answers as usual, but stores nothing. No cache takes in that answer.
     """
 
     def __init__(
@@ -167,23 +172,39 @@ class Client:
             return WatchStream(self._kit_core.sender.open(request), kind, metadata_only=metadata_only)
 
     def create(
-        self, obj: Any, *, subresource: str | None = None, of: Any = None, field_manager: str | None = None
+        self,
+        obj: Any,
+        *,
+        subresource: str | None = None,
+        of: Any = None,
+        field_manager: str | None = None,
+        dry_run: bool = False,
     ) -> Object:
         """POST it. For a subresource such as `token` or `eviction`, `of` is the object that has it."""
-        return self._kit_core.write("POST", obj if of is None else of, subresource, encode(obj), JSON, field_manager)[1]
+        target = obj if of is None else of
+        return self._kit_core.write("POST", target, subresource, encode(obj), JSON, field_manager, dry_run=dry_run)[1]
 
     def update(
-        self, obj: Any, *, subresource: str | None = None, of: Any = None, field_manager: str | None = None
+        self,
+        obj: Any,
+        *,
+        subresource: str | None = None,
+        of: Any = None,
+        field_manager: str | None = None,
+        dry_run: bool = False,
     ) -> Object:
         """PUT it, with its `resourceVersion` as a precondition. For `scale`, `of` is the object that has it."""
         if is_partial(obj):
             raise PermanentError(
                 f"{obj} was read as metadata or through a transform, so update would erase the rest; use patch"
             )
-        return self._kit_core.write("PUT", obj if of is None else of, subresource, encode(obj), JSON, field_manager)[1]
+        target = obj if of is None else of
+        return self._kit_core.write("PUT", target, subresource, encode(obj), JSON, field_manager, dry_run=dry_run)[1]
 
-    def update_status(self, obj: Any, *, field_manager: str | None = None) -> Object:
+    def update_status(self, obj: Any, *, field_manager: str | None = None, dry_run: bool = False) -> Object:
         """`update` of the `status` subresource."""
+        if dry_run:  # a subclass's `update` may lack this argument
+            return self.update(obj, subresource="status", field_manager=field_manager, dry_run=True)
         return self.update(obj, subresource="status", field_manager=field_manager)
 
     def patch(
@@ -194,11 +215,13 @@ class Client:
         type: Literal["merge", "json", "strategic"] = "merge",
         subresource: str | None = None,
         field_manager: str | None = None,
+        dry_run: bool = False,
     ) -> Object:
         """`obj` only says which object. For a precondition, put `metadata.resourceVersion` in the patch."""
         if type not in PATCH_TYPES:
             raise ValueError(f"a patch's type is one of {', '.join(PATCH_TYPES)}, not {type!r}")
-        return self._kit_core.write("PATCH", obj, subresource, encode(patch), PATCH_TYPES[type], field_manager)[1]
+        body, content_type = encode(patch), PATCH_TYPES[type]
+        return self._kit_core.write("PATCH", obj, subresource, body, content_type, field_manager, dry_run=dry_run)[1]
 
     def delete(
         self,
@@ -207,12 +230,40 @@ class Client:
         resource_version: str | None = None,
         propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
         grace_period: int | None = None,
+        dry_run: bool = False,
     ) -> bool:
         """`False` if there is no such object. The `uid` of `obj`, if it has one, is a precondition."""
         target = named(obj)
         preconditions = {"uid": target.uid or None, "resourceVersion": resource_version}
         options = {"preconditions": preconditions, "propagationPolicy": propagation, "gracePeriodSeconds": grace_period}
+        if dry_run:
+            return self._kit_core.try_delete(target, options | _DRY_DELETE)
         return self._kit_core.delete(target, options)
+
+    def delete_collection(
+        self,
+        kind: Kind,
+        *,
+        namespace: str | None = None,
+        label_selector: Selector = None,
+        field_selector: Selector = None,
+        everything: bool = False,
+        propagation: Literal["Background", "Foreground", "Orphan"] = "Background",
+        dry_run: bool = False,
+    ) -> builtins.list[Object]:
+        """Delete the objects that match, and return them as they were before. A namespaced kind needs `namespace`.
+
+        A selector that is missing or empty is refused. To delete every object, pass `everything=True` in its place.
+        """
+        core, resource = self._kit_core, self.resource(kind)
+        options = {"propagationPolicy": propagation} | (_DRY_DELETE if dry_run else {})
+        request = collection.deletion_request(
+            resource, namespace, label_selector, field_selector, options, everything=everything
+        )
+        deleted = collection.send_deletion(core, resource, request)
+        if not dry_run:
+            collection.note_deletions(core, kind, namespace, deleted)
+        return deleted
 
     def apply(
         self,

@@ -28,6 +28,7 @@ DEFAULT_FIELD_MANAGER = "controller-kit"
 PAGE = 500
 JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
+_DRY_RUN = {"dryRun": "All"}
 
 
 class ObjectList(list[T]):
@@ -135,10 +136,12 @@ class ClientCore:
         content_type: str,
         field_manager: str | None,
         live: Object | None = None,
+        *,
+        dry_run: bool = False,
     ) -> tuple[bool, Object]:
         """Returns whether something was created, and the reply, which the caches have seen by then.
 
-        `live` is the object's present state, if the caller has read that.
+        `live` is the object's present state, if the caller has read that. No cache or witness hears of a dry run.
         """
         target = named(obj)
         kind, resource = target.kind, self.discovery.resource(target.kind)
@@ -152,6 +155,9 @@ class ClientCore:
         query = {"fieldManager": manager_name(field_manager)}
         if content_type == APPLY_PATCH:
             query["force"] = "true"
+        if dry_run:
+            tried = self._send(Request(method, path, query | _DRY_RUN, body, content_type), resource, subresource)
+            return tried.status == 201, received(parse_reply(tried.body))
         witness = current_witness.get()
         on_reply = witness.writing(target, lambda: live or self.caches.read(target), body) if witness else None
         try:
@@ -174,7 +180,16 @@ class ClientCore:
         """A dry run. It raises what the server would raise, and stores nothing."""
         resource = self.discovery.resource(target.kind)
         path = resource.path(target.namespace, target.name, subresource)
-        self._send(Request("PATCH", path, {"dryRun": "All"}, encode(patch), JSON_PATCH), resource, subresource)
+        self._send(Request("PATCH", path, _DRY_RUN, encode(patch), JSON_PATCH), resource, subresource)
+
+    def try_delete(self, target: Object, options: Json) -> bool:
+        """For `options` that ask for a dry run. Returns whether there is such an object."""
+        resource = self.discovery.resource(target.kind)
+        try:
+            self._send(Request("DELETE", resource.path(target.namespace, target.name), body=encode(options)), resource)
+        except NotFoundError:
+            return False
+        return True
 
     def delete(self, target: Object, options: Json) -> bool:
         """Returns whether there was such an object. The caches have seen the outcome by then."""

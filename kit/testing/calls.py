@@ -51,4 +51,6 @@ def _parse(method: str, path: str, watch: bool) -> tuple[str, Call]:
         unquote(found[part] or "") for part in ("namespace", "plural", "name", "subresource")
     )
     verb = _VERBS.get(method, "watch" if watch else "list" if plural and not name else "get")
+    if verb == "delete" and not name:
+        verb = "deletecollection"
     return found["core"] or found["grouped"], Call(verb, f"{plural}/{subresource}".rstrip("/"), namespace, name)

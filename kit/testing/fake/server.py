@@ -1,6 +1,7 @@
 """The machinery behind `FakeCluster`: it routes each request to the fake's storage, and answers as a server does."""
 
 import threading
+from typing import Any
 
 from kit.client import Request, Response
 from kit.client.core import APPLY_PATCH
@@ -9,12 +10,12 @@ from kit.objects.codec import Json, decode, encode
 from kit.testing.calls import Call, parse_call
 from kit.testing.clock import FakeClock
 from kit.testing.fake.collector import Collector
-from kit.testing.fake.kinds import Catalogue
+from kit.testing.fake.kinds import Catalogue, namespace_kind
 from kit.testing.fake.pods import PodAnswers
 from kit.testing.fake.reads import FakeStream, Listing, list_page
-from kit.testing.fake.refusals import NotModelledError, RefusedError, no_such_path
+from kit.testing.fake.refusals import NotModelledError, RefusedError, invalid, no_such_path
 from kit.testing.fake.scale import read_scale, write_scale
-from kit.testing.fake.storage import DryRunStorage, Storage, Stored
+from kit.testing.fake.storage import Storage, Stored
 from kit.testing.fake.writes import RequestTarget, Writes
 
 _KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
@@ -54,10 +55,7 @@ class FakeServer:
         if call.resource == "pods/portforward":
             raise NotModelledError("the fake cluster forwards no ports; hand the controller a fake of what it talks to")
         known = _OF_WATCHES if call.verb == "watch" else _KNOWN_PARAMETERS
-        is_plain_patch = (
-            call.verb == "patch" and request.content_type != APPLY_PATCH and not call.resource.endswith("/scale")
-        )
-        if unknown := request.query.keys() - known - ({"dryRun"} if is_plain_patch else set()):
+        if unknown := request.query.keys() - known - ({"dryRun"} if call.is_write else set()):
             raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a {call.verb}")
         with self.lock:
             self.calls.setdefault(user, []).append(call)
@@ -92,7 +90,7 @@ class FakeServer:
         served = self.catalogue.find(api_version, plural)
         if served is None or (subresource and subresource not in served.subresources):
             raise no_such_path()
-        if subresource not in ("", "status", "scale") or (call.verb == "delete" and not call.name):
+        if subresource not in ("", "status", "scale"):
             raise NotModelledError(f"the fake cluster cannot {call.verb} {call.resource}; use a ControlPlane")
         return RequestTarget(served, call.namespace, call.name, subresource)
 
@@ -109,30 +107,48 @@ class FakeServer:
 
     def _write(self, verb: str, target: RequestTarget, request: Request) -> Response:
         body, manager = decode(request.body or b"{}"), request.query.get("fieldManager", "")
+        writes = self._writes.dry_run() if _is_dry_run(verb, request, body) else self._writes
+        if verb == "deletecollection":
+            return self._delete_collection(writes, target, request, body)
         if target.served.scale and target.subresource == "scale":
             patch_type = request.content_type if verb == "patch" else None
-            return Response(
-                200, encode(write_scale(self._writes, target, target.served.scale, body, patch_type, manager))
-            )
+            return Response(200, encode(write_scale(writes, target, target.served.scale, body, patch_type, manager)))
         before = self._writes.find(target)
         stored: Stored | None
         if verb == "create":
-            stored = self._writes.create(target, body, manager)
+            stored = writes.create(target, body, manager)
         elif verb == "update":
-            stored = self._writes.update(target, body, manager)
+            stored = writes.update(target, body, manager)
         elif verb == "delete":
-            stored = self._writes.delete(target, body)
+            stored = writes.delete(target, body)
         elif request.content_type != APPLY_PATCH:
-            writes = Writes(DryRunStorage(self.storage), self._clock) if "dryRun" in request.query else self._writes
             stored = writes.patch(target, body, request.content_type, manager)
         elif request.query.get("force") == "true":
-            stored = self._writes.apply(target, body, manager)
+            stored = writes.apply(target, body, manager)
         else:
             raise NotModelledError("the fake cluster takes only forced applies")
         if stored is None:
             details = {"uid": before and before.obj.uid}
             return Response(200, encode({"kind": "Status", "status": "Success", "details": details}))
         return Response(200 if before else 201, stored.shown())
+
+    def _delete_collection(self, writes: Writes, target: RequestTarget, request: Request, options: Json) -> Response:
+        if target.served is namespace_kind() or (target.served.namespaced and not target.namespace):
+            raise RefusedError(405, "MethodNotAllowed", "the server does not allow this method on the resource")
+        listed = list_page(self.storage, Listing(target, request), request)
+        for each in map(Object, decode(listed)["items"]):
+            writes.delete(target._replace(name=each.name), options)
+        return Response(200, listed)
+
+
+def _is_dry_run(verb: str, request: Request, body: Any) -> bool:
+    if verb.startswith("delete") and request.body:  # the server then reads no options from the query
+        values = body.get("dryRun") or []
+    else:
+        values = [request.query["dryRun"]] if "dryRun" in request.query else []
+    if any(each != "All" for each in values):
+        raise invalid(("dryRun", 'Unsupported value: the only one is "All"'))
+    return bool(values)
 
 
 class FakeTransport:

@@ -15,7 +15,7 @@ from kit.testing.fake.kinds import Served, namespace_kind
 from kit.testing.fake.ownership import FieldManager, Owners, Paths
 from kit.testing.fake.patching import patched
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, conflict, invalid
-from kit.testing.fake.storage import Storage, Stored
+from kit.testing.fake.storage import DryRunStorage, Storage, Stored
 from kit.testing.fake.validation import validate
 
 GC_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
@@ -55,6 +55,12 @@ class Writes:
         self._storage = storage
         self._clock = clock
         self._serials = itertools.count(1)
+
+    def dry_run(self) -> "Writes":
+        """The same writes, which store nothing. The names and UIDs that they make up are not used again."""
+        writes = Writes(DryRunStorage(self._storage), self._clock)
+        writes._serials = self._serials
+        return writes
 
     def find(self, target: RequestTarget) -> Stored | None:
         return self._storage.get(target.served, join_key(target.namespace, target.name))
@@ -118,7 +124,7 @@ class Writes:
 
     def delete(self, target: RequestTarget, options: Json) -> Stored | None:
         """The object, if finalizers keep it."""
-        if unknown := options.keys() - {"preconditions", "propagationPolicy", "gracePeriodSeconds"}:
+        if unknown := options.keys() - {"preconditions", "propagationPolicy", "gracePeriodSeconds", "dryRun"}:
             raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a delete")
         if options.get("propagationPolicy") not in (None, "Background", *GC_FINALIZERS):
             raise invalid(("propagationPolicy", "Unsupported value: it is Foreground, Background or Orphan"))

@@ -26,8 +26,10 @@ def test_a_bug_in_a_handler_fails_the_test(fake):
         (lambda client: client.patch(CONFIG_MAP.new("a", namespace="default"), {}, type="strategic"), "strategic"),
         (lambda client: client.request("GET", "/version"), "/version"),
         (lambda client: client.request("GET", "/api/v1/namespaces/default/pods/a/proxy"), "pods/proxy"),
-        (lambda client: client.request("DELETE", "/api/v1/namespaces/default/pods"), "delete pods"),
-        (lambda client: client.request("POST", "/api/v1/namespaces", query={"dryRun": "All"}), "dryRun"),
+        (
+            lambda client: client.request("POST", "/api/v1/namespaces", query={"fieldValidation": "Strict"}),
+            "fieldValidation",
+        ),
         (lambda client: client.list(Kind("v1", "Node")), "nodes"),
     ],
 )
