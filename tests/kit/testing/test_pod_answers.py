@@ -6,12 +6,12 @@ import threading
 
 import pytest
 
-from kit import Client, Kind
+from kit import Client, ControllerHandler, ControllerKit, Kind
 from kit.client import ExecResult
 from kit.client.core import fetch
 from kit.objects.access import Access, cluster_role
 from kit.runtime import ApiError, ExecError, NotFoundError, OutputLimitError, PermanentError, TransportError
-from kit.testing import NotModelledError
+from kit.testing import NotModelledError, Simulation
 from kit.testing.fake.pods import PodAnswers
 from kit.testing.interceptor import Interceptor
 
@@ -142,3 +142,35 @@ cluster.client().exec(cluster.client().create(Kind("v1", "Pod").new("a", namespa
 print({"websocket", "kubernetes"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", program]) == b"set()\n"
+
+
+def test_a_simulation_runs_and_fails_the_execs_of_a_controller(mocker):
+    answers, failures = PodAnswers(), set()
+    answers.on_exec = lambda pod, command, stdin: stdin
+    mocker.patch("kit.testing.fake.server.PodAnswers", return_value=answers)
+
+    class Checker(ControllerHandler):
+        kind, agent_name = POD, "checker"
+
+        def __init__(self, client):
+            self.client = client
+
+        def sync(self, pod):
+            try:
+                said = self.client.exec(pod, ["cat"], stdin="up").stdout
+            except (ApiError, TransportError) as error:
+                failures.add(type(error))
+                raise
+            if pod.labels.get("said") != said:
+                self.client.patch(pod, {"metadata": {"labels": {"said": said}}})
+
+    def build(informers):
+        return ControllerKit(Checker(informers.client), informers.client, informers.informer(POD))
+
+    def scenario(scene):
+        scene.create(POD, "db", spec=SPEC)
+        yield
+
+    Simulation(build, scenario, end_check=lambda scene: scene.find(POD, "db").labels == {"said": "up"}).run(10)
+
+    assert failures >= {ApiError, TransportError}
