@@ -46,12 +46,10 @@ class Declaration:
         yield Access.informer(kind)
         if crd and "status" in (version_in(crd, kind).get("subresources") or ()):
             yield Access.apply(kind, subresource="status")
-        # A namespaced owner needs a finalizer for any child outside its namespace, and only a sync can tell.
-        may_be_namespaced = crd is None or crd["spec"].get("scope") != "Cluster"
-        if self.finalizer or self.replaced_finalizers or (self.owns and may_be_namespaced):
-            yield Access(kind, "patch")
-        if self.finalizer or self.replaced_finalizers or self.owns:
-            yield Access(kind, "get")
+        # These are for finalizers. Only a sync can tell whether a child needs one, and an object may still have the
+        # finalizer of a function that a later release has removed.
+        if crd or self.finalizer or self.replaced_finalizers or self.owns:
+            yield Access(kind, "get", "patch")
         for child, owned in self.owns.items():
             yield from (Access.informer(child, plural=owned.plural), Access.apply(child, owner=kind))
         for other, read in self.reads.items():

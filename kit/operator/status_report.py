@@ -51,7 +51,7 @@ def check_condition(type: str, verdict: Verdict) -> None:
 
 
 class StatusShape:
-    """What one kind's status can hold."""
+    """What one kind's status can hold. All syncs of a controller share it."""
 
     def __init__(self, kind: CustomResource[Any, Any]) -> None:
         version = version_in(kind.crd, kind)
@@ -60,6 +60,9 @@ class StatusShape:
         root = (version.get("schema") or {}).get("openAPIV3Schema") or {}
         self._schema = _schema_in(root, "status")
         self.has_conditions = self.is_written and self._declares("conditions")
+        conditions = _schema_in(self._schema or {}, "conditions") or {}
+        self.merges_conditions = conditions.get("x-kubernetes-list-type") == "map"
+        self.condition_types: set[str] = set()  # those that the function has set on any object, if they do not merge
         self.fields = [name for name in wire_fields(self.type) if self._declares(name)]
         if undeclared := sorted(wire_fields(self.type).keys() - self.fields):
             log.warning("the CRD of %s does not declare status.%s, so it is not written", kind, ", ".join(undeclared))
@@ -132,6 +135,8 @@ class StatusReport:
         before = {name: self._stored[name] for name in self._shape.fields if name in self._stored}
         edits = merge_patch_between(before, without_nulls(deep_copy(self.typed))) if with_edits else {}
         status = merge_patched(owned_part(before, self._owned), edits) | {"observedGeneration": self._obj.generation}
+        if not self._shape.merges_conditions:
+            self._shape.condition_types.update(conditions)
         unreached = dict.fromkeys(self._earlier_types(is_complete), Verdict(None, NOT_REACHED))
         now, generation = self._client.clock.time(), self._obj.generation
         for type, (holds, reason, message) in (unreached | conditions).items():
@@ -142,11 +147,13 @@ class StatusReport:
 
     def _earlier_types(self, is_complete: bool) -> list[str]:
         """The conditions of earlier syncs that stay, and become Unknown unless this sync has set them."""
-        if keys := [key[2:] for key in self._owned.get("f:conditions", ()) if key.startswith("k:")]:
+        if self._shape.merges_conditions:
+            keys = [key[2:] for key in self._owned.get("f:conditions", ()) if key.startswith("k:")]
             return [] if is_complete else [decode(key.encode()).get("type") for key in keys]
-        # This list is not merged by type. So no condition can be withdrawn, and only its reason shows that it is ours.
-        stored = self._stored.get("conditions") if "f:conditions" in self._owned else None
-        return [each["type"] for each in stored or () if each.get("reason") in (MET, NOT_MET, NOT_REACHED)]
+        # No condition can be withdrawn from this list, and the server does not record who wrote which.
+        reasons, types = (MET, NOT_MET, NOT_REACHED), self._shape.condition_types
+        stored = self._stored.get("conditions") or ()
+        return [each["type"] for each in stored if each.get("reason") in reasons or each.get("type") in types]
 
     def _remove_others(self, live: Object, edits: Json) -> None:
         """An apply cannot remove a field that another manager wrote, but the function has cleared these."""

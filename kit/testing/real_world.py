@@ -110,6 +110,8 @@ class RealWorld(World):
         if (call.verb, call.resource) == ("delete", "namespaces"):
             return self._namespaces.delete(call.name, request, send)
         response = send(request)
+        if _is_owners_kind_unknown(response):
+            response = wait_for(lambda: _sent_again(request, send), "the API server to learn of a new CRD", timeout=90)
         if narrowed and call.verb == "list" and response.status == 200:
             page = decode(response.body)
             page["items"] = [each for each in page["items"] or () if self._namespaces.shows(call.resource, each)]
@@ -177,3 +179,12 @@ class RealWorld(World):
             is_unblocked(obj) if obj.deleting else any(is_going(each["uid"]) for each in obj.owner_references)
             for obj in live.values()
         )
+
+
+def _is_owners_kind_unknown(response: Response) -> bool:
+    """The admission plugin that checks owner references looks for new kinds only twice a minute."""
+    return response.status == 403 and b"cannot find RESTMapping" in response.body
+
+
+def _sent_again(request: Request, send: Send) -> Response | None:
+    return None if _is_owners_kind_unknown(response := send(request)) else response

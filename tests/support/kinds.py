@@ -10,9 +10,12 @@ import yaml
 from msgspec import Struct
 
 from controllers.sandbox import crds
+from examples.database import DATABASE
+from examples.replicator import REPLICATION
 from examples.typed_gadget import GADGET_CRD
 from kit import Kind, Object
 from kit.objects import ATOMIC, Condition, Schemaless, custom_resource_definition, list_by
+from tests.support.operators import FLEET, SITE
 from tests.support.pipelines import free_crds
 from tests.support.rich import DEFAULTED_CRD, RICH_CRD
 
@@ -71,4 +74,6 @@ def all_crds():
         DEFAULTED_CRD,
         *free_crds(),
         *crds(),
+        # The API server needs up to 30 s to accept an owner reference to a kind that was installed later.
+        *(each.crd for each in (SITE, FLEET, DATABASE, REPLICATION)),
     ]
