@@ -10,6 +10,7 @@ from benchmarks.busy import busy
 from benchmarks.component import component
 from benchmarks.converge import converge
 from benchmarks.lifecycle import lifecycle
+from benchmarks.operator_reads import operator_reads
 from benchmarks.peers.command import peers
 from benchmarks.pipeline import pipeline
 from benchmarks.render import render
@@ -23,7 +24,21 @@ from kit.testing.binaries import find_binaries
 
 
 @click.group(
-    commands=[converge, scale, shards, takeover, busy, soak, simulate, render, lifecycle, pipeline, component, peers],
+    commands=[
+        converge,
+        scale,
+        shards,
+        takeover,
+        busy,
+        soak,
+        simulate,
+        render,
+        lifecycle,
+        pipeline,
+        component,
+        operator_reads,
+        peers,
+    ],
     context_settings={"show_default": True},
 )
 def main() -> None:

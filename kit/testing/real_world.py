@@ -15,6 +15,7 @@ from kit.objects import Kind, Object
 from kit.objects.access import CLUSTER_ROLE
 from kit.objects.codec import Json, decode, encode
 from kit.objects.object import as_object
+from kit.operator import Operator
 from kit.runtime import KindNotServedError, NotFoundError
 from kit.testing.accounts import binding_for, is_allowed
 from kit.testing.calls import Call, verbs_checked
@@ -26,19 +27,21 @@ from kit.testing.interceptor import Interceptor, Send, refusal
 from kit.testing.patient_stream import PatientStream
 from kit.testing.real_namespaces import NAMESPACE, RealNamespaces, remove
 from kit.testing.waiting import wait_for
-from kit.testing.world import World
+from kit.testing.world import Built, World
 
 
 class RealWorld(World):
     """In a new namespace. Use it as a context manager, which cleans up.
 
-    A controller that lists or watches all namespaces sees only that one and those that were made through the world.
+    Its informers watch only that namespace, until the test adds an `Operator` or names another namespace. The world
+    then restarts its controllers, and "all namespaces" means its own and those that were made through the world.
     """
 
     def __init__(self, plane: ControlPlane) -> None:
         self.plane = plane
         self._admin = plane.client()
         self._made: dict[str, Object] = {}  # by uid
+        self._has_several = False  # whether the test uses several namespaces
         self._answers: PodAnswers | None = None
         self._account: Object | None = None  # the controller's, after `restrict_to`
         self._clean_up = ExitStack()
@@ -53,9 +56,14 @@ class RealWorld(World):
     def install(self, *crds: Mapping[str, Any]) -> None:
         self.plane.install(*crds)
 
+    def add(self, build: Callable[..., Built], *, outside: object = None) -> None:
+        if isinstance(build, Operator):
+            self._use_several()
+        super().add(build, outside=outside)
+
     def new(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """`default`, which manifests often name, stands for its own namespace."""
-        if kind == NAMESPACE and name == "default":
+        if self._has_several and kind == NAMESPACE and name == "default":
             name = self.namespace
         obj = super().new(kind, name, namespace=None if namespace == "default" else namespace, **fields)
         if obj.namespace and self._namespaces.is_foreign(obj.namespace):
@@ -63,6 +71,8 @@ class RealWorld(World):
                 f"{kind.name} {namespace}/{name}: the namespace {namespace} was not made through this real world, "
                 "so the controller cannot see into it; use another name, and create that Namespace in the test"
             )
+        if obj.namespace not in ("", self.namespace):
+            self._use_several()
         return obj
 
     def restrict_to(self, role: Mapping[str, Any]) -> None:
@@ -94,6 +104,15 @@ class RealWorld(World):
         self._clean_up.close()
         super().__exit__(*details)
 
+    @property
+    def _watched_namespace(self) -> str | None:
+        return None if self._has_several else self.namespace
+
+    def _use_several(self) -> None:
+        if not self._has_several:
+            self._has_several = True
+            self.restart()
+
     def _remove_strays(self) -> None:
         """Remove what was made outside the world's namespaces, where other tests would see it."""
         for obj in self._made.values():
@@ -102,7 +121,7 @@ class RealWorld(World):
 
     def _on_the_way(self, call: Call, request: Request, send: Send, *, narrowed: bool) -> Response:
         """If `narrowed`, a list or a watch of all namespaces shows only the world's."""
-        narrowed = narrowed and not call.namespace
+        narrowed = narrowed and self._has_several and not call.namespace
         if self._answers is not None and self._answers.handles(call):
             return self._answer(self._answers, call, request)
         if call.verb == "watch":
