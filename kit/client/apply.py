@@ -1,6 +1,7 @@
 """Server-side apply that sends only what differs, and never takes over another owner's object."""
 
 import re
+from contextvars import copy_context
 from typing import Literal, NamedTuple
 
 from kit.client.caches import is_gone
@@ -11,7 +12,7 @@ from kit.client.intent import Intent
 from kit.client.repair import Repair, causes_of
 from kit.client.witness import current_witness
 from kit.objects import Object, deep_copy, is_owned_by
-from kit.objects.codec import Json, encode
+from kit.objects.codec import Json, encode, same
 from kit.objects.emptied import lost_empties
 from kit.objects.managed_fields import (
     applied_entries,
@@ -58,6 +59,10 @@ class Applier:
         self._comparison = Comparison(clock)
 
     def apply(self, intent: Intent) -> ApplyOutcome:
+        if intent.dry_run:
+            context = copy_context()
+            context.run(current_witness.set, None)
+            return context.run(self._apply, intent)
         outcome = self._apply(intent)
         if intent.owner is not None and outcome.object.uid and (witness := current_witness.get()):
             witness.applied_child(outcome.object, created=outcome.operation == "created")
@@ -103,7 +108,8 @@ class Applier:
                 witness.withheld_child()
             return ApplyOutcome("unchanged", _whole(obj, content, {}))
         if live is None:
-            return self._send(intent, content, live, {"resourceVersion": CREATE_ONLY})
+            send = self._try if intent.dry_run else self._send
+            return send(intent, content, live, {"resourceVersion": CREATE_ONLY})
         if obj.uid not in ("", live.uid):
             raise NotFoundError(404, "NotFound", f"{obj} with uid {obj.uid} has been replaced by another")
         if owner is not None and (not is_owned_by(live, owner) or has_other_controller(live, owner)):
@@ -112,6 +118,8 @@ class Applier:
             return ApplyOutcome("unchanged", live)
         # The version keeps us off an object that has left its owner since we looked.
         pin_version = owner is not None
+        if intent.dry_run:
+            return self._try(intent, content, live, intent.preconditions(live, pin_version=pin_version))
         if not intent.subresource and "finalizers" not in content.get("metadata", ()):
             is_cached = "managedFields" not in live.metadata and bool(live.resource_version)
             if is_cached and obj.resource_version not in ("", live.resource_version):
@@ -161,6 +169,14 @@ class Applier:
         unchanged = has_same_version and not is_gone(reply)
         return ApplyOutcome("unchanged" if unchanged else "updated", reply)
 
+    def _try(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> ApplyOutcome:
+        """A dry run makes no repair, which would be a real write. Its reply keeps the version, so values must tell."""
+        created, reply = self._write(intent, content, live, preconditions)
+        if created or live is None:
+            return ApplyOutcome("created", reply)
+        before, after = (each | {"metadata": each.metadata | {"managedFields": None}} for each in (live, reply))
+        return ApplyOutcome("unchanged" if same(before, after) else "updated", reply)
+
     def _write_repaired(self, intent: Intent, content: Json, seen: Object, refusal: ApiError) -> Object:
         """Raises the refusal unless its cause is something in the live object that we may remove."""
         try:
@@ -175,7 +191,9 @@ class Applier:
     def _write(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> tuple[bool, Object]:
         obj = intent.obj
         body = _UNSAFE_IN_YAML.sub(_escaped, encode(_whole(obj, content, preconditions)))
-        return self._client.write("PATCH", obj, intent.subresource, body, APPLY_PATCH, intent.manager, live)
+        return self._client.write(
+            "PATCH", obj, intent.subresource, body, APPLY_PATCH, intent.manager, live, dry_run=intent.dry_run
+        )
 
     def _is_owner_going(self, owner: Object) -> bool:
         """The sync's copy of the owner may be older than the cache's."""

@@ -273,6 +273,7 @@ class Client:
         subresource: Literal["status"] | None = None,
         create_only: bool = False,
         field_manager: str | None = None,
+        dry_run: bool = False,
     ) -> ApplyOutcome:
         """Make the fields that `obj` sets true, remove those set before and not now, and leave all others alone.
 
@@ -287,7 +288,7 @@ class Client:
         namespace = (desired.namespace or (owner.namespace if owner else "")) if resource.namespaced else ""
         resource.path(namespace, desired.name)  # refuses a bad name before a cache is asked about it
         desired["metadata"]["namespace"] = namespace
-        intent = Intent(desired, resource, manager_name(field_manager), subresource or "", owner, create_only)
+        intent = Intent(desired, resource, manager_name(field_manager), subresource or "", owner, create_only, dry_run)
         return self._applier.apply(intent)
 
     def extract(

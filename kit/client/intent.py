@@ -22,6 +22,7 @@ class Intent(NamedTuple):
     subresource: str
     owner: Object | None
     create_only: bool
+    dry_run: bool = False
 
     @property
     def must_exist(self) -> bool:

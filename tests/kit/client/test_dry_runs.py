@@ -6,7 +6,7 @@ from kit import Client, Kind
 from kit.client.witness import current_witness
 from kit.runtime import AlreadyExistsError, ConflictError, InvalidError
 from kit.testing import FakeInformers
-from tests.support.kinds import THING, all_crds
+from tests.support.kinds import CONFIG_MAP, THING, all_crds
 
 DEPLOYMENT = Kind("apps/v1", "Deployment")
 
@@ -45,6 +45,46 @@ def test_update_and_patch(client, thing):
 
     found = [(each["spec"], each.generation, each.resource_version) for each in replies]
     assert found == [({"text": "new"}, 2, thing.resource_version)] * 2
+
+
+def test_apply(any_world, client, thing):
+    def tried(name, text, **options):
+        outcome = client.apply(any_world.new(THING, name, spec={"text": text}), dry_run=True, **options)
+        return outcome.operation, outcome.object["spec"]["text"]
+
+    assert tried("b", "new", owner=thing) == ("created", "new")
+    assert tried("a", "new") == ("updated", "new")
+    assert tried("a", "old") == ("unchanged", "old")
+
+
+def test_a_real_apply_after_its_dry_run_is_still_sent(any_world):
+    desired = any_world.new(CONFIG_MAP, "a", data={"colour": "red"})
+    any_world.client.apply(desired | {"data": {"colour": "blue"}})
+
+    assert any_world.client.apply(desired, dry_run=True).operation == "updated"
+    assert any_world.client.apply(desired).operation == "updated"
+
+
+def test_a_dry_apply_removes_no_finalizer(any_world):
+    desired = any_world.new(CONFIG_MAP, "a")
+    any_world.client.apply(any_world.new(CONFIG_MAP, "a", metadata={"finalizers": ["example.com/ours"]}))
+    before = any_world.user.add_finalizer(desired, "example.com/theirs")
+
+    tried = any_world.client.apply(desired, dry_run=True)
+
+    assert (tried.object.metadata["finalizers"], any_world.find(CONFIG_MAP, "a")) == (["example.com/theirs"], before)
+
+
+def test_a_dry_apply_makes_no_repair(real):
+    owner, kind = real.create(CONFIG_MAP, "owner"), Kind("v1", "Service")
+    desired = kind.new("web", spec={"ports": [{"name": "web", "port": 80}]})
+    made = real.client.apply(desired, owner=owner).object
+    edited = real.user.patch(made, {"spec": {"ports": [{"name": "web", "port": 81}]}}, field_manager="user")
+
+    with pytest.raises(InvalidError):
+        real.client.apply(desired, owner=owner, dry_run=True)
+
+    assert real.find(kind, "web") == edited
 
 
 def test_update_status(client, thing):
