@@ -43,7 +43,7 @@ HANDED_OUT = {
     "Manifest",
     "ObjectList",
 }
-HANDED_OUT |= {"Scene", "Sync", "ViewWatch", "WatchEvent", "WatchStream", "World"}
+HANDED_OUT |= {"LogStream", "PortForward", "Scene", "Sync", "ViewWatch", "WatchEvent", "WatchStream", "World"}
 _SPECIAL = {"__call__", "__enter__", "__iter__", "__len__"}
 
 

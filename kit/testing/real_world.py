@@ -97,8 +97,13 @@ class RealWorld(World):
         """It also empties deleted namespaces, and waits for the garbage collector."""
         __tracebackhide__ = True
         super().settle()
-        while self._namespaces.collect() or self._wait_for_collector():
+        # The collector works by itself, so the controller must get a turn after the last look for garbage.
+        while True:
+            self._wait_for_collector()
+            has_collected, seen = self._namespaces.collect(), len(self._calls)
             super().settle()
+            if not (has_collected or any(each.is_write for each in self._calls[seen:])):
+                return
 
     def __exit__(self, *details: Any) -> None:
         self._clean_up.close()
@@ -135,7 +140,8 @@ class RealWorld(World):
             page = decode(response.body)
             page["items"] = [each for each in page["items"] or () if self._namespaces.shows(call.resource, each)]
             return dataclasses.replace(response, body=encode(page))
-        if response.status == 201 and "/" not in call.resource and (obj := Object(decode(response.body))).uid:
+        is_made = response.status == 201 and "/" not in call.resource and "dryRun" not in request.query
+        if is_made and (obj := Object(decode(response.body))).uid:
             self._made[obj.uid] = obj
             if obj.kind == NAMESPACE:
                 self._namespaces.add(obj)
@@ -172,12 +178,10 @@ class RealWorld(World):
             return lambda: [collection]
         return lambda: [f"{root}/namespaces/{name}/{plural}" for name in self._namespaces.names]
 
-    def _wait_for_collector(self) -> bool:
-        """Returns whether there was anything to collect."""
-        if not self._has_garbage():
-            return False
-        ensure_garbage_collector(self.plane)
-        return wait_for(lambda: not self._has_garbage(), "the garbage collector")
+    def _wait_for_collector(self) -> None:
+        if self._has_garbage():
+            ensure_garbage_collector(self.plane)
+            wait_for(lambda: not self._has_garbage(), "the garbage collector")
 
     def _has_garbage(self) -> bool:
         places = dict.fromkeys((obj.kind, obj.namespace) for obj in self._made.values())

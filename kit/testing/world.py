@@ -182,8 +182,9 @@ class World(Scene):
                 failure.times, failure.used = failure.times - 1, True
                 if failure.how != "lost reply":
                     return refusal(failure.how)
-                if stream := send(request).stream:
-                    stream.close()
+                lost = send(request)
+                if opened := lost.stream or lost.websocket:
+                    opened.close()
                 raise lost_reply()
         response = send(request)
         if response.status == 201 and call.verb != "create":  # an apply that creates

@@ -86,8 +86,9 @@ def test_a_world_sees_and_fails_these_calls(fake_world):
     assert ran == [["lost"]]
     assert [str(call) for call in fake_world.calls()[-3:]] == [*["create pods/exec db"] * 2, "get pods/log db"]
     fake_world.assert_allowed(cluster_role("enough", [Access.exec(), Access.logs()]))
-    with pytest.raises(AssertionError, match="create pods/exec"):
-        fake_world.assert_allowed(cluster_role("too-little", [Access.logs()]))
+    for given, lacking in [("get", "create"), ("create", "get")]:
+        with pytest.raises(AssertionError, match=f"lacks: {lacking} pods/exec$"):
+            fake_world.assert_allowed(cluster_role("less", [Access.logs(), Access(POD, given, subresource="exec")]))
 
 
 def test_the_answers_also_work_in_front_of_a_real_server(real):

@@ -90,10 +90,9 @@ def test_a_deleted_namespace_stays_until_its_objects_have_lost_their_finalizers(
 
 
 def test_the_controller_can_make_and_delete_a_namespace_with_a_precondition(world):
-    secrets = world.informers.informer(SECRET)
-    world.settle()
     stale = world.client.apply(NAMESPACE.new("team-a")).object
     world.create(SECRET, "s", namespace="team-a")
+    secrets = world.informers.informer(SECRET)
     world.settle()
     assert secrets.get("s", namespace="team-a")
 
@@ -129,11 +128,12 @@ def test_a_dry_run_of_a_deletion_leaves_the_namespace_as_it_is(real_world):
 def test_the_controller_sees_nothing_of_other_tests_or_of_the_system(real_world, control_plane):
     with RealWorld(control_plane) as other:
         other.create(CONFIG_MAP, "earlier")
+        real_world.create(NAMESPACE, "team-a")
+        assert real_world.list(SECRET, namespace="team-a") == []
         config_maps, namespaces = map(real_world.informers.informer, (CONFIG_MAP, NAMESPACE))
         real_world.settle()
         other.create(NAMESPACE, "team-b")
         other.create(CONFIG_MAP, "later", namespace="team-b")
-        real_world.create(NAMESPACE, "team-a")
         real_world.create(CONFIG_MAP, "ours")
         real_world.settle()
 
@@ -144,7 +144,17 @@ def test_the_controller_sees_nothing_of_other_tests_or_of_the_system(real_world,
             real_world.create(CONFIG_MAP, "a", namespace="team-b")
 
 
-def test_default_also_stands_for_the_worlds_namespace_object(real_world):
+def test_a_test_in_one_namespace_can_still_ask_for_all_of_them(real_world):
+    ours, everywhere = (real_world.informers.informer(CONFIG_MAP, namespace=each) for each in (None, ""))
+    real_world.settle()
+
+    assert ours.list() == []
+    assert "kube-system" in {each.namespace for each in everywhere.list()}
+
+
+def test_with_several_namespaces_default_also_stands_for_the_worlds_namespace_object(real_world):
+    add_replicator(real_world)
+
     assert real_world.patch(NAMESPACE, "default", metadata={"labels": {"a": "b"}}).name == real_world.namespace
 
 
