@@ -3,7 +3,7 @@
 import re
 from urllib.parse import parse_qs
 
-from kit.client.redaction import without_arguments
+from kit.client.exec_arguments import without_arguments
 from kit.client.transport import JSON, Request, Response
 from kit.objects.codec import Json, decode
 from kit.runtime import ApiError, shortened

@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
 
 from kit.client import Client, ExecResult
+from kit.client.pods.endpoint import MEBIBYTE
 from kit.kinds import POD, SECRET
 from kit.objects import Kind, Object
 from kit.objects.models import as_model
@@ -25,7 +26,6 @@ T = TypeVar("T")
 Labels: TypeAlias = "Selector | V1LabelSelector"
 
 _TIMEOUT = 30.0
-_MAX_BYTES = 1024 * 1024
 
 
 class Context(Generic[Spec_co, Status_co, Outside_co]):
@@ -201,7 +201,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         container: str | None = None,
         stdin: str | bytes | None = None,
         timeout: float = _TIMEOUT,
-        max_bytes: int = _MAX_BYTES,
+        max_bytes: int = MEBIBYTE,
         check: bool = True,
     ) -> ExecResult:
         """Run a command in a Pod, as `Client.exec` does. It needs `access=[Access.exec()]`.
@@ -220,7 +220,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         container: str | None = None,
         tail_lines: int | None = None,
         timeout: float = _TIMEOUT,
-        max_bytes: int = _MAX_BYTES,
+        max_bytes: int = MEBIBYTE,
     ) -> str:
         """A Pod's log, as `Client.logs` returns it. It needs `access=[Access.logs()]`. `pod` is as for `exec`."""
         self._sync.require_right("logs", "log")
@@ -293,7 +293,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         container: str | None = None,
         stdin: str | bytes | None = None,
         timeout: float = _TIMEOUT,
-        max_bytes: int = _MAX_BYTES,
+        max_bytes: int = MEBIBYTE,
         check: bool = True,
     ) -> Coroutine[Any, Any, ExecResult]:
         """`exec`, for an async function."""
@@ -309,7 +309,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         container: str | None = None,
         tail_lines: int | None = None,
         timeout: float = _TIMEOUT,
-        max_bytes: int = _MAX_BYTES,
+        max_bytes: int = MEBIBYTE,
     ) -> Coroutine[Any, Any, str]:
         """`logs`, for an async function."""
         call = functools.partial(

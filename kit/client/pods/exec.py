@@ -4,9 +4,9 @@ import contextlib
 import threading
 from collections.abc import Sequence
 
+from kit.client.exec_arguments import program_of, without_arguments
 from kit.client.failures import error_from_status
 from kit.client.pods.endpoint import MESSAGE_SIZE, V4, V5, PodEndpoint
-from kit.client.redaction import program_of, without_arguments
 from kit.client.transport import WebSocket
 from kit.objects.codec import Json, decode
 from kit.runtime import Clock, ExecError, OutputLimitError, TransportError
