@@ -1,17 +1,21 @@
-import click
+from msgspec import Struct
 
-from examples.widget import CONFIG_MAP, WIDGET, WidgetHandler
-from kit import ControllerKit, Manager, manager_options
+from kit import Context, CustomResource, Operator
+from kit.kinds import CONFIG_MAP
 
 
-@click.command()
-@manager_options("widget-controller", primary=WIDGET)
-def main(manager: Manager) -> None:
-    """Keep a ConfigMap for each Widget."""
-    widgets = manager.informers.informer(WIDGET)
-    manager.add(ControllerKit(WidgetHandler(manager.client), manager.client, widgets, [CONFIG_MAP]))
-    manager.run()
+class WidgetSpec(Struct, rename="camel"):
+    colour: str
+
+
+WIDGET = CustomResource("example.com/v1", "Widget", spec=WidgetSpec)
+operator = Operator("widget-controller")
+
+
+@operator.controller(WIDGET, owns=[CONFIG_MAP])
+def widget(ctx: Context[WidgetSpec]) -> None:
+    ctx.apply(CONFIG_MAP.new(ctx.obj.name, data={"colour": ctx.spec.colour}))
 
 
 if __name__ == "__main__":
-    main()
+    operator.main()  # the standard flags, and the subcommands crds and rbac

@@ -7,19 +7,22 @@ import inspect
 import re
 
 import pytest
+from kubernetes.client import CoreV1Api
+from kubernetes.config import new_client_from_config
 
 from controllers.sandbox import TEMPLATE
 from controllers.sandbox.cli.run import command
 from events import Event
-from kit import Client, ControllerKit, InformerFactory, cli
+from kit import Client, Context, ControllerKit, InformerFactory, cli
+from kit.kinds import SERVICE
+from kit.objects import owner_reference
+from kit.operator import marks
 from kit.testing import SimulationError
 from scripts.built_in_kinds import KINDS
 from scripts.public_api import PACKAGES
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
-
-
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+from tests.support.manual import blocks
+from tests.support.operators import ready
 
 
 def run(page, **given):
@@ -28,12 +31,96 @@ def run(page, **given):
     return given
 
 
-def test_the_readme_shows_the_example_that_is_run_on_a_cluster():
-    assert blocks("README.md") == [(ROOT / "examples/widget.py").read_text()]
+def test_the_readme_shows_the_examples_that_are_run_on_a_cluster():
+    assert blocks("README.md") == [(ROOT / f"examples/{name}.py").read_text() for name in ("widget_operator", "widget")]
+
+
+@pytest.fixture
+def operator_page():
+    return run("docs/operator.md", __name__="page")
+
+
+def test_the_operator_pages_first_controller_waits_and_pauses_without_pruning(operator_page, fake_world):
+    website = operator_page["WEBSITE"]
+    fake_world.add(operator_page["operator"])
+    fake_world.create(website, "a", spec={"theme": "dark", "exposed": True})
+    fake_world.settle()
+    assert ready(fake_world, website) == ("False", "Waiting", "no ConfigMap dark")
+
+    fake_world.create(CONFIG_MAP, "dark", data={"background": "black"})
+    fake_world.settle()
+    assert ready(fake_world, website) == ("True", "Synced", "")
+    fake_world.assert_has(website, "a", status={"theme": "dark"})
+
+    fake_world.patch(website, "a", spec={"paused": True, "exposed": False})
+    fake_world.settle()
+    assert ready(fake_world, website) == ("False", "Waiting", "spec.paused is set")
+    fake_world.assert_has(CONFIG_MAP, "a", data={"background": "black"})
+    fake_world.assert_has(SERVICE, "a")
+
+
+def test_the_operator_pages_controller_with_models(operator_page, fake_world):
+    fake_world.add(operator_page["typed"])
+    fake_world.create(CONFIG_MAP, "dark", data={"background": "black"})
+    fake_world.create(operator_page["WEBSITE"], "a", spec={"theme": "dark"})
+    fake_world.settle()
+
+    fake_world.assert_has(CONFIG_MAP, "a", data={"background": "black"})
+
+
+def test_the_operator_pages_test_with_derived_rights_passes(operator_page, real_world):
+    operator_page["test_a_website_waits_for_its_theme_and_loses_its_service"](real_world)
+
+
+@pytest.mark.parametrize("test", ["test_a_failed_check_is_reported", "test_a_service_gets_a_record"])
+def test_the_operator_pages_tests_on_the_fake_pass(operator_page, fake_world, test):
+    operator_page[test](fake_world)
+
+
+def test_the_operator_pages_simulation_passes_and_would_find_a_record_that_is_left(operator_page):
+    operator_page["test_no_crash_leaves_a_record_behind"]()
+
+    operator_page["FakeDns"].remove = lambda self, name: None
+    with pytest.raises(SimulationError):
+        operator_page["test_no_crash_leaves_a_record_behind"]()
+
+
+def test_the_operator_pages_successor_replaces_the_official_clients_manager_and_kopfs_finalizer(
+    operator_page, real_world
+):
+    website = operator_page["WEBSITE"]
+    real_world.add(operator_page["successor"])
+    marked = {"finalizers": ["kopf.zalando.org/KopfFinalizerMarker"]}
+    owner = real_world.create(website, "a", spec={"theme": "dark"}, metadata=marked)
+    with new_client_from_config(str(real_world.plane.kubeconfig)) as official:
+        for name in ("a", "never-applied"):
+            child = {"metadata": {"name": name, "ownerReferences": [owner_reference(owner)]}, "data": {"old": "x"}}
+            CoreV1Api(official).create_namespaced_config_map(real_world.namespace, child)
+
+    real_world.settle()
+
+    assert [each["data"] for each in real_world.list(CONFIG_MAP)] == [{"theme": "dark"}, {"old": "x"}]
+    real_world.assert_has(website, "a", metadata={"finalizers": None})
+
+
+def test_the_compatibility_page_has_each_mark_of_an_operator():
+    stored = [marks.MANAGED_BY, marks.OWNER_UID, marks.CREATED_ONCE, marks.MADE_FOR]
+    stored += [marks.function_finalizer("<operator>"), marks.children_finalizer("<operator>")]
+    section = (ROOT / "docs/compatibility.md").read_text().partition("### What an Operator stores")[2]
+
+    assert [each for each in stored if f"`{each}" not in section] == []
+
+
+def test_the_operator_page_names_each_member_of_the_context():
+    page = (ROOT / "docs/operator.md").read_text()
+    members = [name for name in vars(Context) if not name.startswith("_")]
+
+    assert [name for name in members if not re.search(rf"`(ctx\.)?{name}[`(]", page)] == []
 
 
 @pytest.mark.parametrize("page", ["docs/client.md", "docs/fake-cluster.md", "docs/informers.md", "docs/sandbox.md"])
-def test_a_pages_own_assertions_hold(cluster, page):
+def test_a_pages_own_assertions_hold(cluster, page, monkeypatch):
+    monkeypatch.chdir(ROOT)
     client = Client(cluster.client().transport)
 
     run(page, client=client, informers=InformerFactory(client))
@@ -126,9 +213,7 @@ def test_every_public_class_and_function_has_a_docstring(package):
     ] == []
 
 
-def test_the_manager_page_shows_the_example_that_is_run_on_a_cluster_and_its_own_assertions_hold(cluster):
-    assert blocks("docs/manager.md")[0] == (ROOT / "examples/widget_operator.py").read_text()
-
+def test_the_manager_pages_own_assertions_hold(cluster):
     run("docs/manager.md", __name__="page", informers=InformerFactory(Client(cluster.client().transport)))
 
 

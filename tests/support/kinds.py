@@ -4,15 +4,14 @@ import functools
 import subprocess
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import yaml
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from controllers.sandbox import crds
 from examples.database import DATABASE
 from examples.replicator import REPLICATION
-from examples.typed_gadget import GADGET_CRD
 from kit import Kind, Object
 from kit.objects import ATOMIC, Condition, Schemaless, custom_resource_definition, list_by
 from tests.support.operators import FLEET, SITE
@@ -26,6 +25,12 @@ EVENT = Kind("v1", "Event")
 THING = Kind("test.example/v1", "Thing")
 REPORTED = Kind("test.example/v1", "Reported")  # its status has conditions
 GLOBAL_THING = Kind("test.example/v1", "GlobalThing")
+GADGET = Kind("example.com/v1", "Gadget")
+
+
+class GadgetSpec(Struct, rename="camel"):
+    colour: Literal["red", "green", "blue"]
+    part_count: Annotated[int, Meta(ge=1)] = 1
 
 
 class Part(Struct):
@@ -69,7 +74,6 @@ def all_crds():
         custom_resource_definition(GLOBAL_THING, plural="globalthings", spec=ThingSpec, namespaced=False),
         custom_resource_definition(REPORTED, plural="reporteds", spec=ThingSpec, status=ReportedStatus),
         load("examples/widget-crd.yaml"),
-        GADGET_CRD,
         RICH_CRD,
         DEFAULTED_CRD,
         *free_crds(),

@@ -4,13 +4,12 @@ from hypothesis import strategies as st
 from kubernetes.client import V1ConfigMap, V1ObjectMeta
 
 from events import Event, EventfulError, has_event
-from examples.typed_gadget import GADGET, GadgetSpec
 from kit import Kind, Object, PermanentError
 from kit.objects import deep_copy, find_condition, merge_patch_between, parse_duration, set_condition
 from kit.objects.codec import same
 from kit.objects.patches import merge_patched
 from kit.runtime import is_transient
-from tests.support.kinds import SECRET, THING
+from tests.support.kinds import GADGET, SECRET, THING, GadgetSpec
 
 
 def test_absent_metadata_reads_as_empty():
