@@ -78,7 +78,7 @@ def _log(title: str, error: Exception, next_step: str, redact: Callable[[str], s
     if is_expected(error):
         # These two only mean that the cache was a moment behind.
         level = logging.INFO if isinstance(error, ConflictError | DeletedMeanwhileError) else logging.ERROR
-        log.log(level, "%s: %s. %s", title, redact(str(error)), next_step)
+        log.log(level, "%s: %s. %s", title, redact(str(error)).removeprefix(f"{title}: "), next_step)
         return
     text, trace = repr(error), "".join(traceback.format_exception(error))
     if (redact(text), redact(trace)) == (text, trace):

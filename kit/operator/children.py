@@ -1,5 +1,6 @@
 """The children of one object during one sync: which were applied, and which are to be pruned."""
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -10,13 +11,12 @@ from kit.controller.echoes import OwnWrites
 from kit.kinds import CUSTOM_RESOURCE_DEFINITION, JOB, NAMESPACE, PERSISTENT_VOLUME, PERSISTENT_VOLUME_CLAIM
 from kit.objects import Kind, LabelSelector, Object
 from kit.objects.codec import same
-from kit.objects.object import finalizers_of
 from kit.objects.owners import MADE_FOR, made_for_stamp
 from kit.operator.caches import DeclaredCaches
 from kit.operator.child_writer import PROPAGATIONS, ChildWriter, Propagation, Recreate
+from kit.operator.children_finalizer import store_children_finalizer
 from kit.operator.declaration import Declaration
-from kit.operator.marks import CREATED_ONCE, MANAGED_BY, OWNER_UID, can_own, children_finalizer, is_child_of, is_made_by
-from kit.operator.status_report import latest
+from kit.operator.marks import CREATED_ONCE, MANAGED_BY, OWNER_UID, can_own, is_child_of, is_made_by
 from kit.runtime import KindNotServedError, NotFoundError
 from kit.runtime.errors import MisuseError
 from kit.runtime.facade import core_of
@@ -48,6 +48,7 @@ class Children:
         self._writes = writes
         self._report = report
         self._applied: dict[tuple[Kind, str], Object] = {}
+        self._storing = threading.Lock()
         self._kept: set[tuple[Kind, str]] = set()
 
     def of_kind(self, kind: Kind) -> list[Object]:
@@ -81,33 +82,31 @@ class Children:
         return errors
 
     def delete_made_for(self) -> None:
-        """Delete the children that the garbage collector cannot find, unless the owner's deletion orphans them."""
-        owner, operator, found = self._owner, self._declaration.operator, []
+        """Delete the children that have no owner reference, and that the garbage collector therefore cannot find."""
+        owner, operator = self._owner, self._declaration.operator
         for kind, informer in self._caches.owned.items():
             # The cache may not show a child yet whose creation was not answered. But the label may be an earlier
             # owner's of the same name, and only the cache finds those children.
-            found += self._caches.children(kind, owner)
+            found = self._caches.children(kind, owner)
+            selector = {MANAGED_BY: operator, OWNER_UID: owner.uid}
             with suppress(KindNotServedError, NotFoundError):
-                for part in informer.store.parts:
-                    namespace = part.selection.options["namespace"]
-                    selector = {MANAGED_BY: operator, OWNER_UID: owner.uid}
+                for namespace in (part.selection.options["namespace"] for part in informer.store.parts):
                     found += self._client.list(kind, namespace=namespace, label_selector=selector, metadata_only=True)
-        ours = {each.uid: each for each in found if is_made_by(each, operator)}.values()
-        if any(can_own(owner, each) and not each.owner_references for each in ours):
-            return  # the garbage collector has orphaned this child, and has already removed its `orphan` finalizer
-        for child in ours:
-            if not can_own(owner, child) and is_child_of(child, owner) and not child.deleting:
-                self._delete(child, "Background")
+            for child in {each.uid: each for each in found}.values():
+                if not (can_own(owner, child) or child.deleting) and self._is_ours(child):
+                    self._delete(child, "Background")
 
     def _writer(self, child: Object, *, adopt: bool, once: bool) -> ChildWriter:
         self._place(child)
         self._check(child)
         owner, operator = self._owner, self._declaration.operator
-        child.metadata["labels"] = {**child.labels, MANAGED_BY: operator, OWNER_UID: owner.uid}
-        # The function may have copied another child's annotations.
+        # The function may have copied another child's labels and annotations.
+        labels = {name: it for name, it in child.labels.items() if name != OWNER_UID}
+        child.metadata["labels"] = labels | {MANAGED_BY: operator}
         annotations = {name: it for name, it in child.annotations.items() if name not in (MADE_FOR, CREATED_ONCE)}
         child.metadata["annotations"] = annotations | ({CREATED_ONCE: "true"} if once else {})
         if not can_own(owner, child):
+            child.metadata["labels"][OWNER_UID] = owner.uid
             child.metadata["annotations"][MADE_FOR] = made_for_stamp(owner)
             self._store_finalizer()
         self._kept.add(identity := (child.kind, child.key))
@@ -142,17 +141,18 @@ class Children:
 
     def _store_finalizer(self) -> None:
         """A finalizer function runs while its own finalizer holds the object, and can add no other."""
-        name, is_first = children_finalizer(self._declaration.operator), not self.has_made_for
-        if is_first and not self._owner.deleting and name not in finalizers_of(self._owner):
-            self._client.add_finalizer(
-                latest(self._client, self._owner), name, field_manager=self._declaration.operator
-            )
-        self.has_made_for = True
+        with self._storing:
+            if not (self.has_made_for or self._owner.deleting):
+                store_children_finalizer(self._client, self._owner, self._declaration.operator)
+            self.has_made_for = True
+
+    def _is_ours(self, live: Object) -> bool:
+        return is_child_of(live, self._owner) and is_made_by(live, self._declaration.operator)
 
     def _prune(self, live: Object | None) -> None:
         if live is None or live.deleting or CREATED_ONCE in live.annotations:
             return
-        if is_child_of(live, self._owner) and is_made_by(live, self._declaration.operator):
+        if self._is_ours(live):
             self._delete(live, "Background")
             self._report("Pruned", f"Deleted {live}, which is no longer wanted")
 

@@ -15,13 +15,14 @@ from kit.controller.keys import Keys
 from kit.controller.kit import ControllerCore
 from kit.controller.retries import by_urgency, event_of_failure
 from kit.controller.sync_witness import SyncWitness
-from kit.informers import Change, InformerFactory
+from kit.informers import InformerFactory
 from kit.informers.read_tracker import ReadTracker, SyncReads
 from kit.kinds import SECRET
 from kit.objects import Object
 from kit.objects.object import finalizers_of, qualified_name
 from kit.objects.owners import MADE_FOR
 from kit.operator.caches import DeclaredCaches
+from kit.operator.children_finalizer import is_orphaning, store_children_finalizer
 from kit.operator.context import Context
 from kit.operator.custom_resource import READY, CustomResource
 from kit.operator.declaration import Declaration, Function
@@ -34,7 +35,6 @@ from kit.runtime.containment import contained
 from kit.runtime.errors import MisuseError, is_expected, leaves
 from kit.runtime.facade import core_of
 
-ORPHAN = "orphan"
 SOONEST_AFTER_FAILURE = 1.0  # a timer must not make a failing sync loop
 
 
@@ -58,7 +58,6 @@ class FunctionHandler(ControllerHandler):
         self._declaration = declaration = around.declaration
         self.agent_name, self.kind = declaration.name, declaration.kind
         self._finalizer = function_finalizer(declaration.operator)
-        self._orphaning: set[str] = set()  # the UIDs of the objects whose deletion orphans their children
 
     def attach(self, core: ControllerCore) -> None:
         """Call it once, after the kit has been built."""
@@ -67,7 +66,6 @@ class FunctionHandler(ControllerHandler):
         self._core, self._tracker = core, reads.tracker
         triggers.echoes = self._around.echoes
         core.worker.retries.lasting = 0  # Ready turns False at the first failure, so the Warning comes with it
-        triggers.subscribe(self.informer, self._note_orphaning)
         for informer in caches.read.values():
             reads.watch(informer)
             triggers.follow_crd(informer)
@@ -97,6 +95,10 @@ class FunctionHandler(ControllerHandler):
         try:
             sync.spec  # noqa: B018 (it raises if the spec does not fit, and then the function is not called)
             self._store_finalizer(sync)
+            if children_finalizer(operator := self._declaration.operator) in finalizers_of(sync.obj):
+                store_children_finalizer(
+                    self._around.client, sync.obj, operator
+                )  # a restore from a backup loses a part
         except DeletedMeanwhileError:
             return []
         except Exception as error:
@@ -139,8 +141,8 @@ class FunctionHandler(ControllerHandler):
                 return self._report(sync, errors, has_returned=False)
         sync.end()
         try:
-            is_orphaning = ORPHAN in present or sync.obj.uid in self._orphaning
-            if (for_children in present or sync.children.has_made_for) and not is_orphaning:
+            has_made_for = for_children in present or sync.children.has_made_for
+            if has_made_for and not is_orphaning(sync.obj, declaration.operator):
                 sync.children.delete_made_for()
             with suppress(ObjectGoneError):
                 editor = Editor(self._around.client, sync.obj, declaration.operator)
@@ -197,11 +199,3 @@ class FunctionHandler(ControllerHandler):
                 with suppress(Exception):
                     write(sync.conditions | {READY: Verdict(False, event.reason, event.message)}, with_edits=False)
         return errors
-
-    def _note_orphaning(self, change: Change) -> None:
-        """The garbage collector soon removes the `orphan` finalizer, and a sync may come too late to see it."""
-        record = core_of(change)
-        if change.type == "deleted":
-            self._orphaning.discard(record.uid)
-        elif b'"orphan"' in record.data and (obj := change.object).deleting and ORPHAN in finalizers_of(obj):
-            self._orphaning.add(record.uid)

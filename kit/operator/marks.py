@@ -5,7 +5,7 @@ from kit.objects.managed_fields import applied_fields
 from kit.objects.owners import MADE_FOR, has_other_controller, made_for_stamp
 
 MANAGED_BY = "controller-kit/managed-by"  # a label with the operator's name; the caches of children select by it
-OWNER_UID = "controller-kit/owner-uid"  # a label, so that the server can list one owner's children
+OWNER_UID = "controller-kit/owner-uid"  # a label in place of an owner reference, by which the server can list
 CREATED_ONCE = "controller-kit/created-once"  # an annotation on what `once` has made, which is never pruned
 
 
@@ -15,6 +15,10 @@ def function_finalizer(operator: str) -> str:
 
 def children_finalizer(operator: str) -> str:
     return f"{operator}.controller-kit/children"
+
+
+def orphan_check_manager(operator: str) -> str:
+    return f"{operator}/orphan-check"
 
 
 def can_own(owner: Object, child: Object) -> bool:

@@ -56,7 +56,7 @@ class Operator(Generic[Outside_co]):
         if outside is not None and not callable(outside):
             raise TypeError("outside takes a function that makes the outside system, as in outside=lambda: Cloud()")
         self.name = name
-        self._make_outside = outside
+        self._kit_core = outside  # the testing kit asks whether there is one
         self._declarations: list[Declaration] = []
 
     @overload
@@ -138,8 +138,8 @@ class Operator(Generic[Outside_co]):
     def __call__(self, informers: InformerFactory, outside: object = None) -> list[ControllerKit]:
         """Build a kit for each controller. `outside` replaces the outside system."""
         self._require_controllers()
-        if outside is None and self._make_outside is not None:
-            outside = self._make_outside()
+        if outside is None and (make_outside := self._kit_core) is not None:
+            outside = make_outside()
         role = self.role
         return [kit_for(each, informers, outside, role) for each in self._declarations]
 

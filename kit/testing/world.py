@@ -37,6 +37,12 @@ def crds_of(build: object) -> list[Object]:
     return build.crds if isinstance(build, Operator) else []
 
 
+def require_outside(build: object, given: object, example: str) -> None:
+    """A test must not reach a real outside system by accident."""
+    if isinstance(build, Operator) and core_of(build) is not None and given is None:
+        raise TypeError(f"{build.name} has an outside system; give the test a fake of it, as in outside={example}")
+
+
 def _with_outside(build: Callable[..., Built], outside: object, informers: FakeInformers) -> Built:
     return build(informers, outside)
 
@@ -71,6 +77,7 @@ class World(Scene):
 
         `outside` is the fake of an outside system. `build` gets it as a second argument, also after a restart.
         """
+        require_outside(build, outside, "FakeCloud()")
         if crds := crds_of(build):
             self.install(*crds)
         if outside is not None:

@@ -21,7 +21,7 @@ from kit.testing.simulation.setup import Check, Failure, Setup
 from kit.testing.simulation.story import numbered
 from kit.testing.simulation.user import Scenario
 from kit.testing.simulation.verdict import judge
-from kit.testing.world import Built, crds_of
+from kit.testing.world import Built, crds_of, require_outside
 
 SEEDS = 200
 
@@ -76,6 +76,8 @@ class Simulation:
         if unknown := sorted(set(without_faults) - set(FAULTS)):
             raise ValueError(f"{unknown[0]!r} is not a fault; they are {', '.join(FAULTS)}")
         catalogue, builders = Catalogue(), [build] if callable(build) else list(build)
+        for each in builders:
+            require_outside(each, outside, "FakeCloud")
         sources = [*(crd for each in builders for crd in crds_of(each)), *crds]
         for crd in (crd for source in sources for _, crd in objects_in(source)):
             catalogue.install(crd)

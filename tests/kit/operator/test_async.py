@@ -132,6 +132,11 @@ def test_the_real_outside_system_is_made_only_to_run_and_only_if_no_fake_is_give
     operator = buckets(make_cloud)
     assert CliRunner().invoke(operator.command, ["rbac"]).exit_code == 0
 
+    with pytest.raises(TypeError, match="give the test a fake of it"):
+        fake_world.add(operator)
+    with pytest.raises(TypeError, match="give the test a fake of it"):
+        Simulation(operator, lambda world: (yield))
+
     fake_world.add(operator, outside=fake)
     fake_world.restart()
     fake_world.create(SITE, "a", spec={})

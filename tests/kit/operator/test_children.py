@@ -26,7 +26,7 @@ def test_a_child_is_owned_labelled_and_repaired(any_world):
     any_world.settle()
     child = any_world.find(CONFIG_MAP, "home")
     assert is_owned_by(child, site)
-    assert child.labels == {"controller-kit/managed-by": NAME, "controller-kit/owner-uid": site.uid}
+    assert child.labels == {"controller-kit/managed-by": NAME}
 
     for damage in (
         lambda: any_world.patch(CONFIG_MAP, "home", data={"text": "bye"}),

@@ -5,7 +5,7 @@ import pytest
 from kit import Operator, TransientError
 from kit.kinds import CLUSTER_ROLE, CONFIG_MAP, NAMESPACE
 from kit.testing import Simulation, wait_for
-from tests.support.operators import FLEET, NAME, SITE, names, ready, requests, run
+from tests.support.operators import FLEET, NAME, SITE, forget_writes, names, ready, requests, run
 
 FUNCTION, CHILDREN = f"{NAME}.controller-kit/finalizer", f"{NAME}.controller-kit/children"
 
@@ -110,7 +110,7 @@ def test_a_child_in_another_namespace_is_marked_repaired_pruned_and_deleted_with
     mark = len(far.calls())
     far.patch(SITE, "a", spec={"pages": ["one", "two"]})
     far.settle()
-    assert requests(far, mark)[:3] == ["patch sites a", "patch configmaps one", "patch configmaps two"]
+    assert requests(far, mark)[:4] == ["patch sites a", "patch sites a", "patch configmaps one", "patch configmaps two"]
     assert finalizers(far) == [CHILDREN]
     annotations = {"controller-kit/made-for": f"Site.operator.test/{far.namespace}/a"}
     far.assert_has(CONFIG_MAP, "one", namespace="far", metadata={"annotations": annotations, "ownerReferences": None})
@@ -178,18 +178,28 @@ def test_another_owners_child_in_another_namespace_is_left_alone(far):
     far.assert_has(CONFIG_MAP, "one", namespace="far", data={"text": "hello"})
 
 
-@pytest.mark.parametrize("is_down", [False, True], ids=["seen in the watch", "shown by a child"])
-def test_an_orphaning_deletion_deletes_nothing_even_if_the_collector_is_faster(far, is_down):
-    site = far.create(SITE, "a", spec={"pages": ["one"], "paused": is_down})
+@pytest.mark.parametrize("was_restored", [False, True])
+@pytest.mark.parametrize(("propagation", "left"), [("Orphan", ["one"]), ("Background", []), ("Foreground", [])])
+def test_only_an_orphaning_deletion_keeps_the_children_even_if_the_controller_is_down(
+    far, propagation, left, was_restored
+):
+    site = far.create(SITE, "a", spec={"pages": ["one"]})
     far.settle()
+    if was_restored:  # a backup tool drops `managedFields`
+        far.patch(SITE, "a", metadata={"managedFields": [{}]})
+        far.settle()
+    far.patch(SITE, "a", metadata={"labels": {"edited": "yes"}})
+    forget_writes(far)
+    far.restart()
+    far.settle()
+    far.assert_writes()
 
-    far.user.delete(site, propagation="Orphan")
+    far.user.delete(site, propagation=propagation)
     wait_for(lambda: finalizers(far) == [CHILDREN])
-    if is_down:
-        far.restart()
+    far.restart()
     far.settle()
 
-    assert (far.find(SITE, "a"), names(far, CONFIG_MAP, "far")) == (None, ["one"])
+    assert (far.find(SITE, "a"), names(far, CONFIG_MAP, "far")) == (None, left)
 
 
 def test_children_near_and_far_survive_every_fault():
