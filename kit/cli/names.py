@@ -19,7 +19,7 @@ _TAKEN = {
     *("controller_kit", "controllers", "events", "kit", "sandbox_controller"),
     *("build", "dist", "manifests", "test", "tests", "vendor", "venv"),
     *("click", "cryptography", "jsonpatch", "kubernetes", "msgspec", "prometheus_client", "pydantic"),
-    *("pyyaml", "rattler", "requests", "socks", "tenacity", "urllib3", "websocket", "yaml"),
+    *("pyyaml", "rattler", "requests", "socks", "tenacity", "typing_extensions", "urllib3", "websocket", "yaml"),
     *("docker", "etcd", "kubectl", "mypy", "pip", "pytest", "python", "python3", "ruff", "setuptools"),
     *("admin", "cluster_admin", "edit", "view", "kube"),
 }

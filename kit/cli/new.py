@@ -7,14 +7,12 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from string import Template
 
 import click
 
 from kit.cli.names import names_of
+from kit.cli.templates import write_templates
 from kit.cli.wheel import WHEEL, write_wheel
-
-TEMPLATE = Path(__file__).with_name("template")
 
 
 @click.command()
@@ -22,34 +20,32 @@ TEMPLATE = Path(__file__).with_name("template")
 @click.option("--group", required=True, metavar="DOMAIN", help="The API group of your kind, as in example.com.")
 @click.option("--kind", required=True, metavar="KIND", help="The kind that it controls, as in CronTab.")
 @click.option("--plural", metavar="PLURAL", help="The kind's plural, as in crontabs. The default adds s, es or ies.")
-def new(folder: Path, group: str, kind: str, plural: str | None) -> None:
+@click.option("--cluster-scoped", is_flag=True, help="Objects of the kind have no namespace, as Nodes have none.")
+@click.option("--handler", is_flag=True, help="Write a ControllerHandler, as in client-go, in place of an Operator.")
+def new(folder: Path, group: str, kind: str, plural: str | None, cluster_scoped: bool, handler: bool) -> None:
     """Write a small working controller into the folder NAME.
 
-    It has a typed spec, a handler, a command, tests, manifests and a Dockerfile. The folder must be new, or have only
-    hidden files; nothing is overwritten.
+    It has a typed spec, a sync function, a command, tests, manifests and a Dockerfile. The folder must be new, or have
+    only hidden files; nothing is overwritten.
     """
     try:
         names = names_of(folder.resolve().name, group, kind, plural) | {"wheel": WHEEL}
         with tempfile.TemporaryDirectory() as work:
-            _write(Path(work), names)
+            write_templates(Path(work), names, handler=handler, cluster_scoped=cluster_scoped)
+            _write_manifests(Path(work), names)
+            write_wheel(Path(work) / "vendor")
             _deliver(Path(work), folder)
     except OSError as error:
         raise click.ClickException(f"cannot write {folder}: {error.strerror or error}") from None
     click.echo(f"Wrote {names['name']}, a controller for {names['plural']}.{group}. Next:\n")
     click.echo(f"  cd {shlex.quote(str(folder))}\n  pip install -e '.[dev]'\n  pytest\n")
-    click.echo(f"Its README.md goes on from there. The handler is in {names['package']}/handler.py.")
+    module = "handler" if handler else "controller"
+    click.echo(f"Its README.md goes on from there. The code to change is in {names['package']}/{module}.py.")
 
 
-def _write(project: Path, names: dict[str, str]) -> None:
-    for source in TEMPLATE.rglob("*.in"):
-        parts = source.relative_to(TEMPLATE).with_suffix("").parts
-        # Packaging tools leave hidden files out.
-        target = project.joinpath(*(names["package"] if it == "package" else it.replace("dot-", ".") for it in parts))
-        target.parent.mkdir(exist_ok=True)
-        target.write_text(Template(source.read_text(encoding="utf-8")).substitute(names), encoding="utf-8")
+def _write_manifests(project: Path, names: dict[str, str]) -> None:
     for command in (["crds"], ["rbac", f"--namespace={names['name']}-system"]):
         (project / "manifests" / f"{command[0]}.yaml").write_bytes(_printed_by(project, names["package"], command))
-    write_wheel(project / "vendor")
 
 
 def _printed_by(project: Path, package: str, command: list[str]) -> bytes:
