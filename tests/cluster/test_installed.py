@@ -146,25 +146,33 @@ def test_from_a_git_url_on_the_newest_python_the_tutorial_works_as_written(sourc
     terminal = terminal_of(folder / program)
     terminal.run(f"cd '{source}'; git init -q; git add .; git -c user.name=test -c user.email= commit -qm source")
     terminal.env |= {"KIT": f"git+{source.as_uri()}", "PIP_NO_COMPILE": "0"}  # pip reads 0 as "do not compile"
-    printed = ""
+    printed, controller = "", None
 
     for language, text in re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text(), re.S | re.M):
         if language == "text":
             assert all(line in printed for line in text.splitlines()), printed
+        elif language == "python":
+            assert text in (terminal.folder / "greeter/controller.py").read_text()
         elif language == "diff":
             edit(terminal.folder, text)
         elif text.startswith("controller-kit cluster"):
             terminal.start_cluster(text)
         elif "# until Ctrl-C" in text:
+            if controller:
+                stop(controller)
             controller, _ = terminal.start(f"exec {text}")
         elif not text.startswith(("python3 -m venv", "docker")):
             printed = terminal.run(text, status=1 if "# fails" in text else 0)
             if folders := re.findall(r"^cd (\S+)", text, re.M):
                 terminal.folder /= folders[-1]
 
+    stop(controller)
+    require_sandbox_controller_to_work(terminal)
+
+
+def stop(controller):
     controller.terminate()
     assert controller.wait(60) == 0
-    require_sandbox_controller_to_work(terminal)
 
 
 def edit(folder, diff):

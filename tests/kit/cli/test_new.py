@@ -1,5 +1,6 @@
-"""`tests/cluster/test_installed.py` installs a new project, checks its types and deploys it."""
+"""`test_deployed.py` runs new projects on a real API server, and `tests/cluster/test_installed.py` installs them."""
 
+import runpy
 import subprocess
 import sys
 
@@ -8,37 +9,79 @@ from click.testing import CliRunner
 
 from kit.cli import main
 from kit.cli.names import LONGEST_KIND, LONGEST_NAME, names_of
+from kit.cli.templates import write_templates
 from kit.files import read_manifests
+from kit.kinds import CONFIG_MAP
 
 
-def new(folder, group="example.com", kind="Widget", plural=None):
-    flags = [f"--group={group}", f"--kind={kind}"] + ([] if plural is None else [f"--plural={plural}"])
-    return CliRunner().invoke(main, ["new", str(folder), *flags])
+def new(folder, group="example.com", kind="Widget", plural=None, flags=()):
+    names = [f"--group={group}", f"--kind={kind}"] + ([] if plural is None else [f"--plural={plural}"])
+    return CliRunner().invoke(main, ["new", str(folder), *names, *flags])
+
+
+def objects_of(project):
+    files = [each for each in (project / "manifests").iterdir() if each.stem != "kustomization"]
+    return {each.kind_name: each.to_object() for each in read_manifests(*files)}
+
+
+@pytest.fixture(scope="module")
+def mypy_cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("mypy")
 
 
 @pytest.mark.parametrize(
-    ("name", "kind", "plural"),
-    [("a" * LONGEST_NAME, "K" * LONGEST_KIND, "p" * 63), ("no", "Y", "on")],
-    ids=["longest", "YAML's booleans"],
+    ("flags", "module", "scope"),
+    [
+        ("", "controller", "Namespaced"),
+        ("--cluster-scoped", "controller", "Cluster"),
+        ("--handler", "handler", "Namespaced"),
+        ("--handler --cluster-scoped", "handler", "Cluster"),
+    ],
 )
-def test_a_project_of_odd_names_is_tidy_and_passes_its_tests(tmp_path, name, kind, plural):
+def test_each_shape_with_the_longest_names_is_tidy_typed_and_passes_its_tests(
+    tmp_path, mypy_cache, flags, module, scope
+):
+    name = "a" * LONGEST_NAME
     project = tmp_path / "with space é" / name
-    assert new(project, kind=kind, plural=plural).exit_code == 0
 
-    for check in ("ruff check", "ruff format --check", "pytest -k not(faults)"):
-        subprocess.run([sys.executable, "-m", *check.split()], cwd=project, check=True)
-    files = [each for each in (project / "manifests").iterdir() if each.stem != "kustomization"]
-    found = {each.kind_name: each.to_object() for each in read_manifests(*files)}
-    assert (found[kind].name, found["Deployment"]["spec"]["template"]["spec"]["serviceAccountName"]) == ("sample", name)
-    assert found["CustomResourceDefinition"]["spec"]["names"]["plural"] == plural
+    done = new(project, kind="K" * LONGEST_KIND, plural="p" * 63, flags=flags.split())
+
+    assert (f"{name}/{module}.py" in done.stdout, (project / name / f"{module}.py").exists()) == (True, True)
+    for check in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy", f"--cache-dir={mypy_cache}"], ["pytest"]):
+        subprocess.run([sys.executable, "-m", *check], cwd=project, check=True)
+    assert objects_of(project)["CustomResourceDefinition"]["spec"]["scope"] == scope
 
 
-@pytest.mark.parametrize(("given", "used", "unused"), [("cacti", "cacti", "cactuses"), (None, "cactuses", "cacti")])
-def test_one_plural_is_used_everywhere(tmp_path, given, used, unused):
-    done = new(tmp_path / "a", kind="Cactus", plural=given)
+def test_names_that_yaml_reads_as_booleans_stay_text(tmp_path):
+    assert new(tmp_path / "no", kind="Y", plural="on").exit_code == 0
+
+    found = objects_of(tmp_path / "no")
+    assert (found["Y"].name, found["Deployment"]["spec"]["template"]["spec"]["serviceAccountName"]) == ("sample", "no")
+    assert found["CustomResourceDefinition"]["spec"]["names"]["plural"] == "on"
+
+
+@pytest.mark.parametrize("kind", ["Operator", "Context", "Spec", "Status", "ConfigMap"])
+def test_a_kind_may_have_a_name_that_the_code_also_uses(tmp_path, fake_world, kind):
+    write_templates(tmp_path, names_of("a", "example.com", kind) | {"wheel": ""}, handler=False, cluster_scoped=False)
+    fake_world.add(runpy.run_path(tmp_path / "a/controller.py")["operator"])
+
+    [sample] = fake_world.load(tmp_path / "manifests/sample.yaml")
+    fake_world.settle()
+
+    assert sample.kind.name == kind
+    fake_world.assert_has(CONFIG_MAP, "sample", data={"message": "hello hello"})
+    fake_world.assert_has(sample.kind, "sample", status={"characters": 11})
+
+
+@pytest.mark.parametrize(
+    ("given", "used", "unused", "flags", "code"),
+    [("cacti", "cacti", "cactuses", [], "controller.py"), (None, "cactuses", "cacti", ["--handler"], "api.py")],
+)
+def test_one_plural_is_used_everywhere(tmp_path, given, used, unused, flags, code):
+    done = new(tmp_path / "a", kind="Cactus", plural=given, flags=flags)
 
     texts = {each.name: each.read_text() for each in tmp_path.rglob("*.*") if each.suffix != ".whl"}
-    assert {name for name, text in texts.items() if used in text} == {"README.md", "api.py", "crds.yaml", "rbac.yaml"}
+    assert {name for name, text in texts.items() if used in text} == {"README.md", code, "crds.yaml", "rbac.yaml"}
     assert [name for name, text in texts.items() if unused in text] == []
     assert f"a controller for {used}.example.com" in done.stdout
 
@@ -70,7 +113,7 @@ def test_the_name_suits_python_and_kubernetes_and_replaces_nothing_of_theirs(fol
         (["a", "a." * 125 + "a"], "253 characters"),
         (["a", "example.com", "widget"], "--kind: 'widget' must be a capital letter"),
         (["a", "example.com", "Widget\n"], "--kind"),
-        (["a", "example.com", "K" * (LONGEST_KIND + 1)], "59 in all"),
+        *((["a", "example.com", "K" * length], "59 in all") for length in (LONGEST_KIND + 1, 63)),
         (["a", "example.com", "Cactus", "Cacti"], "--plural: 'Cacti' must be a lower-case letter"),
         *((["a", "example.com", "Cactus", it], f"--plural: {it!r} must") for it in ("", "9a", "a.b", "a-", "a" * 64)),
         *((["a", "example.com", "Cactus", it], "has a meaning") for it in ("finalize", "proxy", "status", "watch")),
@@ -98,7 +141,7 @@ def test_the_current_folder_may_have_a_repository(tmp_path, monkeypatch):
     (tmp_path / "shop/.git").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "shop")
 
-    assert (new(".").exit_code, (tmp_path / "shop/shop/handler.py").exists()) == (0, True)
+    assert (new(".").exit_code, (tmp_path / "shop/shop/controller.py").exists()) == (0, True)
 
 
 def test_a_folder_that_cannot_be_made(tmp_path):
