@@ -1,6 +1,7 @@
 """The kit as users get it: installed by pip outside the checkout."""
 
 import configparser
+import json
 import os
 import re
 import shutil
@@ -102,7 +103,7 @@ def test_the_lowest_versions_are_the_lower_bounds():
     wanted = f"{config['options']['install_requires']} {config['options.extras_require']['testing']}".split()
 
     bounds = [re.sub(r"(\[.*\])?>=([\d.]+).*", r"==\2", each) for each in wanted]
-    assert bounds == LOWEST.read_text().splitlines()[1:]
+    assert sorted(bounds) == sorted(LOWEST.read_text().splitlines()[1:])
 
 
 def test_the_wheel_has_every_file_and_the_licence(source, wheel):
@@ -137,7 +138,7 @@ def test_from_the_sdists_wheel_with_the_lowest_versions_a_new_project_passes_and
     terminal.run("kubectl apply -f shop/manifests/sample.yaml; kubectl wait --for=condition=Ready till/sample")
     assert terminal.run("kubectl get configmap sample -o jsonpath={.data.message}") == "hello hello"
     assert terminal.run(f"kubectl -n shop-system get {LEASE.name} shop -o jsonpath={{.spec.holderIdentity}}")
-    assert '"level":"error"' not in log.read_text()
+    assert "error" not in [json.loads(line)["level"] for line in log.read_text().splitlines()]
 
 
 def test_from_a_git_url_on_the_newest_python_the_tutorial_works_as_written(source, terminal_of):

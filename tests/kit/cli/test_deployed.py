@@ -1,5 +1,6 @@
 """New projects on a real API server."""
 
+import json
 import os
 import subprocess
 import sys
@@ -64,7 +65,7 @@ def test_an_operator_runs_with_its_pods_arguments_and_only_its_printed_rights(pl
             assert [each.namespace for each in moved] == [account.namespace]
         assert replica.terminate() == 0
 
-    assert [line for line in replica.lines if '"level":"info"' not in line] == []
+    assert [line for line in replica.lines if json.loads(line)["level"] != "info"] == []
 
 
 def test_the_tests_of_a_new_project_also_pass_with_real_world(tmp_path):

@@ -12,6 +12,7 @@ from kit.cli.names import LONGEST_KIND, LONGEST_NAME, names_of
 from kit.cli.templates import write_templates
 from kit.files import read_manifests
 from kit.kinds import CONFIG_MAP
+from tests.support.kinds import ROOT
 
 
 def new(folder, group="example.com", kind="Widget", plural=None, flags=()):
@@ -47,7 +48,9 @@ def test_each_shape_with_the_longest_names_is_tidy_typed_and_passes_its_tests(
     done = new(project, kind="K" * LONGEST_KIND, plural="p" * 63, flags=flags.split())
 
     assert (f"{name}/{module}.py" in done.stdout, (project / name / f"{module}.py").exists()) == (True, True)
-    for check in (["ruff", "check"], ["ruff", "format", "--check"], ["mypy", f"--cache-dir={mypy_cache}"], ["pytest"]):
+    # The kit's own strict settings skip the official client's models, which take mypy long to read.
+    mypy = ["mypy", f"--config-file={ROOT / 'setup.cfg'}", f"--cache-dir={mypy_cache}", name, "tests"]
+    for check in (["ruff", "check"], ["ruff", "format", "--check"], mypy, ["pytest"]):
         subprocess.run([sys.executable, "-m", *check], cwd=project, check=True)
     assert objects_of(project)["CustomResourceDefinition"]["spec"]["scope"] == scope
 
