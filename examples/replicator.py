@@ -1,9 +1,12 @@
+from contextlib import suppress
+
 from kubernetes.client import V1LabelSelector
 from msgspec import Struct
 
 from kit import Context, CustomResource, Operator
 from kit.kinds import NAMESPACE, SECRET
 from kit.objects import is_owned_by
+from kit.runtime import ApiError
 
 
 class ReplicationSpec(Struct, rename="camel"):
@@ -27,8 +30,11 @@ operator = Operator("secret-replicator")
 @operator.controller(REPLICATION, owns=[SECRET], reads=[SECRET, NAMESPACE])
 def replicate(ctx: Context[ReplicationSpec, ReplicationStatus]) -> None:
     name, home = ctx.spec.secret_name, ctx.spec.source_namespace
+    # While the source is missing, the sync waits here and the copies stay as they are.
     source = ctx.require("SourceFound", ctx.get(SECRET, name, namespace=home), f"no Secret {home}/{name}")
-    ctx.status.copies, taken = 0, []
+
+    ctx.status.copies = 0
+    taken = []
     for namespace in ctx.list(NAMESPACE, label_selector=ctx.spec.namespace_selector):
         if namespace.deleting or namespace.name == home:
             continue
@@ -37,9 +43,11 @@ def replicate(ctx: Context[ReplicationSpec, ReplicationStatus]) -> None:
             taken.append(namespace.name)
             continue
         copy = SECRET.new(name, namespace=namespace.name, type=source.get("type"), data=source.get("data"))
-        ctx.apply(copy, recreate="delete-dependents")  # a Secret's type cannot be changed
-        ctx.status.copies += 1
-    ctx.condition("AllCopied", not taken, f"another Secret has this name in {', '.join(taken)}" if taken else "")
+        # If one namespace refuses its copy, the others still get theirs. The kit reports the error and retries.
+        with suppress(ApiError):
+            ctx.apply(copy, recreate="delete-dependents")  # a Secret's type cannot be changed in place
+            ctx.status.copies += 1
+    ctx.condition("NameFree", not taken, f"another Secret has this name in {', '.join(taken)}" if taken else "")
 
 
 if __name__ == "__main__":
