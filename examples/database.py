@@ -65,7 +65,7 @@ def database(ctx: Context[DatabaseSpec, DatabaseStatus]) -> None:
     ctx.status.version = spec.version
 
     ctx.requeue_after(60)
-    check = ctx.exec(f"{name}-0", ["pg_isready"], container="postgres", check=False)
+    check = ctx.exec(f"{name}-0", ["pg_isready", "--username=postgres"], container="postgres", check=False)
     ctx.require("Accepting", check.exit_code == 0, "the server does not accept connections")
 
 

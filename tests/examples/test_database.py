@@ -228,7 +228,10 @@ def test_the_server_is_checked_each_minute(world):
     assert ready(world, DATABASE) == ("False", "Waiting", "the server does not accept connections")
 
     world.advance(60)
-    assert (ready(world, DATABASE)[0], asked) == ("True", [("a-0", "postgres", ["pg_isready"])] * 2)
+    assert (ready(world, DATABASE)[0], asked) == (
+        "True",
+        [("a-0", "postgres", ["pg_isready", "--username=postgres"])] * 2,
+    )
 
 
 @pytest.mark.parametrize(("delete_data", "left"), [(True, ["data-b-0"]), (False, ["data-a-0", "data-b-0"])])
