@@ -102,7 +102,7 @@ class Applier:
 
     def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyOutcome:
         obj, owner = intent.obj, intent.owner
-        if live is None and owner is not None and self._is_owner_going(owner):
+        if live is None and owner is not None and deleting_in_foreground(self._client.caches.latest(owner)):
             # The garbage collector would delete the child again, and the owner's deletion would wait for that.
             if witness := current_witness.get():
                 witness.withheld_child()
@@ -194,11 +194,6 @@ class Applier:
         return self._client.write(
             "PATCH", obj, intent.subresource, body, APPLY_PATCH, intent.manager, live, dry_run=intent.dry_run
         )
-
-    def _is_owner_going(self, owner: Object) -> bool:
-        """The sync's copy of the owner may be older than the cache's."""
-        cached = self._client.caches.read(owner)
-        return deleting_in_foreground(cached if cached and cached.uid == owner.uid else owner)
 
 
 def extract(live: Object, manager: str, subresource: str) -> Object:

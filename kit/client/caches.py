@@ -66,6 +66,11 @@ class Caches:
         found = ((cache, cache.read(obj.key)) for cache in self.of(obj.kind) if cache.filled)
         return next((cached for cache, cached in found if cached is not None and cache.answers_for(cached)), None)
 
+    def latest(self, obj: Object) -> Object:
+        """The cached state of this very object, or else `obj`. A sync's own copy may be older than the cache's."""
+        cached = self.read(obj)
+        return cached if cached is not None and cached.uid == obj.uid else obj
+
     def uids(self, kind: Kind, key: str) -> list[str]:
         return [uid for cache in self.of(kind) if (uid := cache.uid_of(key))]
 

@@ -21,6 +21,7 @@ from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
+from kit.client.witness import noting_secret
 from kit.objects import Kind, Object
 from kit.objects.codec import Json, encode
 from kit.objects.object import as_object, is_partial
@@ -141,7 +142,7 @@ class Client:
         """One snapshot, fetched in pages. `convert` shrinks each object as its page arrives."""
 
         def take(item: Raw) -> Any:
-            return convert(received(parse_reply(item), kind, partial=metadata_only))
+            return convert(noting_secret(kind, received(parse_reply(item), kind, partial=metadata_only)))
 
         return self._kit_core.list(kind, take, namespace, label_selector, field_selector, metadata_only)
 

@@ -12,7 +12,7 @@ from kit.client.pages import Page, parse_page
 from kit.client.sender import NOT_AN_OBJECT, Sender, parse_reply
 from kit.client.transport import JSON, Request, Response
 from kit.client.watch import received
-from kit.client.witness import current_witness
+from kit.client.witness import current_witness, noting_secret
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
 from kit.objects.codec import Json, encode
 from kit.objects.micro_times import with_micro_times
@@ -75,7 +75,7 @@ class ClientCore:
         obj = received(parse_reply(data := self._send(request, resource, subresource).body))
         if subresource is None:
             self.caches.note_reply(kind, obj, data)
-        return obj
+        return noting_secret(kind, obj)
 
     def current(self, obj: Object, *, fresh: bool = False) -> Object | None:
         """The object of that name. It comes from a cache of whole objects if there is one, unless `fresh` is set."""

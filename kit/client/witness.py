@@ -5,7 +5,8 @@ from contextvars import ContextVar
 from typing import Protocol
 
 from events import Event
-from kit.objects import Object
+from kit.objects import Kind, Object
+from kit.objects.object import SECRET
 
 OnReply = Callable[[Object, bool], None]
 
@@ -26,8 +27,17 @@ class Witness(Protocol):
     def withheld_child(self) -> None:
         """`apply` did not create a child, because its owner is being deleted in the foreground."""
 
+    def saw_secret(self, secret: Object) -> None:
+        """The server has sent this Secret in answer to a get or a list."""
+
     def warn(self, event: Event) -> None:
         """Log this, and record it on the object that is being synced."""
 
 
 current_witness: ContextVar[Witness | None] = ContextVar("witness", default=None)
+
+
+def noting_secret(kind: Kind, obj: Object) -> Object:
+    if kind == SECRET and (witness := current_witness.get()):
+        witness.saw_secret(obj)
+    return obj

@@ -16,6 +16,7 @@ from kit.objects.field_walk import managers_at
 from kit.objects.paths import path_text
 from kit.runtime import ApiError, KindNotServedError, TransportError, shortened
 from kit.runtime.facade import core_of
+from kit.runtime.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
@@ -40,21 +41,25 @@ class Listener(Protocol):
 class SyncWitness:
     """`read` is the identity of the object that is being synced, once that has been read.
 
-    An `Operator`'s sync also sets `own_writes`, and `redact` to take Secret data out of what is reported.
+    An `Operator`'s sync also sets `own_writes`, and a `redactor` to take Secret data out of what is reported.
     """
 
-    __slots__ = ("_key", "_listener", "has_withheld_a_child", "own_writes", "read", "redact")
+    __slots__ = ("_key", "_listener", "has_withheld_a_child", "own_writes", "read", "redactor")
 
     def __init__(self, listener: Listener, key: str) -> None:
         self.read: Object | None = None
         self.has_withheld_a_child = False
         self.own_writes: OwnWrites | None = None
-        self.redact: Callable[[str], str] = str
+        self.redactor: Redactor | None = None
         self._listener = listener
         self._key = key
 
     def applied_child(self, child: Object, *, created: bool) -> None:
         self._listener.applied_child(child, created=created)
+
+    def saw_secret(self, secret: Object) -> None:
+        if self.redactor is not None:
+            self.redactor.add(secret)
 
     def withheld_child(self) -> None:
         self.has_withheld_a_child = True

@@ -102,7 +102,7 @@ class Worker(ABC):
             if witness.has_withheld_a_child and all(isinstance(each, _FOR_LACK_OF_A_CHILD) for each in errors):
                 log.info("%s is being deleted, so apply created no child: %r", self._title(key), errors[0])
                 return Result(requeue_after=self._queue.add_rate_limited(key))
-            for event in self.retries.handle(key, self._title(key), errors, witness.redact):
+            for event in self.retries.handle(key, self._title(key), errors, witness.redactor or str):
                 self._record(key, witness.read, event)
             return errors[0]
         finally:

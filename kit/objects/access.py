@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 from kit.objects.codec import Json
+from kit.objects.models import is_model_class, kind_of
 from kit.objects.names import plural_of
 from kit.objects.object import Kind, Object
 from kit.runtime.facade import core_of
@@ -32,7 +33,10 @@ class Access:
     The plural comes from the controller's own CRDs, or else by English rules. Where that is wrong, give `plural`.
     """
 
-    def __init__(self, kind: Kind, *verbs: str, subresource: str | None = None, plural: str | None = None) -> None:
+    def __init__(
+        self, kind: Kind | type, *verbs: str, subresource: str | None = None, plural: str | None = None
+    ) -> None:
+        kind = kind_of(kind) if is_model_class(kind) else kind
         if not isinstance(kind, Kind):
             raise TypeError(f"Access takes a Kind, such as Kind('v1', 'ConfigMap'), not {kind!r}")
         if not verbs or any(verb not in _VERBS for verb in verbs):
@@ -40,26 +44,26 @@ class Access:
         self._kit_core = [_Need(kind, plural, subresource, verbs)]
 
     @classmethod
-    def informer(cls, kind: Kind, *, plural: str | None = None) -> Self:
+    def informer(cls, kind: Kind | type, *, plural: str | None = None) -> Self:
         """For an informer of the kind, as each kit has of its primary, controlled and watched kinds."""
         return cls(kind, "list", "watch", plural=plural)
 
     @classmethod
     def apply(
         cls,
-        kind: Kind,
+        kind: Kind | type,
         *,
-        owner: Kind | None = None,
+        owner: Kind | type | None = None,
         subresource: Literal["status"] | None = None,
         plural: str | None = None,
     ) -> Self:
         """For `Client.apply` with these arguments."""
-        access = cls(kind, "get", plural=plural)
+        access, kind = cls(kind, "get", plural=plural), kind_of(kind)
         core_of(access).append(_Need(kind, plural, subresource, ("patch",) if subresource else ("create", "patch")))
         if owner is not None:
             # The OwnerReferencesPermissionEnforcement plugin asks for these two.
             core_of(access).extend(
-                [_Need(kind, None, None, ("delete",)), _Need(owner, None, "finalizers", ("update",))]
+                [_Need(kind, None, None, ("delete",)), _Need(kind_of(owner), None, "finalizers", ("update",))]
             )
         return access
 

@@ -11,9 +11,22 @@ from kit.objects.official_models import is_model_class, type_fields_of
 from kit.objects.pydantic_reading import ModelReader
 from kit.runtime import PermanentError
 
-__all__ = ["as_model", "is_model_class", "kind_of_model"]
+__all__ = ["as_model", "is_model_class", "kind_of", "kind_of_model"]
 
 T = TypeVar("T")
+
+
+def kind_of(given: Kind | type) -> Kind:
+    """The kind that a `Kind` or a model class stands for."""
+    if isinstance(given, Kind):
+        return given
+    if not isinstance(given, type):
+        shown = repr(given) if isinstance(given, str) else f"a {type(given).__name__}"
+        raise TypeError(
+            f"{shown} is not a kind; write a constant of kit.kinds such as CONFIG_MAP, a Kind('v1', 'ConfigMap'), "
+            "or a model class such as V1ConfigMap"
+        )
+    return kind_of_model(given)
 
 
 def kind_of_model(cls: type) -> Kind:

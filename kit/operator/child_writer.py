@@ -9,12 +9,21 @@ from kit.client.core import fetch
 from kit.client.editing import edit_by_name, patch_metadata, without_finalizers
 from kit.client.intent import Intent
 from kit.kinds import SECRET
-from kit.objects import Object, owner_reference
+from kit.objects import LabelSelector, Object, owner_reference
 from kit.objects.codec import Json
 from kit.objects.owners import MADE_FOR, set_controller
 from kit.objects.takeover import with_fields_of
 from kit.operator.declaration import Declaration
-from kit.operator.marks import CREATED_ONCE, MANAGED_BY, OWNER_UID, can_own, has_no_owner, is_child_of
+from kit.operator.marks import (
+    CREATED_ONCE,
+    MANAGED_BY,
+    OWNER_UID,
+    can_own,
+    is_child_of,
+    is_made_by,
+    may_adopt,
+    why_not_ours,
+)
 from kit.runtime import AlreadyExistsError, ApiError, InvalidError, NotOwnedError
 from kit.runtime.api_errors import DeletedMeanwhileError
 from kit.runtime.facade import core_of
@@ -82,10 +91,14 @@ class ChildWriter:
     def _once(self, live: Object | None) -> Object:
         if live is None:
             return self._send(None)
-        is_adoption = self._require_ours(live)
-        wanted = self._child
+        if self._is_orphaned(live):
+            return live
+        is_adoption, wanted = self._require_ours(live), self._child
+        # Without the labels that the entry's selector asks for, the child would not be watched.
+        is_selected = LabelSelector(self._declaration.owns[wanted.kind].label_selector).matches(live.labels)
+        labels = (MANAGED_BY, OWNER_UID) if is_selected else tuple(wanted.labels)
         patch: Json = without_finalizers(live, self._declaration.replaced_finalizers) or {}
-        for field, names in {"labels": (MANAGED_BY, OWNER_UID), "annotations": (MADE_FOR, CREATED_ONCE)}.items():
+        for field, names in {"labels": labels, "annotations": (MADE_FOR, CREATED_ONCE)}.items():
             ours, present = wanted.metadata[field], live.metadata.get(field) or {}
             if missing := {name: ours[name] for name in names if name in ours and ours[name] != present.get(name)}:
                 patch[field] = missing
@@ -99,6 +112,8 @@ class ChildWriter:
     def _apply(self, live: Object | None) -> Object:
         if live is None:
             return self._send(None)
+        if self._is_orphaned(live):
+            return live
         is_adoption = self._require_ours(live)
         reply = self._send(self._taken_over(live))
         # A cache does not show the other managers, so this reply may be the first sign of a replaced one.
@@ -130,15 +145,20 @@ class ChildWriter:
             return patch_metadata(self._client, live, {"managedFields": entries}, self._manager) or live
         return live
 
+    def _is_orphaned(self, live: Object) -> bool:
+        """Whether the owner's orphaning deletion has let this child go. A finalizer function gets it as it is."""
+        is_loose = may_adopt(live, self._owner) and not is_child_of(live, self._owner)
+        return self._owner.deleting and is_loose and is_made_by(live, self._manager)
+
     def _may_write(self, live: Object) -> bool:
-        return is_child_of(live, self._owner) or (self._adopt and has_no_owner(live))
+        return is_child_of(live, self._owner) or (self._adopt and may_adopt(live, self._owner))
 
     def _require_ours(self, live: Object) -> bool:
         """Returns whether the object is being adopted."""
         if is_child_of(live, self._owner):
             return False
         if not self._may_write(live):
-            raise NotOwnedError(f"{live} exists and is not owned by {self._owner}, so it is left alone")
+            raise NotOwnedError(f"{live} exists and is left alone, because {why_not_ours(live, self._owner)}")
         # An orphaning deletion, which the cache may not show yet, leaves children without an owner on purpose.
         owner = fetch(self._client, self._owner)
         if owner is None or owner.uid != self._owner.uid or owner.deleting:

@@ -12,6 +12,7 @@ from kit.kinds import CUSTOM_RESOURCE_DEFINITION, JOB, NAMESPACE, PERSISTENT_VOL
 from kit.objects import Kind, LabelSelector, Object
 from kit.objects.codec import same
 from kit.objects.owners import MADE_FOR, made_for_stamp
+from kit.objects.selectors import Selector
 from kit.operator.caches import DeclaredCaches
 from kit.operator.child_writer import PROPAGATIONS, ChildWriter, Propagation, Recreate
 from kit.operator.children_finalizer import store_children_finalizer
@@ -53,7 +54,7 @@ class Children:
 
     def of_kind(self, kind: Kind) -> list[Object]:
         self.listed.add(kind)
-        return self._caches.children(kind, self._owner)
+        return [each for each in self._caches.children(kind, self._owner) if self._is_ours(each)]
 
     def keep(self, kind: Kind, name: str, namespace: str | None) -> None:
         resource = self._caches.of_owned(kind).store.resource
@@ -83,18 +84,24 @@ class Children:
 
     def delete_made_for(self) -> None:
         """Delete the children that have no owner reference, and that the garbage collector therefore cannot find."""
-        owner, operator = self._owner, self._declaration.operator
+        owner = self._owner
+        # The cache may not show a child yet whose creation was not answered. But only the cache finds a child that has
+        # lost the label with its owner's UID.
+        found = [each for kind in self._caches.owned for each in self._caches.children(kind, owner)]
+        found += self.from_server("", {MANAGED_BY: self._declaration.operator, OWNER_UID: owner.uid})
+        for child in {each.uid: each for each in found}.values():
+            if not (can_own(owner, child) or child.deleting) and self._is_ours(child):
+                self._delete(child, "Background")
+
+    def from_server(self, namespace: str, selector: Selector = None) -> list[Object]:
+        """The metadata of the owner's children, whoever made them, in one namespace or in all that are watched."""
+        found: list[Object] = []
         for kind, informer in self._caches.owned.items():
-            # The cache may not show a child yet whose creation was not answered. But the label may be an earlier
-            # owner's of the same name, and only the cache finds those children.
-            found = self._caches.children(kind, owner)
-            selector = {MANAGED_BY: operator, OWNER_UID: owner.uid}
+            watched = [part.selection.options["namespace"] for part in informer.store.parts]
             with suppress(KindNotServedError, NotFoundError):
-                for namespace in (part.selection.options["namespace"] for part in informer.store.parts):
-                    found += self._client.list(kind, namespace=namespace, label_selector=selector, metadata_only=True)
-            for child in {each.uid: each for each in found}.values():
-                if not (can_own(owner, child) or child.deleting) and self._is_ours(child):
-                    self._delete(child, "Background")
+                for each in [namespace] if namespace else watched:
+                    found += self._client.list(kind, namespace=each, label_selector=selector, metadata_only=True)
+        return [each for each in found if is_child_of(each, self._owner)]
 
     def _writer(self, child: Object, *, adopt: bool, once: bool) -> ChildWriter:
         self._place(child)
@@ -124,7 +131,11 @@ class Children:
             raise MisuseError(f"the CRD of {child.kind} is not installed; apply it only `if ctx.is_served(kind)`")
         resource = informer.store.resource
         namespace = (child.namespace or self._owner.namespace) if resource.namespaced else ""
-        resource.path(namespace, child.name)  # refuses a bad name, and a missing namespace
+        if resource.namespaced and not namespace:
+            raise MisuseError(
+                f"{child} needs a namespace, because its owner has none; pass namespace= when you make it"
+            )
+        resource.path(namespace, child.name)  # refuses a bad name
         self._caches.require_watched(informer, namespace)
         child.metadata["namespace"] = namespace
 
@@ -140,7 +151,10 @@ class Children:
             raise MisuseError(f"{child} would run again each time that it expires; remove spec.ttlSecondsAfterFinished")
 
     def _store_finalizer(self) -> None:
-        """A finalizer function runs while its own finalizer holds the object, and can add no other."""
+        """Store the finalizer that deletes made-for children, before the first such child is sent.
+
+        An owner that is being deleted can get no finalizer. `has_made_for` then has the child deleted after all.
+        """
         with self._storing:
             if not (self.has_made_for or self._owner.deleting):
                 store_children_finalizer(self._client, self._owner, self._declaration.operator)

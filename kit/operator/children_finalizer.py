@@ -13,8 +13,8 @@ from kit.objects.codec import Json, encode
 from kit.objects.managed_fields import applied_fields, owned_finalizers
 from kit.objects.object import finalizers_of
 from kit.operator.marks import children_finalizer, orphan_check_manager
-from kit.operator.status_report import latest
 from kit.runtime.api_errors import DeletedMeanwhileError
+from kit.runtime.facade import core_of
 
 ORPHAN = "orphan"
 
@@ -34,7 +34,7 @@ def store_children_finalizer(client: Client, owner: Object, operator: str) -> No
         others = [each for each in live.metadata.get("managedFields") or () if each.get("manager") != manager]
         return {"managedFields": [*others, entry | {"fieldsV1": fields}]}
 
-    live = latest(client, owner)
+    live = core_of(client).caches.latest(owner)
     if names[0] not in finalizers_of(live):
         live = client.add_finalizer(live, names[0], field_manager=operator)
     if is_needless(live):

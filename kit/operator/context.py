@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overlo
 from kit.client import Client, ExecResult
 from kit.client.pods.endpoint import MEBIBYTE
 from kit.kinds import POD, SECRET
-from kit.objects import Kind, Object
-from kit.objects.models import as_model
+from kit.objects import Kind, LabelSelector, Object
+from kit.objects.models import as_model, kind_of
 from kit.objects.object import as_object
 from kit.objects.selectors import Selector
 from kit.operator.child_writer import Recreate
-from kit.operator.entries import kind_of
 from kit.operator.one_sync import OneSync
 from kit.operator.status_report import MET, NOT_MET, Verdict
-from kit.operator.variables import Model, Outside_co, Spec_co, Status_co
+from kit.operator.type_variables import Model, Outside_co, Spec_co, Status_co
 from kit.runtime.errors import MisuseError
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
     @property
     def status(self) -> Status_co:
         """The stored status, as the `CustomResource`'s type. Edits are written when the sync ends, even if it fails."""
-        kind = self._sync.around.declaration.kind
+        kind = self._sync.setup.declaration.kind
         if self._sync.status is None or getattr(kind, "status_type", None) is None:
             raise MisuseError(f"{kind.name} has no status type; declare it as CustomResource(..., status=YourStatus)")
         return cast(Status_co, self._sync.status.typed)
@@ -63,14 +62,14 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
     @property
     def outside(self) -> Outside_co:
         """The outside system that the `Operator` has made, or the fake that a test has put in its place."""
-        if self._sync.around.outside is None:
+        if self._sync.setup.outside is None:
             raise MisuseError("there is no outside system; pass Operator(name, outside=a_function_that_makes_it)")
-        return cast(Outside_co, self._sync.around.outside)
+        return cast(Outside_co, self._sync.setup.outside)
 
     @property
     def client(self) -> Client:
         """For everything else. Its reads are not tracked, and its objects are not pruned."""
-        return self._sync.around.client
+        return self._sync.setup.client
 
     @overload
     def get(
@@ -117,7 +116,8 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         """Like `get`, for all the objects that match, sorted by key. `namespace=""` means every namespace."""
         readable = self._readable("list", kind, metadata_only)
         return [
-            _as_asked(each, kind) for each in self._sync.reader.list(readable, namespace, label_selector, metadata_only)
+            _as_asked(each, kind)
+            for each in self._sync.reader.list(readable, namespace, LabelSelector(label_selector), metadata_only)
         ]
 
     @overload
@@ -132,7 +132,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
 
     def is_served(self, kind: Kind | type) -> bool:
         """Whether the CRD of an optional kind is installed. When that changes, this object is synced again."""
-        return self._sync.around.caches.is_served(_kind(kind))
+        return self._sync.setup.caches.is_served(_kind(kind))
 
     @overload
     def apply(self, child: Mapping[str, Any], *, adopt: bool = False, recreate: Recreate | None = None) -> Object: ...

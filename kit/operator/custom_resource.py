@@ -1,21 +1,18 @@
 """A kind that knows the types of its spec and status, and its CRD."""
 
-import os
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Generic
+from collections.abc import Sequence
+from typing import Annotated, Any, Generic, cast
 
 import msgspec
 
-from kit.files import FileError, read_manifests
 from kit.objects import Column, Condition, Kind, Object, Scale, custom_resource_definition, list_by
-from kit.objects.codec import Json, convert
+from kit.objects.codec import convert
 from kit.objects.crd.annotations import class_of
-from kit.objects.crd.definition import CRD
 from kit.objects.crd.type_schemas import schema_of
 from kit.objects.crd.wire_fields import wire_fields
 from kit.objects.names import plural_of
-from kit.objects.object import as_object
-from kit.operator.variables import Spec_co, Status_co
+from kit.operator.existing_crd import CrdSource, read_crd, root_schema
+from kit.operator.type_variables import Spec_co, Status_co
 
 READY = "Ready"
 _READY_COLUMN = Column(READY, f'.status.conditions[?(@.type=="{READY}")].status')
@@ -33,7 +30,8 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
 
     The types are msgspec Structs, dataclasses or pydantic models, and every status field needs a default. The CRD also
     gets `status.conditions`, `status.observedGeneration`, and Ready and Age columns. `plural` follows English rules
-    unless it is given. The other options are those of `custom_resource_definition`.
+    unless it is given, and `rules` has each `Rule` that is about the whole spec. The other options are those of
+    `custom_resource_definition`.
 
     `crd` is an existing CRD, or the path of a file with one, to use in place of a generated one. Only the status
     fields that it declares are then written.
@@ -51,7 +49,8 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
         short_names: Sequence[str] = (),
         columns: Sequence[Column] = (),
         scale: Scale | None = None,
-        crd: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        rules: Sequence[msgspec.Meta] = (),
+        crd: CrdSource | None = None,
     ) -> None:
         super().__init__(api_version, name)
         if "." not in self.group:
@@ -61,12 +60,25 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
             _check_status(status)
         self.spec_type = spec
         self.status_type = status
-        if crd is None:
-            self._crd = self._generated(plural or plural_of(name), namespaced, short_names, columns, scale)
-        elif plural or short_names or columns or scale or not namespaced:
-            raise ValueError(f"{name}: with crd=, leave out plural, namespaced, short_names, columns and scale")
-        else:
-            self._crd = self._existing(crd)
+        if crd is not None:
+            if plural or short_names or columns or scale or rules or not namespaced:
+                raise ValueError(
+                    f"{name}: with crd=, leave out plural, namespaced, short_names, columns, scale and rules"
+                )
+            self._crd = read_crd(crd, self, spec, status)
+            return
+        has_ready = any(each.name.lower() == READY.lower() for each in columns)
+        generated = custom_resource_definition(
+            self,
+            plural=plural or plural_of(name),
+            spec=cast(type, Annotated[spec, *rules]) if rules else spec,
+            status=status or _KitStatus,
+            namespaced=namespaced,
+            short_names=short_names,
+            columns=columns if has_ready else [_READY_COLUMN, *columns],
+            scale=scale,
+        )
+        self._crd = _with_kit_status(generated, self)
 
     @property
     def crd(self) -> Object:
@@ -78,46 +90,13 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
 
     __hash__ = Kind.__hash__
 
-    def _generated(
-        self, plural: str, namespaced: bool, short_names: Sequence[str], columns: Sequence[Column], scale: Scale | None
-    ) -> Object:
-        has_ready = any(each.name.lower() == READY.lower() for each in columns)
-        crd = custom_resource_definition(
-            self,
-            plural=plural,
-            spec=self.spec_type,
-            status=self.status_type or _KitStatus,
-            namespaced=namespaced,
-            short_names=short_names,
-            columns=columns if has_ready else [_READY_COLUMN, *columns],
-            scale=scale,
-        )
-        status = version_in(crd, self)["schema"]["openAPIV3Schema"]["properties"]["status"]
-        status.setdefault("properties", {}).update(schema_of(_KitStatus, "status")["properties"])
-        return crd
 
-    def _existing(self, source: Mapping[str, Any] | str | os.PathLike[str]) -> Object:
-        if isinstance(source, str | os.PathLike):
-            where, found = os.fspath(source), [each.to_object() for each in read_manifests(source)]
-        else:
-            where, found = "crd=", [as_object(source)]
-        crd = next((each for each in found if version_in(each, self)), None)
-        if crd is None:
-            raise FileError(f"{where}: there is no CustomResourceDefinition that serves {self}")
-        if self.status_type is not None and "status" not in (version_in(crd, self).get("subresources") or ()):
-            raise FileError(f"{where}: {self} has no status subresource; add `subresources: {{status: {{}}}}` to it")
-        return crd
-
-
-def version_in(crd: Object, kind: Kind) -> Json:
-    """The entry of `spec.versions` that serves the kind. It is empty if the object is not a CRD of that kind."""
-    try:
-        spec = crd["spec"]
-        if (crd.kind, spec["group"], spec["names"]["kind"]) != (CRD, kind.group, kind.name):
-            return {}
-        return next((each for each in spec["versions"] if each["name"] == kind.version and each["served"]), {})
-    except (KeyError, TypeError):
-        return {}
+def _with_kit_status(crd: Object, kind: Kind) -> Object:
+    status = root_schema(crd, kind)["properties"]["status"]
+    for field in status.get("properties", {}).values():
+        field.pop("default", None)  # the server would put it back each time that the function clears the field
+    status.setdefault("properties", {}).update(schema_of(_KitStatus, "status")["properties"])
+    return crd
 
 
 def _check_status(status: type) -> None:

@@ -7,8 +7,10 @@ from typing import Any
 
 from kit.kinds import SECRET
 from kit.objects import Access, Kind
-from kit.operator.custom_resource import CustomResource, version_in
-from kit.operator.entries import Owns, Reads, kind_of
+from kit.objects.models import kind_of
+from kit.operator.custom_resource import CustomResource
+from kit.operator.entries import Owns, Reads
+from kit.operator.existing_crd import has_status
 
 Function = Callable[[Any], object]
 
@@ -44,19 +46,25 @@ class Declaration:
         kind = self.kind
         crd = kind.crd if isinstance(kind, CustomResource) else None
         yield Access.informer(kind)
-        if crd and "status" in (version_in(crd, kind).get("subresources") or ()):
+        if crd and has_status(crd, kind):
             yield Access.apply(kind, subresource="status")
         # These are for finalizers. Only a sync can tell whether a child needs one, and an object may still have the
         # finalizer of a function that a later release has removed.
         if crd or self.finalizer or self.replaced_finalizers or self.owns:
             yield Access(kind, "get", "patch")
         for child, owned in self.owns.items():
-            yield from (Access.informer(child, plural=owned.plural), Access.apply(child, owner=kind))
+            yield from (Access.informer(child, plural=_plural(owned)), Access.apply(child, owner=kind))
         for other, read in self.reads.items():
-            yield Access.informer(other, plural=read.plural)
+            yield Access.informer(other, plural=_plural(read))
         if SECRET in self.reads:
             yield Access(SECRET, "get")
         yield from self.access
+
+
+def _plural(entry: Owns | Reads) -> str | None:
+    return entry.plural or (
+        entry.kind.crd["spec"]["names"]["plural"] if isinstance(entry.kind, CustomResource) else None
+    )
 
 
 def checked_function(function: Function) -> Function:

@@ -5,21 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import TypeVar
 
 from kit.objects import Kind, LabelSelector
-from kit.objects.models import kind_of_model
+from kit.objects.models import kind_of
 from kit.objects.selectors import Selector
-
-
-def kind_of(given: Kind | type) -> Kind:
-    """The kind that a `Kind` or a model class stands for."""
-    if isinstance(given, Kind):
-        return given
-    if not isinstance(given, type):
-        shown = repr(given) if isinstance(given, str) else f"a {type(given).__name__}"
-        raise TypeError(
-            f"{shown} is not a kind; write a constant of kit.kinds such as CONFIG_MAP, a Kind('v1', 'ConfigMap'), "
-            "or a model class such as V1ConfigMap"
-        )
-    return kind_of_model(given)
 
 
 @dataclass(frozen=True)

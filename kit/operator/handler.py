@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import cast
 
 from kit.client.apply import Applier
-from kit.client.editing import Editor, ObjectGoneError
 from kit.client.witness import current_witness
 from kit.controller import ControllerHandler, ControllerKit, Result
 from kit.controller.echoes import Echoes
@@ -19,16 +18,16 @@ from kit.informers import InformerFactory
 from kit.informers.read_tracker import ReadTracker, SyncReads
 from kit.kinds import SECRET
 from kit.objects import Object
-from kit.objects.object import finalizers_of, qualified_name
+from kit.objects.object import qualified_name
 from kit.objects.owners import MADE_FOR
 from kit.operator.caches import DeclaredCaches
-from kit.operator.children_finalizer import is_orphaning, store_children_finalizer
 from kit.operator.context import Context
 from kit.operator.custom_resource import READY, CustomResource
 from kit.operator.declaration import Declaration, Function
-from kit.operator.marks import children_finalizer, function_finalizer
-from kit.operator.one_sync import OneSync, Surroundings, Waiting
-from kit.operator.status_report import SYNCED, WAITING, StatusShape, Verdict
+from kit.operator.finalizers import Finalizers
+from kit.operator.one_sync import ControllerSetup, OneSync, Waiting
+from kit.operator.status_report import SYNCED, WAITING, Verdict
+from kit.operator.status_shape import StatusShape
 from kit.runtime import is_transient
 from kit.runtime.api_errors import DeletedMeanwhileError
 from kit.runtime.containment import contained
@@ -43,7 +42,7 @@ def kit_for(declaration: Declaration, informers: InformerFactory, outside: objec
     caches = DeclaredCaches(declaration, informers)
     shape = StatusShape(kind) if isinstance(kind, CustomResource) else None
     applier = Applier(core_of(client), client.clock)
-    handler = FunctionHandler(Surroundings(declaration, client, applier, caches, Echoes(), shape, role, outside))
+    handler = FunctionHandler(ControllerSetup(declaration, client, applier, caches, Echoes(), shape, role, outside))
     kit = ControllerKit(handler, client, informers.informer(kind), caches.controlled_informers())
     handler.attach(cast(ControllerCore, core_of(kit)))
     return kit
@@ -53,18 +52,18 @@ class FunctionHandler(ControllerHandler):
     _core: ControllerCore
     _tracker: ReadTracker
 
-    def __init__(self, around: Surroundings) -> None:
-        self._around = around
-        self._declaration = declaration = around.declaration
+    def __init__(self, setup: ControllerSetup) -> None:
+        self._setup = setup
+        self._declaration = declaration = setup.declaration
         self.agent_name, self.kind = declaration.name, declaration.kind
-        self._finalizer = function_finalizer(declaration.operator)
+        self._finalizers = Finalizers(setup.client, declaration)
 
     def attach(self, core: ControllerCore) -> None:
         """Call it once, after the kit has been built."""
-        reads, caches, triggers = core_of(self).reads, self._around.caches, core.subscriptions
+        reads, caches, triggers = core_of(self).reads, self._setup.caches, core.subscriptions
         assert reads is not None
         self._core, self._tracker = core, reads.tracker
-        triggers.echoes = self._around.echoes
+        triggers.echoes = self._setup.echoes
         core.worker.retries.lasting = 0  # Ready turns False at the first failure, so the Warning comes with it
         for informer in caches.read.values():
             reads.watch(informer)
@@ -79,9 +78,9 @@ class FunctionHandler(ControllerHandler):
     def sync(self, obj: Object, /) -> Result:
         wake = functools.partial(self._core.queue.add, obj.key)
         with SyncReads(self._tracker, obj.key) as reads:
-            sync = OneSync(self._around, obj, reads, self.recorder, wake)
+            sync = OneSync(self._setup, obj, reads, self.recorder, wake)
             if isinstance(witness := current_witness.get(), SyncWitness):
-                witness.own_writes, witness.redact = sync.writes, sync.redactor
+                witness.own_writes, witness.redactor = sync.writes, sync.redactor
             with sync.writes:
                 errors = self._finalize(sync) if obj.deleting else self._reconcile(sync)
         timer = None if sync.requeue_after == math.inf else sync.requeue_after
@@ -94,11 +93,7 @@ class FunctionHandler(ControllerHandler):
     def _reconcile(self, sync: OneSync) -> list[Exception]:
         try:
             sync.spec  # noqa: B018 (it raises if the spec does not fit, and then the function is not called)
-            self._store_finalizer(sync)
-            if children_finalizer(operator := self._declaration.operator) in finalizers_of(sync.obj):
-                store_children_finalizer(
-                    self._around.client, sync.obj, operator
-                )  # a restore from a backup loses a part
+            sync.obj = self._finalizers.store(sync.obj, sync.children)
         except DeletedMeanwhileError:
             return []
         except Exception as error:
@@ -108,45 +103,14 @@ class FunctionHandler(ControllerHandler):
             errors = sync.children.prune()
         return self._report(sync, errors, has_returned=has_returned)
 
-    def _store_finalizer(self, sync: OneSync) -> None:
-        """Swap the replaced operator's finalizers for ours, in one write."""
-        declaration = self._declaration
-
-        def swapped(live: Object) -> dict[str, object] | None:
-            if live.deleting:
-                raise ObjectGoneError
-            wanted = [each for each in finalizers_of(live) if each not in declaration.replaced_finalizers]
-            if declaration.finalizer is not None and self._finalizer not in wanted:
-                wanted.append(self._finalizer)
-            return None if wanted == finalizers_of(live) else {"finalizers": wanted or None}
-
-        editor = Editor(self._around.client, sync.obj, declaration.operator)
-        try:
-            editor.patch_metadata(swapped)
-        except ObjectGoneError:
-            raise DeletedMeanwhileError(sync.obj, "it is not synced") from None
-        if editor.changed and editor.obj.generation == sync.obj.generation:
-            editor.obj.metadata.pop("managedFields", None)
-            sync.obj = editor.obj
-
     def _finalize(self, sync: OneSync) -> list[Exception]:
-        declaration, present = self._declaration, set(finalizers_of(sync.obj))
-        for_function, for_children = (
-            [self._finalizer, *declaration.replaced_finalizers],
-            children_finalizer(declaration.operator),
-        )
-        if declaration.finalizer is not None and present.intersection(for_function):
-            errors, _ = self._call(declaration.finalizer, sync)
+        if self._declaration.finalizer is not None and self._finalizers.awaits_function(sync.obj):
+            errors, _ = self._call(self._declaration.finalizer, sync)
             if errors or sync.waiting_for is not None:
                 return self._report(sync, errors, has_returned=False)
         sync.end()
         try:
-            has_made_for = for_children in present or sync.children.has_made_for
-            if has_made_for and not is_orphaning(sync.obj, declaration.operator):
-                sync.children.delete_made_for()
-            with suppress(ObjectGoneError):
-                editor = Editor(self._around.client, sync.obj, declaration.operator)
-                editor.remove_finalizers([*for_function, for_children])
+            self._finalizers.remove(sync.obj, sync.children)
         except Exception as error:
             return self._report(sync, [error], has_returned=False)
         return []
@@ -177,11 +141,11 @@ class FunctionHandler(ControllerHandler):
         if errors:
             event = event_of_failure(errors[0])
             ready = Verdict(False, event.reason, event.message)
-        elif (waiting_for := sync.waiting_for or sync.going_child) is not None:
+        elif (waiting_for := sync.waiting_for or sync.deleting_child) is not None:
             ready = Verdict(False, WAITING, waiting_for)
         else:
             ready = Verdict(True, SYNCED)
-        shape = self._around.status_shape
+        shape = self._setup.status_shape
         if ready.reason == WAITING and not (shape and shape.has_conditions):
             sync.record("Normal", WAITING, ready.message)
         if sync.status is None or not (shape and shape.is_written):

@@ -24,7 +24,8 @@ from kit.operator.custom_resource import CustomResource
 from kit.operator.declaration import Declaration
 from kit.operator.marks import MANAGED_BY, is_child_of
 from kit.operator.reader import Reader
-from kit.operator.status_report import MET, NOT_MET, StatusReport, StatusShape, Verdict, check_condition
+from kit.operator.status_report import MET, NOT_MET, StatusReport, Verdict, check_condition
+from kit.operator.status_shape import StatusShape
 from kit.runtime import TransientError
 from kit.runtime.errors import MisuseError
 from kit.runtime.redaction import Redactor
@@ -39,7 +40,7 @@ class Waiting(BaseException):
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class ControllerSetup:
     """What all syncs of one controller share."""
 
     declaration: Declaration
@@ -56,13 +57,13 @@ class OneSync:
     """`obj` is the kit's own copy of the object, which the function never gets."""
 
     def __init__(
-        self, around: Surroundings, obj: Object, reads: SyncReads, recorder: EventRecorder, wake: Callable[[], None]
+        self, setup: ControllerSetup, obj: Object, reads: SyncReads, recorder: EventRecorder, wake: Callable[[], None]
     ) -> None:
-        self.around = around
+        self.setup = setup
         self.obj = obj
         self.conditions: dict[str, Verdict] = {}
         self.waiting_for: str | None = None  # the message of the first false `require`
-        self.going_child: str | None = None  # why a child that the function has applied cannot be counted on
+        self.deleting_child: str | None = None  # says which child that the function has applied is being deleted
         self.errors: list[Exception] = []  # of failed applies, which the function may have caught
         self.requeue_after = math.inf
         self.is_running = True
@@ -70,18 +71,18 @@ class OneSync:
         self.redactor = Redactor(obj.name, obj.namespace)
         if obj.kind == SECRET:
             self.redactor.add(obj)
-        client, manager, shape = around.client, around.declaration.operator, around.status_shape
+        client, manager, shape = setup.client, setup.declaration.operator, setup.status_shape
         self.status = StatusReport(client, shape, obj, manager) if shape else None
-        self.writes = OwnWrites(around.echoes, obj.key, self._needs_another_sync, wake)
-        self.reader = Reader(around.caches, reads, obj.namespace, self.redactor.add)
+        self.writes = OwnWrites(setup.echoes, obj.key, self._needs_another_sync, wake)
+        self.reader = Reader(setup.caches, reads, obj.namespace, self.redactor.add)
         report = functools.partial(self.record, "Normal")
-        self.children = Children(client, around.applier, around.declaration, around.caches, obj, self.writes, report)
+        self.children = Children(client, setup.applier, setup.declaration, setup.caches, obj, self.writes, report)
         self._recorder = recorder
         self._unstarted: dict[object, str] = {}  # the awaitable forms that were called, and have not begun to run
 
     @functools.cached_property
     def spec(self) -> Any:
-        primary, copy = self.around.declaration.primary, self.obj.copy()
+        primary, copy = self.setup.declaration.primary, self.obj.copy()
         if isinstance(primary, CustomResource):
             return copy.spec_as(primary.spec_type)
         return getattr(as_model(copy, primary), "spec", None) if isinstance(primary, type) else copy.get("spec", {})
@@ -136,9 +137,10 @@ class OneSync:
         if not live.uid:
             self.wait(f"{live} cannot be created until the deletion of the other children has finished")
         if live.deleting:
-            self.going_child = f"{live} is being deleted, and is created again once it is gone"
-            if MANAGED_BY not in live.labels:  # no watch will report its end
-                self.requeue_after = min(self.requeue_after, UNWATCHED_POLL)
+            self.deleting_child = f"{live} is being deleted, and is created again once it is gone"
+        if MANAGED_BY not in live.labels or not is_child_of(live, self.obj):
+            # It is an old object on its way out, or an orphan. No watch will tell this object of its changes.
+            self.requeue_after = min(self.requeue_after, UNWATCHED_POLL)
         live.metadata.pop("managedFields", None)  # only a reply has them, and a later sync gets the cached object
         return as_model(live, type(given)) if is_model_class(type(given)) else live
 
@@ -170,11 +172,13 @@ class OneSync:
     def require_right(self, member: str, subresource: str) -> None:
         """A missing right would show only in a real cluster."""
         self.require_may_block(member)
-        if not allows(self.around.role, "", f"pods/{subresource}", "get"):
+        if not allows(self.setup.role, "", f"pods/{subresource}", "get"):
             raise MisuseError(f"ctx.{member} needs a right; add access=[Access.{member}()] to the controller")
 
     def _problem_of(self, type: str, value: object) -> str | None:
-        if isinstance(value, list | tuple | set | Iterator | Awaitable | ExecResult):
+        if isinstance(value, Awaitable):
+            raise MisuseError(f"require({type!r}, ...) was given an awaitable; write `await` before it")
+        if isinstance(value, list | tuple | set | Iterator | ExecResult):
             raise MisuseError(
                 f"require({type!r}, ...) takes a bool, one object or None, not a {value.__class__.__name__}; "
                 "pass a bool, or call it for each object"
@@ -182,7 +186,7 @@ class OneSync:
         obj = as_object(value) if is_model_class(value.__class__) else value
         if isinstance(obj, Mapping) and {"apiVersion", "kind", "metadata"} <= obj.keys():
             live = Object(obj)
-            return why_not_ready(live, has_status="status" in self.around.client.resource(live.kind).subresources)
+            return why_not_ready(live, has_status="status" in self.setup.client.resource(live.kind).subresources)
         return None if value else f"waiting for {type}"
 
     def _needs_another_sync(self, before: Object | None, after: Object | None) -> bool:

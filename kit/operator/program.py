@@ -1,5 +1,6 @@
 """`Operator`: the controllers of one program, with their CRDs, their rights and their command line."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar, overload
 
@@ -9,12 +10,13 @@ from kit.controller import ControllerKit
 from kit.informers import InformerFactory
 from kit.manager import Manager, manager_options, manifest_commands
 from kit.objects import Access, Kind, Object, cluster_role, namespace_problem
+from kit.objects.models import kind_of
 from kit.operator.context import Context
 from kit.operator.custom_resource import CustomResource
 from kit.operator.declaration import Declaration, Function, checked_function, checked_list
-from kit.operator.entries import Owns, Reads, by_kind, kind_of
+from kit.operator.entries import Owns, Reads, by_kind
 from kit.operator.handler import kit_for
-from kit.operator.variables import Outside_co, Spec_co, Status_co
+from kit.operator.type_variables import Outside_co, Spec_co, Status_co
 
 Spec = TypeVar("Spec")
 Status = TypeVar("Status")
@@ -55,6 +57,8 @@ class Operator(Generic[Outside_co]):
             )
         if outside is not None and not callable(outside):
             raise TypeError("outside takes a function that makes the outside system, as in outside=lambda: Cloud()")
+        if inspect.iscoroutinefunction(outside):
+            raise TypeError("outside must be a plain function; let the client that it makes connect at its first call")
         self.name = name
         self._kit_core = outside  # the testing kit asks whether there is one
         self._declarations: list[Declaration] = []

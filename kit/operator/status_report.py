@@ -1,25 +1,20 @@
 """The status of a custom resource: the typed fields that the function edits, and the conditions."""
 
-import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import msgspec
-
 from kit.client import Client
 from kit.client.editing import Editor, ObjectGoneError
-from kit.objects import Object, deep_copy, merge_patch_between, set_condition, without_nulls
-from kit.objects.codec import Json, convert, decode
-from kit.objects.crd.wire_fields import wire_fields
+from kit.objects import Object, merge_patch_between, set_condition, without_nulls
+from kit.objects.codec import Json, decode, encode
 from kit.objects.managed_fields import applied_fields, owned_part
 from kit.objects.patches import merge_patched
-from kit.operator.custom_resource import READY, CustomResource, version_in
+from kit.operator.custom_resource import READY
+from kit.operator.status_shape import StatusShape
 from kit.runtime.errors import MisuseError
 from kit.runtime.facade import core_of
-
-log = logging.getLogger(__name__)
 
 # The reasons that the kit gives its conditions.
 SYNCED, WAITING, MET, NOT_MET, NOT_REACHED = "Synced", "Waiting", "Met", "NotMet", "NotReached"
@@ -36,10 +31,6 @@ class Verdict(NamedTuple):
     message: str = ""
 
 
-class _NoFields(msgspec.Struct):
-    """The status of a `CustomResource` that has no status type."""
-
-
 def check_condition(type: str, verdict: Verdict) -> None:
     if type == READY:
         raise MisuseError("the kit sets Ready itself; give the condition another type, such as ServerReady")
@@ -48,69 +39,6 @@ def check_condition(type: str, verdict: Verdict) -> None:
             raise MisuseError(f"a condition's {what} is one word in UpperCamelCase, such as SettingsFound")
     if not isinstance(verdict.message, str) or not isinstance(verdict.holds, bool | None):
         raise MisuseError(f"the condition {type} takes True, False or None, and a message that is text")
-
-
-class StatusShape:
-    """What one kind's status can hold. All syncs of a controller share it."""
-
-    def __init__(self, kind: CustomResource[Any, Any]) -> None:
-        version = version_in(kind.crd, kind)
-        self.type: type = kind.status_type or _NoFields
-        self.is_written = "status" in (version.get("subresources") or ())
-        root = (version.get("schema") or {}).get("openAPIV3Schema") or {}
-        self._schema = _schema_in(root, "status")
-        self.has_conditions = self.is_written and self._declares("conditions")
-        conditions = _schema_in(self._schema or {}, "conditions") or {}
-        self.merges_conditions = conditions.get("x-kubernetes-list-type") == "map"
-        self.condition_types: set[str] = set()  # those that the function has set on any object, if they do not merge
-        self.fields = [name for name in wire_fields(self.type) if self._declares(name)]
-        if undeclared := sorted(wire_fields(self.type).keys() - self.fields):
-            log.warning("the CRD of %s does not declare status.%s, so it is not written", kind, ", ".join(undeclared))
-
-    def read(self, stored: Json) -> Any:
-        """A stored field that does not fit, such as one from an older release, gets its default."""
-        fields = {name: stored[name] for name in self.fields if name in stored}
-        try:
-            return convert(fields, self.type)
-        except msgspec.ValidationError:
-            return convert({name: value for name, value in fields.items() if self._fits(name, value)}, self.type)
-
-    def declared(self, status: Json) -> Json:
-        """The part of the status that the CRD declares. The server would refuse an apply of any other field."""
-        kept: Json = {} if self._schema is None else _pruned(status, self._schema)
-        return kept
-
-    def _declares(self, name: str) -> bool:
-        return self._schema is not None and _schema_in(self._schema, name) is not None
-
-    def _fits(self, name: str, value: object) -> bool:
-        with suppress(msgspec.ValidationError):
-            convert({name: value}, self.type)
-            return True
-        return False
-
-
-def _schema_in(schema: Json, name: str) -> Json | None:
-    """The schema of one field of an object, or `None` if the object cannot have that field."""
-    found = schema.get("properties", {}).get(name, schema.get("additionalProperties"))
-    if isinstance(found, dict):
-        return found
-    is_open = found or schema.get("x-kubernetes-preserve-unknown-fields")
-    return {"x-kubernetes-preserve-unknown-fields": True} if is_open else None
-
-
-def _pruned(value: Any, schema: Json) -> Any:
-    if isinstance(value, list) and "items" in schema:
-        return [_pruned(each, schema["items"]) for each in value]
-    if not isinstance(value, dict):
-        return value
-    return {name: _pruned(it, inner) for name, it in value.items() if (inner := _schema_in(schema, name)) is not None}
-
-
-def latest(client: Client, obj: Object) -> Object:
-    """The cached state of this very object. A write that starts from it needs no read from the server first."""
-    cached = core_of(client).caches.read(obj)
-    return cached if cached is not None and cached.uid == obj.uid else obj
 
 
 class StatusReport:
@@ -123,27 +51,35 @@ class StatusReport:
         self._manager = manager
         self._stored: Json = obj.get("status") or {}
         self._owned = applied_fields(obj, manager, "status").get("f:status", {})
-        self.typed = shape.read(deep_copy(self._stored))
+        self.typed, self._read = shape.read(obj)
+        self._unedited = _as_json(self.typed)
 
     def write(
         self, conditions: dict[str, Verdict], *, is_complete: bool, with_edits: bool, redact: Callable[[str], str]
     ) -> None:
         """`is_complete` says that the function has returned, so that any condition which it did not set is obsolete.
 
-        Of the typed fields, only those that we already own or that the function has changed are applied.
+        Of the typed fields, we apply those that we own already, that the function has changed, or that are not stored.
         """
-        before = {name: self._stored[name] for name in self._shape.fields if name in self._stored}
-        edits = merge_patch_between(before, without_nulls(deep_copy(self.typed))) if with_edits else {}
-        status = merge_patched(owned_part(before, self._owned), edits) | {"observedGeneration": self._obj.generation}
-        if not self._shape.merges_conditions:
-            self._shape.condition_types.update(conditions)
-        unreached = dict.fromkeys(self._earlier_types(is_complete), Verdict(None, NOT_REACHED))
-        now, generation = self._client.clock.time(), self._obj.generation
-        for type, (holds, reason, message) in (unreached | conditions).items():
+        edited = _as_json(self.typed) if with_edits else self._unedited
+        edits = merge_patch_between(self._unedited, edited)
+        status = merge_patched(owned_part(self._read, self._owned), edits)
+        status |= {name: value for name, value in edited.items() if name not in self._read}
+        status["observedGeneration"] = generation = self._obj.generation
+        for type, (holds, reason, message) in self._with_unreached(conditions, is_complete).items():
+            now = self._client.clock.time()
             set_condition(status, type, holds, reason, redact(message), generation=generation, now=now)
-        live = latest(self._client, self._obj)
+        live = core_of(self._client).caches.latest(self._obj)
         reply = self._client.apply_status(live, self._shape.declared(status), field_manager=self._manager).object
         self._remove_others(reply, edits)
+
+    def _with_unreached(self, conditions: dict[str, Verdict], is_complete: bool) -> dict[str, Verdict]:
+        """They keep their stored order, because another order would be another status, and so a needless write."""
+        if not self._shape.merges_conditions:
+            self._shape.condition_types.update(conditions)
+        wanted = dict.fromkeys(self._earlier_types(is_complete), Verdict(None, NOT_REACHED)) | conditions
+        stored = (each.get("type") for each in self._stored.get("conditions") or ())
+        return {type: wanted[type] for type in stored if type in wanted} | wanted
 
     def _earlier_types(self, is_complete: bool) -> list[str]:
         """The conditions of earlier syncs that stay, and become Unknown unless this sync has set them."""
@@ -166,6 +102,12 @@ class StatusReport:
 
         with suppress(ObjectGoneError):
             Editor(self._client, live, self._manager).edit(remove)
+
+
+def _as_json(typed: object) -> Json:
+    """Sorted, since the order of a set differs from process to process."""
+    fields: Json = without_nulls(decode(encode(typed, sort=True)))
+    return fields
 
 
 def _nulls_for(patch: Json, target: Any) -> Json:

@@ -107,6 +107,8 @@ def _remedy(status: int, message: str) -> str:
         return "; the server does not accept these credentials: renew them in the kubeconfig"
     if status == 403 and "cannot set blockOwnerDeletion" in message:
         return "; grant update on the finalizers subresource of the owner's kind"
+    if status == 403 and "attempting to grant RBAC permissions" in message:
+        return "; to hand out rights that it lacks, the controller needs the verb bind or escalate on that role"
     if status == 403 and " cannot " in message and " in API group " in message:
         return "; grant that permission with a Role or ClusterRole and a binding"
     return ""

@@ -6,10 +6,12 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+from urllib.parse import unquote
 
 REDACTED = "[redacted]"
 SHORTEST = 4  # a shorter value would match ordinary words and numbers
 _ANYWHERE = 8  # a shorter value is taken out only where it stands as a word
+_URL_PASSWORD = re.compile(r"://[^:/@\s]*:([^@\s]+)@")
 
 
 class Redactor:
@@ -36,7 +38,10 @@ class Redactor:
 
 
 def _spellings(value: object, is_base64: bool) -> Iterator[str]:
-    """The value as it is stored, as text, and as Python and JSON quote it. Each of its lines counts too."""
+    """The value as it is stored, as text, and as Python and JSON quote it. Each of its lines counts too.
+
+    So does the password in a URL, which a function often takes apart.
+    """
     yield (text := str(value))
     raw = text.encode(errors="replace")
     if is_base64:
@@ -46,4 +51,6 @@ def _spellings(value: object, is_base64: bool) -> Iterator[str]:
             return
     plain = raw.decode(errors="replace").strip()
     yield from (base64.b64encode(raw).decode(), repr(raw)[2:-1], plain, repr(plain)[1:-1], json.dumps(plain)[1:-1])
+    for password in _URL_PASSWORD.findall(plain):
+        yield from (password, unquote(password))
     yield from (line.strip() for line in plain.splitlines() if len(line.strip()) >= _ANYWHERE)

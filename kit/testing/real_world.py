@@ -14,6 +14,7 @@ from kit.kinds import POD
 from kit.objects import Kind, Object
 from kit.objects.access import CLUSTER_ROLE
 from kit.objects.codec import Json, decode, encode
+from kit.objects.models import kind_of
 from kit.objects.object import as_object
 from kit.operator import Operator
 from kit.runtime import KindNotServedError, NotFoundError
@@ -61,8 +62,9 @@ class RealWorld(World):
             self._use_several()
         super().add(build, outside=outside)
 
-    def new(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
+    def new(self, kind: Kind | type, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """`default`, which manifests often name, stands for its own namespace."""
+        kind = kind_of(kind)
         if self._has_several and kind == NAMESPACE and name == "default":
             name = self.namespace
         obj = super().new(kind, name, namespace=None if namespace == "default" else namespace, **fields)

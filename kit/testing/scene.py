@@ -11,6 +11,7 @@ from kit.client.discovery import EVENT
 from kit.files import difference
 from kit.objects import Kind, Object, deep_copy
 from kit.objects.crd.definition import CRD
+from kit.objects.models import kind_of
 from kit.testing.fake.cluster import event_of
 from kit.testing.fake.pods import PodAnswers
 from kit.testing.loading import Loadable, objects_in
@@ -22,6 +23,7 @@ class Scene:
     """The user's half of a world, which a simulation passes to its scenario and its checks.
 
     Names are in its `namespace`, unless a call gives another. `user` is the client behind it.
+    A model class such as `V1ConfigMap` can stand for its kind, but the results are always `Object`s.
     """
 
     outside: Any = None  # in a simulation, the fake of the outside system
@@ -30,9 +32,9 @@ class Scene:
         self.user = user
         self.namespace = namespace
 
-    def new(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
+    def new(self, kind: Kind | type, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """An object that is not stored yet."""
-        namespaced = self.user.resource(kind).namespaced
+        namespaced = self.user.resource(kind := kind_of(kind)).namespaced
         return kind.new(name, namespace=(namespace or self.namespace) if namespaced else None, **fields)
 
     def install(self, *crds: Mapping[str, Any]) -> None:
@@ -61,26 +63,27 @@ class Scene:
                 raise
         return stored
 
-    def create(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
+    def create(self, kind: Kind | type, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         return self.user.create(self.new(kind, name, namespace=namespace, **fields), field_manager=USER)
 
-    def patch(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
+    def patch(self, kind: Kind | type, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """A merge patch. `status` goes to its subresource, where there is one."""
-        target, subresources = self.new(kind, name, namespace=namespace), self.user.resource(kind).subresources
+        target = self.new(kind, name, namespace=namespace)
+        subresources = self.user.resource(target.kind).subresources
         if "status" in fields and "status" in subresources:
             reply = self.user.patch(target, {"status": fields.pop("status")}, subresource="status", field_manager=USER)
             if not fields:
                 return reply
         return self.user.patch(target, fields, field_manager=USER)
 
-    def delete(self, kind: Kind, name: str, *, namespace: str | None = None) -> bool:
+    def delete(self, kind: Kind | type, name: str, *, namespace: str | None = None) -> bool:
         return self.user.delete(self.new(kind, name, namespace=namespace))
 
-    def find(self, kind: Kind, name: str, *, namespace: str | None = None) -> Object | None:
+    def find(self, kind: Kind | type, name: str, *, namespace: str | None = None) -> Object | None:
         return fetch(self.user, self.new(kind, name, namespace=namespace))
 
-    def list(self, kind: Kind, *, namespace: str | None = None) -> builtins.list[Object]:
-        return self.user.list(kind, namespace=self.new(kind, "", namespace=namespace).namespace)
+    def list(self, kind: Kind | type, *, namespace: str | None = None) -> builtins.list[Object]:
+        return self.user.list(kind_of(kind), namespace=self.new(kind, "", namespace=namespace).namespace)
 
     def events(self, obj: Object) -> builtins.list[Event]:
         """Those about this very object, oldest first. A repeat is not listed again.
@@ -93,18 +96,18 @@ class Scene:
         )
         return [event_of(each) for each in found]
 
-    def assert_has(self, kind: Kind, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
+    def assert_has(self, kind: Kind | type, name: str, *, namespace: str | None = None, **fields: Any) -> Object:
         """The object exists and has these fields. Maps may have more keys; lists must have just these items."""
         __tracebackhide__ = True
         found, wanted = self.find(kind, name, namespace=namespace), deep_copy(fields)
         if found is None:
             others = ", ".join(each.name for each in self.list(kind, namespace=namespace)) or "none"
-            raise AssertionError(f"there is no {kind.name} {name} (there are: {others})")
+            raise AssertionError(f"there is no {kind_of(kind).name} {name} (there are: {others})")
         shown = {name: _as_far_as(inner, found.get(name)) for name, inner in wanted.items()}
         require_equal(wanted, shown, f"{found} is not as expected")
         return found
 
-    def assert_absent(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:
+    def assert_absent(self, kind: Kind | type, name: str, *, namespace: str | None = None) -> None:
         __tracebackhide__ = True
         if found := self.find(kind, name, namespace=namespace):
             why = f", and waits for its finalizers {found.metadata.get('finalizers')}" if found.deleting else ""

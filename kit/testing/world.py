@@ -11,6 +11,7 @@ from kit.controller.base import Kit
 from kit.objects import Kind, Object
 from kit.objects.access import allows
 from kit.objects.codec import decode
+from kit.objects.models import kind_of
 from kit.operator import Operator
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call, parse_call, verbs_checked
@@ -96,8 +97,9 @@ class World(Scene):
         __tracebackhide__ = True
         self.informers.settle(*self.kits)
 
-    def sync(self, kind: Kind, name: str, *, namespace: str | None = None) -> None:
+    def sync(self, kind: Kind | type, name: str, *, namespace: str | None = None) -> None:
         """Bring the caches up to date, sync this one object, and raise whatever that raises."""
+        kind = kind_of(kind)
         self.informers.deliver()
         require_filled(self.informers)
         kits = [kit for kit in self.kits if isinstance(kit, ControllerKit) and kit.handler.kind == kind]
@@ -125,12 +127,12 @@ class World(Scene):
             advance_past(self.clock, min([end, *due_times(self.informers, list(map(core_of, self.kits)))]))
             self.settle()
 
-    def hold(self, kind: Kind) -> None:
+    def hold(self, kind: Kind | type) -> None:
         """Keep this kind's watch events from the controller, until `release` or a restart."""
-        self.informers.hold(kind)
+        self.informers.hold(kind_of(kind))
 
-    def release(self, kind: Kind) -> None:
-        self.informers.release(kind)
+    def release(self, kind: Kind | type) -> None:
+        self.informers.release(kind_of(kind))
 
     def fail(self, call: str, how: int | Literal["lost reply"] = 500, *, times: int = 1) -> None:
         """Fail the controller's next calls that begin so: `"patch"`, `"patch configmaps"` or `"patch configmaps a"`.

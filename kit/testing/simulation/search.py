@@ -143,7 +143,7 @@ class Simulation:
         if most_steps not in self._fault_free_runs:
             outcome = self._play(Planned(), None, most_steps)
             if not outcome.failure and (second := self._play(Planned(), outcome.state, most_steps)).failure:
-                advice = "Take time from client.clock, and keep no state between runs"
+                advice = "Take time from client.clock, keep no state between runs, and hide random values with masks="
                 outcome = second._replace(failure=Failure("chance", f"Two runs differ. {advice}. {second.failure}"))
             self._fault_free_runs[most_steps] = outcome
         return self._fault_free_runs[most_steps]

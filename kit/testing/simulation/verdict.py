@@ -13,9 +13,9 @@ def judge(run: Run, setup: Setup, expected: Json | None) -> Json:
     """Plays the run, and returns its end state or raises `Failure`. `expected` is the fault-free run's, if known."""
     run.play()
     environment = run.environment
+    _require_health(run)
     if not run.all_syncs and expected is None:
         raise Failure("idle", "Nothing was synced: does the scenario make an object of a kit's kind?")
-    _require_health(run)
     _require_no_remains(run, setup)
     state = end_state(environment.storage, environment.outside_state, setup.masks)
     if setup.end_check is not None:

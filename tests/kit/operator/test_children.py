@@ -252,13 +252,26 @@ def test_an_object_with_no_owner_is_left_alone_unless_it_is_to_be_adopted(any_wo
     any_world.assert_events(site, "NotOwned", "Adopted")
 
 
+def test_a_child_that_once_has_adopted_gets_the_labels_that_its_cache_selects(any_world):
+    child = SECRET.new("key", metadata={"labels": {"app": "site"}})
+    run(any_world, lambda ctx: ctx.once(child, adopt=True) and None, owns=[Owns(SECRET, label_selector="app=site")])
+    theirs = any_world.create(SECRET, "key")
+    any_world.create(SITE, "a", spec={})
+    any_world.settle()
+
+    any_world.delete(SECRET, "key")
+    any_world.settle()
+
+    assert any_world.find(SECRET, "key").uid != theirs.uid
+
+
 def test_another_owners_object_is_never_adopted(any_world):
     run(any_world, lambda ctx: ctx.apply(CONFIG_MAP.new("shared"), adopt=True) and None, owns=[CONFIG_MAP])
     first = any_world.create(SITE, "a", spec={})
     any_world.settle()
 
     any_world.create(SITE, "b", spec={})
-    with pytest.raises(NotOwnedError):
+    with pytest.raises(NotOwnedError, match="because it belongs to Site a"):
         any_world.sync(SITE, "b")
 
     assert any_world.find(CONFIG_MAP, "shared").owner_references == [owner_reference(first)]

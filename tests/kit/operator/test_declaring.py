@@ -1,9 +1,11 @@
 """What follows from a declaration, and the one line with which a wrong one fails."""
 
+import asyncio
 import copy
 import dataclasses
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import yaml
@@ -14,8 +16,9 @@ from msgspec import Struct
 from kit import Context, CustomResource, Kind, Manager, Operator, PermanentError, kinds
 from kit.files import to_yaml
 from kit.kinds import CONFIG_MAP, JOB, SECRET, SERVICE
-from kit.objects import Access, Column, cluster_role
+from kit.objects import Access, Column, Rule, cluster_role
 from kit.operator import Owns, Reads
+from kit.runtime import InvalidError
 from tests.support.kinds import ROOT
 from tests.support.operators import FLEET, SITE, SiteSpec, SiteStatus, add, names, ready, run
 
@@ -53,19 +56,46 @@ def test_an_existing_crd_is_found_among_the_objects_of_a_file(tmp_path):
     assert CustomResource(SITE.api_version, SITE.name, spec=SiteSpec, crd=path).crd == SITE.crd
 
 
+def test_a_crd_that_was_saved_from_a_cluster_is_printed_without_what_the_server_added(control_plane, tmp_path):
+    (path := tmp_path / "crd.yaml").write_text(control_plane.kubectl("get", "crd", SITE.crd.name, "-o", "yaml"))
+
+    crd = CustomResource(SITE.api_version, SITE.name, spec=SiteSpec, crd=path).crd
+
+    assert (list(crd), crd.metadata) == (["apiVersion", "kind", "metadata", "spec"], {"name": SITE.crd.name})
+
+
+def test_a_rule_about_the_whole_spec_is_enforced(real_world):
+    rule = Rule("!self.paused || !has(self.pages)", "a paused site has no pages")
+    real_world.install((kind := CustomResource("operator.test/v1", "Ruled", spec=SiteSpec, rules=[rule])).crd)
+
+    real_world.create(kind, "fine", spec={"paused": True})
+    with pytest.raises(InvalidError, match="a paused site has no pages"):
+        real_world.create(kind, "wrong", spec={"paused": True, "pages": ["home"]})
+
+
+def test_a_world_and_access_take_a_model_class_too(any_world):
+    any_world.create(V1ConfigMap, "x", data={"a": "1"})
+    any_world.patch(V1ConfigMap, "x", data={"a": "2"})
+
+    assert any_world.list(V1ConfigMap) == [any_world.assert_has(V1ConfigMap, "x", data={"a": "2"})]
+    assert rules(cluster_role("x", [Access(V1ConfigMap, "get")]))["configmaps"] == "get"
+
+
 def rules(role):
     return {each["resources"][0]: " ".join(each["verbs"]) for each in role["rules"]}
 
 
 def test_the_rights_follow_from_the_declarations():
     operator = Operator("rights")
-    reads = [SECRET, SERVICE, Reads(Kind("odd.test/v1", "Index"), plural="indices")]
+    moose = Reads(CustomResource("odd.test/v1", "Moose", spec=SiteSpec, plural="moose"), optional=True)
+    reads = [SECRET, SERVICE, Reads(Kind("odd.test/v1", "Index"), plural="indices"), moose]
     operator.controller(SITE, owns=[V1ConfigMap], reads=reads, access=[Access.logs()])(nothing)
 
     assert rules(operator.role) == {
         "configmaps": "get list watch create patch delete",
         "events": "create patch",
         "indices": "list watch",
+        "moose": "list watch",
         "pods/log": "get",
         "secrets": "get list watch",
         "services": "list watch",
@@ -155,6 +185,10 @@ class Required(Struct):
     phase: str
 
 
+class SnakeCase(Struct):
+    page_count: int = 0
+
+
 class OwnConditions(Struct):
     conditions: list[str] = []
 
@@ -206,7 +240,11 @@ WRONG_DECLARATIONS = {
     "remove the field, and use ctx.condition": lambda: resource(status=OwnConditions),
     "Frozen must not be frozen": lambda: resource(status=Frozen),
     "leave out plural": lambda: resource(SITE.api_version, crd=SITE.crd, plural="sites"),
-    "no CustomResourceDefinition that serves Site (a.test/v1)": lambda: resource(crd=SITE.crd),
+    "serves Site (a.test/v1); it has Site (operator.test/v1)": lambda: resource(crd=SITE.crd),
+    "the CRD has status.pageCount, but the type has page_count": lambda: resource(
+        SITE.api_version, status=SnakeCase, crd=SITE.crd
+    ),
+    "must be a plain function": lambda: Operator("wrong", outside=asyncio.sleep),
     "has no status subresource; add": lambda: resource(SITE.api_version, status=SiteStatus, crd=NO_STATUS),
 }
 
@@ -240,6 +278,7 @@ WRONG_USES = {
     "one word in UpperCamelCase": lambda ctx: ctx.require("the server is up", True),
     "takes True, False or None": lambda ctx: ctx.condition("Up", "False"),
     "pass a bool, or call it for each object": lambda ctx: ctx.require("Up", ctx.children(CONFIG_MAP)),
+    "write `await` before it": lambda ctx: ctx.require("Up", asyncio.Future(loop=mock.Mock())),
     "takes a number of seconds": lambda ctx: ctx.requeue_after("5m"),
     "add access=[Access.exec()]": lambda ctx: ctx.exec("x", ["true"]),
     "add access=[Access.logs()]": lambda ctx: ctx.logs("x"),

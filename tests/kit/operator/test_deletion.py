@@ -202,6 +202,69 @@ def test_only_an_orphaning_deletion_keeps_the_children_even_if_the_controller_is
     assert (far.find(SITE, "a"), names(far, CONFIG_MAP, "far")) == (None, left)
 
 
+@pytest.mark.parametrize("mark", ["labels", "annotations"])
+def test_a_child_in_another_namespace_that_loses_a_mark_is_repaired(far, mark):
+    far.create(SITE, "a", spec={"pages": ["one"]})
+    far.settle()
+    marks = far.find(CONFIG_MAP, "one", namespace="far").metadata[mark]
+
+    far.patch(CONFIG_MAP, "one", namespace="far", metadata={mark: None})
+    far.settle()
+
+    far.assert_has(CONFIG_MAP, "one", namespace="far", metadata={mark: marks})
+
+
+def test_a_child_that_was_detached_by_hand_does_not_make_a_deletion_an_orphaning_one(far):
+    far.create(SITE, "a", spec={"pages": ["one"], "paused": True})
+    far.settle()
+
+    far.patch(CONFIG_MAP, "near", metadata={"ownerReferences": None})
+    far.delete(SITE, "a")
+    far.settle()
+
+    assert (names(far, CONFIG_MAP), names(far, CONFIG_MAP, "far")) == (["near"], [])
+
+
+@pytest.mark.parametrize(("adopt", "left"), [(False, ["one", "two"]), (True, ["two"])])
+def test_a_new_owner_of_the_same_name_gets_an_orphaned_child_only_by_adopting_it(any_world, adopt, left):
+    def function(ctx):
+        for page in ctx.spec.pages:
+            ctx.apply(CONFIG_MAP.new(page, namespace="far"), adopt=adopt)
+
+    any_world.create(NAMESPACE, "far")
+    run(any_world, function, owns=[CONFIG_MAP])
+    site = any_world.create(SITE, "a", spec={"pages": ["one", "two"]})
+    any_world.settle()
+    any_world.user.delete(site, propagation="Orphan")
+    any_world.settle()
+
+    any_world.create(SITE, "a", spec={"pages": ["one"]})
+    any_world.settle()
+    assert ready(any_world)[2].endswith("to take it over, pass adopt=True") is not adopt
+    any_world.delete(SITE, "a")
+    any_world.settle()
+
+    assert names(any_world, CONFIG_MAP, "far") == left
+
+
+@pytest.mark.parametrize("member", ["apply", "once"])
+def test_a_finalizer_function_can_wait_for_a_child_that_the_deletion_has_orphaned(any_world, member):
+    def function(ctx):
+        child = getattr(ctx, member)(CONFIG_MAP.new("state"))
+        ctx.require("Done", "data" in child)
+
+    run(any_world, function, owns=[CONFIG_MAP], finalizer=function)
+    site = any_world.create(SITE, "a", spec={})
+    any_world.settle()
+    any_world.user.delete(site, propagation="Orphan")
+    any_world.settle()
+
+    any_world.patch(CONFIG_MAP, "state", data={"done": "yes"})
+    any_world.advance(10)
+
+    assert (any_world.find(SITE, "a"), any_world.find(CONFIG_MAP, "state").owner_references) == (None, [])
+
+
 def test_children_near_and_far_survive_every_fault():
     operator = Operator(NAME)
     site = operator.controller(SITE, owns=[CONFIG_MAP])(far_pages)

@@ -194,7 +194,7 @@ def test_the_cache_of_secrets_has_no_annotations_and_forgets_data_that_is_out_of
 
     (store,) = fake_world.client._kit_core.caches.of(SECRET)
     assert [b"hunter22" in each.data for each in store.records()] == [False]
-    assert fake_world.kits[0].handler._around.caches.secrets._kept == {}
+    assert fake_world.kits[0].handler._setup.caches.secrets._kept == {}
 
 
 def test_an_optional_kind_reads_as_empty_and_starts_working_when_its_crd_arrives(any_world):

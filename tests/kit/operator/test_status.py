@@ -2,9 +2,11 @@
 
 import dataclasses
 import logging
+from urllib.parse import quote
 
 import pydantic
 import pytest
+from msgspec import Struct
 
 from events import Event
 from kit import CustomResource, Kind, PermanentError, TransientError
@@ -148,6 +150,65 @@ def test_a_stored_field_that_no_longer_fits_gets_its_default(fake_world):
     assert seen == [Newer(page_count=3)]
 
 
+class Range(Struct, omit_defaults=True):
+    low: int = 0
+    high: int | None = 9
+    tags: set[str] = set()
+
+    def __post_init__(self):
+        if self.high is not None and self.low > self.high:
+            raise ValueError("low is above high")
+
+
+RANGED = CustomResource("operator.test/v1", "Ranged", spec=SiteSpec, status=Range)
+
+
+def test_a_stored_status_that_its_own_validator_refuses_blocks_nothing(fake_world):
+    seen = []
+    run(fake_world, lambda ctx: seen.append((ctx.status.low, ctx.status.high)), RANGED)
+    fake_world.create(RANGED, "a", spec={})
+    fake_world.patch(RANGED, "a", status={"low": 5, "high": 3})
+    fake_world.settle()
+
+    assert (seen in ([(5, 9)], [(0, 3)]), ready(fake_world, RANGED)[0]) == (True, "True")
+
+
+def test_defaults_cleared_fields_sets_and_the_order_of_conditions_cause_no_further_write(any_world):
+    def function(ctx):
+        ctx.status.high, ctx.status.tags = None, set("tags in any order".split())
+        for type in ("Zebra", "Apple"):
+            ctx.require(type, type == "Zebra")
+
+    run(any_world, function, RANGED)
+    any_world.create(RANGED, "a", spec={})
+    any_world.settle()
+    any_world.assert_has(RANGED, "a", status={"high": None, "tags": ["any", "in", "order", "tags"]})
+    forget_writes(any_world)
+
+    any_world.restart()
+    any_world.settle()
+
+    any_world.assert_writes()
+
+
+def test_a_nested_field_that_the_type_does_not_know_survives(any_world):
+    class Known(Struct):
+        ours: str | None = None
+
+    class Nested(Struct, rename="camel"):
+        by_region: Known | None = None
+
+    def function(ctx):
+        ctx.status.by_region.ours = "new"
+
+    run(any_world, function, CustomResource(SITE.api_version, SITE.name, spec=SiteSpec, status=Nested, crd=SITE.crd))
+    any_world.create(SITE, "a", spec={})
+    any_world.patch(SITE, "a", status={"byRegion": {"ours": "old", "theirs": "kept"}})
+    any_world.settle()
+
+    any_world.assert_has(SITE, "a", status={"byRegion": {"ours": "new", "theirs": "kept"}})
+
+
 @dataclasses.dataclass
 class PlainSpec:
     text: str
@@ -187,7 +248,7 @@ def test_with_an_existing_crd_only_the_fields_that_it_declares_are_written(any_w
     any_world.settle()
 
     assert any_world.find(THING, "a")["status"] == {"note": "hi"}
-    assert "does not declare status.byRegion, pageCount" in caplog.text
+    assert "does not declare status.pageCount, byRegion" in caplog.text
     any_world.assert_events(obj)
 
 
@@ -316,13 +377,17 @@ def leak_by_condition(ctx, password):
 
 
 @pytest.mark.parametrize("leak", [leak_by_bug, leak_by_error, leak_by_refusal, leak_by_condition])
-@pytest.mark.parametrize("source", ["get", "once"])
+@pytest.mark.parametrize("source", ["get", "once", "client", "url"])
 def test_a_secrets_value_reaches_no_condition_event_or_log(any_world, caplog, leak, source):
     password = "hunter 2\\secret"
 
     def function(ctx):
         if source == "get":
             ctx.get(SECRET, "theirs")
+        elif source == "client":
+            ctx.client.get(SECRET, "theirs", namespace=ctx.obj.namespace)
+        elif source == "url":
+            ctx.once(SECRET.new("ours", stringData={"url": f"postgres://admin:{quote(password)}@db/shop"}))
         else:
             ctx.once(SECRET.new("ours", stringData={"password": password}))
         leak(ctx, password)
