@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import msgspec
 
@@ -10,9 +10,6 @@ from events import Event, EventfulError
 from kit.objects.codec import deep_copy
 from kit.objects.names import label_problem
 from kit.objects.official_models import is_model_class
-
-if TYPE_CHECKING:
-    from kubernetes.client import V1LabelSelector
 
 _WORD = r"[^\s!=<>(),]"
 _LABEL_TERM = re.compile(
@@ -60,7 +57,7 @@ class LabelSelector:
     Equal selections print alike.
     """
 
-    def __init__(self, selector: "Selector | V1LabelSelector" = None) -> None:
+    def __init__(self, selector: "Selector" = None) -> None:
         if is_model_class(type(selector)):
             selector = deep_copy(selector)
         if isinstance(selector, Mapping):
@@ -189,4 +186,11 @@ def spellings(value: Any, path: str) -> tuple[str, ...]:
     return ("", "false", "0") if value is None else (_text(value),)
 
 
-Selector: TypeAlias = str | Mapping[str, Any] | LabelSelector | FieldSelector | None
+class _SelectorModel(Protocol):
+    """The official client's `V1LabelSelector`, which is not imported because that is slow."""
+
+    match_labels: Any
+    match_expressions: Any
+
+
+Selector: TypeAlias = str | Mapping[str, Any] | LabelSelector | FieldSelector | _SelectorModel | None

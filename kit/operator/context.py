@@ -3,12 +3,12 @@
 import builtins
 import functools
 from collections.abc import Coroutine, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast, overload
+from typing import Any, Generic, TypeVar, cast, overload
 
 from kit.client import Client, ExecResult
 from kit.client.pods.endpoint import MEBIBYTE
 from kit.kinds import POD, SECRET
-from kit.objects import Kind, LabelSelector, Object
+from kit.objects import Kind, Object
 from kit.objects.models import as_model, kind_of
 from kit.objects.object import as_object
 from kit.objects.selectors import Selector
@@ -18,11 +18,7 @@ from kit.operator.status_report import MET, NOT_MET, Verdict
 from kit.operator.type_variables import Model, Outside_co, Spec_co, Status_co
 from kit.runtime.errors import MisuseError
 
-if TYPE_CHECKING:
-    from kubernetes.client import V1LabelSelector
-
 T = TypeVar("T")
-Labels: TypeAlias = "Selector | V1LabelSelector"
 
 _TIMEOUT = 30.0
 
@@ -92,7 +88,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
 
     @overload
     def list(
-        self, kind: Kind, *, namespace: str | None = None, label_selector: Labels = None, metadata_only: bool = False
+        self, kind: Kind, *, namespace: str | None = None, label_selector: Selector = None, metadata_only: bool = False
     ) -> builtins.list[Object]: ...
 
     @overload
@@ -101,7 +97,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         kind: type[Model],
         *,
         namespace: str | None = None,
-        label_selector: Labels = None,
+        label_selector: Selector = None,
         metadata_only: bool = False,
     ) -> builtins.list[Model]: ...
 
@@ -110,14 +106,13 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         kind: Kind | type,
         *,
         namespace: str | None = None,
-        label_selector: Labels = None,
+        label_selector: Selector = None,
         metadata_only: bool = False,
     ) -> builtins.list[Any]:
         """Like `get`, for all the objects that match, sorted by key. `namespace=""` means every namespace."""
         readable = self._readable("list", kind, metadata_only)
         return [
-            _as_asked(each, kind)
-            for each in self._sync.reader.list(readable, namespace, LabelSelector(label_selector), metadata_only)
+            _as_asked(each, kind) for each in self._sync.reader.list(readable, namespace, label_selector, metadata_only)
         ]
 
     @overload
@@ -244,16 +239,16 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
 
     @overload
     def list_async(
-        self, kind: Kind, *, namespace: str | None = None, label_selector: Labels = None
+        self, kind: Kind, *, namespace: str | None = None, label_selector: Selector = None
     ) -> Coroutine[Any, Any, builtins.list[Object]]: ...
 
     @overload
     def list_async(
-        self, kind: type[Model], *, namespace: str | None = None, label_selector: Labels = None
+        self, kind: type[Model], *, namespace: str | None = None, label_selector: Selector = None
     ) -> Coroutine[Any, Any, builtins.list[Model]]: ...
 
     def list_async(
-        self, kind: Any, *, namespace: str | None = None, label_selector: Labels = None
+        self, kind: Any, *, namespace: str | None = None, label_selector: Selector = None
     ) -> Coroutine[Any, Any, Any]:
         """`list`, for an async function that reads Secrets."""
         call = functools.partial(self.list, kind, namespace=namespace, label_selector=label_selector)

@@ -50,7 +50,8 @@ def _spellings(value: object, is_base64: bool) -> Iterator[str]:
         except binascii.Error:
             return
     plain = raw.decode(errors="replace").strip()
-    yield from (base64.b64encode(raw).decode(), repr(raw)[2:-1], plain, repr(plain)[1:-1], json.dumps(plain)[1:-1])
-    for password in _URL_PASSWORD.findall(plain):
-        yield from (password, unquote(password))
-    yield from (line.strip() for line in plain.splitlines() if len(line.strip()) >= _ANYWHERE)
+    yield from (base64.b64encode(raw).decode(), repr(raw)[2:-1])
+    passwords = _URL_PASSWORD.findall(plain)
+    lines = [line.strip() for line in plain.splitlines() if len(line.strip()) >= _ANYWHERE]
+    for part in {plain, *lines, *passwords, *map(unquote, passwords)}:
+        yield from (part, repr(part)[1:-1], json.dumps(part)[1:-1])

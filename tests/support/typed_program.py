@@ -80,7 +80,7 @@ def service(ctx: Context[DatabaseSpec]) -> Object:
 @operator.controller(
     GADGET,
     owns=[V1ConfigMap, Owns(V1Deployment, prune=False)],
-    reads=[V1ConfigMap, Reads(WIDGET, optional=True)],
+    reads=[V1ConfigMap, Reads(WIDGET, optional=True, label_selector=V1LabelSelector())],
     access=[Access.exec()],
 )
 def gadget(ctx: Context[WidgetSpec]) -> None:

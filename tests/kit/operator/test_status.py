@@ -175,7 +175,7 @@ def test_a_stored_status_that_its_own_validator_refuses_blocks_nothing(fake_worl
 
 def test_defaults_cleared_fields_sets_and_the_order_of_conditions_cause_no_further_write(any_world):
     def function(ctx):
-        ctx.status.high, ctx.status.tags = None, set("tags in any order".split())
+        ctx.status.high, ctx.status.tags = None, {"tags", "in", "any", "order"}
         for type in ("Zebra", "Apple"):
             ctx.require(type, type == "Zebra")
 

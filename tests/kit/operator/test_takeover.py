@@ -120,6 +120,14 @@ def test_a_child_that_was_made_once_keeps_the_old_operators_content(any_world):
     assert (any_world.find(CONFIG_MAP, "a")["data"], ready(any_world)[0]) == (before["data"], "True")
 
 
+def test_an_old_child_that_we_never_apply_loses_the_old_finalizer_too(any_world):
+    run(any_world, lambda ctx: None, owns=[CONFIG_MAP], **REPLACES)
+    old_page(any_world, old_site(any_world), finalizers=[OLD_FINALIZER, OTHER_FINALIZER])
+    any_world.settle()
+
+    assert finalizers(any_world, CONFIG_MAP) == [OTHER_FINALIZER]
+
+
 def test_the_old_finalizer_on_a_child_does_not_outlast_an_owner_that_was_deleted_while_no_operator_ran(any_world):
     run(any_world, page, owns=[CONFIG_MAP], **REPLACES)
     old_page(any_world, old_site(any_world), finalizers=[OLD_FINALIZER])
