@@ -108,6 +108,8 @@ class OwnWrites:
         def on_reply(reply: Object, created: bool) -> None:
             version = _ABSENT if created else _precondition(body)
             self.has_changed |= version != reply.resource_version
+            if before is None and not created:
+                return  # no cache has the whole object, so nothing tells what the write has changed
             if version not in (None, reply.resource_version) and not self._matters(before, reply):
                 self._echoes.note(self._key, reply.uid, version or _ABSENT, reply.resource_version)
 

@@ -8,7 +8,7 @@ from kit.kinds import SECRET
 from kit.objects import Kind, LabelSelector, Object
 from kit.objects.owners import made_for_stamp
 from kit.operator.declaration import Declaration
-from kit.operator.marks import MANAGED_BY, is_child_of, parents_of
+from kit.operator.marks import MANAGED_BY, can_own, is_child_of, parents_of
 from kit.operator.secret_data import SecretData, without_annotations
 from kit.runtime import PermanentError
 from kit.runtime.errors import MisuseError
@@ -63,6 +63,12 @@ class DeclaredCaches:
         """The cached objects that name this owner in a reference or a stamp, without the cost of decoding them."""
         store = self.of_owned(kind).store.require_filled()
         return sorted({*store.records(_PARENT, owner.uid), *store.records(_PARENT, made_for_stamp(owner))})
+
+    def has_made_for(self, owner: Object) -> bool:
+        """Whether the owner has a child that cannot have an owner reference."""
+        stores = (each.store.require_filled() for each in self.owned.values())
+        stamped = (record.decode() for store in stores for record in store.records(_PARENT, made_for_stamp(owner)))
+        return any(is_child_of(each, owner) and not can_own(owner, each) for each in stamped)
 
     def require_watched(self, informer: SharedInformer, namespace: str) -> None:
         """Outside the watched namespaces, a read would be wrong and a child would never be repaired."""

@@ -40,7 +40,6 @@ class Children:
         report: Callable[[str, str], None],
     ) -> None:
         self.listed: set[Kind] = set()  # the kinds for which the function has asked for its children
-        self.has_made_for = False  # whether the function has applied a child that cannot have an owner reference
         self._client = client
         self._applier = applier
         self._declaration = declaration
@@ -50,7 +49,13 @@ class Children:
         self._report = report
         self._applied: dict[tuple[Kind, str], Object] = {}
         self._storing = threading.Lock()
+        self._has_applied_made_for = False
         self._kept: set[tuple[Kind, str]] = set()
+
+    @property
+    def has_made_for(self) -> bool:
+        """Whether this sync or an earlier one has made a child that cannot have an owner reference."""
+        return self._has_applied_made_for or self._caches.has_made_for(self._owner)
 
     def of_kind(self, kind: Kind) -> list[Object]:
         self.listed.add(kind)
@@ -156,9 +161,9 @@ class Children:
         An owner that is being deleted can get no finalizer. `has_made_for` then has the child deleted after all.
         """
         with self._storing:
-            if not (self.has_made_for or self._owner.deleting):
+            if not (self._has_applied_made_for or self._owner.deleting):
                 store_children_finalizer(self._client, self._owner, self._declaration.operator)
-            self.has_made_for = True
+            self._has_applied_made_for = True
 
     def _is_ours(self, live: Object) -> bool:
         return is_child_of(live, self._owner) and is_made_by(live, self._declaration.operator)

@@ -31,8 +31,8 @@ class Finalizers:
             editor.patch_metadata(self._swapped)
         except ObjectGoneError:
             raise DeletedMeanwhileError(obj, "it is not synced") from None
-        if self._for_children in finalizers_of(obj):
-            # An object that is restored from a backup has this finalizer, but not the claim that goes with it.
+        if self._for_children in finalizers_of(obj) or children.has_made_for:
+            # `kubectl replace` drops this finalizer, and a restore from a backup drops the claim that goes with it.
             store_children_finalizer(self._client, obj, self._operator)
         if editor.obj.generation != obj.generation:
             return obj  # the spec has been read already, and its change causes another sync
@@ -46,7 +46,8 @@ class Finalizers:
     def remove(self, obj: Object, children: Children) -> None:
         """Do the kit's own part of a deletion, once the finalizer function has returned."""
         self._release_old_children(obj, children)
-        has_made_for = self._for_children in finalizers_of(obj) or children.has_made_for
+        # Once our finalizers are gone, any children that are left have been orphaned.
+        has_made_for = self._for_children in finalizers_of(obj) or (self.awaits_function(obj) and children.has_made_for)
         if has_made_for and not is_orphaning(obj, self._operator):
             children.delete_made_for()
         with suppress(ObjectGoneError):

@@ -194,11 +194,16 @@ class OneSync:
         if after is not None and after.uid == self.obj.uid:
             if not self.is_running:
                 return False  # the kit has written the status or a finalizer
-            if after.generation != self.obj.generation:
+            if _input_of(after) != _input_of(self.obj):
                 return True
         states = [each for each in (before, after) if each is not None]
         is_listed = any(each.kind in self.children.listed and is_child_of(each, self.obj) for each in states)
         return is_listed or any(map(self.reader.has_read, states))
+
+
+def _input_of(obj: Object) -> object:
+    """What a function acts on. The generation does not tell, since some kinds have none, and labels do not raise it."""
+    return obj.labels, obj.annotations, {name: it for name, it in obj.items() if name not in ("metadata", "status")}
 
 
 def _as_child(member: str, given: Any) -> Object:

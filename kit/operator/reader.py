@@ -47,6 +47,6 @@ class Reader:
             return with_provenance({it: cached[it] for it in ("apiVersion", "kind", "metadata")}, None, partial=True)
         if cached.kind != SECRET:
             return cached
-        if secret := self._caches.secrets.whole(cached):
+        if secret := self._caches.secrets.whole(cached, self._caches.read[SECRET].store):
             self._on_secret(secret)
         return secret

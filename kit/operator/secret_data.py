@@ -3,6 +3,7 @@
 from kit.client import Client
 from kit.client.core import fetch
 from kit.informers import Change
+from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.informers.record import Record
 from kit.objects import Object
 from kit.objects.codec import packed
@@ -22,7 +23,7 @@ class SecretData:
         self._client = client
         self._kept: dict[str, Record] = {}
 
-    def whole(self, metadata: Object) -> Object | None:
+    def whole(self, metadata: Object, watched: MultiNamespaceStore) -> Object | None:
         """The Secret at this version or a newer one, or `None` if it has been deleted meanwhile."""
         identity = metadata.uid, metadata.resource_version
         if (kept := self._kept.get(metadata.key)) and (kept.uid, kept.version) == identity:
@@ -33,6 +34,8 @@ class SecretData:
             return None
         secret.metadata.pop("managedFields", None)
         self._kept[secret.key] = record = Record(secret.key, secret.uid, secret.resource_version, packed(secret), ())
+        if watched.uid_of(secret.key) != secret.uid:  # `on_change` may have seen its deletion already
+            self._kept.pop(secret.key, None)
         return record.decode()
 
     def on_change(self, change: Change) -> None:

@@ -284,3 +284,59 @@ def test_children_near_and_far_survive_every_fault():
         assert (names(world, CONFIG_MAP), names(world, SITE), ready(world)[0]) == ([], ["a"], "True")
 
     assert Simulation(operator, scenario, end_check=nothing_else_is_left).run(seeds=100) > 100
+
+
+def test_a_made_for_child_from_an_earlier_call_of_the_finalizer_function_is_deleted(any_world):
+    answers = []
+
+    def finalize(ctx):
+        if not ctx.status.note:
+            ctx.apply(CONFIG_MAP.new("request", namespace="requests"))
+            ctx.status.note = "requested"
+        ctx.requeue_after(5)
+        ctx.require("Answered", bool(answers))
+
+    any_world.create(NAMESPACE, "requests")
+    run(any_world, lambda ctx: None, finalizer=finalize, owns=[CONFIG_MAP])
+    any_world.create(SITE, "a", spec={})
+    any_world.settle()
+    any_world.delete(SITE, "a")
+    any_world.settle()
+    assert names(any_world, CONFIG_MAP, "requests") == ["request"]
+
+    answers.append("yes")
+    any_world.advance(6)
+
+    assert (any_world.find(SITE, "a"), names(any_world, CONFIG_MAP, "requests")) == (None, [])
+
+
+def copy_unless_paused(ctx):
+    ctx.require("Running", not ctx.spec.paused)
+    ctx.apply(CONFIG_MAP.new("copy", namespace="copies"))
+
+
+def test_the_children_finalizer_comes_back_after_a_replace_even_if_the_sync_applies_nothing(any_world):
+    any_world.create(NAMESPACE, "copies")
+    run(any_world, copy_unless_paused, owns=[CONFIG_MAP])
+    any_world.create(SITE, "a", spec={})
+    any_world.settle()
+    version = {"resourceVersion": any_world.find(SITE, "a").resource_version}
+
+    any_world.user.update(any_world.new(SITE, "a", spec={"paused": True}, metadata=version))
+    any_world.settle()
+
+    assert finalizers(any_world) == [CHILDREN]
+
+
+def test_orphaned_children_stay_while_another_finalizer_holds_their_owner(fake_world):
+    fake_world.create(NAMESPACE, "copies")
+    run(fake_world, copy_unless_paused, finalizer=lambda ctx: None, owns=[CONFIG_MAP])
+    site = fake_world.create(SITE, "a", spec={}, metadata={"finalizers": ["example.com/hold"]})
+    fake_world.settle()
+
+    fake_world.user.delete(site, propagation="Orphan")
+    fake_world.settle()
+    fake_world.patch(SITE, "a", metadata={"labels": {"sync": "again"}})
+    fake_world.settle()
+
+    assert (finalizers(fake_world), names(fake_world, CONFIG_MAP, "copies")) == (["example.com/hold"], ["copy"])

@@ -3,7 +3,8 @@
 import pytest
 
 from kit import Operator, TransientError
-from kit.kinds import CONFIG_MAP
+from kit.kinds import CONFIG_MAP, SECRET
+from kit.objects import Access
 from kit.testing import wait_for
 from tests.support.operators import SITE, ready, run
 
@@ -196,3 +197,35 @@ def test_with_threads_many_objects_are_each_synced_once(real):
     real.delete(CONFIG_MAP, "last")
     wait_for(lambda: real.find(CONFIG_MAP, "last"))
     assert sorted(each for each in calls if each != "last") == wanted
+
+
+@pytest.mark.parametrize("kind", [CONFIG_MAP, SECRET], ids=str)
+def test_a_write_that_takes_an_object_out_of_a_list_that_was_read_causes_another_sync(any_world, kind):
+    def function(ctx):
+        pending = ctx.list(kind, label_selector="state=pending")
+        ctx.status.page_count = len(pending)
+        for each in pending:
+            each.metadata["labels"]["state"] = "done"
+            ctx.client.update(each)
+
+    any_world.create(kind, "s", metadata={"labels": {"state": "pending"}})
+    calls = run(any_world, function, reads=[kind], access=[Access(kind, "update")])
+    any_world.create(SITE, "a", spec={})
+    any_world.settle()
+
+    assert (len(calls), any_world.find(SITE, "a")["status"]["pageCount"]) == (2, 0)
+
+
+def test_a_write_to_the_synced_object_causes_another_sync_even_if_its_kind_has_no_generation(any_world):
+    seen = []
+
+    def function(ctx):
+        seen.append(ctx.obj.get("data"))
+        if "data" not in ctx.obj:
+            ctx.client.update(ctx.obj | {"data": {"x": "1"}})
+
+    run(any_world, function, CONFIG_MAP, access=[Access(CONFIG_MAP, "update")])
+    any_world.create(CONFIG_MAP, "a")
+    any_world.settle()
+
+    assert seen == [None, {"x": "1"}]

@@ -8,7 +8,7 @@ from kubernetes.client import V1LabelSelector
 from kit import Kind, Operator
 from kit.kinds import CONFIG_MAP, NAMESPACE, SECRET
 from kit.objects import custom_resource_definition
-from kit.operator import Owns, Reads
+from kit.operator import Owns, Reads, secret_data
 from kit.testing import FakeInformers
 from tests.support.operators import FLEET, SITE, SiteSpec, names, ready, requests, run
 
@@ -219,3 +219,25 @@ def test_an_optional_kind_reads_as_empty_and_starts_working_when_its_crd_arrives
     any_world.install(custom_resource_definition(monitor, plural="monitors", spec=SiteSpec))
     any_world.advance(60)
     assert names(any_world, monitor) == ["m"]
+
+
+def test_the_data_of_a_secret_that_is_deleted_while_it_is_fetched_is_not_kept(fake_world, mocker):
+    fetch, keepers = secret_data.fetch, []
+
+    def fetch_then_delete(client, metadata):
+        secret = fetch(client, metadata)
+        fake_world.delete(SECRET, "s")
+        fake_world.informers.deliver()
+        return secret
+
+    def function(ctx):
+        keepers.append(ctx._sync.setup.caches.secrets)
+        ctx.get(SECRET, "s")
+
+    mocker.patch.object(secret_data, "fetch", fetch_then_delete)
+    fake_world.create(SECRET, "s", stringData={"password": "hunter22"})
+    run(fake_world, function, reads=[SECRET])
+    fake_world.create(SITE, "a", spec={})
+    fake_world.settle()
+
+    assert keepers[0]._kept == {}
