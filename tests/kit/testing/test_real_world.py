@@ -26,6 +26,8 @@ class Replicator(ControllerHandler):
         return [Watch(each, lambda obj: "copier") for each in (self.namespaces, self.secrets)]
 
     def sync(self, thing):
+        if thing.name != "copier":  # other tests leave objects of this kind on the shared server
+            return False
         source = self.secrets.get("s", namespace=thing["spec"]["text"])
         for namespace in self.namespaces.list(label_selector="copy"):
             if not namespace.deleting:
