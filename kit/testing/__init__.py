@@ -13,6 +13,7 @@ from kit.testing.scene import Scene
 from kit.testing.simulation.search import Simulation, SimulationError
 from kit.testing.simulation.user import SETTLE
 from kit.testing.waiting import wait_for
+from kit.testing.workloads.faults import Workloads
 from kit.testing.world import FakeWorld, World
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "Scene",
     "Simulation",
     "SimulationError",
+    "Workloads",
     "World",
     "assert_golden",
     "wait_for",

@@ -15,6 +15,7 @@ from kit.objects.models import kind_of
 from kit.testing.fake.cluster import event_of
 from kit.testing.fake.pods import PodAnswers
 from kit.testing.loading import Loadable, objects_in
+from kit.testing.workloads.faults import Workloads
 
 USER = "user"
 
@@ -48,6 +49,13 @@ class Scene:
     def on_logs(self, function: Callable[..., str]) -> None:
         """Answer the controller's requests for logs, as `FakeCluster.on_logs` does. The Pod must exist."""
         self._pod_answers().on_logs = function
+
+    def run_workloads(self) -> Workloads:
+        """From now on, workloads get Pods and statuses, claims are bound, and Pods become ready.
+
+        The result can make Pods unhealthy. Each call returns the same one.
+        """
+        return self._workloads()
 
     def load(self, *sources: Loadable) -> builtins.list[Object]:
         """Apply objects, with their status: dicts, YAML text, files or folders. Loading one again changes it."""
@@ -127,6 +135,9 @@ class Scene:
         require_equal([*map(line, expected)], [*map(line, found)], f"the Events of {obj} are not as expected")
 
     def _pod_answers(self) -> PodAnswers:
+        raise NotImplementedError("a check only looks")
+
+    def _workloads(self) -> Workloads:
         raise NotImplementedError("a check only looks")
 
     def _load(self, obj: Object) -> Object:

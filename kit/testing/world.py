@@ -21,8 +21,13 @@ from kit.testing.fake.pods import PodAnswers
 from kit.testing.informers import FakeInformers, due_times, end_process, require_filled
 from kit.testing.interceptor import Interceptor, Send, lost_reply, refusal
 from kit.testing.scene import USER, Scene, require_equal
+from kit.testing.workloads.faults import Workloads
+from kit.testing.workloads.on_fake import run_stand_ins, stand_ins_of
+from kit.testing.workloads.stand_ins import StandIns
 
 Built = Kit | Iterable[Kit]
+
+MOST_STAND_IN_WRITES = 5000  # in one settle
 
 
 def kits_of(built: Built) -> list[Kit]:
@@ -96,6 +101,16 @@ class World(Scene):
         """Until nothing is left to do without moving the clock. See `FakeInformers.settle`."""
         __tracebackhide__ = True
         self.informers.settle(*self.kits)
+        writes, seen = 0, len(self._calls)
+        # The controller gets a turn after each write, so that it sees the states on the way.
+        while (stand_ins := self._stand_ins) and (who := stand_ins.step()):
+            self.informers.settle(*self.kits)
+            if (writes := writes + 1) >= MOST_STAND_IN_WRITES:
+                own = [str(call) for call in self._calls[seen:] if call.is_write and call.resource != "events"]
+                raise AssertionError(
+                    f"the workloads do not settle: after {writes} writes, {who} still has work to do. "
+                    f"The controller's last writes were: {', '.join(own[-5:]) or 'none'}"
+                )
 
     def sync(self, kind: Kind | type, name: str, *, namespace: str | None = None) -> None:
         """Bring the caches up to date, sync this one object, and raise whatever that raises."""
@@ -124,7 +139,9 @@ class World(Scene):
         end = self.clock.monotonic() + seconds
         self.settle()
         while self.clock.monotonic() < end:
-            advance_past(self.clock, min([end, *due_times(self.informers, list(map(core_of, self.kits)))]))
+            timers = due_times(self.informers, list(map(core_of, self.kits)))
+            timers += self._stand_ins.due_times() if self._stand_ins else []
+            advance_past(self.clock, min([end, *timers]))
             self.settle()
 
     def hold(self, kind: Kind | type) -> None:
@@ -174,6 +191,10 @@ class World(Scene):
     def _watched_namespace(self) -> str | None:
         return None
 
+    @property
+    def _stand_ins(self) -> StandIns | None:
+        return None
+
     def _begin(self) -> None:
         self.client = Client(self._transport, clock=self.clock, namespace=self.namespace)
         self.informers = FakeInformers(self.client, namespace=self._watched_namespace)
@@ -215,3 +236,10 @@ class FakeWorld(World):
 
     def _pod_answers(self) -> PodAnswers:
         return core_of(self.cluster).pods
+
+    def _workloads(self) -> Workloads:
+        return run_stand_ins(self.cluster).workloads
+
+    @property
+    def _stand_ins(self) -> StandIns | None:
+        return stand_ins_of(self.cluster)

@@ -1,4 +1,6 @@
-"""What kube-controller-manager does after a deletion: garbage collection, and emptying a namespace."""
+"""What kube-controller-manager does after a deletion: garbage collection, emptying a namespace, releasing a claim."""
+
+from collections.abc import Iterable
 
 from kit.client.client import PATCH_TYPES
 from kit.objects import Object
@@ -8,6 +10,14 @@ from kit.testing.fake.storage import Storage, Stored
 from kit.testing.fake.writes import GC_FINALIZERS, Writes, target_of
 
 _ORPHAN, _FOREGROUND = GC_FINALIZERS["Orphan"], GC_FINALIZERS["Foreground"]
+CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
+
+
+def is_in_use(claim: Object, pods: Iterable[Object]) -> bool:
+    """Whether one of these Pods keeps the claim from being deleted. A Pod that is on no node does not."""
+    specs = (pod.get("spec") or {} for pod in pods if pod.namespace == claim.namespace)
+    volumes = (volume for spec in specs if spec.get("nodeName") for volume in spec.get("volumes") or ())
+    return any((volume.get("persistentVolumeClaim") or {}).get("claimName") == claim.name for volume in volumes)
 
 
 class Collector:
@@ -44,6 +54,8 @@ class Collector:
         finalizers = obj.metadata.get("finalizers", ())
         if not obj.deleting:
             self._follow_owners(stored)
+        elif CLAIM_PROTECTION in finalizers and self._is_unused_claim(stored):
+            self._edit(stored, finalizers=[each for each in finalizers if each != CLAIM_PROTECTION])
         elif _ORPHAN in finalizers:
             for dependent in self._dependents(stored):
                 self._edit(
@@ -61,11 +73,15 @@ class Collector:
         elif stored.served is namespace_kind():
             contents = [each for each in self._storage.by_uid.values() if each.obj.namespace == obj.name]
             for each in contents:
-                self._writes.delete(target_of(each), {})
+                self._writes.delete(target_of(each), {"gracePeriodSeconds": 0})
             if not contents and not finalizers:
                 self._storage.remove(stored)
             elif not contents and obj["spec"]:
                 self._storage.put(Stored(stored.served, Object(obj, spec={}), stored.owners))
+
+    def _is_unused_claim(self, stored: Stored) -> bool:
+        pods = (each.obj for each in self._storage.by_uid.values() if each.served.place == "/pods")
+        return stored.served.place == "/persistentvolumeclaims" and not is_in_use(stored.obj, pods)
 
     def _follow_owners(self, stored: Stored) -> None:
         references, solid, awaited = stored.obj.owner_references, [], False

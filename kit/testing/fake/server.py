@@ -42,6 +42,7 @@ class FakeServer:
         self.collects_at_once = True  # a simulation steps the collector itself
         self.calls: dict[str, list[Call]] = {}  # by user
         self.pods = PodAnswers()
+        self.stand_ins: object = None  # of the workload controllers, once a test has turned them on
         self._clock = clock
 
     def serve(self, user: str, request: Request) -> Response:

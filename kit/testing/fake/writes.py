@@ -11,6 +11,7 @@ from kit.runtime import Clock
 from kit.runtime.api_errors import UNCONVERTIBLE
 from kit.testing.fake import ownership
 from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded
+from kit.testing.fake.grace_periods import grace_period, shortened
 from kit.testing.fake.kinds import Served, namespace_kind
 from kit.testing.fake.ownership import FieldManager, Owners, Paths
 from kit.testing.fake.patching import patched
@@ -123,7 +124,7 @@ class Writes:
             raise RefusedError(500, "", f"{UNCONVERTIBLE}: {error}") from None
 
     def delete(self, target: RequestTarget, options: Json) -> Stored | None:
-        """The object, if finalizers keep it."""
+        """The object, if finalizers or a grace period keep it."""
         if unknown := options.keys() - {"preconditions", "propagationPolicy", "gracePeriodSeconds", "dryRun"}:
             raise NotModelledError(f"the fake cluster does not know {min(unknown)} on a delete")
         if options.get("propagationPolicy") not in (None, "Background", *GC_FINALIZERS):
@@ -136,17 +137,20 @@ class Writes:
         if policy := options.get("propagationPolicy"):
             finalizers = [each for each in finalizers if each not in GC_FINALIZERS.values()]
             finalizers += [GC_FINALIZERS[policy]] if policy in GC_FINALIZERS else []
-        if not finalizers and target.served is not namespace_kind():
+        grace = grace_period(old.obj, options.get("gracePeriodSeconds")) if target.served.place == "/pods" else 0
+        if not finalizers and not grace and target.served is not namespace_kind():
             self._storage.remove(old)
             return None
         marks: Json = {} if set(finalizers) == set(earlier) else {"finalizers": finalizers}
-        if not old.obj.deleting:
-            marks["deletionTimestamp"] = timestamp(self._clock.time())
+        if old.obj.deleting:
+            marks |= shortened(old.obj, grace)
+        else:
+            marks["deletionTimestamp"] = timestamp(self._clock.time() + grace)
             if target.served is namespace_kind():
                 # The collector removes this finalizer once the namespace is empty.
                 old = Stored(old.served, Object(old.obj, spec={"finalizers": ["kubernetes"]}), old.owners)
             else:
-                marks["deletionGracePeriodSeconds"] = 0
+                marks["deletionGracePeriodSeconds"] = grace
             marks |= {"generation": old.obj.generation + 1} if old.obj.generation else {}
         return self._storage.put(old.with_metadata(**marks)) if marks else old
 

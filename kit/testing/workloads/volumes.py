@@ -1,0 +1,32 @@
+"""The stand-in for volume binding and growth. Every claim gets what it asks for, and no PersistentVolume is made."""
+
+from kit.kinds import STORAGE_CLASS
+from kit.objects import Object
+from kit.testing.workloads.changes import Change, Edit, without_zeros
+from kit.testing.workloads.templates import spec_of, status_of
+from kit.testing.workloads.view import View
+
+# The API server lets a claim grow only if the claim is bound and its StorageClass allows that.
+DEFAULT_CLASS = STORAGE_CLASS.new(
+    "standard",
+    metadata={"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+    provisioner="controller-kit/stand-in",
+    allowVolumeExpansion=True,
+    reclaimPolicy="Delete",
+    volumeBindingMode="Immediate",
+)
+
+
+def sync_claim(view: View, claim: Object) -> Change | None:
+    if claim.deleting:
+        return None
+    spec, status = spec_of(claim), status_of(claim)
+    size = ((spec.get("resources") or {}).get("requests") or {}).get("storage")
+    capacity = without_zeros(capacity=size and {"storage": size})
+    if status.get("phase") != "Bound":
+        chosen = {"volumeName": f"pvc-{claim.uid}", "storageClassName": DEFAULT_CLASS.name}
+        bound = {"phase": "Bound"} | without_zeros(accessModes=spec.get("accessModes")) | capacity
+        return Edit(claim, spec={name: value for name, value in chosen.items() if name not in spec}, status=bound)
+    if size and status.get("capacity") != capacity["capacity"]:
+        return Edit(claim, status=status | capacity, who="the volume resizer")
+    return None
