@@ -6,88 +6,112 @@ from typing import Any
 
 from kit.objects import Object
 from kit.objects.codec import Json, decode, encode
-from kit.testing.fake.storage import Storage
+from kit.testing.fake.storage import Revision
+from kit.testing.simulation.environment import Environment
+from kit.testing.simulation.masks import OUTSIDE, Mask
 
-OUTSIDE = "outside"
-_UID = rb"[0-9a-f]{8}-0000-4000-8000-[0-9a-f]{12}"
+A_TIME = "(a time)"
+GONE = "(gone)"
+_UID = rb"[0-9a-f]{8}-0000-4000-[89]000-[0-9a-f]{12}"
 _TIME = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)"
-_GENERATED = re.compile(_UID + b"|" + _TIME)
+_ADDRESS = rb"(?<![\d.])10\.\d+\.\d+\.\d+"
+_GENERATED = re.compile(b"|".join([_UID, _TIME, _ADDRESS]))
 _OBSERVED = re.compile(rb'("observedGeneration":)(\d+)')
+_NODE_PORTS = [Mask("Service:spec.ports.nodePort"), Mask("Service:spec.healthCheckNodePort")]
 _BY_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp")
-_MASK = re.compile(r"(?:(\w+):)?((?:\.?(?:[^.\[\]:]+|\[[^\]]+\]))*)")
+# What the workload controllers count or remember tells only by which way a workload came to its state.
+_WORKLOADS = ("Deployment", "StatefulSet", "DaemonSet", "Job", "Pod", "PersistentVolumeClaim", "ReplicaSet")
+_WORKLOAD_STATUS = ("replicas", "readyReplicas", "updatedReplicas", "numberReady", "active", "succeeded", "phase")
+_REVISION = "deployment.kubernetes.io/revision"
 
 
-class Mask:
-    """`status.note`, `Widget:metadata.annotations[a.example/b]`, `ConfigMap:` or `outside:buckets.*.made`."""
+class Meanings:
+    """Replaces what a cluster generates (UIDs, names, addresses and times) with what it stands for."""
 
-    def __init__(self, text: str) -> None:
-        found = _MASK.fullmatch(text)
-        if not (found and text):
-            raise ValueError(f"{text!r} is not a mask, such as status.note or Widget:metadata.labels[a.example/b]")
-        self.kind = found[1]
-        self.path = [bracketed or plain for bracketed, plain in re.findall(r"\[([^\]]+)\]|([^.\[\]]+)", found[2])]
+    def __init__(self, history: Iterable[Revision], live: Iterable[Object]) -> None:
+        self._exact: dict[bytes, bytes] = {}
+        self._parts: dict[bytes, bytes] = {}
+        objects = {obj.uid: obj for obj in live}
+        for revision in history:
+            if revision.new is None or revision.new.is_event:
+                continue
+            obj = revision.new.obj
+            if revision.place in ("/pods", "/services") and (address := _address_of(obj)):
+                self._exact[address] = GONE.encode()
+            if revision.old is None:
+                self._parts[obj.uid[:8].encode()] = GONE.encode()  # a name is often made from the start of a UID
+                if is_generated(obj):
+                    mark = "*" if obj.uid in objects else GONE
+                    self._parts[obj.name.encode()] = (obj.metadata["generateName"] + mark).encode()
+        for obj in objects.values():
+            self._exact[obj.uid.encode()] = self._parts[obj.uid[:8].encode()] = f"the uid of {obj}".encode()
+            if address := _address_of(obj):
+                self._exact[address] = f"the address of {obj}".encode()
 
-    def hide(self, kind: str, value: Any) -> Any:
-        return _without(value, self.path) if self.kind == kind or (not self.kind and kind != OUTSIDE) else value
-
-
-def _without(value: Any, path: list[str]) -> Any:
-    if not path:
-        return None
-    if isinstance(value, list):
-        return [_without(item, path) for item in value]
-    if not isinstance(value, dict):
-        return value
-    hidden = {name: _without(inner, path[1:]) for name, inner in value.items() if path[0] in ("*", name)}
-    return {name: inner for name, inner in (value | hidden).items() if name not in hidden or inner not in (None, {})}
-
-
-def end_state(storage: Storage, outside: bytes | None, masks: Iterable[Mask]) -> Json:
-    """By kind and key. UIDs, generated names, times and generations are replaced by what they mean."""
-    objects = [each.obj for each in storage.by_uid.values() if not each.is_event]
-    everything = [revision.new.obj for revision in storage.since(1) if revision.new and not revision.old]
-    names = {
-        obj.name.encode(): (prefix + ("*" if obj.uid in storage.by_uid else "(gone)")).encode()
-        for obj in everything
-        if (prefix := obj.metadata.get("generateName")) and obj.name.startswith(prefix[:58])
-    }
-    uids = {obj.uid.encode(): f"the uid of {obj['kind']} {obj.key}".encode() for obj in objects}
-    # A name is often made from the start of a UID.
-    names |= {
-        obj.uid[:8].encode(): uids.get(obj.uid.encode(), b"(gone)") for obj in everything if obj["kind"] != "Event"
-    }
-
-    def plain(text: bytes) -> bytes:
-        text = _GENERATED.sub(lambda found: uids.get(found[0], b"(a time)" if b":" in found[0] else b"(gone)"), text)
-        for name, meaning in names.items():
-            text = text.replace(name, meaning)
+    def of_text(self, text: bytes) -> bytes:
+        text = _GENERATED.sub(self._meaning, text)
+        for part, meaning in self._parts.items():
+            if part in text:
+                text = text.replace(part, meaning)
         return text
 
-    parts = [(obj["kind"], obj.key, _of_object(obj)) for obj in objects]
+    def of_object(self, obj: Object) -> Json:
+        """It also leaves out versions and generations, and any order that tells only who came first."""
+        metadata = {name: value for name, value in obj.metadata.items() if name not in _BY_SERVER}
+        content = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind")}
+        content["metadata"] = metadata
+        if "finalizers" in metadata:
+            metadata["finalizers"] = sorted(metadata["finalizers"])
+        if "ownerReferences" in metadata:
+            metadata["ownerReferences"] = sorted(obj.owner_references, key=lambda each: (each["kind"], each["name"]))
+        if isinstance(status := obj.get("status"), dict) and isinstance(conditions := status.get("conditions"), list):
+            content["status"] = status | {"conditions": sorted(conditions, key=lambda each: str(each.get("type")))}
+        current = b"%d" % obj.generation
+        text = _OBSERVED.sub(lambda at: at[1] + (b'"current"' if at[2] == current else b'"old"'), encode(content))
+        meant: Json = decode(self.of_text(text))
+        return meant
+
+    def _meaning(self, found: re.Match[bytes]) -> bytes:
+        text = found[0]
+        return self._exact.get(text) or (A_TIME.encode() if b":" in text else GONE.encode() if b"-" in text else text)
+
+
+def is_generated(obj: Object) -> bool:
+    prefix = obj.metadata.get("generateName")
+    # A StatefulSet's Pods have a prefix too, although their names are fixed.
+    return bool(prefix and obj.name.startswith(prefix[:58]) and len(obj.name) >= len(prefix[:58]) + 5)
+
+
+def end_state(environment: Environment, masks: Iterable[Mask]) -> Json:
+    """By kind and key. Of what the stand-ins for workloads have made, only the claims count."""
+    storage, stand_ins = environment.storage, environment.stand_ins
+    objects = [each.obj for each in storage.by_uid.values() if not each.is_event]
+    meanings = Meanings(storage.since(1), objects)
+    if stand_ins:
+        kept = (obj for obj in objects if obj["kind"] == "PersistentVolumeClaim" or not stand_ins.has_made(obj.uid))
+        objects = [_without_past(obj) if obj["kind"] in _WORKLOADS else obj for obj in kept]
+    parts: list[tuple[str, str, Any]] = [(obj["kind"], obj.key, meanings.of_object(obj)) for obj in objects]
+    if environment.outside_state is not None:
+        parts.append((OUTSIDE, "", decode(meanings.of_text(environment.outside_state))))
     found: dict[str, list[Any]] = {}
-    for kind, key, text in parts + ([] if outside is None else [(OUTSIDE, "", outside)]):
-        value = decode(plain(text))
-        for mask in masks:
+    for kind, key, value in parts:
+        for mask in (*masks, *_NODE_PORTS):
             value = mask.hide(kind, value)
         if value is not None:
-            found.setdefault(plain(f"{kind} {key}".strip().encode()).decode(), []).append(value)
+            found.setdefault(meanings.of_text(f"{kind} {key}".strip().encode()).decode(), []).append(value)
     return {
         title: sorted(values, key=lambda each: encode(each, sort=True)) if values[1:] else values[0]
         for title, values in found.items()
     }
 
 
-def _of_object(obj: Object) -> bytes:
-    metadata = {name: value for name, value in obj.metadata.items() if name not in _BY_SERVER}
-    content = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind")} | {
-        "metadata": metadata
-    }
-    # The order of these tells only who came first.
-    if "finalizers" in metadata:
-        metadata["finalizers"] = sorted(metadata["finalizers"])
-    if "ownerReferences" in metadata:
-        metadata["ownerReferences"] = sorted(obj.owner_references, key=lambda each: (each["kind"], each["name"]))
-    if isinstance(status := obj.get("status"), dict) and isinstance(conditions := status.get("conditions"), list):
-        content["status"] = status | {"conditions": sorted(conditions, key=lambda each: str(each.get("type")))}
-    current = b"%d" % obj.generation
-    return _OBSERVED.sub(lambda found: found[1] + (b'"current"' if found[2] == current else b'"old"'), encode(content))
+def _address_of(obj: Object) -> bytes | None:
+    holder = obj.get("status") if obj["kind"] == "Pod" else obj.get("spec") if obj["kind"] == "Service" else None
+    address = holder and (holder.get("podIP") or holder.get("clusterIP"))
+    return address.encode() if address else None
+
+
+def _without_past(workload: Object) -> Object:
+    status = {name: value for name, value in (workload.get("status") or {}).items() if name in _WORKLOAD_STATUS}
+    annotations = {name: value for name, value in workload.annotations.items() if name != _REVISION}
+    return Object(workload, metadata=workload.metadata | {"annotations": annotations}, status=status)

@@ -5,16 +5,19 @@ from collections.abc import Callable
 from typing import Any
 
 from kit.client import Request, Response
-from kit.objects import Kind
+from kit.objects import Kind, Object
 from kit.objects.codec import encode
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call
+from kit.testing.clock import FakeClock
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.fake.storage import Revision
 from kit.testing.interceptor import Send
 from kit.testing.scene import USER, Scene
 from kit.testing.simulation.setup import Check, Failure, Setup
 from kit.testing.simulation.story import Line, Write
+from kit.testing.simulation.strict_rules import PRECIOUS
+from kit.testing.workloads.on_fake import FakeStandIns, stand_ins_of
 
 # Each change takes this long, so that a timestamp is never the same twice.
 TICK = 1.0
@@ -22,7 +25,7 @@ TICK = 1.0
 
 class Environment:
     def __init__(self, setup: Setup) -> None:
-        self.cluster = FakeCluster()
+        self.cluster = FakeCluster(clock=FakeClock(start=setup.start_time))
         core_of(self.cluster).catalogue.custom.update(setup.catalogue.custom)
         core_of(self.cluster).collects_at_once = False
         self.storage, self.clock = core_of(self.cluster).storage, self.cluster.clock
@@ -33,7 +36,20 @@ class Environment:
         self.users_own: dict[str, None] = {}  # the UIDs of the objects that the user has created
         self.user_has_meddled = False  # whether the user has edited an object that a controller made
         self.made_for: dict[str, tuple[Kind, str]] = {}  # by uid: the primary object in whose sync it was made
+        self.deleted: list[Object] = []  # the precious objects that controllers have deleted under an unchanged owner
         self._setup = setup
+
+    @property
+    def stand_ins(self) -> FakeStandIns | None:
+        return stand_ins_of(self.cluster)
+
+    def find(self, kind: Kind, key: str) -> Object | None:
+        everything = (each.obj for each in self.storage.by_uid.values() if each.key == key)
+        return next((obj for obj in everything if (obj.kind.group, obj["kind"]) == (kind.group, kind.name)), None)
+
+    def has_warning(self, obj: Object) -> bool:
+        events = (each.obj for each in self.storage.by_uid.values() if each.is_event)
+        return any(each.get("type") == "Warning" and each["involvedObject"].get("uid") == obj.uid for each in events)
 
     @functools.cached_property
     def _observer(self) -> Scene:
@@ -55,8 +71,17 @@ class Environment:
                     self.made_for[uid] = subject
             if who == USER and any(each.old and each.new and each.old.obj.uid in self.made_for for each in revisions):
                 self.user_has_meddled = True
+            if who != USER and call.verb.startswith("delete"):
+                self._note_deletions(revisions, subject)
             self._tell(Write(who, call, response.status, revisions), revisions)
         return response
+
+    def step_workloads(self) -> bool:
+        version, stand_ins = self.storage.version, self.stand_ins
+        if who := stand_ins and stand_ins.step():
+            revisions = self.storage.since(version)
+            self._tell(Write(who, None, 200, revisions), revisions)
+        return bool(who)
 
     def collect_garbage(self) -> bool:
         version = self.storage.version
@@ -93,6 +118,22 @@ class Environment:
             raise Failure(f"{role} {name}", f"The {role} {name} fails{': ' * bool(cause)}{cause}") from error
         if result is not None and not result:
             raise Failure(f"{role} {name}", f"The {role} {name} is false.")
+
+    def _note_deletions(self, revisions: list[Revision], subject: tuple[Kind, str] | None) -> None:
+        for obj in (each.old.obj for each in revisions if each.old and not each.old.obj.deleting):
+            if obj["kind"] in PRECIOUS and (subject is None or self._has_same_owner(obj, subject)):
+                self.deleted.append(obj)
+
+    def _has_same_owner(self, obj: Object, subject: tuple[Kind, str]) -> bool:
+        """Whether the subject is alive, and no earlier object of its name has gone since `obj` was created."""
+        if (owner := self.find(*subject)) is None or owner.deleting:
+            return False
+        for _, _, old, new in reversed(self.storage.since(1)):
+            if new and not old and new.obj.uid == obj.uid:
+                break
+            if old and not new and (old.obj["kind"], old.key) == (owner["kind"], owner.key):
+                return False
+        return True
 
     def _tell(self, write: Write, revisions: list[Revision]) -> None:
         self.story.append(write)

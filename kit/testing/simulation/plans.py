@@ -13,6 +13,8 @@ FAULTS = ("crash", "lost reply", "refusal", "conflict", "lag", "relist", "recrea
 # Nothing else can follow these at the same point.
 FINAL = ("crash", "lost reply", "refusal")
 COLLECTOR = "the garbage collector"
+WORKLOADS = "the workload controllers"
+RESTART = "restart"  # in a race, a process that is down starts again before the others have had their turns
 STEP = "step "  # and its number: the label of the point after a step of the user
 
 
@@ -38,6 +40,9 @@ class Action(NamedTuple):
 class Deviation(NamedTuple):
     point: Point
     action: Action
+
+
+DOWN = Point("down", "", 0)  # just after the first crash
 
 
 # The actions of one fault that are possible at a point.
@@ -88,27 +93,39 @@ class Trial(NamedTuple):
     most_steps: float = math.inf
 
 
-def systematic(points: Mapping[Point, int], allowed: Collection[str], *, cut_short: bool) -> list[Trial]:
+def systematic(
+    points: Mapping[Point, int], allowed: Collection[str], *, cut_short: bool, is_alone: bool
+) -> list[Trial]:
     """For each side of each write: a crash, a crash while the user goes on, and the call's failure.
 
+    Unless the process `is_alone`, a crash is also tried with a restart before anyone else acts. Each read fails once.
     For each step of the user: a relist that skips it, and the object made again before its dependents are collected.
     With `cut_short`, a fault is also tried with the scenario ending there, since later steps could hide its harm.
     """
-    of_writes, of_steps = [], []
+    of_writes, of_steps, of_reads = [], [], []
+    last_step = max(points.values(), default=0)
     for point, steps in points.items():
+        can_end_here = cut_short and 0 < steps < last_step and " events" not in point.label
         if point.phase in ("before", "after"):
             crash = Deviation(point, Action("crash"))
             failure = Deviation(
                 point, Action("refusal", number=500) if point.phase == "before" else Action("lost reply")
             )
             alone = [[crash], [failure], *[[Deviation(point, Action("lag")), failure]] * (point.phase == "after")]
-            of_writes += [*map(Trial, alone), Trial([crash, Deviation(Point("down", "", 0), Action("race", "user"))])]
-            if cut_short and 0 < steps < max(points.values()) and " events" not in point.label:
+            of_writes += [*map(Trial, alone), Trial([crash, Deviation(DOWN, Action("race", "user"))])]
+            if not is_alone:
+                of_writes.append(Trial([crash, Deviation(DOWN, Action("race", RESTART))]))
+            if can_end_here:
                 of_writes += [Trial(plan, steps) for plan in alone]
+        elif point.phase == "read":
+            plan = [Deviation(point, Action("refusal", number=500))]
+            of_reads += [Trial(plan), *[Trial(plan, steps)] * can_end_here]
         elif point.label.startswith(STEP):
             of_steps.append(Trial([Deviation(point, Action("relist", number=1))]))
             of_steps.append(Trial([Deviation(point, Action("lag", COLLECTOR)), Deviation(point, Action("recreate"))]))
-    return [trial for trial in of_writes + of_steps if all(each.action.fault in allowed for each in trial.plan)]
+    return [
+        trial for trial in of_writes + of_steps + of_reads if all(each.action.fault in allowed for each in trial.plan)
+    ]
 
 
 def simpler(plan: list[Deviation]) -> Iterator[list[Deviation]]:

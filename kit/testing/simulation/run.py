@@ -13,10 +13,12 @@ from kit.testing.calls import Call, parse_call
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.storage import Stored
 from kit.testing.interceptor import Send, lost_reply, refusal
-from kit.testing.simulation.plans import COLLECTOR, Action, Chooser, Deviation, Point
-from kit.testing.simulation.process import Process
+from kit.testing.simulation.plans import COLLECTOR, RESTART, WORKLOADS, Action, Chooser, Deviation, Point
+from kit.testing.simulation.process import OutsideCall, Process
 from kit.testing.simulation.scheduler import Scheduler
-from kit.testing.simulation.setup import Setup
+from kit.testing.simulation.setup import Failure, Setup
+from kit.testing.simulation.strict_rules import Violation, violations_at_rest
+from kit.testing.sync_log import SyncOutcome
 
 _FAILURES = {
     ("refusal", "before"): [Action("refusal", number=500), Action("refusal", number=429)],
@@ -34,7 +36,19 @@ class Run(Scheduler):
         self.points: dict[Point, int] = {}  # each with the number of steps that the user had taken
         self.plan: list[Deviation] = []  # those that had an effect
         self._occurrences: Counter[tuple[str, str]] = Counter()
-        self._managers: set[str] = set()  # the controllers' field managers
+        self.managers: set[str] = set()  # the controllers' field managers
+
+    @property
+    def troubled_syncs(self) -> list[SyncOutcome]:
+        return [outcome for process in self.processes for outcome in process.log.troubled]
+
+    def violations(self) -> list[Violation]:
+        """Of the strict rules, those that the present state breaks."""
+        return list(violations_at_rest(self.troubled_syncs, self.environment.find, self.environment.has_warning))
+
+    def _at_rest(self) -> None:
+        for each in self.violations() if self._setup.strict else ():
+            raise Failure(each.rule, f"{each.rule}: {each.text}") from each.cause
 
     def _between(self, label: str, phase: str = "between") -> None:
         self._visit(phase, label, None, None)
@@ -47,17 +61,18 @@ class Run(Scheduler):
             return refusal(failure.number)
         if not call.is_write:
             return send(request)
-        self._managers.add(request.query.get("fieldManager", ""))
+        self.managers.add(request.query.get("fieldManager", ""))
         subject = next((kit.works_for(key) for kit, key in reversed(process.syncing) if sync), None)
         response = self.environment.write(who, call, request, send, subject)
+        process.log.note_write(call, request, response)
         if self._visit("after", label, process, request):
             self.environment.story.append(f"the reply to {label} is lost")
             raise lost_reply()
         return response
 
-    def _around_outside(self, process: Process, label: str, send: Callable[[], Any]) -> Any:
+    def _around_outside(self, process: Process, call: OutsideCall, send: Callable[[], Any]) -> Any:
         # Its arguments may differ from run to run, and a point's name should not.
-        method = label.partition("(")[0] + "()"
+        method, label = f"{call.method}()", str(call)
         if self._visit("before", method, process, None):
             self.environment.story.append(f"{process.name}: {label} fails")
             raise self._setup.outside_error("the simulation made this call fail")
@@ -92,12 +107,13 @@ class Run(Scheduler):
 
     def _options(self, phase: str, request: Request | None, fault: str) -> Sequence[Action]:
         if fault in ("lag", "relist", "race"):
-            names = list(dict.fromkeys(each.kind.name for each in self._informers())) + [COLLECTOR] * (
-                fault != "relist"
-            )
+            names = list(dict.fromkeys(each.kind.name for each in self._informers()))
+            if fault != "relist":
+                names += [COLLECTOR, WORKLOADS] if self.environment.stand_ins else [COLLECTOR]
             if fault != "race":
                 return [Action(fault, name, steps) for name in names for steps in (0, 1, 2)]
-            return [Action(fault, name) for name in [*names, "sync", *["user"] * len(names) * self.user.is_ready]]
+            others = ["sync", *["user"] * len(names) * self.user.is_ready, *[RESTART] * (phase == "down")]
+            return [Action(fault, name) for name in [*names, *others]]
         if fault == "recreate":
             return [Action(fault, name) for name in self._recreatable()]
         if fault == "conflict":
@@ -121,12 +137,12 @@ class Run(Scheduler):
             return True
         if fault in ("lag", "relist"):
             name = what or (written.kind.name if request and (written := self._served(request)) else None)
-            names = [COLLECTOR] if name == COLLECTOR else [each.kind.name for each in self._informers(name)]
+            names = [name] if name in (COLLECTOR, WORKLOADS) else [each.kind.name for each in self._informers(name)]
             begun = [self._begin_lag(each, number, relists=fault == "relist") for each in names]
             return any(begun)
         if fault == "recreate" and (stored := self._to_recreate(what)):
             story.append(f"the user is going to delete {stored.obj} and make it again")
-            self._by_user(lambda: self.user.delete_to_recreate(stored, self._managers))
+            self._by_user(lambda: self.user.delete_to_recreate(stored, self.managers))
             self._by_user(self.user.recreate_if_gone)
             return True
         return fault == "race" and self._race(what)
@@ -138,6 +154,10 @@ class Run(Scheduler):
             return ready
         if who == COLLECTOR:
             return self.environment.collect_garbage()
+        if who == WORKLOADS:
+            return self._step_workloads()
+        if who == RESTART:
+            return self._restart()
         if who == "sync":
             alive = [each for each in self.processes if not each.dead]
             return any(self._sync(process, kit) for process in alive for kit in process.kits)

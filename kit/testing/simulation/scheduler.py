@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from kit.client import Request, Response
+from kit.client import Client, Request, Response, Transport
 from kit.controller.core import KitCore
 from kit.informers.shared_informer import SharedInformer
 from kit.runtime.errors import is_bug
@@ -21,18 +21,17 @@ from kit.testing.informers import MOST_KEYS, due_times, end_process
 from kit.testing.interceptor import Send
 from kit.testing.scene import USER
 from kit.testing.simulation.environment import TICK, Environment
-from kit.testing.simulation.plans import COLLECTOR, STEP
-from kit.testing.simulation.process import Crash, Process
+from kit.testing.simulation.plans import COLLECTOR, STEP, WORKLOADS
+from kit.testing.simulation.process import Crash, OutsideCall, Process
 from kit.testing.simulation.setup import Failure, Setup
 from kit.testing.simulation.user import User
 
 # The user's next step waits for timers that are due this soon after the last.
 PATIENCE = 5.0
-# Beyond so many timers in a row that change nothing, the clock jumps to the end of the quiet time.
-MOST_TIMERS = 50
 SHORTEST_JUMP = 0.1
 # A stale cache can keep a correct controller busy, so no lag outlasts this many syncs.
 LONGEST_LAG = 10
+MOST_WORKLOAD_WRITES = 5000  # after one step of the user
 
 
 class Lag(NamedTuple):
@@ -52,7 +51,7 @@ class Scheduler(ABC):
         self.user.outside = environment.outside
         self.processes: list[Process] = []
         self.disturbances = 0
-        self._lags: dict[str, Lag] = {}  # by the name of a kind, or of the collector
+        self._lags: dict[str, Lag] = {}  # by the name of a kind, or of the collector or the workloads
         self.all_syncs = 0
         self._setup = setup
         self._clock = environment.clock
@@ -61,6 +60,7 @@ class Scheduler(ABC):
         self._syncs: Counter[str] = Counter()  # since the last step of the user, or the last timer that was quiet
         self._changes_at_timer = 0
         self._patient_until = 0.0
+        self._workload_writes = 0
 
     @abstractmethod
     def _between(self, label: str, phase: str = "between") -> None: ...
@@ -69,7 +69,11 @@ class Scheduler(ABC):
     def _around(self, process: Process, call: Call, request: Request, send: Send) -> Response: ...
 
     @abstractmethod
-    def _around_outside(self, process: Process, label: str, send: Callable[[], Any]) -> Any: ...
+    def _around_outside(self, process: Process, call: OutsideCall, send: Callable[[], Any]) -> Any: ...
+
+    @abstractmethod
+    def _at_rest(self) -> None:
+        """Everything has come to rest, where the scenario waits for that and at its end."""
 
     def play(self) -> None:
         """The whole scenario, and then until it is at rest."""
@@ -83,6 +87,7 @@ class Scheduler(ABC):
                 self._between(f"{STEP}{self.user.steps}")
                 continue
             self.rest(self.user.waits_for or 0)
+            self._at_rest()
             if self.user.waits_for is not None and not self.user.finished:
                 self.user.waits_for = None
             elif not self.user.is_ready:
@@ -91,6 +96,7 @@ class Scheduler(ABC):
     def rest(self, at_least: float = 0) -> None:
         """Until nothing has changed, and no fault has struck, for as long as the longest timer."""
         least, seen, quiet_until, longest, timers = self._clock.monotonic() + at_least, None, 0.0, 0.0, 0
+        most_timers = self._setup.most_timers
         while True:
             self._work()
             if self._end_lag(lambda lag: True):
@@ -99,12 +105,12 @@ class Scheduler(ABC):
             if seen != (seen := (self.environment.changes, self.disturbances)):
                 quiet_until, longest, timers = max(least, now + self._setup.quiet_period * bool(due)), 0.0, 0
             # A long timer may be set only after a short one has run out.
-            if due and timers < MOST_TIMERS and max(due) - now > longest + TICK:
+            if due and timers < most_timers and max(due) - now > longest + TICK:
                 quiet_until, longest = max(quiet_until, *due), max(due) - now
             if now >= quiet_until:
                 return
             timers += now >= least
-            self._jump(min([quiet_until, *due]) if timers < MOST_TIMERS else quiet_until)
+            self._jump(min([quiet_until, *due]) if timers < most_timers else quiet_until)
 
     def end(self) -> None:
         for process in self.processes:
@@ -122,22 +128,46 @@ class Scheduler(ABC):
             return True
         if COLLECTOR not in self._lags and self.environment.collect_garbage():
             return True
+        for process in self.processes:
+            if process.dead and not process.is_known_dead:
+                process.is_known_dead = True
+                self._between("", "down")
+                return True
+        alive = [each for each in self.processes if not each.dead]
+        for process in alive:
+            self._deliver(process)
+            for kit in process.kits:
+                if process.dead or self._sync(process, kit) or self._act(kit.event_recorder.step):
+                    return True
+        if any(process.polled_at != self._moment(process) for process in alive):
+            return True
+        # The controllers see each state on a workload's way. A process that is down misses all of them.
+        return (WORKLOADS not in self._lags and self._step_workloads()) or self._restart()
+
+    def _step_workloads(self) -> bool:
+        if not self.environment.step_workloads():
+            return False
+        self._workload_writes += 1
+        if self._workload_writes > MOST_WORKLOAD_WRITES:
+            raise Failure("rest", f"It does not come to rest: {WORKLOADS} keep writing.")
+        return True
+
+    def _restart(self) -> bool:
+        """Start the first process that is down."""
         for number, process in enumerate(self.processes):
             if process.dead:
-                self._between("", "down")
                 self._clock.advance(TICK)
                 end_process(process.informers)
                 self.processes[number] = self._started(process.build)
                 self.environment.story.append(f"{process.name} starts again")
                 return True
-            self._deliver(process)
-            for kit in process.kits:
-                if process.dead or self._sync(process, kit) or self._act(kit.event_recorder.step):
-                    return True
-        return any(process.polled_at != self._moment(process) for process in self.processes)
+        return False
+
+    def _connect(self, transport: Transport) -> Client:
+        return Client(transport, clock=self._clock)
 
     def _started(self, build: Callable[..., Any]) -> Process:
-        process = Process(build, self._transport, self._clock, self._around)
+        process = Process(build, self._transport, self._connect, self._around)
         process.start(self.environment.outside, self._around_outside)
         return process
 
@@ -173,12 +203,10 @@ class Scheduler(ABC):
         self._between(f"{name} syncs {key}")
         error = None if process.dead else self._act(lambda: kit.worker.process(key))
         process.syncing.pop()
-        process.errors.pop(f"{name} on {key}", None)
         # Where nothing has gone wrong yet, what looks like a bug is one, even if a later sync succeeds.
         if isinstance(error, AssertionError) or (error and is_bug(error) and not self.disturbances):
             raise Failure("assertion", f"{name} raises {error!r}") from error
         if error:
-            process.errors[f"{name} on {key}"] = error
             self.environment.story.append(
                 f"{name}: the sync of {key} fails with {type(error).__name__}: {str(error)[:100]}"
             )
@@ -195,6 +223,7 @@ class Scheduler(ABC):
         self._by_user(self.user.step)
         self.environment.notice_outside(f"{USER}: changes the outside system")
         self._syncs.clear()
+        self._workload_writes = 0
         self._patient_until = self._clock.monotonic() + PATIENCE
 
     def _by_user(self, step: Callable[[], Any]) -> Any:
@@ -205,7 +234,8 @@ class Scheduler(ABC):
             raise Failure("step", f"Step {self.user.steps} of the scenario raises {error!r}.{advice}") from error
 
     def due_times(self) -> list[float]:
-        return [at for process in self.processes for at in due_times(process.informers, process.kits)]
+        times = [at for process in self.processes for at in due_times(process.informers, process.kits)]
+        return times + (stand_ins.due_times() if (stand_ins := self.environment.stand_ins) else [])
 
     def _wait_for_timer(self, until: float) -> bool:
         soonest = min(self.due_times(), default=until + 1)
@@ -223,7 +253,7 @@ class Scheduler(ABC):
         if name in self._lags:
             return False
         self._lags[name] = Lag(self.user.steps + steps, self.all_syncs + LONGEST_LAG, relists)
-        self.environment.story.append(f"{_title(name)} falls behind")
+        self.environment.story.append(f"{name} fall behind" if name == WORKLOADS else f"{_title(name)} falls behind")
         return True
 
     def _is_over(self, lag: Lag) -> bool:
@@ -238,9 +268,8 @@ class Scheduler(ABC):
         for informer in self._informers(name) if relists else ():
             for reflector in informer.reflectors:
                 informer.relist(reflector)
-        self.environment.story.append(
-            f"{_title(name)} catches up{' by a new list, skipping what happened meanwhile' * relists}"
-        )
+        how = " by a new list, skipping what happened meanwhile" * relists
+        self.environment.story.append(f"{name} catch up" if name == WORKLOADS else f"{_title(name)} catches up{how}")
         return True
 
     def _informers(self, kind: str | None = None) -> list[SharedInformer]:

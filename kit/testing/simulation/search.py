@@ -10,18 +10,16 @@ from typing import Any, NamedTuple
 
 from events.event import PortableError
 from kit.objects import Kind
-from kit.objects.codec import Json
-from kit.testing.fake.kinds import Catalogue
 from kit.testing.informers import MOST_SYNCS
-from kit.testing.loading import Loadable, objects_in
-from kit.testing.simulation.end_state import Mask
+from kit.testing.loading import Loadable
+from kit.testing.simulation.masks import Mask
 from kit.testing.simulation.plans import FAULTS, ByChance, Chooser, Deviation, Planned, Trial, simpler, systematic
 from kit.testing.simulation.run import Run
-from kit.testing.simulation.setup import Check, Failure, Setup
+from kit.testing.simulation.setup import Check, Failure, Setup, all_crds, builders_of, catalogue_of
 from kit.testing.simulation.story import numbered
 from kit.testing.simulation.user import Scenario
-from kit.testing.simulation.verdict import judge
-from kit.testing.world import Built, crds_of, require_outside
+from kit.testing.simulation.verdict import Ending, judge
+from kit.testing.world import Built
 
 SEEDS = 200
 
@@ -36,7 +34,7 @@ class SimulationError(PortableError, AssertionError):
 
 class _RunResult(NamedTuple):
     run: Run
-    state: Json | None
+    ending: Ending | None
     failure: Failure | None
     most_steps: float
 
@@ -47,6 +45,9 @@ class Simulation:
     `build` takes informers, and the outside system if there is one, and returns a kit or several. A list of such
     functions is several processes. `scenario` is a generator function that takes a `Scene` and yields between steps.
     An `Operator` is such a function, and brings its own CRDs.
+
+    With `strict`, a run also fails if the API server keeps refusing a write, if Ready is True while the sync fails,
+    or if a fault makes the controller delete a claim, a Secret, a Service or a StatefulSet.
     """
 
     def __init__(
@@ -65,27 +66,21 @@ class Simulation:
         workers: int = 1,
         most_syncs: int = MOST_SYNCS,
         quiet_period: float = 300.0,
+        strict: bool = False,
     ) -> None:
         if not inspect.isgeneratorfunction(scenario):
             raise TypeError("the scenario must be a generator function: put `yield` between the user's steps")
         for name, given in {"crds": crds, "masks": masks, "without_faults": without_faults}.items():
             if isinstance(given, str | Mapping):
                 raise TypeError(f"{name} takes a list, even of one")
-        if outside is not None and not callable(getattr(outside(), "state", None)):
-            raise TypeError("the outside system needs a method state(), which returns what it holds as plain data")
         if unknown := sorted(set(without_faults) - set(FAULTS)):
             raise ValueError(f"{unknown[0]!r} is not a fault; they are {', '.join(FAULTS)}")
-        catalogue, builders = Catalogue(), [build] if callable(build) else list(build)
-        for each in builders:
-            require_outside(each, outside, "FakeCloud")
-        sources = [*(crd for each in builders for crd in crds_of(each)), *crds]
-        for crd in (crd for source in sources for _, crd in objects_in(source)):
-            catalogue.install(crd)
+        builders = builders_of(build, outside)
         self._faults = [each for each in FAULTS if each not in without_faults]
         self._setup = Setup(
             builders=builders,
             scenario=scenario,
-            catalogue=catalogue,
+            catalogue=catalogue_of(all_crds(builders, crds)),
             outside=outside,
             outside_error=outside_error,
             invariants=list(invariants),
@@ -95,11 +90,12 @@ class Simulation:
             workers=workers,
             most_syncs=most_syncs,
             quiet_period=quiet_period,
+            strict=strict,
         )
         self._fault_free_runs: dict[float, _RunResult] = {}
 
     def run(self, seeds: int | Iterable[int] = SEEDS) -> int:
-        """Every single crash and failed write, then these random seeds: a number means from 1 to that.
+        """Every single crash, failed write and failed read, then these random seeds: a number means from 1 to that.
 
         Returns the number of runs, or raises `SimulationError`.
         """
@@ -113,7 +109,7 @@ class Simulation:
     def replay(self, seed: int) -> None:
         """One run. 0 has no faults, a negative seed has a systematic one, and a positive seed has random ones."""
         __tracebackhide__ = True
-        with _no_logging():
+        with no_logging():
             seed = 0 if self._fault_free().failure else seed
             outcome = self._outcome(seed)
             if outcome.failure is None:
@@ -121,28 +117,25 @@ class Simulation:
             run, _, failure, _ = self._shrunk(outcome) if seed else outcome
         assert failure is not None
         ending = f"To see it again: simulation.replay({seed})" if seed else "No fault is needed for that."
-        if failure.rule == "end state" and any(each.action.fault == "recreate" for each in run.plan):
-            advice = 'If an object that is made again may rightly end otherwise, pass without_faults=["recreate"].'
-            ending = f"{advice}\n{ending}"
         raise SimulationError(
             f"\n{numbered(run.environment.story)}\n\n{failure}\n\n{ending}", seed
         ) from failure.__cause__
 
     def trace(self, seed: int) -> list[str]:
         """All that happens in one run, whether or not it fails."""
-        with _no_logging():
+        with no_logging():
             return [str(line) for line in self._outcome(seed).run.environment.story]
 
     def _seeds(self, random: int | Iterable[int]) -> list[int]:
         """The systematic ones, and then these."""
-        with _no_logging():
+        with no_logging():
             systematic_seeds = range(-1, -len(self._trials) - 1, -1)
         return [*systematic_seeds, *(range(1, random + 1) if isinstance(random, int) else random)]
 
     def _fault_free(self, most_steps: float = math.inf) -> _RunResult:
         if most_steps not in self._fault_free_runs:
             outcome = self._play(Planned(), None, most_steps)
-            if not outcome.failure and (second := self._play(Planned(), outcome.state, most_steps)).failure:
+            if not outcome.failure and (second := self._play(Planned(), outcome.ending, most_steps)).failure:
                 advice = "Take time from client.clock, keep no state between runs, and hide random values with masks="
                 outcome = second._replace(failure=Failure("chance", f"Two runs differ. {advice}. {second.failure}"))
             self._fault_free_runs[most_steps] = outcome
@@ -151,7 +144,9 @@ class Simulation:
     @functools.cached_property
     def _trials(self) -> list[Trial]:
         # An end check is about the whole scenario. So is a part that fails without faults, as on a user's finalizer.
-        trials = systematic(self._fault_free().run.points, self._faults, cut_short=self._setup.end_check is None)
+        run = self._fault_free().run
+        is_alone = len(run.processes) == 1 and not run.environment.stand_ins
+        trials = systematic(run.points, self._faults, cut_short=self._setup.end_check is None, is_alone=is_alone)
         return [each for each in trials if not self._fault_free(each.most_steps).failure]
 
     def _outcome(self, seed: int) -> _RunResult:
@@ -159,15 +154,15 @@ class Simulation:
         if seed == 0:
             return whole
         if seed > 0:
-            return self._play(ByChance(seed, len(whole.run.points), self._faults), whole.state, math.inf)
+            return self._play(ByChance(seed, len(whole.run.points), self._faults), whole.ending, math.inf)
         if -seed > len(self._trials):
             raise ValueError(f"this simulation has no seed {seed}: its systematic ones end at {-len(self._trials)}")
         return self._try(*self._trials[-seed - 1])
 
     def _try(self, plan: list[Deviation], most_steps: float) -> _RunResult:
-        return self._play(Planned(plan), self._fault_free(most_steps).state, most_steps)
+        return self._play(Planned(plan), self._fault_free(most_steps).ending, most_steps)
 
-    def _play(self, chooser: Chooser, expected: Json | None, most_steps: float) -> _RunResult:
+    def _play(self, chooser: Chooser, expected: Ending | None, most_steps: float) -> _RunResult:
         run = Run(self._setup, chooser, most_steps)
         try:
             return _RunResult(run, judge(run, self._setup, expected), None, most_steps)
@@ -191,7 +186,7 @@ class Simulation:
 
 
 @contextmanager
-def _no_logging() -> Iterator[None]:
+def no_logging() -> Iterator[None]:
     """The kit logs each failure that it is dealt, and the story tells them better."""
     earlier = logging.root.manager.disable
     logging.disable()

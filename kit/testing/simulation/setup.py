@@ -1,18 +1,23 @@
 """What a simulation is given, and how a run fails."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from kit.objects import Kind
+from kit.objects import Kind, Object
 from kit.runtime.containment import Interruption
+from kit.testing.clock import NEW_YEAR_2026
 from kit.testing.fake.kinds import Catalogue
+from kit.testing.loading import Loadable, objects_in
 from kit.testing.scene import Scene
-from kit.testing.simulation.end_state import Mask
+from kit.testing.simulation.masks import Mask
 from kit.testing.simulation.user import Scenario
-from kit.testing.world import Built
+from kit.testing.world import Built, crds_of, require_outside
 
 Check = Callable[[Scene], object]
+
+# Beyond so many timers in a row that change nothing, the clock jumps to the end of the quiet time.
+MOST_TIMERS = 50
 
 
 @dataclass(frozen=True)
@@ -29,7 +34,37 @@ class Setup:
     workers: int
     most_syncs: int
     quiet_period: float
+    strict: bool = False
+    most_timers: int = MOST_TIMERS
+    start_time: float = NEW_YEAR_2026
     quiet_endings: set[Hashable] = field(default_factory=set)  # those in which a restart was seen to write nothing
+
+
+def builders_of(
+    build: Callable[..., Built] | Sequence[Callable[..., Built]], outside: Callable[[], Any] | None
+) -> list[Callable[..., Built]]:
+    """One for each process."""
+    if outside is not None and not (callable(outside) and callable(getattr(outside(), "state", None))):
+        raise TypeError(
+            "outside takes a class or a function that makes the fake of the outside system, and that fake needs a "
+            "method state(), which returns what it holds as plain data"
+        )
+    builders = [build] if callable(build) else list(build)
+    for each in builders:
+        require_outside(each, outside, "FakeCloud")
+    return builders
+
+
+def all_crds(builders: Iterable[Callable[..., Built]], given: Iterable[Loadable]) -> list[Object]:
+    sources = [*(crd for each in builders for crd in crds_of(each)), *given]
+    return [crd for source in sources for _, crd in objects_in(source)]
+
+
+def catalogue_of(crds: Iterable[Object]) -> Catalogue:
+    catalogue = Catalogue()
+    for crd in crds:
+        catalogue.install(crd)
+    return catalogue
 
 
 class Failure(Interruption):

@@ -14,7 +14,7 @@ _UNTOLD = ("resourceVersion", "generation", "deletionGracePeriodSeconds", "lastT
 
 
 class Write(NamedTuple):
-    """`call` is `None` for the garbage collector."""
+    """`call` is `None` for the garbage collector and the stand-ins for workloads."""
 
     who: str
     call: Call | None
@@ -59,9 +59,12 @@ def _effect(revision: Revision) -> str:
     if revision.old is None:
         return f"creates {title}"
     if revision.new is None:
-        return f"takes the last finalizer off {title}, which is then gone" if new.deleting else f"deletes {title}"
+        if new.deleting and new.metadata.get("finalizers"):
+            return f"takes the last finalizer off {title}, which is then gone"
+        return f"removes {title}" if new.deleting else f"deletes {title}"
     if new.deleting and not revision.old.obj.deleting:
-        return f"deletes {title}, which waits for {', '.join(new.metadata.get('finalizers', ['its contents']))}"
+        awaited = new.metadata.get("finalizers", ["the kubelet" if new["kind"] == "Pod" else "its contents"])
+        return f"deletes {title}, which waits for {', '.join(awaited)}"
     changes = list(_changes(revision.old.obj, new, "", hidden=new["kind"] == "Secret"))
     more = [f"and {len(changes) - MOST_FIELDS} more"] if len(changes) > MOST_FIELDS else []
     return f"changes {title}: {', '.join(changes[:MOST_FIELDS] + more) or 'its managers'}"

@@ -15,6 +15,8 @@ from kit.testing.fake.pods import PodAnswers
 from kit.testing.fake.storage import Stored
 from kit.testing.interceptor import Interceptor, Send
 from kit.testing.scene import USER, Scene
+from kit.testing.workloads.faults import Workloads
+from kit.testing.workloads.on_fake import run_stand_ins
 
 
 class Pause(Enum):
@@ -96,6 +98,9 @@ class User(Scene):
 
     def _pod_answers(self) -> PodAnswers:
         return core_of(self._cluster).pods
+
+    def _workloads(self) -> Workloads:
+        return run_stand_ins(self._cluster).workloads
 
     def _call(self, call: Call, request: Request, send: Send) -> Response:
         if not call.is_write:

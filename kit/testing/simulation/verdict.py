@@ -1,39 +1,52 @@
 """What must be true at the end of a run."""
 
+from typing import NamedTuple
+
 from kit.files import difference
+from kit.objects import Object
 from kit.objects.codec import Json, encode
 from kit.runtime.errors import is_bug
 from kit.testing.informers import require_filled
 from kit.testing.simulation.end_state import end_state
 from kit.testing.simulation.run import Run
 from kit.testing.simulation.setup import Failure, Setup
+from kit.testing.simulation.strict_rules import destroyed
+
+_EITHER = "Either state may be the wrong one."
 
 
-def judge(run: Run, setup: Setup, expected: Json | None) -> Json:
-    """Plays the run, and returns its end state or raises `Failure`. `expected` is the fault-free run's, if known."""
+class Ending(NamedTuple):
+    state: Json
+    deleted: list[Object]
+
+
+def judge(run: Run, setup: Setup, other: Ending | None) -> Ending:
+    """Plays the run, and returns its ending or raises `Failure`. `other` is the fault-free run's, if that is known."""
     run.play()
-    environment = run.environment
-    _require_health(run)
+    environment, expected = run.environment, other and other.state
+    require_health(run)
     if not run.all_syncs and expected is None:
         raise Failure("idle", "Nothing was synced: does the scenario make an object of a kit's kind?")
+    for each in destroyed(environment.deleted, other.deleted) if other and setup.strict else ():
+        raise Failure(each.rule, f"{each.rule}: {each.text}")
     _require_no_remains(run, setup)
-    state = end_state(environment.storage, environment.outside_state, setup.masks)
+    state = end_state(environment, setup.masks)
     if setup.end_check is not None:
         environment.check(setup.end_check, "end check")
     elif expected is not None and state != expected:
         titles = [title for title in expected | state if expected.get(title) != state.get(title)]
         before, after = ({title: each[title] for title in titles if title in each} for each in (expected, state))
         changes = difference(before, after, "without faults", "here")
-        raise Failure("end state", f"It ends in another state than it does without faults:\n{changes}")
+        raise Failure("end state", f"It ends in another state than it does without faults. {_EITHER}\n{changes}")
 
     _require_quiet_restart(run, setup, state)
-    return state
+    return Ending(state, list(environment.deleted))
 
 
 def _require_quiet_restart(run: Run, setup: Setup, state: Json) -> None:
     """A new process knows only what is stored, so one trial serves all runs that end alike, managers included."""
     environment = run.environment
-    unmasked = end_state(environment.storage, environment.outside_state, ()) if setup.masks else state
+    unmasked = end_state(environment, ()) if setup.masks else state
     owners = frozenset(
         (each.served.place, each.key, *each.owners.items())
         for each in environment.storage.by_uid.values()
@@ -49,12 +62,12 @@ def _require_quiet_restart(run: Run, setup: Setup, state: Json) -> None:
     if environment.changes != changes_before:
         environment.story.insert(told, "all is at rest, and the controller is stopped")
         raise Failure("restart", f"A restart writes: it has missed a change, or repeats what was done.{polling}")
-    _require_health(run)
+    require_health(run)
     del environment.story[told:]
     setup.quiet_endings.add(ending)
 
 
-def _require_health(run: Run) -> None:
+def require_health(run: Run) -> None:
     for process in run.processes:
         try:
             require_filled(process.informers)
@@ -63,9 +76,9 @@ def _require_health(run: Run) -> None:
         for kit in process.kits:
             if hook := kit.subscriptions.hook_error:
                 raise Failure("bug", f"A hook of {kit.name} raises {hook!r}") from hook
-        for what, cause in process.errors.items():
-            if is_bug(cause):
-                raise Failure("bug", f"The sync of {what} keeps raising {cause!r}") from cause
+        for title, _, cause, _ in process.log.troubled:
+            if cause and is_bug(cause):
+                raise Failure("bug", f"The sync of {title} keeps raising {cause!r}") from cause
 
 
 def _require_no_remains(run: Run, setup: Setup) -> None:
@@ -81,4 +94,4 @@ def _require_no_remains(run: Run, setup: Setup) -> None:
 
 
 def _if_polling(run: Run) -> str:
-    return " It was still polling: if it only needs more time, raise quiet." if run.due_times() else ""
+    return " It was still polling: if it only needs more time, raise quiet_period." if run.due_times() else ""

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection
 from enum import Enum
 
+from kit.objects.codec import Json
+
 
 class PodFault(Enum):
     NEVER_READY = "never ready"
@@ -15,6 +17,7 @@ class PodFaults:
 
     def __init__(self, on_change: Callable[[], None]) -> None:
         self.rules: list[tuple[str | None, str | None, PodFault | None]] = []
+        self.breaks: Callable[[Json], bool] | None = None  # whether a container with this spec is never ready
         self._on_change = on_change
 
     def add(self, image: str | None, name: str | None, fault: PodFault | None) -> None:
@@ -43,7 +46,7 @@ class Workloads:
     """
 
     def __init__(self, faults: PodFaults) -> None:
-        self._faults = faults
+        self._faults = self._kit_core = faults
 
     def never_ready(self, *, image: str | None = None, name: str | None = None) -> None:
         """The containers run, but do not become ready. A Job's Pod does not finish."""

@@ -88,6 +88,8 @@ class _PodSync:
         return [Container(self._view, self._pod, each, before.get(each["name"], {})) for each in specs]
 
     def _fault(self, container: Container) -> PodFault | None:
+        if (breaks := self._view.faults.breaks) and breaks(container.spec):
+            return PodFault.NEVER_READY
         if not self._view.faults.rules:
             return None
         names = [self._pod.name, self._controller.get("name", "")]
