@@ -29,6 +29,7 @@ class Lister:
 
     def list(self, *, namespace: str | None = None, label_selector: Selector = None) -> builtins.list[Object]:
         selector = LabelSelector(label_selector)
+        self._store.note_query(namespace, selector)
         records = (
             self._store.require_filled().records("namespace", namespace)
             if namespace

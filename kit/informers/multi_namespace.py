@@ -1,7 +1,7 @@
 """Reads the stores of an informer's namespaces as if they were one store."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from kit.client import ApiResource
@@ -24,6 +24,7 @@ class MultiNamespaceStore:
         lock = threading.RLock()
         self.parts = [Store(selection, lock) for selection in selections]
         self.kind = selections[0].kind
+        self.on_read: Callable[[str], None] | None = None  # for the explorer: it is told each key and each query
 
     @property
     def resource(self) -> ApiResource:
@@ -62,6 +63,8 @@ class MultiNamespaceStore:
 
     def records(self, index: str | None = None, value: str = "") -> list[Record]:
         """In the order of their keys."""
+        if self.on_read and index:
+            self.on_read(value)
         return sorted(record for part in self.parts for record in part.records(index, value))
 
     def count_in(self, index: str, value: str) -> int:
@@ -70,7 +73,13 @@ class MultiNamespaceStore:
     def watched(self) -> list[Record]:
         return [record for part in self.parts for record in part.watched()]
 
+    def note_query(self, namespace: str | None, *selectors: object) -> None:
+        if self.on_read:
+            self.on_read(" ".join(map(str, (namespace, *selectors))))
+
     def read(self, key: str) -> Object | None:
+        if self.on_read:
+            self.on_read(key)
         for part in self.parts:
             if (obj := part.read(key)) is not None:
                 return obj

@@ -116,6 +116,7 @@ class SyncReads:
         """It reads through the index that leaves the fewest objects to check, and builds that index if needed."""
         if not store.require_filled().resource.namespaced:  # the namespace is ignored, as in `get`
             query = Query(None, query.labels, query.fields)
+        store.note_query(query.namespace, query.labels, query.fields)
         terms = [(_LABELS, f"{key}={value}") for key, value in query.label_equalities()]
         terms += [(f".{path}", value) for path, value in query.field_equalities()]
         places = [

@@ -23,7 +23,7 @@ from kit.runtime.errors import MisuseError
 from kit.runtime.facade import core_of
 
 # Deleting one of these destroys data, so they are pruned only if their entry asks for it.
-_SPARED = {PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, NAMESPACE, CUSTOM_RESOURCE_DEFINITION}
+SPARED = {PERSISTENT_VOLUME_CLAIM, PERSISTENT_VOLUME, NAMESPACE, CUSTOM_RESOURCE_DEFINITION}
 
 
 class Children:
@@ -77,7 +77,7 @@ class Children:
         """Delete the children that this sync has not named. A child that cannot be deleted does not stop the others."""
         errors = []
         for kind, entry in self._declaration.owns.items():
-            if not (kind not in _SPARED if entry.prune is None else entry.prune):
+            if not (kind not in SPARED if entry.prune is None else entry.prune):
                 continue
             for record in self._caches.naming(kind, self._owner):
                 if (kind, record.key) not in self._kept:

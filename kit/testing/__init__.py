@@ -4,6 +4,7 @@ from kit.testing.binaries import BinariesUnavailableError
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.control_plane import ControlPlane
+from kit.testing.explorer.exploration import Exploration, explore
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.fake.refusals import NotModelledError
 from kit.testing.golden import assert_golden
@@ -21,6 +22,7 @@ __all__ = [
     "BinariesUnavailableError",
     "Call",
     "ControlPlane",
+    "Exploration",
     "FakeClock",
     "FakeCluster",
     "FakeInformers",
@@ -33,5 +35,6 @@ __all__ = [
     "Workloads",
     "World",
     "assert_golden",
+    "explore",
     "wait_for",
 ]

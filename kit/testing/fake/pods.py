@@ -60,7 +60,7 @@ class PodAnswers:
             raise NotModelledError(f"{pod} has no log; give the answer with on_logs(lambda pod: ...)")
         flags = {name: query.get(name) == "true" for name in ("previous", "timestamps")}
         since_seconds = int(query["sinceSeconds"]) if "sinceSeconds" in query else None
-        text = _call(self.on_logs, pod, container=container, since_seconds=since_seconds, **flags)
+        text = call_with_wanted(self.on_logs, pod, container=container, since_seconds=since_seconds, **flags)
         if not isinstance(text, str):
             raise TypeError(f"the function given to on_logs must return a str, not {text!r}")
         lines = io.BytesIO(text.encode()).readlines()
@@ -86,7 +86,7 @@ def _container(pod: Object, wanted: str) -> str:
     return wanted or str(main[0])
 
 
-def _call(function: Callable[..., Any], *arguments: Any, **details: Any) -> Any:
+def call_with_wanted(function: Callable[..., Any], *arguments: Any, **details: Any) -> Any:
     """Pass only those `details` for which the function has a parameter."""
     parameters = list(inspect.signature(function).parameters.values())
     names = {each.name for each in parameters}
@@ -96,7 +96,7 @@ def _call(function: Callable[..., Any], *arguments: Any, **details: Any) -> Any:
 
 def _run(function: ExecAnswer, pod: Object, command: list[str], container: str, stdin: bytes) -> list[bytes]:
     """The messages that a kubelet would send."""
-    answer = _call(function, pod, command, container=container, stdin=stdin.decode(errors="surrogateescape"))
+    answer = call_with_wanted(function, pod, command, container=container, stdin=stdin.decode(errors="surrogateescape"))
     result = ExecResult(stdout=answer) if isinstance(answer, str) else answer
     if not isinstance(result, ExecResult):
         raise TypeError(f"the function given to on_exec must return a str or an ExecResult, not {answer!r}")

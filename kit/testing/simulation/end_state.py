@@ -7,15 +7,14 @@ from typing import Any
 from kit.objects import Object
 from kit.objects.codec import Json, decode, encode
 from kit.testing.fake.storage import Revision
-from kit.testing.simulation.environment import Environment
+from kit.testing.simulation.environment import TIME, Environment
 from kit.testing.simulation.masks import OUTSIDE, Mask
 
 A_TIME = "(a time)"
 GONE = "(gone)"
 _UID = rb"[0-9a-f]{8}-0000-4000-[89]000-[0-9a-f]{12}"
-_TIME = rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)"
 _ADDRESS = rb"(?<![\d.])10\.\d+\.\d+\.\d+"
-_GENERATED = re.compile(b"|".join([_UID, _TIME, _ADDRESS]))
+_GENERATED = re.compile(b"|".join([_UID, TIME.pattern, _ADDRESS]))
 _OBSERVED = re.compile(rb'("observedGeneration":)(\d+)')
 _NODE_PORTS = [Mask("Service:spec.ports.nodePort"), Mask("Service:spec.healthCheckNodePort")]
 _BY_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp")

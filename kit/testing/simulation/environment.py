@@ -1,6 +1,7 @@
 """The fake cluster and the outside system of one simulated run, and the record of what is done to them."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,7 @@ from kit.testing.workloads.on_fake import FakeStandIns, stand_ins_of
 
 # Each change takes this long, so that a timestamp is never the same twice.
 TICK = 1.0
+TIME = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
 
 
 class Environment:
@@ -137,8 +139,10 @@ class Environment:
 
     def _tell(self, write: Write, revisions: list[Revision]) -> None:
         self.story.append(write)
-        if revisions:
+        if revisions and (self._setup.heartbeats_count or not _is_heartbeat(write)):
             self._changed()
+        elif revisions:
+            self.clock.advance(TICK)
 
     def _changed(self) -> None:
         self.changes += 1
@@ -148,3 +152,10 @@ class Environment:
 
     def _read_outside(self) -> bytes | None:
         return None if self.outside is None else encode(self.outside.state(), sort=True)
+
+
+def _is_heartbeat(write: Write) -> bool:
+    _, _, old, new = write.revisions[0]
+    if not (old and new and write.call and write.call.resource.endswith("/status")):
+        return False
+    return len({TIME.sub(b"", encode(each.obj.get("status"), sort=True)) for each in (old, new)}) == 1

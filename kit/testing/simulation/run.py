@@ -18,6 +18,7 @@ from kit.testing.simulation.process import OutsideCall, Process
 from kit.testing.simulation.scheduler import Scheduler
 from kit.testing.simulation.setup import Failure, Setup
 from kit.testing.simulation.strict_rules import Violation, violations_at_rest
+from kit.testing.simulation.user import Scenario
 from kit.testing.sync_log import SyncOutcome
 
 _FAILURES = {
@@ -30,8 +31,8 @@ _FAILURES = {
 
 
 class Run(Scheduler):
-    def __init__(self, setup: Setup, chooser: Chooser, most_steps: float = math.inf) -> None:
-        super().__init__(setup, most_steps)
+    def __init__(self, setup: Setup, scenario: Scenario, chooser: Chooser, most_steps: float = math.inf) -> None:
+        super().__init__(setup, scenario, most_steps)
         self.chooser: Chooser | None = chooser  # none once the faults are over
         self.points: dict[Point, int] = {}  # each with the number of steps that the user had taken
         self.plan: list[Deviation] = []  # those that had an effect

@@ -24,7 +24,7 @@ from kit.testing.simulation.environment import TICK, Environment
 from kit.testing.simulation.plans import COLLECTOR, STEP, WORKLOADS
 from kit.testing.simulation.process import Crash, OutsideCall, Process
 from kit.testing.simulation.setup import Failure, Setup
-from kit.testing.simulation.user import User
+from kit.testing.simulation.user import Scenario, User
 
 # The user's next step waits for timers that are due this soon after the last.
 PATIENCE = 5.0
@@ -43,10 +43,10 @@ class Lag(NamedTuple):
 
 
 class Scheduler(ABC):
-    def __init__(self, setup: Setup, most_steps: float) -> None:
+    def __init__(self, setup: Setup, scenario: Scenario, most_steps: float) -> None:
         self.environment = environment = Environment(setup)
         self.user = User(
-            environment.cluster, setup.scenario, lambda *write: environment.write(USER, *write), most_steps
+            environment.cluster, scenario, lambda *write: environment.write(USER, *write), most_steps
         )
         self.user.outside = environment.outside
         self.processes: list[Process] = []

@@ -77,9 +77,9 @@ class Simulation:
             raise ValueError(f"{unknown[0]!r} is not a fault; they are {', '.join(FAULTS)}")
         builders = builders_of(build, outside)
         self._faults = [each for each in FAULTS if each not in without_faults]
+        self._scenario = scenario
         self._setup = Setup(
             builders=builders,
-            scenario=scenario,
             catalogue=catalogue_of(all_crds(builders, crds)),
             outside=outside,
             outside_error=outside_error,
@@ -163,7 +163,7 @@ class Simulation:
         return self._play(Planned(plan), self._fault_free(most_steps).ending, most_steps)
 
     def _play(self, chooser: Chooser, expected: Ending | None, most_steps: float) -> _RunResult:
-        run = Run(self._setup, chooser, most_steps)
+        run = Run(self._setup, self._scenario, chooser, most_steps)
         try:
             return _RunResult(run, judge(run, self._setup, expected), None, most_steps)
         except Failure as failure:

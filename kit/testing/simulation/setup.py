@@ -8,10 +8,10 @@ from kit.objects import Kind, Object
 from kit.runtime.containment import Interruption
 from kit.testing.clock import NEW_YEAR_2026
 from kit.testing.fake.kinds import Catalogue
+from kit.testing.informers import MOST_SYNCS
 from kit.testing.loading import Loadable, objects_in
 from kit.testing.scene import Scene
 from kit.testing.simulation.masks import Mask
-from kit.testing.simulation.user import Scenario
 from kit.testing.world import Built, crds_of, require_outside
 
 Check = Callable[[Scene], object]
@@ -23,19 +23,19 @@ MOST_TIMERS = 50
 @dataclass(frozen=True)
 class Setup:
     builders: Sequence[Callable[..., Built]]
-    scenario: Scenario
     catalogue: Catalogue
     outside: Callable[[], Any] | None
     outside_error: Callable[[str], Exception]
-    invariants: Sequence[Check]
-    end_check: Check | None
-    masks: Sequence[Mask]
-    may_outlive: Collection[Kind]
-    workers: int
-    most_syncs: int
-    quiet_period: float
+    invariants: Sequence[Check] = ()
+    end_check: Check | None = None
+    masks: Sequence[Mask] = ()
+    may_outlive: Collection[Kind] = ()
+    workers: int = 1
+    most_syncs: int = MOST_SYNCS
+    quiet_period: float = 300.0
     strict: bool = False
     most_timers: int = MOST_TIMERS
+    heartbeats_count: bool = True  # whether a status write that only renews a time keeps a run from coming to rest
     start_time: float = NEW_YEAR_2026
     quiet_endings: set[Hashable] = field(default_factory=set)  # those in which a restart was seen to write nothing
 

@@ -19,12 +19,13 @@ _ROUTINE = (404, 409)
 
 
 class Violation(NamedTuple):
-    """`about` is the object, call or line of code at fault. `kind` is the kind of that object, if there is one."""
+    """`about` is the object, call or line of code at fault. `kind` and `path` are the object's kind and field."""
 
     rule: str
     about: str
     text: str
     kind: str = ""
+    path: str = ""
     cause: BaseException | None = None
 
 

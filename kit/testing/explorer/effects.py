@@ -1,0 +1,66 @@
+"""Whether a field makes any difference to what the controller does."""
+
+import dataclasses
+
+from kit.testing.explorer.fields import Field, Value
+from kit.testing.explorer.inputs import Inputs
+from kit.testing.explorer.snapshot import Snapshot
+from kit.testing.explorer.steps import Change, Script
+from kit.testing.explorer.walk import Walk
+from kit.testing.explorer.walker import Moment, Walker
+from kit.testing.simulation.strict_rules import conditions_of
+
+
+def behave_differently(walker: Walker, one: Script, other: Script) -> bool:
+    """The two scripts take the same steps, with other values."""
+    first, second = walker.walk(one), walker.walk(other)
+    if first.snapshots.keys() != second.snapshots.keys():
+        return True
+    for number in first.snapshots:
+        these, those = first.snapshots[number], second.snapshots[number]
+        if _reports(these) != _reports(those):
+            return True
+        if walker.differences(Moment(first, number), Moment(second, number), of_all=True):
+            return True
+        # The length of a password can be compared, although the password cannot.
+        if [len(str(each)) for each in _generated(walker, these)] != [len(str(it)) for it in _generated(walker, those)]:
+            return True
+    return False
+
+
+def generates_anew(walker: Walker, walk: Walk) -> bool:
+    """Whether the walk's second step has replaced a generated value, as a new password does."""
+    if 2 not in walk.snapshots:
+        return False
+    return _generated(walker, walk.snapshots[1]) != _generated(walker, walk.snapshots[2])
+
+
+def with_booleans_on(field: Field, root: Field) -> Field:
+    """The field, in a variant where each boolean beside it and above it is true."""
+    inputs = field.base
+    for each in dataclasses.replace(root, base=inputs).switches():
+        is_near = each.path[:-1] == field.path[: len(each.path) - 1] and each.path != field.path
+        if is_near and each.schema.type == "boolean" and not each.pauses(Value(True)):
+            inputs = inputs.with_value(each.index, each.path, True)
+    return field.on(inputs)
+
+
+def moved(script: Script, field: Field, value: Value) -> Script:
+    """The same steps, while the field has this value throughout."""
+
+    def vary(inputs: Inputs) -> Inputs:
+        return field.on(inputs).set(value)
+
+    steps = [dataclasses.replace(step, inputs=vary(step.inputs)) for step in script]
+    return tuple(dataclasses.replace(it, before=vary(it.before)) if isinstance(it, Change) else it for it in steps)
+
+
+def _reports(snapshot: Snapshot) -> object:
+    conditions = [conditions_of(each.obj) for each in snapshot.stored if each.served.custom]
+    return snapshot.activity, conditions, [repr(each.error) for each in snapshot.syncs]
+
+
+def _generated(walker: Walker, snapshot: Snapshot) -> list[object]:
+    entries = walker.noise.entries(snapshot)
+    places = (each for each in sorted(walker.noise.leaves) if each[0] in entries and each[1][:1] != ("status",))
+    return [entries[title].leaves.get(path) for title, path in places]

@@ -1,0 +1,116 @@
+"""The distinct findings of an exploration, the waivers that silence some of them, and their report."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from kit.objects.paths import nearest
+from kit.testing.explorer.fields import Field
+from kit.testing.explorer.walker import Moment
+from kit.testing.scene import USER
+from kit.testing.simulation.search import SimulationError
+from kit.testing.simulation.story import Line, Write, numbered
+from kit.testing.simulation.strict_rules import Violation
+
+RULES = ("crash", "refused", "ignored", "history", "stuck", "drift", "leak", "destroyed", "stale Pod", "false Ready")
+
+
+class Waivers:
+    """Each is a rule, a colon, and a kind or a path. A path also covers the fields inside it."""
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        if isinstance(texts, str):
+            raise TypeError(f"waive takes a list, even of one, as in waive=[{texts!r}]")
+        self._texts = list(texts)
+        for text in self._texts:
+            rule, _, target = text.partition(":")
+            if rule not in RULES:
+                hint = f"did you mean {guess}?" if (guess := nearest(rule, RULES)) else f"they are {', '.join(RULES)}"
+                raise ValueError(f"the waiver {text!r} does not begin with a rule; {hint}")
+            if not target.strip():
+                raise ValueError(f"the waiver {text!r} needs a path or a kind, as in '{rule}:spec.note' or '{rule}:Job'")
+
+    def covers(self, rule: str, *targets: str) -> bool:
+        for text in self._texts:
+            name, _, wanted = text.partition(":")
+            if name == rule and any(re.match(rf"{re.escape(wanted.strip())}($|[.\[])", each) for each in targets):
+                return True
+        return False
+
+
+class Finding(NamedTuple):
+    violation: Violation
+    waiver: str
+    story: str
+    seed: int
+
+    def __str__(self) -> str:
+        rule, about, text = self.violation[:3]
+        advice = [f"To see all of this run: replay={self.seed}"] * bool(self.seed)
+        advice.append(f"If this is meant: waive={json.dumps([self.waiver])}")
+        return "\n\n".join([f"{rule}: {about}", self.story, text, "\n".join(advice)])
+
+
+class Findings:
+    """`kind` is that of the first primary sample. It is waived for a finding that names no other kind or path."""
+
+    def __init__(self, waivers: Waivers, kind: str) -> None:
+        self._waivers = waivers
+        self.kind = kind
+        self._found: dict[tuple[str, str], Finding] = {}
+
+    def unwaived(self, violations: Iterable[Violation], field: Field | None) -> list[Violation]:
+        varied = [field.name, field.kind] if field else [self.kind]
+        return [each for each in violations if not self._waivers.covers(each.rule, each.kind, each.path, *varied)]
+
+    def is_new(self, violation: Violation) -> bool:
+        return violation[:2] not in self._found
+
+    def add(self, violation: Violation, field: Field | None, story: str, seed: int) -> None:
+        """Of two stories for the same finding, the shorter one is kept."""
+        is_about_object = violation.rule in ("drift", "leak", "destroyed", "stale Pod")
+        target = field.name if field and not (is_about_object and violation.kind) else violation.kind or self.kind
+        earlier = self._found.get(violation[:2])
+        if earlier is None or story.count("\n") < earlier.story.count("\n"):
+            self._found[violation[:2]] = Finding(violation, f"{violation.rule}:{target}", story, seed)
+
+    def raise_if_any(self, runs: int) -> None:
+        __tracebackhide__ = True
+        if found := list(self._found.values()):
+            title = f"{len(found)} finding{'s' * (len(found) > 1)} in {runs} runs"
+            parts = (f"--- {number}. {each}" for number, each in enumerate(found, 1))
+            cause = next((each.violation.cause for each in found if each.violation.cause), None)
+            raise SimulationError("\n\n".join([title, *parts]), found[0].seed) from cause
+
+
+def story_of(moment: Moment, *, whole: bool = False, users_only: bool = False) -> str:
+    """Unless it is to be `whole`, what merely follows an earlier step is summed up, and so is the workloads' part."""
+    walk = moment.walk
+    lines = walk.environment.story[: moment.snapshot.story_length if moment.step in walk.snapshots else None]
+    if whole or users_only:
+        return numbered(lines if whole else _by_user(lines))
+    first = min([moment.step, walk.route.hurried or moment.step, *(walk.points[each.point] for each in walk.plan)])
+    told: list[Line] = []
+    start = 0
+    for end in (snapshot.story_length for number, snapshot in walk.snapshots.items() if number < first):
+        told += [*_by_user(lines[start:end]), "everything comes to rest"]
+        start = end
+    return numbered([*told, *_without_workloads(lines[start:])])
+
+
+def _by_user(lines: Sequence[Line]) -> list[Line]:
+    return [each for each in lines if isinstance(each, Write) and each.who == USER]
+
+
+def _without_workloads(lines: Sequence[Line]) -> list[Line]:
+    told: list[Line] = []
+    count = 0
+    for line in (*lines, None):
+        if isinstance(line, Write) and line.call is None and line.who != "garbage collector":
+            count += 1
+            continue
+        told += [f"the workload controllers and the kubelet make {count} change{'s' * (count > 1)}"] * bool(count)
+        told += [line] if line else []
+        count = 0
+    return told

@@ -1,0 +1,74 @@
+"""Plays routes, remembers those without faults, and compares their snapshots."""
+
+import weakref
+from typing import NamedTuple
+
+from kit.testing.explorer.comparison import Difference, Noise
+from kit.testing.explorer.inputs import Inputs
+from kit.testing.explorer.snapshot import Snapshot
+from kit.testing.explorer.steps import Create, Delete, Script
+from kit.testing.explorer.walk import Answers, Route, Walk
+from kit.testing.fake.refusals import NotModelledError
+from kit.testing.simulation.plans import ByChance
+from kit.testing.simulation.setup import Setup
+
+
+class Moment(NamedTuple):
+    """The rest after one step of a walk."""
+
+    walk: Walk
+    step: int
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.walk.snapshots[self.step]
+
+
+class Walker:
+    def __init__(self, setup: Setup, answers: Answers) -> None:
+        self.primary: tuple[int, ...] = ()  # the indexes of the samples that the controller syncs
+        self.runs = 0
+        self.noise = Noise()
+        self._setup = setup
+        self._answers = answers
+        self._walks: dict[Script, Walk] = {}
+        self._shifted: weakref.WeakSet[Walk] = weakref.WeakSet()
+
+    def play(self, route: Route, *, shifted: bool = False, chance: ByChance | None = None) -> Walk:
+        self.runs += 1
+        walk = Walk(self._setup, self._answers, route, shifted=shifted, chance=chance)
+        if walk.failure and isinstance(walk.failure.__cause__, NotModelledError):
+            raise walk.failure.__cause__  # that is the fake's limit, and not the controller's bug
+        return walk
+
+    def walk(self, script: Script) -> Walk:
+        """Without faults."""
+        if script not in self._walks:
+            self._walks[script] = self.play(Route(script))
+        return self._walks[script]
+
+    def life(self, inputs: Inputs) -> Script:
+        return Create(inputs), Delete(inputs, self.primary)
+
+    def fresh(self, inputs: Inputs) -> Moment | None:
+        """These objects just after they were created, unless that fails."""
+        walk = self.walk(self.life(inputs))
+        return Moment(walk, 1) if walk.snapshots else None
+
+    def differences(self, expected: Moment, found: Moment, *, of_all: bool = False) -> list[Difference]:
+        """A difference counts only once shifted walks have shown that it is not in something generated."""
+        for moment in (None, expected, found):
+            if moment:
+                self.learn_noise(moment.walk)
+            if not (left := list(self.noise.differences(expected.snapshot, found.snapshot, of_all=of_all))):
+                break
+        return left
+
+    def learn_noise(self, walk: Walk) -> None:
+        if walk in self._shifted:
+            return
+        self._shifted.add(walk)
+        shifted = self.play(walk.route._replace(plan=tuple(walk.plan)), shifted=True)
+        if shifted.plan == walk.plan:  # or else the harm of a fault would pass for noise
+            for step in walk.snapshots.keys() & shifted.snapshots.keys():
+                self.noise.learn(walk.snapshots[step], shifted.snapshots[step])
