@@ -1,5 +1,6 @@
 """Lets a type carry CEL rules, and writes the rules that keep a field immutable."""
 
+import functools
 import re
 from typing import NamedTuple
 
@@ -118,4 +119,12 @@ def _escaped(name: str, path: str) -> str:
             f"{path}: IMMUTABLE on an optional field needs a rule that names {name!r}, which CEL cannot spell; "
             "use ASCII letters, digits and _ . - / with no digit first"
         )
-    return f"__{name}__" if name in _RESERVED.split() else re.sub(r"__|[./-]", lambda found: _ESCAPES[found[0]], name)
+    return names_in_cel(name)[0]
+
+
+@functools.lru_cache(4096)
+def names_in_cel(name: str) -> tuple[str, ...]:
+    """How a rule can spell a field's name. Every version of Kubernetes knows the first spelling."""
+    if name in _RESERVED.split():
+        return f"__{name}__", name
+    return (re.sub(r"__|[./-]", lambda found: _ESCAPES[found[0]], name),)

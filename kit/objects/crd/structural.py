@@ -76,23 +76,23 @@ def item_keys(items: list[Any], schema: Schema) -> list[str] | None:
     return [f"k:{encode(each, sort=True).decode()}" for each in identities]
 
 
-def pruned_and_defaulted(value: Any, schema: Schema, *, keep_nulls: bool = False) -> Any:
+def pruned_and_defaulted(value: Any, schema: Schema, *, keep_nulls: bool = False, defaults: bool = True) -> Any:
     """Drop unknown fields and fill in defaults, as the API server does before it stores a custom resource.
 
-    A value of the wrong type is kept, so that validation can report it.
+    A value of the wrong type is kept, so that validation can report it. Without `defaults`, it only prunes.
     """
     if schema is ANYTHING:
         return value
-    if value is None and not schema.nullable:
+    if value is None and defaults and not schema.nullable:
         value = schema.source.get("default")
     if isinstance(value, list) and (items := schema.items):
-        return [pruned_and_defaulted(item, items, keep_nulls=keep_nulls) for item in value]
+        return [pruned_and_defaulted(item, items, keep_nulls=keep_nulls, defaults=defaults) for item in value]
     if not isinstance(value, dict):
         return whole_numbers(value)
     embedded, kept = schema.is_embedded, {}
-    for name, inner in (schema.defaults | value).items():
+    for name, inner in (schema.defaults | value if defaults else value).items():
         if field := ANYTHING if embedded and name in ("apiVersion", "kind", "metadata") else schema.field(name):
-            inner = pruned_and_defaulted(inner, field, keep_nulls=keep_nulls)
+            inner = pruned_and_defaulted(inner, field, keep_nulls=keep_nulls, defaults=defaults)
             if inner is not None or field.nullable or keep_nulls:
                 kept[name] = inner
     return kept

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from kit.objects.codec import same
+from kit.objects.crd.formats import has_format
 from kit.objects.crd.structural import ANYTHING, Schema, item_keys
 from kit.objects.paths import FieldPath
 
 # The path of a field, and a message that says what is wrong with the field.
 RuleViolation = tuple[FieldPath, str]
 
-_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)", re.IGNORECASE)
 _SIZES: dict[type, str] = {str: "Length", list: "Items", dict: "Properties"}
 _WANTED = {
     "object": "a map",
@@ -29,11 +29,20 @@ class PatternError(ValueError):
     pass
 
 
+class ShapeProblem(str):
+    """The message for a value that CEL rules cannot rely on. The API server then evaluates none of the object's rules."""
+
+    __slots__ = ()
+
+
+_REQUIRED = ShapeProblem("a value is required")
+
+
 def problems_of(value: Any, schema: Schema) -> tuple[RuleViolation, ...]:
     if schema is ANYTHING or (value is None and (schema.nullable or not schema.type)):
         return ()
     if not schema.has_type_of(value):
-        return (((), _wrong_type(value, schema)),)
+        return (((), ShapeProblem(_wrong_type(value, schema))),)
     problems: list[RuleViolation] = [((), problem) for problem in _by_rules(value, schema.source)]
     if isinstance(value, dict):
         problems += problems_of_fields(value, schema, problems_of)
@@ -51,7 +60,7 @@ def problems_of(value: Any, schema: Schema) -> tuple[RuleViolation, ...]:
 def problems_of_fields(
     value: Mapping[str, Any], schema: Schema, check: Callable[[Any, Schema], tuple[RuleViolation, ...]]
 ) -> Iterator[RuleViolation]:
-    yield from (((name,), "a value is required") for name in schema.source.get("required", ()) if name not in value)
+    yield from (((name,), _REQUIRED) for name in schema.source.get("required", ()) if name not in value)
     for name, inner in value.items():
         if field := schema.field(name):
             yield from (((name, *path), problem) for path, problem in check(inner, field))
@@ -73,7 +82,7 @@ def _wrong_type(value: Any, schema: Schema) -> str:
 
 def _by_rules(value: Any, rules: Mapping[str, Any]) -> Iterator[str]:
     if "enum" in rules and not any(same(value, each) for each in rules["enum"]):
-        yield f"must be one of {', '.join(map(str, rules['enum']))}"
+        yield ShapeProblem(f"must be one of {', '.join(map(str, rules['enum']))}")
     if type(value) in (int, float):
         for bound, sign, word in (("minimum", 1, "greater"), ("maximum", -1, "less")):
             exclusive = rules.get(f"exclusive{bound.title()}")
@@ -83,14 +92,16 @@ def _by_rules(value: Any, rules: Mapping[str, Any]) -> Iterator[str]:
             yield f"should be a multiple of {rules['multipleOf']}"
     elif unit := _SIZES.get(type(value)):
         least, most = rules.get(f"min{unit}", 0), rules.get(f"max{unit}", len(value))
-        if not least <= len(value) <= most:
-            yield f"its size should be at least {least}" if len(value) < least else f"its size may be at most {most}"
+        if len(value) < least:
+            yield f"its size should be at least {least}"
+        elif len(value) > most:
+            yield ShapeProblem(f"its size may be at most {most}")
     if isinstance(value, str):
         if "pattern" in rules and not _compiled(rules["pattern"]).search(value):
             pattern = rules["pattern"]
             yield "must be a quantity, such as 2, 500m or 1Gi" if "[KMGTPE]i" in pattern else f"should match {pattern}"
-        if rules.get("format") == "date-time" and not _DATE_TIME.fullmatch(value):
-            yield "must be of type date-time"
+        if "format" in rules and not has_format(value, rules["format"]):
+            yield ShapeProblem(f"must be of type {rules['format']}")
     for name in ("allOf", "anyOf", "oneOf", "not"):
         if name in rules:
             options = rules[name] if name != "not" else [rules[name]]

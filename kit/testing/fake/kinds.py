@@ -1,8 +1,9 @@
 """The kinds that the fake serves: the built-in ones of its table, and those of its CRDs."""
 
 import functools
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any, cast
 
@@ -42,6 +43,8 @@ class Served:
     needs_version: bool  # an update with no resourceVersion is refused
     update_creates: bool
     name_rules: Schema = ANYTHING
+    stored_as: "Served | None" = None  # the CRD's storage version, if this is another version
+    needs_webhook: bool = False  # to convert an object between the CRD's versions
 
     @functools.cached_property
     def place(self) -> str:
@@ -58,7 +61,11 @@ class Catalogue:
         self.custom: dict[tuple[str, str], Served] = {}
 
     def install(self, crd: Mapping[str, Any]) -> None:
-        for served in _served_by(encode(crd)):
+        versions, spec = _served_by(encode(crd)), crd["spec"]
+        for key, earlier in list(self.custom.items()):
+            if (earlier.kind.group, earlier.plural) == (spec["group"], spec["names"]["plural"]):
+                del self.custom[key]
+        for served in versions:
             self.custom[served.kind.api_version, served.plural] = served
 
     def find(self, api_version: str, plural: str) -> Served | None:
@@ -69,12 +76,14 @@ class Catalogue:
         return next((each["namespaced"] for each in self.resources(api_version) if each["kind"] == kind), None)
 
     def groups(self) -> list[Json]:
-        """As `/apis` lists them, but with no preferred version."""
+        """As `/apis` lists them."""
         built_in = (key.rpartition("/")[0] for key in _table()["resources"])
         versions: dict[str, list[Json]] = {}
         for version in dict.fromkeys([*built_in, *(version for version, _ in self.custom)]):
-            versions.setdefault(version.rpartition("/")[0], []).append({"groupVersion": version})
-        return [{"name": group, "versions": listed} for group, listed in versions.items() if group]
+            group, _, name = version.rpartition("/")
+            versions.setdefault(group, []).append({"groupVersion": version, "version": name})
+        ranked = {group: sorted(listed, key=_rank) for group, listed in versions.items() if group}
+        return [{"name": group, "versions": each, "preferredVersion": each[0]} for group, each in ranked.items()]
 
     def resources(self, api_version: str) -> list[Json]:
         """As discovery lists them. That includes built-in kinds that are not modelled, so that using one says so."""
@@ -83,6 +92,13 @@ class Catalogue:
             if version == api_version:
                 found += _entries(plural, each.kind.name, each.namespaced, sorted(each.subresources))
         return found
+
+
+def _rank(listed: Json) -> tuple[int, int, int, str]:
+    """Stable versions come first, then beta and alpha ones, each with the newest first. Other names come last."""
+    if found := re.fullmatch(r"v(\d+)(?:(beta|alpha)(\d+))?", listed["version"]):
+        return (None, "beta", "alpha").index(found[2]), -int(found[1]), -int(found[3] or 0), ""
+    return 3, 0, 0, listed["version"]
 
 
 def _entries(plural: str, kind: str, namespaced: bool, subresources: list[str]) -> list[Json]:
@@ -154,10 +170,16 @@ def metadata_schema() -> Schema:
 def _served_by(encoded_crd: bytes) -> tuple[Served, ...]:
     crd = decode(encoded_crd)
     try:
-        versions = [version for version in crd["spec"]["versions"] if version["served"]]
-        if len(versions) > 1:
-            raise NotModelledError(f"{crd['metadata']['name']} serves several versions, and the fake converts none")
-        return tuple(_custom(crd["spec"], version) for version in versions)
+        spec = crd["spec"]
+        served = [version for version in spec["versions"] if version["served"]]
+        # A CRD with one version need not say that it is the storage version.
+        marked = [version for version in spec["versions"] if version.get("storage")] or served
+        if len(marked) != 1:
+            raise ValueError(
+                f"the CustomResourceDefinition {crd['metadata']['name']} must have exactly one version with storage: true"
+            )
+        stored = _custom(spec, marked[0])
+        return tuple(stored if each is marked[0] else replace(_custom(spec, each), stored_as=stored) for each in served)
     except KeyError as missing:
         raise ValueError(
             f"the CustomResourceDefinition {crd.get('metadata', {}).get('name')} has no {missing}"
@@ -183,4 +205,5 @@ def _custom(spec: Json, version: Json) -> Served:
         needs_version=True,
         update_creates=False,
         name_rules=name_rules,
+        needs_webhook=(spec.get("conversion") or {}).get("strategy") == "Webhook",
     )

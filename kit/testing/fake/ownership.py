@@ -23,9 +23,21 @@ class FieldManager(NamedTuple):
     name: str
     operation: str
     subresource: str = ""
+    api_version: str = ""  # in which it wrote, unless that is the object's own
 
 
 Owners = Mapping[FieldManager, Paths]
+
+
+def seen_from(owners: Owners, source: str, target: str) -> Owners:
+    """The owners of an object that is converted from the API version `source` to `target`."""
+    versions = {manager: manager.api_version or source for manager in owners}
+    return {each._replace(api_version="" if it == target else it): owners[each] for each, it in versions.items()}
+
+
+def with_applier(owners: Owners, applier: FieldManager) -> Owners:
+    """An applier is one manager in all API versions, whereas an updater has an entry for each."""
+    return {applier if each._replace(api_version="") == applier else each: paths for each, paths in owners.items()}
 
 
 def _parts(value: Any, schema: Schema) -> dict[str, tuple[Any, Schema]] | None:
@@ -168,7 +180,8 @@ def managed_fields(owners: Owners, api_version: str) -> list[Json]:
     """Ready to be encoded, and for nothing else."""
     entries = []
     for manager in sorted(owners, key=lambda each: (each.operation, each)):
-        entry: Json = {"manager": manager.name, "operation": manager.operation, "apiVersion": api_version}
+        version = manager.api_version or api_version
+        entry: Json = {"manager": manager.name, "operation": manager.operation, "apiVersion": version}
         subresource = {"subresource": manager.subresource} if manager.subresource else {}
         entries.append(entry | subresource | {"fieldsType": "FieldsV1", "fieldsV1": _tree(owners[manager])})
     return entries
@@ -186,7 +199,7 @@ def _tree(paths: Paths) -> msgspec.Raw:
     return msgspec.Raw(encode(tree))
 
 
-def owners_from(entries: list[Json]) -> Owners:
+def owners_from(entries: list[Json], api_version: str) -> Owners:
     """The reverse of `managed_fields`."""
 
     def paths(node: Json, path: Path) -> Iterator[Path]:
@@ -197,8 +210,11 @@ def owners_from(entries: list[Json]) -> Owners:
                 segment = key if key[0] == "f" else key[:2] + encode(decode(key[2:].encode()), sort=True).decode()
                 yield from paths(inner, (*path, segment))
 
-    return {
-        FieldManager(each.get("manager", ""), each["operation"], each.get("subresource", "")): found
+    owners = {
+        FieldManager(
+            each.get("manager", ""), each["operation"], each.get("subresource", ""), each.get("apiVersion", "")
+        ): found
         for each in entries
         if "operation" in each and (found := frozenset(paths(each.get("fieldsV1") or {}, ())))
     }
+    return seen_from(owners, api_version, api_version)

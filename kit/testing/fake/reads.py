@@ -107,7 +107,8 @@ class FakeStream:
             self._ended = True
 
     def _add(self, revision: Revision) -> None:
-        old, new = (each if each and self._view.has(each) else None for each in (revision.old, revision.new))
+        converted = (each and each.in_version(self._view.served) for each in (revision.old, revision.new))
+        old, new = (each if each and self._view.has(each) else None for each in converted)
         if new:
             self._lines.append(event_line("MODIFIED" if old else "ADDED", self._view.show(new)))
         elif old:

@@ -20,9 +20,15 @@ def invalid(*problems: tuple[str, str]) -> RefusedError:
     """Each is a field's path, and what is wrong with it."""
     text = "; ".join(f"{field}: {problem}" for field, problem in problems)
     error = RefusedError(422, "Invalid", f"the object is invalid: {text}")
-    causes = [{"reason": "FieldValueInvalid", "field": field, "message": problem} for field, problem in problems]
+    causes = [{"reason": _reason(problem), "field": field, "message": problem} for field, problem in problems]
     error.status["details"] = {"causes": causes}
     return error
+
+
+def _reason(problem: str) -> str:
+    """The server's message starts with words that stand for its reason."""
+    starts = {"Required value": "Required", "Forbidden": "Forbidden", "Duplicate value": "Duplicate"}
+    return f"FieldValue{starts.get(problem.partition(':')[0], 'Invalid')}"
 
 
 def conflict(problem: str) -> RefusedError:

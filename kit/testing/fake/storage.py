@@ -3,9 +3,11 @@
 from typing import NamedTuple
 
 from kit.objects import Object
-from kit.objects.codec import encode
+from kit.objects.codec import encode, same
+from kit.objects.crd.structural import pruned_and_defaulted
 from kit.testing.fake.kinds import Served
-from kit.testing.fake.ownership import Owners, managed_fields
+from kit.testing.fake.ownership import Owners, managed_fields, seen_from
+from kit.testing.fake.refusals import NotModelledError
 
 
 class Stored:
@@ -35,6 +37,24 @@ class Stored:
     def with_metadata(self, **fields: object) -> "Stored":
         return Stored(self.served, Object(self.obj, metadata=self.obj["metadata"] | fields), self.owners)
 
+    def in_version(self, served: Served, *, defaults: bool = False) -> "Stored":
+        """As another version of its CRD shows it: with that `apiVersion`, and only the fields of that schema."""
+        if served is self.served or served.kind == self.served.kind:
+            return self
+        source, target = self.served.kind.api_version, served.kind.api_version
+        if served.needs_webhook:
+            raise NotModelledError(
+                f"the fake cluster calls no conversion webhook, so it cannot convert {self.obj} from {source} to "
+                f"{target}; use only the CRD's storage version, or a ControlPlane"
+            )
+        content = pruned_and_defaulted({**self.obj, "metadata": {}}, served.schema, defaults=defaults)
+        obj = Object(content, apiVersion=target, metadata=self.obj["metadata"])
+        return Stored(served, obj, seen_from(self.owners, source, target))
+
+    def in_storage_version(self) -> "Stored":
+        """The server fills in that version's defaults whenever it reads the object."""
+        return self.in_version(self.served.stored_as or self.served, defaults=True)
+
 
 class Revision(NamedTuple):
     version: int
@@ -44,7 +64,11 @@ class Revision(NamedTuple):
 
 
 class Storage:
-    """Objects are kept by their kind's `place`, and then by key."""
+    """Objects are kept by their kind's `place`, and then by key.
+
+    A custom resource is kept in its CRD's storage version, which is what `by_uid` and the history show. `get`, `put` and
+    `snapshot` answer in the version that they are asked in.
+    """
 
     def __init__(self) -> None:
         self.version = 1  # so that no object has version 1, which stands for "create only"
@@ -55,7 +79,8 @@ class Storage:
         self._history: list[Revision] = []  # all of it, from version 2 on
 
     def get(self, served: Served, key: str) -> Stored | None:
-        return self._objects.get(served.place, {}).get(key)
+        found = self._objects.get(served.place, {}).get(key)
+        return found and found.in_version(served)
 
     def snapshot(self, served: Served, version: int) -> list[Stored]:
         objects = dict(self._objects.get(served.place, {}))
@@ -64,16 +89,21 @@ class Storage:
                 objects[revision.old.key] = revision.old
             elif revision.place == served.place and revision.new:
                 del objects[revision.new.key]
-        return [objects[key] for key in sorted(objects)]
+        return [objects[key].in_version(served) for key in sorted(objects)]
 
     def since(self, version: int) -> list[Revision]:
         return self._history[version - 1 :]
 
     def put(self, stored: Stored) -> Stored:
+        served, stored = stored.served, stored.in_storage_version()
+        objects = self._objects.setdefault(served.place, {})
+        old = objects.get(stored.key)
+        if served.stored_as and old and stored.owners == old.owners and same(stored.obj, old.obj):
+            return old.in_version(served)  # the storage version has no place for what has changed
         stored = stored.with_metadata(resourceVersion=str(self.version + 1))
-        self._note(stored.served, self.get(stored.served, stored.key), stored)
-        self._objects.setdefault(stored.served.place, {})[stored.key] = self.by_uid[stored.obj.uid] = stored
-        return stored
+        self._note(served, old, stored)
+        objects[stored.key] = self.by_uid[stored.obj.uid] = stored
+        return stored.in_version(served)
 
     def remove(self, stored: Stored) -> None:
         self._note(stored.served, self._objects[stored.served.place].pop(stored.key), None)
@@ -94,7 +124,7 @@ class DryRunStorage(Storage):
         vars(self).update(vars(storage))
 
     def put(self, stored: Stored) -> Stored:
-        return stored
+        return stored.in_storage_version().in_version(stored.served)
 
     def remove(self, stored: Stored) -> None:
         return

@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator
 
 from kit.objects import Object, annotations_problem, label_problem, name_problem
-from kit.objects.crd.structural import Schema
-from kit.objects.crd.value_rules import PatternError, problems_of, problems_of_fields
+from kit.objects.crd.structural import pruned_and_defaulted
+from kit.objects.crd.value_rules import PatternError, ShapeProblem, problems_of, problems_of_fields
+from kit.testing.fake.correlation import is_unchanged
+from kit.testing.fake.crd_rules import broken_rules, has_rules
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.memo import by_content
 from kit.testing.fake.refusals import NotModelledError, invalid
@@ -33,7 +35,7 @@ _DATA_BYTES = 1024 * 1024
 
 def validate(new: Object, old: Object | None, served: Served) -> None:
     try:
-        problems = [*_of_metadata(new, old, served), *(_of_content(new, served.schema) if served.custom else ())]
+        problems = [*_of_metadata(new, old, served), *(_of_content(new, old, served) if served.custom else ())]
     except PatternError as error:
         raise NotModelledError(f"the fake cluster {error}") from None
     if not served.custom and served.kind.name in ("ConfigMap", "Secret"):
@@ -42,10 +44,19 @@ def validate(new: Object, old: Object | None, served: Served) -> None:
         raise invalid(*problems)
 
 
-def _of_content(new: Object, schema: Schema) -> Iterator[InvalidField]:
-    for path, problem in problems_of_fields({**new, "metadata": {}}, schema, _of_part):
+def _of_content(new: Object, old: Object | None, served: Served) -> Iterator[InvalidField]:
+    can_check_rules = True
+    for path, problem in problems_of_fields({**new, "metadata": {}}, served.schema, _of_part):
+        if old and is_unchanged(path, new, pruned_and_defaulted(old, served.schema), served.schema):
+            continue
+        can_check_rules &= not isinstance(problem, ShapeProblem)
         # The server joins the keys of maps with dots, whatever is in them.
-        yield "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:], problem
+        yield "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:], str(problem)
+    if has_rules(served):
+        yield from broken_rules(new, old, served) if can_check_rules else [_RULES_NOT_CHECKED]
+
+
+_RULES_NOT_CHECKED = "<nil>", "some validation rules were not checked because the object was invalid"
 
 
 _of_part = by_content(problems_of)

@@ -112,6 +112,7 @@ class Writes:
             if not old.owners:
                 first = FieldManager("before-first-apply", "Update", target.subresource)
                 old = Stored(old.served, old.obj, ownership.after_write({}, first, {}, old.obj, schema, None))
+            old = Stored(old.served, old.obj, ownership.with_applier(old.owners, writer))
             body = ownership.merged(old.obj, body, schema)
             if not (earlier := old.owners.get(writer, frozenset())) <= claimed:
                 kept = claimed.union(*(paths for owner, paths in old.owners.items() if owner != writer))
@@ -240,7 +241,7 @@ def _earlier_owners(old: Stored | None, given: Object, writer: FieldManager) -> 
     """A body's own `managedFields` replace the stored ones."""
     entries = given.metadata.get("managedFields")
     if entries and not writer.subresource:
-        return ownership.owners_from(entries)
+        return ownership.owners_from(entries, given.get("apiVersion", ""))
     return old.owners if old else {}
 
 

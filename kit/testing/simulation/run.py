@@ -182,6 +182,7 @@ class Run(Scheduler):
         """The primary objects that the user has made, unless something that they wrote would go with them."""
         if not self.user.can_recreate or self.environment.user_has_meddled:
             return {}
-        primary = [kind for process in self.processes for kit in process.kits for kind in kit.primary_kinds]
+        primary = [(it.group, it.name) for each in self.processes for kit in each.kits for it in kit.primary_kinds]
         live = filter(None, map(self.environment.storage.by_uid.get, self.environment.users_own))
-        return {str(each.obj): each for each in live if each.served.kind in primary and not each.obj.deleting}
+        ours = (each for each in live if (each.served.kind.group, each.served.kind.name) in primary)
+        return {str(each.obj): each for each in ours if not each.obj.deleting}
