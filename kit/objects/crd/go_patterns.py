@@ -1,4 +1,4 @@
-"""Finds what Go's regexp package, which the API server uses, refuses or misreads in a valid Python pattern."""
+"""Where the patterns of Go's regexp package, which the API server uses, differ from Python's."""
 
 import re
 
@@ -41,6 +41,24 @@ def go_problem(pattern: str) -> str | None:
             if last > _MOST_REPEATS:
                 return f"nothing can be repeated more than {_MOST_REPEATS} times"
     return None
+
+
+def with_scoped_flags(pattern: str) -> str:
+    """Rewrite `a(?i)b` as `a(?i:b)`. In Go, flags hold until their group ends. Python takes them only at the start."""
+    result = ""
+    scopes: list[list[str]] = [[]]  # for each open group, the openings that stand for its flags
+    for token in re.finditer(rf"(?P<flags>\(\?[ims]+)\)|{_TOKEN.pattern}", pattern, _TOKEN.flags):
+        if token["flags"]:
+            scopes[-1].append(f"{token['flags']}:")
+            result += scopes[-1][-1]
+        elif token[0] == "|":
+            result += ")" * len(scopes[-1]) + "|" + "".join(scopes[-1])
+        elif token["close"] and len(scopes) > 1:
+            result += ")" * len(scopes.pop()) + ")"
+        else:
+            result += token[0]
+            scopes += [[]] if token["open"] else []
+    return result + ")" * len(scopes[-1])
 
 
 def _foreign_part(token: re.Match[str]) -> str | None:

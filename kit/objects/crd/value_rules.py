@@ -7,6 +7,7 @@ from typing import Any
 
 from kit.objects.codec import same
 from kit.objects.crd.formats import has_format
+from kit.objects.crd.go_patterns import with_scoped_flags
 from kit.objects.crd.structural import ANYTHING, Schema, item_keys
 from kit.objects.paths import FieldPath
 
@@ -30,7 +31,7 @@ class PatternError(ValueError):
 
 
 class ShapeProblem(str):
-    """The message for a value that CEL rules cannot rely on. The API server then evaluates none of the object's rules."""
+    """The message for a value that CEL rules cannot rely on. The API server then evaluates no rule."""
 
     __slots__ = ()
 
@@ -115,7 +116,7 @@ def _compiled(pattern: str) -> re.Pattern[str]:
     try:
         if "[[:" not in pattern:
             # In Go, unlike in Python, `$` does not match before a trailing newline.
-            return re.compile(re.sub(r"\\z|(?<!\\)\$(?=$|[|)])", r"\\Z", pattern), re.ASCII)
+            return re.compile(re.sub(r"\\z|(?<!\\)\$(?=$|[|)])", r"\\Z", with_scoped_flags(pattern)), re.ASCII)
     except re.error:
         pass
     raise PatternError(f"cannot read the pattern {pattern!r}, which is Go's and not Python's")

@@ -175,9 +175,8 @@ def _served_by(encoded_crd: bytes) -> tuple[Served, ...]:
         # A CRD with one version need not say that it is the storage version.
         marked = [version for version in spec["versions"] if version.get("storage")] or served
         if len(marked) != 1:
-            raise ValueError(
-                f"the CustomResourceDefinition {crd['metadata']['name']} must have exactly one version with storage: true"
-            )
+            name = crd["metadata"]["name"]
+            raise ValueError(f"the CustomResourceDefinition {name} must have exactly one version with storage: true")
         stored = _custom(spec, marked[0])
         return tuple(stored if each is marked[0] else replace(_custom(spec, each), stored_as=stored) for each in served)
     except KeyError as missing:

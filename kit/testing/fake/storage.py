@@ -66,8 +66,8 @@ class Revision(NamedTuple):
 class Storage:
     """Objects are kept by their kind's `place`, and then by key.
 
-    A custom resource is kept in its CRD's storage version, which is what `by_uid` and the history show. `get`, `put` and
-    `snapshot` answer in the version that they are asked in.
+    A custom resource is kept in its CRD's storage version, which is what `by_uid` and the history show. `get`, `put`
+    and `snapshot` answer in the version that they are asked in.
     """
 
     def __init__(self) -> None:

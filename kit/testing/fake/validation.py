@@ -53,10 +53,8 @@ def _of_content(new: Object, old: Object | None, served: Served) -> Iterator[Inv
         # The server joins the keys of maps with dots, whatever is in them.
         yield "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:], str(problem)
     if has_rules(served):
-        yield from broken_rules(new, old, served) if can_check_rules else [_RULES_NOT_CHECKED]
-
-
-_RULES_NOT_CHECKED = "<nil>", "some validation rules were not checked because the object was invalid"
+        unchecked = "<nil>", "some validation rules were not checked because the object was invalid"
+        yield from broken_rules(new, old, served) if can_check_rules else [unchecked]
 
 
 _of_part = by_content(problems_of)

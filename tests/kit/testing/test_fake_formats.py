@@ -1,4 +1,4 @@
-"""The fake accepts the same strings as the real API server for each format."""
+"""The fake accepts the same strings as the real API server for each format, and for patterns with flags."""
 
 import pytest
 
@@ -66,3 +66,18 @@ def test_each_format_accepts_what_the_real_server_accepts(control_plane):
     assert (sorted(fake - real), sorted(real - fake)) == ([], [])
     assert {name for name, _ in real} == set(CHECKED.split())
     assert all(any((name, text) not in real for text in TEXTS) for name in names)
+
+
+def test_a_flag_inside_a_pattern_holds_until_its_group_ends(control_plane):
+    patterns = {"a": "^(?i)(on|off)?$", "b": "^((?i)on|off)x$", "c": "^o(?i)n$|^offx$"}
+    texts = ["ON", "oN", "OFFx", "OFFX", "no"]
+    fields = {name: {"type": "array", "items": {"type": "string", "pattern": it}} for name, it in patterns.items()}
+    twins = CrdTwins(control_plane, version("v1", record(spec=record(**fields)), storage=True))
+
+    def accepted(side):
+        with pytest.raises(InvalidError) as caught:
+            side.client.create(side.new(twins.kind(), "a", spec=dict.fromkeys(patterns, texts)))
+        refused = [each["field"] for each in caught.value.causes]
+        return [[it for index, it in enumerate(texts) if f"spec.{name}[{index}]" not in refused] for name in patterns]
+
+    assert twins.same(accepted) == [["ON", "oN"], ["OFFx"], ["oN", "OFFx", "OFFX"]]
