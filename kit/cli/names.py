@@ -18,6 +18,7 @@ _TAKEN = {
     *sys.stdlib_module_names,
     *("controller_kit", "controllers", "events", "kit", "sandbox_controller"),
     *("build", "dist", "manifests", "test", "tests", "vendor", "venv"),
+    *("cel_expr_python", "google", "protobuf"),
     *("click", "cryptography", "jsonpatch", "kubernetes", "msgspec", "prometheus_client", "pydantic"),
     *("pyyaml", "rattler", "requests", "socks", "tenacity", "typing_extensions", "urllib3", "websocket", "yaml"),
     *("docker", "etcd", "kubectl", "mypy", "pip", "pytest", "python", "python3", "ruff", "setuptools"),

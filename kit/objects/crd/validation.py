@@ -64,7 +64,7 @@ class CrdSchema:
         meant = {(*path[:-1], name) for path, _, name in unknown}
         stored = self.with_defaults(obj)
         found = [(path, cause) for path, cause, _ in unknown]
-        found += [(path, cause) for path, cause in problems_of(stored, self._schema) if path not in meant]
+        found += [(path, str(cause)) for path, cause in problems_of(stored, self._schema) if path not in meant]
         return found if found or not self._is_known else list(_of_names(stored))
 
 

@@ -20,7 +20,7 @@ def invalid(*problems: tuple[str, str]) -> RefusedError:
     """Each is a field's path, and what is wrong with it."""
     text = "; ".join(f"{field}: {problem}" for field, problem in problems)
     error = RefusedError(422, "Invalid", f"the object is invalid: {text}")
-    causes = [{"reason": _reason(problem), "field": field, "message": problem} for field, problem in problems]
+    causes = [{"reason": _reason(problem), "field": field, "message": str(problem)} for field, problem in problems]
     error.status["details"] = {"causes": causes}
     return error
 

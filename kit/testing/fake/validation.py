@@ -51,7 +51,7 @@ def _of_content(new: Object, old: Object | None, served: Served) -> Iterator[Inv
             continue
         can_check_rules &= not isinstance(problem, ShapeProblem)
         # The server joins the keys of maps with dots, whatever is in them.
-        yield "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:], str(problem)
+        yield "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)[1:], problem
     if has_rules(served):
         unchecked = "<nil>", "some validation rules were not checked because the object was invalid"
         yield from broken_rules(new, old, served) if can_check_rules else [unchecked]
