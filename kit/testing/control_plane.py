@@ -10,7 +10,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,6 +28,8 @@ from kit.testing.waiting import wait_for
 ADMIN = "admin"
 CONTROLLER_MANAGER = "kube-controller-manager"
 COLLECTOR = "garbage-collector-controller"
+DEFAULT_CONTROLLERS = COLLECTOR, "namespace-controller"
+CLAIM_PROTECTOR = "persistentvolumeclaim-protection-controller"
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -38,7 +40,7 @@ _AUDIT_POLICY = {
 
 
 class ControlPlane:
-    """Use it as a context manager. There is no kubelet, so Pods never run.
+    """Use it as a context manager. There is no kubelet, so Pods run only in a world that calls `run_workloads`.
 
     `api_server_flags` are added to kube-apiserver's own, and win over them.
 
@@ -130,13 +132,9 @@ class ControlPlane:
 
         Install CRDs first: the garbage collector looks for new kinds only twice a minute.
         """
-        if missing_programs(self._kit_core.binaries, [CONTROLLER_MANAGER]):
-            raise BinariesUnavailableError(f"{self._kit_core.binaries} has no {CONTROLLER_MANAGER}")
-        self._kit_core.controllers = controllers or (COLLECTOR, "namespace-controller")
+        spawn_controller_manager(self, self.kubeconfig, controllers or DEFAULT_CONTROLLERS)
+        self._kit_core.controllers = controllers or DEFAULT_CONTROLLERS
         self._kit_core.crds_known_to_controllers = set(self._kit_core.crds)
-        self._kit_core.kill(CONTROLLER_MANAGER)
-        arguments = (f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false")
-        self._kit_core.spawn(CONTROLLER_MANAGER, *arguments, f"--controllers={','.join(self._kit_core.controllers)}")
 
     def client(self) -> Client:
         """A new one, with an administrator's rights."""
@@ -215,6 +213,18 @@ class ControlPlane:
         except (ApiError, ConfigError, TransportError):  # the server writes its certificate as it starts
             return False
         return True
+
+
+def spawn_controller_manager(
+    plane: ControlPlane, kubeconfig: Path, controllers: Iterable[str], *flags: str, name: str = CONTROLLER_MANAGER
+) -> None:
+    """Start a kube-controller-manager, in place of the one that runs under this name."""
+    programs = core_of(plane)
+    if missing_programs(programs.binaries, [CONTROLLER_MANAGER]):
+        raise BinariesUnavailableError(f"{programs.binaries} has no {CONTROLLER_MANAGER}")
+    programs.kill(name)
+    flags += f"--kubeconfig={kubeconfig}", "--secure-port=0", "--leader-elect=false"
+    programs.spawn(CONTROLLER_MANAGER, *flags, f"--controllers={','.join(controllers)}", name=name)
 
 
 def ensure_garbage_collector(plane: ControlPlane) -> None:

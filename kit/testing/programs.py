@@ -18,15 +18,17 @@ class Programs:
         # What kube-controller-manager was last started with, and the CRDs that were installed by then.
         self.controllers: tuple[str, ...] = ()
         self.crds_known_to_controllers: set[str] = set()
+        self.workload_users = 0  # how many worlds need the workload controllers
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
     @property
     def api_server_pid(self) -> int:
         return self._processes[API_SERVER].pid
 
-    def spawn(self, program: str, *arguments: str) -> None:
-        with (self.folder / f"{program}.log").open("ab") as log:
-            self._processes[program] = subprocess.Popen(
+    def spawn(self, program: str, *arguments: str, name: str = "") -> None:
+        """`name` tells a second process of the same program from the first."""
+        with (self.folder / f"{name or program}.log").open("ab") as log:
+            self._processes[name or program] = subprocess.Popen(
                 [program_path(self.binaries, program), *arguments],
                 cwd=self.folder,
                 env=_environment(),

@@ -8,16 +8,19 @@ from contextlib import suppress
 
 from kit.client import Client, Request, Response
 from kit.client.core import fetch
+from kit.kinds import PERSISTENT_VOLUME_CLAIM, POD
 from kit.objects import Kind, Object
 from kit.objects.codec import Json, decode, encode
 from kit.objects.object import finalizers_of
 from kit.runtime import ApiError, ConflictError, KindNotServedError, NotFoundError
 from kit.testing.calls import Call
+from kit.testing.fake.collector import CLAIM_PROTECTION, is_in_use
 from kit.testing.interceptor import Interceptor, Send
 from kit.testing.waiting import wait_for
 
 NAMESPACE = Kind("v1", "Namespace")
 FINALIZER = "controller-kit/real-world"
+WORKLOAD_CONTROLLERS = "controller-kit-workloads"  # the name of their process, their account and its bindings
 
 
 class RealNamespaces:
@@ -66,6 +69,16 @@ class RealNamespaces:
         """Empty each deleted namespace, and remove it once it is empty. Returns whether that changed anything."""
         return any([self._collect(name) for name in self.names])  # noqa: C419 (each gets its turn)
 
+    def release_claims(self) -> bool:
+        """Let each deleted claim go that no Pod uses. Returns whether that changed anything."""
+        claims = (each for name in self.names for each in self._admin.list(PERSISTENT_VOLUME_CLAIM, namespace=name))
+        held = [each for each in claims if each.deleting and CLAIM_PROTECTION in finalizers_of(each)]
+        unused = [each for each in held if not is_in_use(each, self._admin.list(POD, namespace=each.namespace))]
+        for claim in unused:
+            with suppress(NotFoundError):
+                self._admin.remove_finalizer(claim, CLAIM_PROTECTION)
+        return bool(unused)
+
     def remove_all(self) -> None:
         """Free the names for the next test, whatever finalizers are left. The world's own name is never used again."""
         for name in self.names[1:]:
@@ -75,7 +88,9 @@ class RealNamespaces:
         if (namespace := self._find(name)) is None or not namespace.deleting:
             return False
         contents = self._contents(name)
-        pending = [obj for obj in contents if not obj.deleting or obj.metadata.get("deletionGracePeriodSeconds")]
+        # The workload controllers keep their rights to the end, because they have finalizers to remove.
+        due = [obj for obj in contents if obj.name != WORKLOAD_CONTROLLERS] or contents
+        pending = [obj for obj in due if not obj.deleting or obj.metadata.get("deletionGracePeriodSeconds")]
         for obj in pending:
             self._admin.delete(obj, grace_period=0)
         is_held = FINALIZER in finalizers_of(namespace) or namespace["spec"].get("finalizers")

@@ -28,7 +28,11 @@ from kit.testing.interceptor import Interceptor, Send, refusal
 from kit.testing.patient_stream import PatientStream
 from kit.testing.real_namespaces import NAMESPACE, RealNamespaces, remove
 from kit.testing.waiting import wait_for
+from kit.testing.workloads.faults import Workloads
+from kit.testing.workloads.on_real import RealStandIns
 from kit.testing.world import Built, World
+
+MOST_ROUNDS = 1000  # in one settle
 
 
 class RealWorld(World):
@@ -44,6 +48,7 @@ class RealWorld(World):
         self._made: dict[str, Object] = {}  # by uid
         self._has_several = False  # whether the test uses several namespaces
         self._answers: PodAnswers | None = None
+        self._real_stand_ins: RealStandIns | None = None
         self._account: Object | None = None  # the controller's, after `restrict_to`
         self._clean_up = ExitStack()
         self._namespaces = RealNamespaces(self._admin)
@@ -96,16 +101,22 @@ class RealWorld(World):
         self._controller.inner = client.transport
 
     def settle(self) -> None:
-        """It also empties deleted namespaces, and waits for the garbage collector."""
+        """It also empties deleted namespaces, lets unused claims go, and waits for the real controllers."""
         __tracebackhide__ = True
         super().settle()
         # The collector works by itself, so the controller must get a turn after the last look for garbage.
-        while True:
+        for _ in range(MOST_ROUNDS):
+            changes, seen = self._workload_changes(), len(self._calls)
+            if stand_ins := self._real_stand_ins:
+                stand_ins.wait_for_controllers()
+                self._made |= stand_ins.view.by_uid
             self._wait_for_collector()
-            has_collected, seen = self._namespaces.collect(), len(self._calls)
+            has_collected = self._namespaces.collect() | (not stand_ins and self._namespaces.release_claims())
             super().settle()
-            if not (has_collected or any(each.is_write for each in self._calls[seen:])):
+            has_written = any(each.is_write for each in self._calls[seen:])
+            if not (has_collected or has_written or changes != self._workload_changes()):
                 return
+        raise AssertionError(f"the cluster is still changing after {MOST_ROUNDS} turns. {self._last_writes(0)}")
 
     def __exit__(self, *details: Any) -> None:
         self._clean_up.close()
@@ -114,6 +125,18 @@ class RealWorld(World):
     @property
     def _watched_namespace(self) -> str | None:
         return None if self._has_several else self.namespace
+
+    def _workloads(self) -> Workloads:
+        if self._real_stand_ins is None:
+            self._real_stand_ins = RealStandIns(self.plane, self._admin, self._namespaces.names, self.clock)
+            self._clean_up.callback(self._real_stand_ins.close)
+        return self._real_stand_ins.workloads
+
+    def _stand_ins(self) -> RealStandIns | None:
+        return self._real_stand_ins
+
+    def _workload_changes(self) -> int:
+        return self._real_stand_ins.changes if self._real_stand_ins else 0
 
     def _use_several(self) -> None:
         if not self._has_several:
@@ -147,6 +170,8 @@ class RealWorld(World):
             self._made[obj.uid] = obj
             if obj.kind == NAMESPACE:
                 self._namespaces.add(obj)
+                if self._real_stand_ins:
+                    self._real_stand_ins.admit(obj.name)
         return response
 
     def _pod_answers(self) -> PodAnswers:

@@ -103,14 +103,11 @@ class World(Scene):
         self.informers.settle(*self.kits)
         writes, seen = 0, len(self._calls)
         # The controller gets a turn after each write, so that it sees the states on the way.
-        while (stand_ins := self._stand_ins) and (who := stand_ins.step()):
+        while (stand_ins := self._stand_ins()) and (who := stand_ins.step()):
             self.informers.settle(*self.kits)
             if (writes := writes + 1) >= MOST_STAND_IN_WRITES:
-                own = [str(call) for call in self._calls[seen:] if call.is_write and call.resource != "events"]
-                raise AssertionError(
-                    f"the workloads do not settle: after {writes} writes, {who} still has work to do. "
-                    f"The controller's last writes were: {', '.join(own[-5:]) or 'none'}"
-                )
+                problem = f"the workloads do not settle: after {writes} writes, {who} still has work to do"
+                raise AssertionError(f"{problem}. {self._last_writes(seen)}")
 
     def sync(self, kind: Kind | type, name: str, *, namespace: str | None = None) -> None:
         """Bring the caches up to date, sync this one object, and raise whatever that raises."""
@@ -140,7 +137,7 @@ class World(Scene):
         self.settle()
         while self.clock.monotonic() < end:
             timers = due_times(self.informers, list(map(core_of, self.kits)))
-            timers += self._stand_ins.due_times() if self._stand_ins else []
+            timers += stand_ins.due_times() if (stand_ins := self._stand_ins()) else []
             advance_past(self.clock, min([end, *timers]))
             self.settle()
 
@@ -191,9 +188,13 @@ class World(Scene):
     def _watched_namespace(self) -> str | None:
         return None
 
-    @property
     def _stand_ins(self) -> StandIns | None:
+        """`None` unless the test has asked for workloads."""
         return None
+
+    def _last_writes(self, since: int) -> str:
+        writes = [str(call) for call in self._calls[since:] if call.is_write and call.resource != "events"]
+        return f"The controller's last writes were: {', '.join(writes[-5:]) or 'none'}"
 
     def _begin(self) -> None:
         self.client = Client(self._transport, clock=self.clock, namespace=self.namespace)
@@ -240,6 +241,5 @@ class FakeWorld(World):
     def _workloads(self) -> Workloads:
         return run_stand_ins(self.cluster).workloads
 
-    @property
     def _stand_ins(self) -> StandIns | None:
         return stand_ins_of(self.cluster)

@@ -10,8 +10,8 @@ from kit.testing.workloads.view import View
 
 
 def sync_daemon_set(view: View, daemon_set: Object) -> Change | None:
-    if change := adopt_or_release(view, daemon_set, "Pod"):
-        return change
+    if adoption := adopt_or_release(view, daemon_set, "Pod"):
+        return adoption
     template = template_of(daemon_set)
     revision = template_hash(template)
     fits = (spec_of(template).get("nodeSelector") or {}).items() <= NODE_LABELS.items()
@@ -46,5 +46,7 @@ def _next_change(view: View, daemon_set: Object, pods: list[Object], revision: s
         if not fits or has_ended(pod) or pod in new[1:] or (pod not in new and not must_serve):
             return Delete(pod)
     if fits and not new and (surges or not pods):
-        return Create(new_pod(view, daemon_set, template_of(daemon_set), {REVISION_LABEL: revision}))
+        generation = daemon_set.annotations.get("deprecated.daemonset.template.generation", "1")
+        labels = {REVISION_LABEL: revision, "pod-template-generation": generation}
+        return Create(new_pod(view, daemon_set, template_of(daemon_set), labels))
     return None

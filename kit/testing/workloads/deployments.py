@@ -16,16 +16,16 @@ from kit.testing.workloads.templates import (
 )
 from kit.testing.workloads.view import View
 
-_HASH = "pod-template-hash"
+HASH_LABEL = "pod-template-hash"
 _NOT_COPIED = (REVISION, "kubectl.kubernetes.io/last-applied-configuration")
 
 
 def sync_deployment(view: View, deployment: Object) -> Change | None:
-    if change := adopt_or_release(view, deployment, "ReplicaSet"):
-        return change
+    if adoption := adopt_or_release(view, deployment, "ReplicaSet"):
+        return adoption
     sets = sorted(view.controlled("ReplicaSet", deployment.namespace, deployment.uid), key=_revision)
     wanted_hash = template_hash(template_of(deployment))
-    new = next((each for each in sets if each.labels.get(_HASH) == wanted_hash), None)
+    new = next((each for each in sets if each.labels.get(HASH_LABEL) == wanted_hash), None)
     old = [each for each in sets if each is not new]
     if deployment.deleting:
         return status_update(view, deployment, new, sets)
@@ -87,11 +87,11 @@ def _keep_newest(view: View, deployment: Object, new: Object | None, old: list[O
 
 def _new_replica_set(deployment: Object, annotations: Json, spec: Json) -> Object:
     template, selector = template_of(deployment), spec_of(deployment).get("selector") or {}
-    label = {_HASH: template_hash(template)}
+    label = {HASH_LABEL: template_hash(template)}
     given = template.get("metadata") or {}
     labels = (given.get("labels") or {}) | label
     metadata = {
-        "name": f"{deployment.name}-{label[_HASH]}",
+        "name": f"{deployment.name}-{label[HASH_LABEL]}",
         "namespace": deployment.namespace,
         "labels": labels,
         "annotations": annotations,

@@ -15,7 +15,7 @@ _FIRST_DELAY, _LONGEST_DELAY = 10, 600  # seconds, before a failed Pod is replac
 def sync_job(view: View, job: Object) -> Change | None:
     if spec_of(job).get("managedBy", "kubernetes.io/job-controller") != "kubernetes.io/job-controller":
         return None
-    if finished := _true_condition(job, "Complete") or _true_condition(job, "Failed"):
+    if finished := true_condition(job, "Complete") or true_condition(job, "Failed"):
         ttl, since = spec_of(job).get("ttlSecondsAfterFinished"), finished.get("lastTransitionTime")
         if ttl is not None and since and not job.deleting and view.has_come(seconds_of(since) + ttl):
             return Delete(job, {"propagationPolicy": "Foreground"}, who="the TTL controller")
@@ -82,14 +82,7 @@ class _JobSync:
         return outcome
 
     def _decide(self) -> tuple[str, str, str] | None:
-        limit = self._spec.get("backoffLimit", DEFAULT_BACKOFF_LIMIT)
-        restarts = sum(
-            each["restartCount"]
-            for pod in self._active
-            for field in ("initContainerStatuses", "containerStatuses")
-            for each in status_of(pod).get(field) or ()
-        )
-        if len(self._failed) > limit or restarts >= max(limit, 1):
+        if has_failed_too_often(self._job, len(self._failed), self._active):
             return "Failed", "BackoffLimitExceeded", "Job has reached the specified backoff limit"
         deadline, start = self._spec.get("activeDeadlineSeconds"), self._start_time()
         if deadline is not None and start and self._view.has_come(seconds_of(start) + deadline):
@@ -105,7 +98,7 @@ class _JobSync:
 
     def _new_pod(self) -> Object:
         job, template = self._job, template_of(self._job)
-        labels = {}
+        labels: Json = {}
         if not self._spec.get("manualSelector"):
             for prefix in ("", "batch.kubernetes.io/"):
                 labels |= {f"{prefix}job-name": job.name, f"{prefix}controller-uid": job.uid}
@@ -147,6 +140,16 @@ class _JobSync:
         )
 
 
-def _true_condition(job: Object, name: str) -> Json | None:
+def true_condition(job: Object, name: str) -> Json | None:
     condition = find_condition(status_of(job), name)
     return condition if condition and condition.get("status") == "True" else None
+
+
+def has_failed_too_often(job: Object, failed_pods: int, active: list[Object]) -> bool:
+    """Failed Pods count against the `backoffLimit`, and so do the restarts in the Pods that are active."""
+    limit: int = spec_of(job).get("backoffLimit", DEFAULT_BACKOFF_LIMIT)
+    fields = "initContainerStatuses", "containerStatuses"
+    restarts: int = sum(
+        each["restartCount"] for pod in active for name in fields for each in status_of(pod).get(name) or ()
+    )
+    return failed_pods > limit or restarts >= max(limit, 1)

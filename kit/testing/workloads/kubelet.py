@@ -11,6 +11,7 @@ from kit.testing.workloads.jobs import DEFAULT_BACKOFF_LIMIT
 from kit.testing.workloads.node import NODE_IP, NODE_NAME
 from kit.testing.workloads.pod_needs import why_unschedulable
 from kit.testing.workloads.pod_states import has_ended
+from kit.testing.workloads.stand_ins import StandIn
 from kit.testing.workloads.templates import spec_of, status_of
 from kit.testing.workloads.view import View, controller_of
 
@@ -38,6 +39,9 @@ def sync_pod(view: View, pod: Object) -> Change | None:
         change = status_change(pod, status_of(pod) | {"phase": "Pending", "conditions": conditions})
         return change and change._replace(who="the scheduler")
     return Edit(pod, spec={"nodeName": NODE_NAME}, status=_PodSync(view, pod).next_status())
+
+
+KUBELET = StandIn("the kubelet", sync_pod)
 
 
 class _PodSync:
@@ -100,7 +104,7 @@ class _PodSync:
 
     def _most_restarts(self) -> int:
         """Restarts end, so that a simulation comes to rest. They go on for long enough to make a Job fail."""
-        owner = self._view.by_uid.get(self._controller.get("uid", ""), {})
+        owner = self._view.by_uid.get(self._controller.get("uid", "")) or Object()
         return max(DEFAULT_BACKOFF_LIMIT, min(int(spec_of(owner).get("backoffLimit", 0)), 100))
 
     def _status(self, phase: str, init: list[Json], main: list[Json], *, is_initialized: bool) -> Json:

@@ -16,11 +16,11 @@ from kit.testing.workloads.changes import Change, Create, Delete, Edit
 from kit.testing.workloads.daemon_sets import sync_daemon_set
 from kit.testing.workloads.deployments import sync_deployment
 from kit.testing.workloads.jobs import sync_job
-from kit.testing.workloads.kubelet import sync_pod
+from kit.testing.workloads.kubelet import KUBELET
 from kit.testing.workloads.replica_sets import sync_replica_set
 from kit.testing.workloads.stand_ins import StandIn, StandIns
 from kit.testing.workloads.stateful_sets import sync_stateful_set
-from kit.testing.workloads.volumes import sync_claim
+from kit.testing.workloads.volumes import BINDER
 
 _BY_KIND = {
     "Deployment": StandIn("the Deployment controller", sync_deployment),
@@ -28,8 +28,8 @@ _BY_KIND = {
     "StatefulSet": StandIn("the StatefulSet controller", sync_stateful_set),
     "DaemonSet": StandIn("the DaemonSet controller", sync_daemon_set),
     "Job": StandIn("the Job controller", sync_job),
-    "PersistentVolumeClaim": StandIn("the volume binder", sync_claim),
-    "Pod": StandIn("the kubelet", sync_pod),
+    "PersistentVolumeClaim": BINDER,
+    "Pod": KUBELET,
 }
 _READ = {
     *("apps/deployments", "apps/replicasets", "apps/statefulsets", "apps/daemonsets", "batch/jobs"),

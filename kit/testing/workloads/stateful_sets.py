@@ -21,10 +21,21 @@ _CLAIM = "PersistentVolumeClaim"
 
 
 def sync_stateful_set(view: View, stateful_set: Object) -> Change | None:
-    if change := adopt_or_release(view, stateful_set, "Pod", prefix=f"{stateful_set.name}-"):
-        return change
+    if adoption := adopt_or_release(view, stateful_set, "Pod", prefix=f"{stateful_set.name}-"):
+        return adoption
     sync = _StatefulSetSync(view, stateful_set)
     return (None if stateful_set.deleting else sync.next_change()) or status_change(stateful_set, sync.status())
+
+
+def ordinals_of(stateful_set: Object) -> range:
+    start = (spec_of(stateful_set).get("ordinals") or {}).get("start", 0)
+    return range(start, start + replicas_of(stateful_set))
+
+
+def claim_templates(stateful_set: Object, ordinal: int) -> dict[str, Json]:
+    """By the names of the claims of the Pod with this ordinal."""
+    templates, suffix = spec_of(stateful_set).get("volumeClaimTemplates") or (), f"{stateful_set.name}-{ordinal}"
+    return {f"{(each.get('metadata') or {}).get('name')}-{suffix}": each for each in templates}
 
 
 class _StatefulSetSync:
@@ -33,11 +44,10 @@ class _StatefulSetSync:
         self._set = stateful_set
         self._spec = spec = spec_of(stateful_set)
         self._name, self._namespace = stateful_set.name, stateful_set.namespace
-        start = (spec.get("ordinals") or {}).get("start", 0)
-        self._ordinals = range(start, start + replicas_of(stateful_set))
+        self._ordinals = ordinals_of(stateful_set)
         strategy = spec.get("updateStrategy") or {}
         self._rolls = strategy.get("type") != "OnDelete"
-        self._first_updated = start + (strategy.get("rollingUpdate") or {}).get("partition", 0)
+        self._first_updated = self._ordinals.start + (strategy.get("rollingUpdate") or {}).get("partition", 0)
         self._is_ordered = spec.get("podManagementPolicy") != "Parallel"
         self._pods: dict[int, Object] = {}
         for pod in view.controlled("Pod", self._namespace, stateful_set.uid):
@@ -50,6 +60,7 @@ class _StatefulSetSync:
         self._current = current if current in self._templates else self._update
 
     def next_change(self) -> Change | None:
+        change: Change | None
         if change := self._follow_retention_policy():
             return change
         for ordinal in self._ordinals:
@@ -89,7 +100,7 @@ class _StatefulSetSync:
             return self._delete(ordinal)
         if pod is not None and (pod.deleting or status_of(pod).get("phase") == "Running"):
             return None
-        for name, template in self._claims(ordinal).items():
+        for name, template in claim_templates(self._set, ordinal).items():
             if (claim := self._view.find(_CLAIM, self._namespace, name)) is None:
                 return Create(self._new_claim(name, template, ordinal))
             if claim.deleting:
@@ -118,7 +129,7 @@ class _StatefulSetSync:
         name, template = f"{self._name}-{ordinal}", self._templates[revision]
         volumes = [
             {"name": Object(each).name, "persistentVolumeClaim": {"claimName": claim}}
-            for claim, each in self._claims(ordinal).items()
+            for claim, each in claim_templates(self._set, ordinal).items()
         ]
         taken = {each["name"] for each in volumes}
         volumes += [each for each in spec_of(template).get("volumes") or () if each["name"] not in taken]
@@ -129,11 +140,6 @@ class _StatefulSetSync:
         }
         spec = without_zeros(hostname=name, subdomain=self._spec.get("serviceName"), volumes=volumes)
         return new_pod(self._view, self._set, template, labels, name=name, **spec)
-
-    def _claims(self, ordinal: int) -> dict[str, Json]:
-        """The claim templates, by the names of this Pod's claims."""
-        templates = self._spec.get("volumeClaimTemplates") or ()
-        return {f"{(each.get('metadata') or {}).get('name')}-{self._name}-{ordinal}": each for each in templates}
 
     def _new_claim(self, name: str, template: Json, ordinal: int) -> Object:
         given = Object(template)
@@ -156,7 +162,7 @@ class _StatefulSetSync:
 
     def _follow_retention_policy(self) -> Edit | None:
         for ordinal, pod in self._pods.items():
-            for name in self._claims(ordinal):
+            for name in claim_templates(self._set, ordinal):
                 if (claim := self._view.find(_CLAIM, self._namespace, name)) is None:
                     continue
                 references = claim.owner_references
