@@ -55,7 +55,7 @@ def _deployment(view: View, deployment: Object, sets: list[Object]) -> bool:
     if is_complete(deployment, status):
         progress = find_condition(status, "Progressing")
         is_announced = progress is None or progress["reason"] == "NewReplicaSetAvailable"
-        return is_announced and len(old) <= spec["revisionHistoryLimit"]
+        return is_announced and len(old) <= int(spec["revisionHistoryLimit"])
     if status_of(new).get("availableReplicas", 0) == replicas_of(new) > 0:
         # All new Pods are available, so the rollout can go on, unless it is waiting for nothing but old Pods to go.
         return replicas_of(new) == replicas_of(deployment) and not any(map(replicas_of, old))

@@ -55,7 +55,8 @@ def _recreate(view: View, deployment: Object, new: Object | None, old: list[Obje
 def _roll(view: View, deployment: Object, new: Object | None, old: list[Object]) -> Change | None:
     wanted, (surge, unavailable) = replicas_of(deployment), rollout_limits(deployment)
     updated, outdated = replicas_of(new) if new else 0, sum(map(replicas_of, old))
-    room = max(wanted + surge - updated - outdated, 0)
+    old_pods = sum(max(replicas_of(each), status_of(each).get("replicas", 0)) for each in old)
+    room = max(wanted + surge - updated - old_pods, 0)
     if (change := _keep_newest(view, deployment, new, old, min(updated + room, wanted))) or new is None:
         return change
     # Old Pods may go as long as they and the available new Pods are enough. Those that are not available go first.

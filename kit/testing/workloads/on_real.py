@@ -22,7 +22,7 @@ from kit.testing.workloads.volumes import BINDER
 
 log = logging.getLogger(__name__)
 
-# Owners come before what they own, and Pods before what they need, so that a list is never older than what refers to it.
+# They are listed in this order, so that a Pod is never seen in an older state than the status that counts it.
 WORKLOAD_KINDS = (
     *(kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.JOB),
     *(kinds.POD, kinds.PERSISTENT_VOLUME_CLAIM),

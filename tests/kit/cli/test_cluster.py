@@ -8,18 +8,25 @@ from pathlib import Path
 import pytest
 
 from kit import Client, Kind
+from kit.kinds import STATEFUL_SET
 from kit.runtime import TransportError
+from kit.testing import Scene, wait_for
+from tests.support.workloads import stateful_set
 
 COMMAND = [sys.executable, "-m", "kit.cli", "cluster"]
 
 
 @pytest.mark.usefixtures("control_plane")
-def test_it_serves_until_a_signal_and_leaves_nothing_behind():
-    with subprocess.Popen(COMMAND, stdout=subprocess.PIPE, text=True) as process:
+@pytest.mark.parametrize("flags", [[], ["--workloads"]])
+def test_it_serves_until_a_signal_and_leaves_nothing_behind(flags):
+    with subprocess.Popen(COMMAND + flags, stdout=subprocess.PIPE, text=True) as process:
         try:
             kubeconfig = Path(shlex.split(process.stdout.readline())[1].removeprefix("KUBECONFIG="))
             client = Client.from_kubeconfig(kubeconfig, timeout=30)
             assert client.get(Kind("v1", "Namespace"), "default").uid
+            if flags:
+                stateful_set(Scene(client, "default"))
+                wait_for(lambda: client.get(STATEFUL_SET, "db", namespace="default")["status"].get("readyReplicas"))
         finally:
             process.send_signal(signal.SIGTERM)
 

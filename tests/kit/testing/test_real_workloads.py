@@ -322,7 +322,7 @@ def test_a_pod_on_a_node_stays_for_a_grace_period_that_can_only_shrink(any_world
     any_world.assert_absent(POD, "a")
 
 
-@pytest.mark.parametrize("spec, phase", [({}, "Pending"), ({"nodeName": "somewhere"}, "Succeeded")])
+@pytest.mark.parametrize(("spec", "phase"), [({}, "Pending"), ({"nodeName": "somewhere"}, "Succeeded")])
 def test_a_pod_that_no_kubelet_has_to_stop_goes_at_once(any_world, spec, phase):
     any_world.create(POD, "a", spec=pod_spec(**spec))
     any_world.patch(POD, "a", status={"phase": phase})

@@ -5,7 +5,8 @@ import pytest
 from kit import ControllerHandler, ControllerKit
 from kit.kinds import CONFIG_MAP, DEPLOYMENT, JOB, POD, SECRET, STATEFUL_SET
 from kit.runtime.facade import core_of
-from kit.testing import FakeWorld, world as world_module
+from kit.testing import FakeWorld
+from kit.testing import world as world_module
 from kit.testing.workloads.on_fake import stand_ins_of
 from tests.support.workloads import (
     CLAIM,
@@ -49,7 +50,7 @@ def on_each_pod(world, function):
         def sync(self, obj):
             function(obj)
 
-    world.add(lambda informers: ControllerKit(Handler(), informers))
+    world.add(lambda informers: ControllerKit(Handler(), informers.client, informers.informer(POD)))
 
 
 def test_they_are_off_until_asked_for_and_then_take_up_what_exists(fake_world):
@@ -106,7 +107,7 @@ def test_a_controller_that_fights_the_workloads_fails_the_settle(world, monkeypa
         world.settle()
 
 
-@pytest.mark.parametrize("surge, unavailable", [(1, 0), (0, 1), (2, 2)])
+@pytest.mark.parametrize(("surge", "unavailable"), [(1, 0), (0, 1), (2, 2)])
 def test_a_rolling_update_uses_its_limits_and_keeps_within_them(world, surge, unavailable):
     strategy = {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}
     web = deployment(world, replicas=4, strategy=strategy)
@@ -217,7 +218,7 @@ def test_an_init_container_that_does_not_finish_keeps_the_pod_pending(world, wor
 
 
 @pytest.mark.parametrize(
-    "kind, spec, reason",
+    ("kind", "spec", "reason"),
     [
         (SECRET, pod_spec(container={"envFrom": [{"secretRef": {"name": "x"}}]}), "CreateContainerConfigError"),
         (SECRET, pod_spec(volumes=[{"name": "v", "secret": {"secretName": "x"}}]), "ContainerCreating"),
