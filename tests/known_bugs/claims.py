@@ -12,6 +12,7 @@ from tests.known_bugs.shared import (
     WaitingError,
     custom_kind,
     definition,
+    is_rolled_out,
     ordinal_of,
     sample_of,
     servers_of,
@@ -99,12 +100,9 @@ class EnsembleThatDeletesClaimsByName(Ensemble):
 
 class EnsembleThatTrustsAnOldCount(Ensemble):
     def sweep(self, cluster):
-        servers = self.child(STATEFUL_SET, cluster) or {}
-        counts = servers.get("status", {})
-        if not counts.get("replicas") or counts["replicas"] != counts.get("readyReplicas"):
-            return
-        for claim in self.labelled(CLAIM, cluster):
-            if ordinal_of(claim) >= counts["replicas"] and not claim.deleting:
+        servers, members = self.child(STATEFUL_SET, cluster), len(self.labelled(POD, cluster))
+        for claim in self.labelled(CLAIM, cluster) if servers and is_rolled_out(servers) else ():
+            if ordinal_of(claim) >= members and not claim.deleting:
                 self.client.delete(claim)
 
 
@@ -145,7 +143,7 @@ BUGS = [
         name="stale-member-count",
         issue="https://github.com/pravega/zookeeper-operator/issues/314",
         description="An old count of members makes the operator delete the claim of a member that was just added (here "
-        "from a lagging cache of StatefulSets, upstream from an API server that is behind).",
+        "from a lagging cache of Pods, upstream from an API server that is behind).",
         buggy=EnsembleThatTrustsAnOldCount.build,
         **_ZOOKEEPER,
     ),
