@@ -21,7 +21,7 @@ def new_key(name):
 
 
 class MongoWithTwoKeys(ClusterHandler):
-    kind = custom_kind("PerconaServerMongoDB")
+    kind = custom_kind("certificates", "PerconaServerMongoDB")
     owns = (STATEFUL_SET, SECRET)
 
     def reconcile(self, cluster, status):
@@ -44,7 +44,7 @@ class MongoThatChecksOneKey(MongoWithTwoKeys):
 class Universe(ClusterHandler):
     """It has a key only while TLS is on."""
 
-    kind = custom_kind("YBCluster")
+    kind = custom_kind("certificates", "YBCluster")
     owns = (STATEFUL_SET, SECRET)
     follows = (POD,)
 

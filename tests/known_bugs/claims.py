@@ -65,7 +65,7 @@ class ClaimSweeper(ClaimOwner):
 
 
 class Datacenter(ClaimSweeper):
-    kind = custom_kind("CassandraDataCenter")
+    kind = custom_kind("claims", "CassandraDataCenter")
 
 
 class DatacenterThatMustSeeThePodStop(Datacenter):
@@ -77,7 +77,7 @@ class DatacenterThatMustSeeThePodStop(Datacenter):
 
 
 class Ensemble(ClaimSweeper):
-    kind = custom_kind("ZookeeperCluster")
+    kind = custom_kind("claims", "ZookeeperCluster")
 
     def reconcile(self, cluster, status):
         for claim in self.labelled(CLAIM, cluster):

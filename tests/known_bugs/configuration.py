@@ -29,7 +29,7 @@ def config_volume(cluster):
 class Nifi(ClusterHandler):
     """It runs its nodes as bare Pods, which read their configuration only when they start."""
 
-    kind = custom_kind("NifiCluster")
+    kind = custom_kind("configuration", "NifiCluster")
     owns = (CONFIG_MAP, POD)
 
     def reconcile(self, cluster, status):
@@ -77,7 +77,7 @@ class NifiThatRemembersInItsStatus(Nifi):
 class ConfiguredEnsemble(ClusterHandler):
     """Its servers copy the mounted file when they start, and never read it again."""
 
-    kind = custom_kind("ZookeeperCluster")
+    kind = custom_kind("configuration", "ZookeeperCluster")
     owns = (STATEFUL_SET, CONFIG_MAP)
 
     def reconcile(self, cluster, status):
@@ -104,7 +104,7 @@ def parse_compatibility(text):
 class AutomatedMongo(ClusterHandler):
     """An agent in each Pod follows the mounted configuration, so a change needs no restart."""
 
-    kind = custom_kind("MongoDBCommunity")
+    kind = custom_kind("configuration", "MongoDBCommunity")
     owns = (STATEFUL_SET, CONFIG_MAP)
     default_compatibility = "4.4"
 

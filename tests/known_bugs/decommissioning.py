@@ -18,7 +18,7 @@ from tests.known_bugs.shared import (
 class Rack(ClaimSweeper):
     """It records each phase of a scale-down in its status."""
 
-    kind = custom_kind("CassandraCluster")
+    kind = custom_kind("decommissioning", "CassandraCluster")
 
     def reconcile(self, cluster, status):
         servers, operation = self.child(STATEFUL_SET, cluster), status.get("decommission")
@@ -71,7 +71,7 @@ class FakeRings:
 class RingKeeper(ClusterHandler):
     """It decommissions a node in one sync, and removes the node's Pod in the next."""
 
-    kind = custom_kind("CassandraDataCenter")
+    kind = custom_kind("decommissioning", "CassandraDataCenter")
     follows = (POD,)
 
     def reconcile(self, cluster, status):

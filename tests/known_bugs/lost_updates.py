@@ -20,7 +20,7 @@ DNS_NAME = "external-dns.alpha.kubernetes.io/hostname"
 
 
 class ExposedBroker(ClusterHandler):
-    kind = custom_kind("RabbitmqCluster")
+    kind = custom_kind("updates", "RabbitmqCluster")
     owns = (STATEFUL_SET, SERVICE)
 
     def reconcile(self, cluster, status):
@@ -38,7 +38,7 @@ class BrokerThatMergesAnnotations(ExposedBroker):
 
 
 class AnnotatedMongo(ClusterHandler):
-    kind = custom_kind("PerconaServerMongoDB")
+    kind = custom_kind("updates", "PerconaServerMongoDB")
 
     def reconcile(self, cluster, status):
         return self.roll_out(cluster, servers_of(cluster, annotations=self.pod_annotations(cluster)))
@@ -55,7 +55,7 @@ class MongoThatKeepsPodAnnotations(AnnotatedMongo):
 
 
 class NamedEnsemble(ClusterHandler):
-    kind = custom_kind("ZookeeperCluster")
+    kind = custom_kind("updates", "ZookeeperCluster")
     owns = (STATEFUL_SET, SERVICE)
 
     def reconcile(self, cluster, status):
@@ -74,7 +74,7 @@ class EnsembleThatUpdatesOnlyTheServiceSpec(NamedEnsemble):
 
 
 class Cockroach(ClusterHandler):
-    kind = custom_kind("CrdbCluster")
+    kind = custom_kind("updates", "CrdbCluster")
     owns = (STATEFUL_SET, SERVICE, INGRESS)
 
     def reconcile(self, cluster, status):
@@ -102,7 +102,7 @@ class CockroachThatKeepsItsFirstSecret(Cockroach):
 
 
 class PlacedDatacenter(ClusterHandler):
-    kind = custom_kind("CassandraDatacenter")
+    kind = custom_kind("updates", "CassandraDatacenter")
 
     def reconcile(self, cluster, status):
         servers = servers_of(cluster)

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from kit import CustomResource, Operator, PermanentError
 from kit.kinds import POD_DISRUPTION_BUDGET, STATEFUL_SET
-from tests.known_bugs.shared import API_VERSION, CLUSTER, NAME, KnownBug, pod_template, sample_of, stateful_set
+from tests.known_bugs.shared import CLUSTER, NAME, KnownBug, api_version, pod_template, sample_of, stateful_set
 
 
 class ServerFields(Struct, rename="camel"):
@@ -34,7 +34,7 @@ class CrdbSpec(ServerFields):
     cache_percent: Annotated[int, Meta(ge=1, le=75)] = 25
 
 
-CRDB = CustomResource(API_VERSION, "CrdbCluster", spec=CrdbSpec)
+CRDB = CustomResource(api_version("images"), "CrdbCluster", spec=CrdbSpec)
 
 
 def cockroach(ctx, version_of):
@@ -64,7 +64,7 @@ class MongoTlsSpec(ServerFields):
     tls: MongoTls | None = None
 
 
-MONGO_WITH_TLS = CustomResource(API_VERSION, "MongoDBCommunity", spec=MongoTlsSpec)
+MONGO_WITH_TLS = CustomResource(api_version("tls"), "MongoDBCommunity", spec=MongoTlsSpec)
 
 
 def mongo_with_tls(ctx, authority_of):
@@ -90,7 +90,7 @@ class MongoAuthenticationSpec(ServerFields, kw_only=True):
     authentication: MongoAuthentication
 
 
-MONGO_WITH_MODES = CustomResource(API_VERSION, "MongoDBCommunity", spec=MongoAuthenticationSpec)
+MONGO_WITH_MODES = CustomResource(api_version("modes"), "MongoDBCommunity", spec=MongoAuthenticationSpec)
 
 
 def mongo_with_modes(ctx, agent_mode_of):
@@ -122,7 +122,7 @@ class RedisClusterSpec(ServerFields):
     redis_follower: RedisRole | None = None
 
 
-REDIS = CustomResource(API_VERSION, "RedisCluster", spec=RedisClusterSpec)
+REDIS = CustomResource(api_version("budgets"), "RedisCluster", spec=RedisClusterSpec)
 
 
 def redis(ctx, settings_of):

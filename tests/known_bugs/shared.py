@@ -10,7 +10,6 @@ from kit.kinds import SERVICE, STATEFUL_SET
 from kit.objects import is_owned_by, set_condition
 from kit.runtime import ApiError, NotFoundError
 
-API_VERSION = "bugs.example/v1"
 CLUSTER = "bugs.example/cluster"
 FINALIZER = "bugs.example/clean-up"
 POLL_SECONDS = 2
@@ -87,8 +86,13 @@ def definition(kind, status=None, **fields):
     }
 
 
-def custom_kind(name):
-    return Kind(API_VERSION, name)
+def api_version(topic):
+    """Several bugs come from one project. Each schema has its own API group, so that one cluster can serve them all."""
+    return f"{topic}.bugs.example/v1"
+
+
+def custom_kind(topic, name):
+    return Kind(api_version(topic), name)
 
 
 def sample_of(kind, image, **spec):

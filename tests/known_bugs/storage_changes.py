@@ -8,8 +8,6 @@ from kit.kinds import STATEFUL_SET
 from tests.known_bugs.claims import ClaimOwner, servers_with_claims
 from tests.known_bugs.shared import NAME, KnownBug, WaitingError, custom_kind, definition, group, sample_of
 
-RABBITMQ = custom_kind("RabbitmqCluster")
-
 
 def claim_template(servers):
     return servers["spec"]["volumeClaimTemplates"][0]
@@ -26,7 +24,7 @@ def has_other_size(claim, size):
 class GrowingBroker(ClaimOwner):
     """It grows the claims, and replaces the StatefulSet while its Pods keep running."""
 
-    kind = RABBITMQ
+    kind = custom_kind("sizes", "RabbitmqCluster")
 
     def reconcile(self, cluster, status):
         wanted, servers = cluster["spec"]["persistence"]["storage"], self.child(STATEFUL_SET, cluster)
@@ -81,7 +79,7 @@ class BrokerThatAlsoShrinks(GrowingBroker):
 
 
 class BrokerWithAStorageClass(ClaimOwner):
-    kind = RABBITMQ
+    kind = custom_kind("classes", "RabbitmqCluster")
 
     def reconcile(self, cluster, status):
         wanted = cluster["spec"].get("persistence", {}).get("storageClassName")
@@ -105,8 +103,8 @@ _SIZE = {"type": "string", "pattern": "^[1-9][0-9]{0,3}(Mi|Gi|Ti)$", "default": 
 _GROWING = {
     "tool": "Sieve",
     "project": "rabbitmq/cluster-operator",
-    "crd": definition(RABBITMQ, persistence=group(storage=_SIZE) | {"default": {}}),
-    "sample": sample_of(RABBITMQ, "rabbitmq:3.9", persistence={"storage": "10Gi"}),
+    "crd": definition(GrowingBroker.kind, persistence=group(storage=_SIZE) | {"default": {}}),
+    "sample": sample_of(GrowingBroker.kind, "rabbitmq:3.9", persistence={"storage": "10Gi"}),
     "fixed": GrowingBroker.build,
 }
 BUGS = [
@@ -131,8 +129,8 @@ BUGS = [
         project="rabbitmq/cluster-operator",
         issue="https://github.com/rabbitmq/cluster-operator/issues/992",
         description="A change of the storage class is neither made nor turned down.",
-        crd=definition(RABBITMQ, persistence=group(storageClassName=NAME)),
-        sample=sample_of(RABBITMQ, "rabbitmq:3.9"),
+        crd=definition(BrokerWithAStorageClass.kind, persistence=group(storageClassName=NAME)),
+        sample=sample_of(BrokerWithAStorageClass.kind, "rabbitmq:3.9"),
         buggy=BrokerThatKeepsQuiet.build,
         fixed=BrokerWithAStorageClass.build,
     ),
