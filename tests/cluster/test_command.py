@@ -13,6 +13,7 @@ from kit import Kind
 from kit.objects import without_nulls
 from kit.runtime import InvalidError
 from kit.testing import wait_for
+from kit.testing.control_plane import _free_ports
 from tests.support.kinds import EVENT, ROOT, SECRET
 from tests.support.sandbox import Sandboxes, env, member, pod, template
 from tests.support.worlds import ThreadedWorld
@@ -241,10 +242,12 @@ def test_missing_crds_and_an_api_server_restart_are_named_and_survived(own_plane
         assert "Traceback" not in process.log
 
 
-def test_a_server_that_is_down_from_the_start_is_named_and_a_signal_still_stops_it(own_plane, spawn):
-    own_plane.stop_api_server()
+def test_a_server_that_is_down_from_the_start_is_named_and_a_signal_still_stops_it(control_plane, spawn, tmp_path):
+    [port], config = _free_ports(1), json.loads(control_plane.kubeconfig.read_text())
+    config["clusters"][0]["cluster"]["server"] = f"https://127.0.0.1:{port}"
+    (tmp_path / "config").write_text(json.dumps(config))
 
-    process = spawn("-m", "controllers.sandbox", "--kubeconfig", own_plane.kubeconfig)
+    process = spawn("-m", "controllers.sandbox", "--kubeconfig", tmp_path / "config")
 
     process.until_logged("cannot reach the API server at https://127.0.0.1:")
     assert process.terminate() == 0

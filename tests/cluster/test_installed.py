@@ -65,19 +65,24 @@ class Terminal:
         process.wait(60)
 
 
-@pytest.fixture
-def source(tmp_path):
+def copy_source(folder):
     """A copy, so that building leaves nothing in the checkout."""
     for name in ("controllers", "events", "kit"):
-        shutil.copytree(ROOT / name, tmp_path / "source" / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("LICENSE", "README.md", "pyproject.toml", "setup.cfg"):
-        shutil.copy(ROOT / name, tmp_path / "source")
-    return tmp_path / "source"
+        shutil.copy(ROOT / name, folder)
+    return folder
 
 
 @pytest.fixture
-def wheel(source):
+def source(tmp_path):
+    return copy_source(tmp_path / "source")
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
     """Built from the sdist."""
+    source = copy_source(tmp_path_factory.mktemp("source"))
     subprocess.run([sys.executable, "-m", "build", "--no-isolation", source], check=True, capture_output=True)
     [built] = source.glob("dist/*.whl")
     return built

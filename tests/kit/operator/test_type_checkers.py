@@ -56,7 +56,9 @@ def output_of(folder, *arguments, env):
 
 def mypy(folder):
     # Like an installed package, the kit gives its types and is not checked itself.
-    flags = ["--strict", "--follow-imports=silent", "--config-file=", f"--cache-dir={os.devnull}", "--output=json"]
+    # The official client's API classes are slow to read, and no program here uses them.
+    (folder / "mypy.ini").write_text("[mypy]\n[mypy-kubernetes.client.api.*]\nfollow_imports = skip\n")
+    flags = ["--strict", "--follow-imports=silent", f"--cache-dir={os.devnull}", "--output=json"]
     output = output_of(folder, "mypy", *flags, ".", env=os.environ | {"MYPYPATH": str(ROOT)})
     return [(each["file"], each["message"]) for each in map(json.loads, output.splitlines())]
 
