@@ -18,6 +18,13 @@ gc.set_threshold(50_000)  # or the simulations would spend much of their time co
 
 _namespaces = (f"test-{number}" for number in itertools.count())
 
+# Each file runs in one process. These take long, and would keep the other processes waiting if they started last.
+START_FIRST = ("tests/known_bugs/", "tests/kit/testing/test_simulation.py")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.nodeid.startswith(START_FIRST))
+
 
 def pytest_runtest_setup(item):
     if (needs := item.get_closest_marker("needs_kubernetes")) and item.get_closest_marker("cluster"):
