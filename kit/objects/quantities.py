@@ -48,6 +48,14 @@ def canonical_quantity(value: Any, *, finest: int = -9) -> Any:
     return f"{sign.strip('+')}{number}{f'e{exponent}' if has_exponent else _DECIMAL_SUFFIXES[exponent]}"
 
 
+def amount_of(quantity: str) -> Fraction:
+    """The number that a valid quantity stands for."""
+    number, suffix = re.findall(r"([-+.0-9]+)(.*)", quantity)[0]
+    if suffix.endswith("i"):
+        return Fraction(number) * Fraction(1024) ** _BINARY.index(suffix)
+    return Fraction(number) * Fraction(10) ** (_DECIMAL[suffix] if suffix in _DECIMAL else int(suffix[1:]))
+
+
 def _as_text(value: Any) -> str:
     """Empty for other types, and for a float that Go and Python may spell differently."""
     if type(value) is float and (value == 0 or 1e-4 <= abs(value) < 1e15):

@@ -10,7 +10,9 @@ from typing import Any
 from kit.objects import Object
 from kit.objects.codec import Json
 from kit.objects.crd.structural import ANYTHING, Schema, item_keys, pruned_and_defaulted, whole_numbers
+from kit.objects.quantities import canonical_quantity
 from kit.runtime.api_errors import UNTYPEABLE
+from kit.testing.fake.built_ins.defaults import BY_TYPE
 from kit.testing.fake.kinds import Served, metadata_schema
 from kit.testing.fake.memo import by_content
 from kit.testing.fake.refusals import RefusedError
@@ -23,10 +25,7 @@ class UnreadableError(Exception):
 def decoded(body: Json, served: Served, *, applied: bool = False) -> Object:
     """What an apply results in keeps its nulls, for validation to refuse."""
     if not served.custom:
-        obj = Object(_typed(whole_numbers(body) if applied else body, served.schema, ""))
-        for key, text in obj.pop("stringData", {}).items():
-            obj.setdefault("data", {})[key] = base64.b64encode(text.encode()).decode()
-        return obj
+        return Object(_struct(body, served.schema, "", functools.partial(_typed_part, applied=applied)))
     rest = {name: value for name, value in body.items() if name != "metadata"}
     obj = Object(_structural_by_content[applied](rest, served.schema))
     obj["metadata"] = _typed(body.get("metadata") or {}, metadata_schema(), "metadata")
@@ -38,10 +37,26 @@ _structural_by_content = {
 }
 
 
+@functools.cache
+def zero_of(schema: Schema) -> Json:
+    """How Go writes a struct in which nothing is set, without defaults."""
+    always = schema.source.get("always", {})
+    return {name: zero_of(schema.fields[name]) if zero == {} else zero for name, zero in always.items()}
+
+
+@functools.cache
+def _unset(schema: Schema) -> Json:
+    """The fields that a struct has although they are not set: Go's zeros, and the constant defaults."""
+    given = schema.source.get("always", {}) | schema.source.get("filled", {})
+    return {name: _typed(value, schema.fields[name], name) if value == {} else value for name, value in given.items()}
+
+
 def _typed(value: Any, schema: Schema, path: str) -> Any:
-    """As it comes back out of a Go struct: without unknown fields, nulls, or empty lists and maps."""
+    """As it comes back out of a Go struct: with its defaults, and without unknown fields or the zeros that Go omits."""
     if value is None:
-        return {"string": "", "byte": "", "object": {}}.get(schema.type)
+        if schema.type != "object":
+            return _ZEROS.get(schema.type)
+        value = {}
     if not schema.has_type_of(value):
         raise UnreadableError(f"{path.lstrip('.')}: cannot unmarshal into a Go value of type {schema.type}")
     if schema.type in _PARSERS:
@@ -50,22 +65,43 @@ def _typed(value: Any, schema: Schema, path: str) -> Any:
         except ValueError as error:
             raise UnreadableError(f"{path.lstrip('.')}: {error}") from None
     if schema.items is not None:
-        items = [_typed(item, schema.items, f"{path}[{index}]") for index, item in enumerate(value)]
-        # The only defaults of a built-in kind: without its key, an item could not be told from `managedFields`.
-        keys = {name: default for name, default in schema.list_keys.items() if default}
-        return [keys | item for item in items] if keys else items
+        return [_typed(item, schema.items, f"{path}[{index}]") for index, item in enumerate(value)]
     if schema.values is not None:
-        return {name: _typed(inner, schema.values, f"{path}.{name}") for name, inner in value.items()}
-    if not schema.fields:
-        return value
-    kept = {}
+        values = {name: _typed(inner, schema.values, f"{path}.{name}") for name, inner in value.items()}
+        if schema.values.type == "quantity":  # in a list of resources, the server rounds up to thousandths
+            return {name: canonical_quantity(amount, finest=-3) for name, amount in values.items()}
+        return values
+    return _struct(value, schema, path, _typed) if schema.fields else value
+
+
+def _struct(value: Json, schema: Schema, path: str, typed: Callable[[Any, Schema, str], Any]) -> Json:
+    omitted, kept = schema.source.get("omitted", ()), {}
     for name, inner in value.items():
         if inner is not None and (field := schema.fields.get(name)):
             if field.type != "string" or type(inner) is not str:
-                inner = _typed(inner, field, f"{path}.{name}")
-            if inner or not (field.items or field.values or (inner == "" and path.endswith("metadata"))):
+                inner = typed(inner, field, f"{path}.{name}")
+            if inner or not (field.items or field.values or name in omitted):
+                kept[name] = inner
+    kept |= {name: inner for name, inner in _unset(schema).items() if name not in kept}
+    if complete := BY_TYPE.get(schema.source.get("title", "")):
+        for name, inner in complete(kept).items():
+            if inner is None:
+                kept.pop(name, None)
+            else:
                 kept[name] = inner
     return kept
+
+
+def _typed_part(value: Any, schema: Schema, path: str, *, applied: bool) -> Any:
+    """A spec is large and comes again and again, so the result is remembered."""
+    if path == ".spec":
+        return (_applied_spec if applied else _typed_spec)(value, schema)
+    return _typed(whole_numbers(value) if applied else value, schema, path)
+
+
+_typed_spec = by_content(lambda value, schema: _typed(value, schema, "spec"))
+_applied_spec = by_content(lambda value, schema: _typed(whole_numbers(value), schema, "spec"))
+_ZEROS = {"string": "", "byte": "", "quantity": "0", "int32": 0, "integer": 0}
 
 
 def _bytes(text: str) -> str:
@@ -81,12 +117,12 @@ def _integer(bits: int, number: float) -> float:
     return number
 
 
-def _quantity(value: Any) -> Any:
+def _quantity(value: Any) -> str:
     if isinstance(value, str) and not re.fullmatch(
         r"[+-]?(\d+\.?\d*|\.\d+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d+)?", value.strip()
     ):
         raise ValueError("quantities must match the regular expression of a number and a suffix, such as 500m or 1Gi")
-    return value
+    return str(canonical_quantity(value.strip() if isinstance(value, str) else value))
 
 
 def _time(fraction: str, form: str, text: str) -> str:

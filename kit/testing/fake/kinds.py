@@ -14,10 +14,17 @@ from kit.testing.fake.refusals import NotModelledError
 
 # What OpenAPI does not tell. The conformance tests hold each of these to the real server.
 _COUNTS_GENERATIONS = (
-    "CronJob DaemonSet Deployment Ingress Job NetworkPolicy Pod PodDisruptionBudget ReplicaSet StatefulSet"
+    "CronJob CustomResourceDefinition DaemonSet Deployment DeviceClass EndpointSlice FlowSchema Ingress IngressClass Job "
+    "MutatingWebhookConfiguration NetworkPolicy Pod PodDisruptionBudget PodTemplate PriorityClass "
+    "PriorityLevelConfiguration ReplicaSet ReplicationController ResourceSlice StatefulSet ValidatingAdmissionPolicy "
+    "ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"
 )
-_NEEDS_VERSION = "Lease PodDisruptionBudget"
-_UPDATE_CREATES = "ClusterRole ClusterRoleBinding Event Lease Role RoleBinding Service"
+_NEEDS_VERSION = (
+    "APIService CSIDriver CSINode CSIStorageCapacity CustomResourceDefinition Lease MutatingWebhookConfiguration "
+    "PodDisruptionBudget RuntimeClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding "
+    "ValidatingWebhookConfiguration VolumeAttachment"
+)
+_UPDATE_CREATES = "ClusterRole ClusterRoleBinding Endpoints Event Lease LimitRange Role RoleBinding RuntimeClass Service"
 _SELECTABLE = {
     "Event": "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid reason type "
     "involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath reportingComponent",
@@ -123,14 +130,17 @@ def _built_in_resources(api_version: str) -> tuple[Json, ...]:
 
 
 def _shaped(shape: str | Json) -> Schema:
-    return _named(shape) if isinstance(shape, str) else Schema(shape, _shaped)
+    if isinstance(shape, str):
+        return _named(shape)
+    return Schema({**_named(shape["like"]).source, **shape} if "like" in shape else shape, _shaped)
 
 
 @functools.cache
 def _named(name: str) -> Schema:
     if name == "any":
         return ANYTHING
-    return _shaped(_table()["types"].get(name, {"type": name}))
+    shape = _table()["types"].get(name, {"type": name})
+    return _shaped(shape if isinstance(shape, str) else shape | {"title": name})
 
 
 @functools.cache
@@ -159,7 +169,12 @@ def _built_in(key: str) -> Served | None:
 
 @functools.cache
 def namespace_kind() -> Served:
-    return cast(Served, _built_in("v1/namespaces"))
+    return built_in_kind("v1/namespaces")
+
+
+def built_in_kind(key: str) -> Served:
+    """`key` is an API version and a plural, such as `apps/v1/deployments`."""
+    return cast(Served, _built_in(key))
 
 
 def metadata_schema() -> Schema:

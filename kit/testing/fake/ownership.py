@@ -166,6 +166,8 @@ def _difference(pair: list[Json], schema: Schema) -> tuple[Paths, Paths]:
         before, after = _parts(old, schema), _parts(new, schema)
         if new is _ABSENT:
             gone.add(path)
+        elif schema.type and ((old is None and after) or (new is None and before)):
+            pass  # between null and a list or map with parts, only those parts count
         elif before is None or after is None or type(old) is not type(new):
             changed.add(path)
         before, after = before or {}, after or {}

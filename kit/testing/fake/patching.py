@@ -8,6 +8,7 @@ from kit.objects.codec import Json
 from kit.objects.patches import merge_patched
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request
+from kit.testing.fake.strategic import strategically_patched
 
 
 def patched(live: Json, patch: Any, content_type: str, served: Served) -> Json:
@@ -16,11 +17,11 @@ def patched(live: Json, patch: Any, content_type: str, served: Served) -> Json:
         return result
     if content_type == PATCH_TYPES["json"] and isinstance(patch, list):
         return _by_operations(live, patch)
-    if content_type != PATCH_TYPES["strategic"]:
+    if content_type != PATCH_TYPES["strategic"] or not (served.custom or isinstance(patch, dict)):
         raise bad_request(f"the body is not a patch of the type {content_type}")
     if served.custom:
         raise RefusedError(415, "UnsupportedMediaType", "a custom resource takes no strategic merge patch")
-    raise NotModelledError("the fake cluster takes no strategic merge patch; use apply, or a ControlPlane")
+    return strategically_patched(live, patch, served.schema)
 
 
 def _by_operations(live: Json, operations: list[Any]) -> Json:

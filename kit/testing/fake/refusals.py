@@ -2,6 +2,16 @@
 
 from kit.objects.codec import Json
 
+# A cause's reason, by the words that its message starts with.
+_REASONS = {
+    "Required value": "FieldValueRequired",
+    "Forbidden": "FieldValueForbidden",
+    "Duplicate value": "FieldValueDuplicate",
+    "Unsupported value": "FieldValueNotSupported",
+    "Not found": "FieldValueNotFound",
+    "Too long": "FieldValueTooLong",
+}
+
 
 class NotModelledError(AssertionError):
     """The fake cluster was asked for something that it cannot answer as a real one would."""
@@ -16,19 +26,22 @@ class RefusedError(Exception):
         self.status |= {"code": code, "reason": reason, "message": message}
 
 
-def invalid(*problems: tuple[str, str]) -> RefusedError:
+def invalid(*problems: tuple[str, str], subject: str = "the object") -> RefusedError:
     """Each is a field's path, and what is wrong with it."""
-    text = "; ".join(f"{field}: {problem}" for field, problem in problems)
-    error = RefusedError(422, "Invalid", f"the object is invalid: {text}")
-    causes = [{"reason": _reason(problem), "field": field, "message": str(problem)} for field, problem in problems]
+    text = ", ".join(f"{field}: {problem}" for field, problem in problems)
+    error = RefusedError(422, "Invalid", f"{subject} is invalid: {f'[{text}]' if len(problems) > 1 else text}")
+    causes = [
+        {"reason": _REASONS.get(problem.partition(":")[0], "FieldValueInvalid"), "field": field, "message": str(problem)}
+        for field, problem in problems
+    ]
     error.status["details"] = {"causes": causes}
     return error
 
 
-def _reason(problem: str) -> str:
-    """The server's message starts with words that stand for its reason."""
-    starts = {"Required value": "Required", "Forbidden": "Forbidden", "Duplicate value": "Duplicate"}
-    return f"FieldValue{starts.get(problem.partition(':')[0], 'Invalid')}"
+def subject_of(obj: Json) -> str:
+    """How the server names an invalid object, such as `Deployment.apps "web"`."""
+    group = obj["apiVersion"].rpartition("/")[0]
+    return f'{obj["kind"]}{"." * bool(group)}{group} "{obj["metadata"]["name"]}"'
 
 
 def conflict(problem: str) -> RefusedError:

@@ -1,4 +1,4 @@
-"""What the server refuses with 422: by the rules of metadata, by a CRD's schema, and for ConfigMaps and Secrets."""
+"""What the server refuses with 422: by the rules of metadata, by a CRD's schema, and by those of a built-in kind."""
 
 import re
 from collections.abc import Iterator
@@ -8,12 +8,11 @@ from kit.objects.crd.structural import pruned_and_defaulted
 from kit.objects.crd.value_rules import PatternError, ShapeProblem, problems_of, problems_of_fields
 from kit.testing.fake.correlation import is_unchanged
 from kit.testing.fake.crd_rules import broken_rules, has_rules
+from kit.testing.fake.built_ins.field_errors import InvalidField
+from kit.testing.fake.built_ins.rules import problems_of_built_in
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.memo import by_content
-from kit.testing.fake.refusals import NotModelledError, invalid
-
-# A field's path, and what is wrong with it.
-InvalidField = tuple[str, str]
+from kit.testing.fake.refusals import NotModelledError, invalid, subject_of
 
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _NAMES = {
@@ -24,13 +23,6 @@ _NAMES = {
     "StatefulSet": _LABEL,
 }
 _CHECKED = ("labels", "annotations", "ownerReferences", "finalizers")
-_SECRET_KEYS = {
-    "kubernetes.io/tls": ("tls.crt", "tls.key"),
-    "kubernetes.io/dockerconfigjson": (".dockerconfigjson",),
-    "kubernetes.io/dockercfg": (".dockercfg",),
-    "kubernetes.io/ssh-auth": ("ssh-privatekey",),
-}
-_DATA_BYTES = 1024 * 1024
 
 
 def validate(new: Object, old: Object | None, served: Served) -> None:
@@ -38,10 +30,10 @@ def validate(new: Object, old: Object | None, served: Served) -> None:
         problems = [*_of_metadata(new, old, served), *(_of_content(new, old, served) if served.custom else ())]
     except PatternError as error:
         raise NotModelledError(f"the fake cluster {error}") from None
-    if not served.custom and served.kind.name in ("ConfigMap", "Secret"):
-        problems += _of_data(new, old)
+    if not served.custom:
+        problems += problems_of_built_in(new, old, served.schema)
     if problems:
-        raise invalid(*problems)
+        raise invalid(*problems, subject=subject_of(new))
 
 
 def _of_content(new: Object, old: Object | None, served: Served) -> Iterator[InvalidField]:
@@ -96,25 +88,3 @@ def _of_name(name: str, served: Served) -> str | None:
     if not served.custom and not re.fullmatch(_NAMES.get(served.kind.name, ".*"), name):
         return f"{name!r} must match {_NAMES[served.kind.name]}"
     return name_problem(name) or next((problem for _, problem in problems_of(name, served.name_rules)), None)
-
-
-def _of_data(new: Object, old: Object | None) -> Iterator[InvalidField]:
-    size = 0.0
-    for field in ("data", "binaryData"):
-        is_text = (new["kind"], field) == ("ConfigMap", "data")
-        for key, value in new.get(field, {}).items():
-            size += len(value.encode()) if is_text else len(value.rstrip("=")) * 3 // 4
-            if not re.fullmatch(r"(?!\.\.|\.$)[-._a-zA-Z0-9]{1,253}", key):
-                yield f"{field}[{key}]", "a valid config key must consist of alphanumeric characters, '-', '_' or '.'"
-    for key in new.get("data", {}).keys() & new.get("binaryData", {}).keys():
-        yield f"data[{key}]", "duplicate of key present in binaryData"
-    for key in _SECRET_KEYS.get(new.get("type", ""), ()):
-        if key not in new.get("data", {}):
-            yield f"data[{key}]", "Required value"
-    if old and old.get("type", "Opaque") != new.get("type", "Opaque"):
-        yield "type", "field is immutable"
-    if size > _DATA_BYTES:
-        yield "data", f"Too long: may not be more than {_DATA_BYTES} bytes"
-    for field in ("immutable", "data", "binaryData") if old and old.get("immutable") else ():
-        if old and old.get(field) != new.get(field):
-            yield field, "Forbidden: field is immutable when `immutable` is set"

@@ -10,7 +10,8 @@ from kit.objects.object import join_key
 from kit.runtime import Clock
 from kit.runtime.api_errors import UNCONVERTIBLE
 from kit.testing.fake import ownership
-from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded
+from kit.testing.fake.built_ins.admission import admitted, check_resize
+from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded, zero_of
 from kit.testing.fake.grace_periods import grace_period, shortened
 from kit.testing.fake.kinds import Served, namespace_kind
 from kit.testing.fake.ownership import FieldManager, Owners, Paths
@@ -111,7 +112,8 @@ class Writes:
         if old is not None:
             if not old.owners:
                 first = FieldManager("before-first-apply", "Update", target.subresource)
-                old = Stored(old.served, old.obj, ownership.after_write({}, first, {}, old.obj, schema, None))
+                everything = ownership.after_write({}, first, zero_of(schema), old.obj, schema, None)
+                old = Stored(old.served, old.obj, everything)
             old = Stored(old.served, old.obj, ownership.with_applier(old.owners, writer))
             body = ownership.merged(old.obj, body, schema)
             if not (earlier := old.owners.get(writer, frozenset())) <= claimed:
@@ -148,8 +150,8 @@ class Writes:
         else:
             marks["deletionTimestamp"] = timestamp(self._clock.time() + grace)
             if target.served is namespace_kind():
-                # The collector removes this finalizer once the namespace is empty.
-                old = Stored(old.served, Object(old.obj, spec={"finalizers": ["kubernetes"]}), old.owners)
+                # The collector removes the finalizer in its spec once the namespace is empty.
+                old = Stored(old.served, Object(old.obj, status={"phase": "Terminating"}), old.owners)
             else:
                 marks["deletionGracePeriodSeconds"] = grace
             marks |= {"generation": old.obj.generation + 1} if old.obj.generation else {}
@@ -190,30 +192,35 @@ class Writes:
         if old is None:
             self._require_open_namespace(target)
         written = _writable(target, before, given)
-        if before.deleting and served is namespace_kind():
-            written = _with_field("spec", written, before)
         if served.custom and "status" in served.schema.defaults and "status" not in written:
             written = written | {"status": decoded({}, served)["status"]}
+        elif old is None and served.has_status and not served.custom:
+            written = written | {"status": (given if served.kind.name == "Node" else decoded({}, served))["status"]}
         metadata = {name: value for name, value in written["metadata"].items() if name not in _SET_BY_SERVER}
         metadata |= {name: value for name, value in before.metadata.items() if name in _SET_BY_SERVER}
         metadata["name"] = target.name
         metadata.pop("namespace", None)
         if served.namespaced:
             metadata["namespace"] = target.namespace
-        new = Object(written, apiVersion=served.kind.api_version, kind=served.kind.name, metadata=metadata)
-        validate(new, before if old else None, served)
         if old is None:
             serial = next(self._serials)
             metadata["uid"] = f"{serial * 0x9E3779B1 % 2**32:08x}-0000-4000-8000-{serial:012x}"  # each end is distinct
             metadata["creationTimestamp"] = timestamp(self._clock.time())
+        new = Object(written, apiVersion=served.kind.api_version, kind=served.kind.name, metadata=metadata)
+        if not served.custom and target.subresource != "status":
+            new.update(admitted(new, before if old else None, self._storage))
+        validate(new, before if old else None, served)
+        if old and served.place == "/persistentvolumeclaims":
+            check_resize(new, before, self._storage)
         if served.counts_generations and (old is None or not same(_counted(served, before), _counted(served, new))):
-            metadata["generation"] = before.generation + 1
+            new.metadata["generation"] = before.generation + 1
         owners = _earlier_owners(old, given, writer)
         result, claimed = tracking or Tracking(given)
         if old and not owners and claimed is None:
             return Stored(served, new, {})  # the server tracks no update of an object that has no manager
-        tracked = _tracked(target, before, result)
-        return Stored(served, new, ownership.after_write(owners, writer, before, tracked, served.schema, claimed))
+        start = before if old else zero_of(served.schema)
+        tracked = _tracked(target, start, result)
+        return Stored(served, new, ownership.after_write(owners, writer, start, tracked, served.schema, claimed))
 
     def _require_open_namespace(self, target: RequestTarget) -> None:
         found = self._storage.get(namespace_kind(), target.namespace)
