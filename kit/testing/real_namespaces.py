@@ -14,7 +14,8 @@ from kit.objects.codec import Json, decode, encode
 from kit.objects.object import finalizers_of
 from kit.runtime import ApiError, ConflictError, KindNotServedError, NotFoundError
 from kit.testing.calls import Call
-from kit.testing.fake.collector import CLAIM_PROTECTION, is_in_use
+from kit.testing.fake.built_ins.admission import CLAIM_PROTECTION
+from kit.testing.fake.collector import is_in_use
 from kit.testing.interceptor import Interceptor, Send
 from kit.testing.waiting import wait_for
 

@@ -109,7 +109,7 @@ class RealWorld(World):
             changes, seen = self._workload_changes(), len(self._calls)
             if stand_ins := self._real_stand_ins:
                 stand_ins.wait_for_controllers()
-                self._made |= stand_ins.view.by_uid
+                self._made |= {uid: obj for uid, obj in stand_ins.view.by_uid.items() if obj.namespace}
             self._wait_for_collector()
             has_collected = self._namespaces.collect() | (not stand_ins and self._namespaces.release_claims())
             super().settle()

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from kit.client.client import PATCH_TYPES
 from kit.objects import Object
 from kit.objects.codec import Json
+from kit.testing.fake.built_ins.admission import CLAIM_PROTECTION
 from kit.testing.fake.kinds import Catalogue, namespace_kind
 from kit.testing.fake.storage import Storage, Stored
 from kit.testing.fake.writes import GC_FINALIZERS, Writes, target_of
 
 _ORPHAN, _FOREGROUND = GC_FINALIZERS["Orphan"], GC_FINALIZERS["Foreground"]
-CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
 
 
 def is_in_use(claim: Object, pods: Iterable[Object]) -> bool:

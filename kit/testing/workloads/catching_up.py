@@ -9,7 +9,8 @@ from collections.abc import Callable
 from kit.objects import Object, find_condition
 from kit.objects.codec import Json
 from kit.objects.object import finalizers_of
-from kit.testing.fake.collector import CLAIM_PROTECTION, is_in_use
+from kit.testing.fake.built_ins.admission import CLAIM_PROTECTION
+from kit.testing.fake.collector import is_in_use
 from kit.testing.workloads.deployment_status import REVISION, is_complete
 from kit.testing.workloads.deployments import HASH_LABEL
 from kit.testing.workloads.jobs import has_failed_too_often, true_condition

@@ -97,12 +97,8 @@ class _JobSync:
         return status_of(self._job).get("startTime") or self._view.stamp()
 
     def _new_pod(self) -> Object:
-        job, template = self._job, template_of(self._job)
-        labels: Json = {}
-        if not self._spec.get("manualSelector"):
-            for prefix in ("", "batch.kubernetes.io/"):
-                labels |= {f"{prefix}job-name": job.name, f"{prefix}controller-uid": job.uid}
-        pod = new_pod(self._view, job, template, labels)
+        job = self._job
+        pod = new_pod(self._view, job, template_of(job), {})
         if self._spec.get("completionMode") == "Indexed":
             taken = {*self._succeeded, *(each.annotations.get(_INDEX) for each in self._active)}
             index = next(str(each) for each in range(len(taken) + 1) if str(each) not in taken)

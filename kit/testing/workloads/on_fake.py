@@ -6,10 +6,11 @@ from typing import cast
 from kit.objects import Object
 from kit.objects.codec import Json, decode, encode
 from kit.runtime.facade import core_of
+from kit.testing.fake.built_ins.admission import admitted
 from kit.testing.fake.cluster import FakeCluster
-from kit.testing.fake.collector import CLAIM_PROTECTION
 from kit.testing.fake.decoding import decoded
-from kit.testing.fake.kinds import Served, namespace_kind
+from kit.testing.fake.kinds import Served, built_in_kind, namespace_kind
+from kit.testing.fake.refusals import RefusedError
 from kit.testing.fake.storage import Stored
 from kit.testing.fake.writes import Writes, target_of
 from kit.testing.workloads.changes import Change, Create, Delete, Edit
@@ -33,8 +34,15 @@ _BY_KIND = {
 }
 _READ = {
     *("apps/deployments", "apps/replicasets", "apps/statefulsets", "apps/daemonsets", "batch/jobs"),
-    *("/persistentvolumeclaims", "/pods", "/configmaps", "/secrets"),
+    *("/persistentvolumeclaims", "/pods", "/configmaps", "/secrets", "storage.k8s.io/storageclasses"),
 }
+_MADE = {
+    "ReplicaSet": "apps/v1/replicasets",
+    "Pod": "v1/pods",
+    "PersistentVolumeClaim": "v1/persistentvolumeclaims",
+    "StorageClass": "storage.k8s.io/v1/storageclasses",
+}
+_PRIORITY_FIELDS = "priorityClassName", "priority", "preemptionPolicy"
 
 
 class FakeStandIns(StandIns):
@@ -79,20 +87,22 @@ class FakeStandIns(StandIns):
             self._edit(change)
         return self._storage.version != version
 
-    def _create(self, obj: Object) -> None:
-        if (namespace := self._storage.get(namespace_kind(), obj.namespace)) and namespace.obj.deleting:
+    def _create(self, given: Object) -> None:
+        """The object gets the server's defaults and what admission adds, but is not validated."""
+        if (namespace := self._storage.get(namespace_kind(), given.namespace)) and namespace.obj.deleting:
             return
-        kind, metadata = obj["kind"], obj["metadata"]
-        served = cast(Served, self._server.catalogue.find(obj["apiVersion"], f"{kind.lower()}s"))
-        serial = self.view.serial("uid")
-        metadata["uid"] = uid = f"{serial * 0x85EBCA6B % 2**32:08x}-0000-4000-9000-{serial + 2**44:012x}"
-        metadata["creationTimestamp"] = self.view.stamp()
+        served, serial = built_in_kind(_MADE[given["kind"]]), self.view.serial("uid")
+        uid = f"{serial * 0x85EBCA6B % 2**32:08x}-0000-4000-9000-{serial + 2**44:012x}"
+        metadata = given["metadata"] | {"uid": uid, "creationTimestamp": self.view.stamp()}
         if served.counts_generations:
             metadata["generation"] = 1
-        if kind == "PersistentVolumeClaim":
-            metadata["finalizers"] = list(dict.fromkeys([*metadata.get("finalizers", ()), CLAIM_PROTECTION]))
-        obj["spec"] = _with_defaults(served, encode(obj["spec"]))
-        obj["status"] = {"replicas": 0} if kind == "ReplicaSet" else {"phase": "Pending"}
+        obj = Object(_with_defaults(served, encode({**given, "metadata": {}})), metadata=metadata)
+        try:
+            obj.update(admitted(obj, None, self._storage))
+        except RefusedError:  # a Pod's PriorityClass is missing, and the Pod gets the default priority
+            spec = {name: value for name, value in obj["spec"].items() if name not in _PRIORITY_FIELDS}
+            added = admitted(obj | {"spec": spec}, None, self._storage)
+            obj.update(added, spec=obj["spec"] | added["spec"])
         self._made.add(uid)
         self._storage.put(Stored(served, obj, {}))
 
@@ -121,9 +131,9 @@ def run_stand_ins(cluster: FakeCluster) -> FakeStandIns:
 
 
 @functools.lru_cache(1024)
-def _with_defaults(served: Served, encoded_spec: bytes) -> Json:
-    """Stored objects are never edited, so those with equal specs can share one."""
-    return decoded({"spec": decode(encoded_spec)}, served).get("spec") or {}
+def _with_defaults(served: Served, content: bytes) -> Json:
+    """Stored objects are never edited, so those with equal content can share it."""
+    return decoded(decode(content), served)
 
 
 def _replaced(fields: Json, changes: Json) -> Json:

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from kit import kinds
 from kit.client import Client
 from kit.objects import Kind, Object
-from kit.runtime import ApiError, Clock, ConflictError, NotFoundError
+from kit.runtime import AlreadyExistsError, ApiError, Clock, ConflictError, NotFoundError
 from kit.runtime.facade import core_of
 from kit.testing.control_plane import ControlPlane
 from kit.testing.real_namespaces import remove
@@ -110,6 +110,7 @@ class RealStandIns(StandIns):
 
     def _refresh(self) -> None:
         live, known = self._list(*WORKLOAD_KINDS, kinds.CONFIG_MAP, kinds.SECRET), self.view.by_uid
+        live |= {each.uid: each for each in self._admin.list(kinds.STORAGE_CLASS)}
         for uid in [each for each in known if each not in live]:
             self.view.note(known[uid], None)
             self.changes += 1
@@ -125,6 +126,9 @@ class RealStandIns(StandIns):
                 return self._admin.delete(change.obj, grace_period=(change.options or {})["gracePeriodSeconds"])
             if isinstance(change, Edit):
                 return self._edit(change).resource_version != change.obj.resource_version
+            with suppress(AlreadyExistsError):
+                self._admin.create(change.obj, field_manager=_MANAGER)
+            return True
         return False
 
     def _edit(self, edit: Edit) -> Object:

@@ -1,16 +1,15 @@
 """The real workload controllers, in a kube-controller-manager of their own that runs only while someone needs it."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from kit.client import Client
-from kit.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NODE, ROLE_BINDING
+from kit.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NODE, ROLE_BINDING, STORAGE_CLASS
 from kit.objects import Object
-from kit.runtime import ConflictError
 from kit.runtime.facade import core_of
 from kit.testing.control_plane import CLAIM_PROTECTOR, ControlPlane, spawn_controller_manager
 from kit.testing.real_namespaces import WORKLOAD_CONTROLLERS
 from kit.testing.workloads.node import NODE_IP, NODE_LABELS, NODE_NAME
-from kit.testing.workloads.volumes import STAND_IN_CLASS
+from kit.testing.workloads.volumes import PROVISIONER
 
 _CONTROLLERS = (
     *(f"{each}-controller" for each in ("deployment", "replicaset", "statefulset", "daemonset", "job")),
@@ -21,7 +20,7 @@ _ACCOUNT = {"kind": "ServiceAccount", "name": WORKLOAD_CONTROLLERS, "namespace":
 
 
 def use_controllers(plane: ControlPlane, admin: Client, clean_up: ExitStack) -> None:
-    """Keep the controllers, the Node and the StorageClass there until `clean_up` is closed.
+    """Keep the controllers, the Node and the stand-ins' StorageClasses there until `clean_up` is closed.
 
     The controllers can read everything. They can write only where a `permit` lets them, so that they leave the
     workloads of other tests alone.
@@ -34,7 +33,9 @@ def use_controllers(plane: ControlPlane, admin: Client, clean_up: ExitStack) -> 
         if not programs.workload_users:
             programs.kill(WORKLOAD_CONTROLLERS)
             admin.delete(node)
-            admin.delete(STAND_IN_CLASS)
+            for each in admin.list(STORAGE_CLASS):
+                if each["provisioner"] == PROVISIONER:
+                    admin.delete(each)
 
     programs.workload_users += 1
     clean_up.callback(leave)
@@ -44,9 +45,7 @@ def use_controllers(plane: ControlPlane, admin: Client, clean_up: ExitStack) -> 
         "conditions": [{"type": "Ready", "status": "True"}],
         "addresses": [{"type": "InternalIP", "address": NODE_IP}],
     }
-    for each in (STAND_IN_CLASS, node | {"status": status}):
-        with suppress(ConflictError):
-            admin.create(each)
+    admin.create(node | {"status": status})
     admin.patch(node, {"spec": {"taints": None}})  # admission marks each new Node as not ready
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
     reader = CLUSTER_ROLE.new(WORKLOAD_CONTROLLERS, rules=rules)

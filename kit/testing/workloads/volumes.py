@@ -2,20 +2,13 @@
 
 from kit.kinds import STORAGE_CLASS
 from kit.objects import Object
-from kit.testing.workloads.changes import Change, Edit, without_zeros
+from kit.testing.workloads.changes import Change, Create, Edit, without_zeros
 from kit.testing.workloads.stand_ins import StandIn
 from kit.testing.workloads.templates import spec_of, status_of
 from kit.testing.workloads.view import View
 
-# The API server lets a claim grow only if the claim is bound and its StorageClass allows that. A claim with no
-# class gets this one when it is bound. It is not marked as the default, or the claims of other tests would get it too.
-STAND_IN_CLASS = STORAGE_CLASS.new(
-    "stand-in",
-    provisioner="controller-kit/stand-in",
-    allowVolumeExpansion=True,
-    reclaimPolicy="Delete",
-    volumeBindingMode="Immediate",
-)
+PROVISIONER = "controller-kit/stand-in"
+_CLASS = "stand-in"  # for a claim that names none
 
 
 def sync_claim(view: View, claim: Object) -> Change | None:
@@ -25,7 +18,11 @@ def sync_claim(view: View, claim: Object) -> Change | None:
     size = ((spec.get("resources") or {}).get("requests") or {}).get("storage")
     capacity = without_zeros(capacity=size and {"storage": size})
     if status.get("phase") != "Bound":
-        chosen = {"volumeName": f"pvc-{claim.uid}", "storageClassName": STAND_IN_CLASS.name}
+        # The API server lets a claim grow only if the claim is bound and its StorageClass allows that.
+        class_name = spec.get("storageClassName", _CLASS)
+        if class_name and view.find(STORAGE_CLASS.name, "", class_name) is None:
+            return Create(STORAGE_CLASS.new(class_name, provisioner=PROVISIONER, allowVolumeExpansion=True))
+        chosen = {"volumeName": f"pvc-{claim.uid}", "storageClassName": class_name}
         bound = {"phase": "Bound"} | without_zeros(accessModes=spec.get("accessModes")) | capacity
         return Edit(claim, spec={name: value for name, value in chosen.items() if name not in spec}, status=bound)
     if size and status.get("capacity") != capacity["capacity"]:

@@ -12,6 +12,7 @@ from kit.kinds import (
     POD,
     REPLICA_SET,
     STATEFUL_SET,
+    STORAGE_CLASS,
 )
 from kit.testing import FakeWorld, RealWorld
 from kit.testing.scene import require_equal
@@ -117,8 +118,10 @@ def retention_policy(world, workloads):
 
 def growth_and_adoption(world, workloads):
     db = stateful_set(world)
+    world.create(CLAIM, "named", spec=claim_spec() | {"storageClassName": "not-made-by-the-test"})
     yield
     uid = world.find(POD, "db-0").uid
+    world.patch(CLAIM, "named", spec=claim_spec("2Gi"))
     world.patch(CLAIM, "data-db-0", spec=claim_spec("2Gi"))
     world.user.delete(db, propagation="Orphan")
     yield
@@ -132,7 +135,7 @@ def claim_protection(world, workloads):
     world.create(POD, "user", spec=mounting("data"))
     yield
     assert condition(world.find(POD, "user"), "PodScheduled") == ("False", "Unschedulable")
-    world.create(CLAIM, "data", spec=claim_spec(), metadata={"finalizers": ["kubernetes.io/pvc-protection"]})
+    world.create(CLAIM, "data", spec=claim_spec())
     yield
     world.delete(CLAIM, "data")
     world.create(POD, "late", spec=mounting("data"))
@@ -284,7 +287,7 @@ class TestWhileTheControllersRun:
         real_world.assert_absent(NAMESPACE, name)
 
 
-def test_the_last_world_leaves_no_workload_and_no_node_behind(control_plane):
+def test_the_last_world_leaves_nothing_behind(control_plane):
     with RealWorld(control_plane) as world:
         assert world.run_workloads() is world.run_workloads()
         stateful_set(world)
@@ -293,10 +296,11 @@ def test_the_last_world_leaves_no_workload_and_no_node_behind(control_plane):
     admin = control_plane.client()
     assert [obj for kind in KINDS for obj in admin.list(kind, namespace=world.namespace)] == []
     assert node not in [each.name for each in admin.list(NODE)]
+    assert "stand-in" not in [each.name for each in admin.list(STORAGE_CLASS)]
 
 
 def test_without_workloads_a_claim_goes_once_no_pod_on_a_node_uses_it(any_world):
-    any_world.create(CLAIM, "data", spec=claim_spec(), metadata={"finalizers": ["kubernetes.io/pvc-protection"]})
+    any_world.create(CLAIM, "data", spec=claim_spec())
     any_world.create(POD, "unscheduled", spec=mounting("data"))
     pod = any_world.create(POD, "user", spec=mounting("data") | {"nodeName": "somewhere"})
     any_world.delete(CLAIM, "data")
