@@ -10,13 +10,14 @@ from kit.client import Client
 from kit.objects import Kind, Object
 from kit.runtime import AlreadyExistsError, ApiError, Clock, ConflictError, NotFoundError
 from kit.runtime.facade import core_of
+from kit.testing.accounts import is_allowed
 from kit.testing.control_plane import ControlPlane
 from kit.testing.real_namespaces import remove
 from kit.testing.waiting import wait_for
 from kit.testing.workloads.catching_up import has_caught_up
 from kit.testing.workloads.changes import Change, Delete, Edit
 from kit.testing.workloads.kubelet import KUBELET
-from kit.testing.workloads.real_controllers import permit, use_controllers
+from kit.testing.workloads.real_controllers import ACCOUNT, permit, use_controllers
 from kit.testing.workloads.stand_ins import StandIns
 from kit.testing.workloads.volumes import BINDER
 
@@ -55,6 +56,8 @@ class RealStandIns(StandIns):
         except ApiError as error:
             if error.status not in (403, 404):  # the namespace is being deleted, or is gone
                 raise
+        else:
+            wait_for(lambda: is_allowed(self._admin, ACCOUNT, "create", "", "pods", namespace), "a new RoleBinding")
 
     def step(self) -> str | None:
         self._refresh()

@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 
 from kit.client import Client
-from kit.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NODE, ROLE_BINDING, STORAGE_CLASS
+from kit.kinds import CLUSTER_ROLE, CLUSTER_ROLE_BINDING, NODE, ROLE_BINDING, SERVICE_ACCOUNT, STORAGE_CLASS
 from kit.objects import Object
 from kit.runtime.facade import core_of
 from kit.testing.control_plane import CLAIM_PROTECTOR, ControlPlane, spawn_controller_manager
@@ -16,7 +16,7 @@ _CONTROLLERS = (
     "ttl-after-finished-controller",
     CLAIM_PROTECTOR,
 )
-_ACCOUNT = {"kind": "ServiceAccount", "name": WORKLOAD_CONTROLLERS, "namespace": "kube-system"}
+ACCOUNT = SERVICE_ACCOUNT.new(WORKLOAD_CONTROLLERS, namespace="kube-system")
 
 
 def use_controllers(plane: ControlPlane, admin: Client, clean_up: ExitStack) -> None:
@@ -49,7 +49,7 @@ def use_controllers(plane: ControlPlane, admin: Client, clean_up: ExitStack) -> 
     admin.patch(node, {"spec": {"taints": None}})  # admission marks each new Node as not ready
     rules = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list", "watch"]}]
     reader = CLUSTER_ROLE.new(WORKLOAD_CONTROLLERS, rules=rules)
-    kubeconfig = plane.service_account(WORKLOAD_CONTROLLERS, role=reader, namespace=_ACCOUNT["namespace"])
+    kubeconfig = plane.service_account(WORKLOAD_CONTROLLERS, role=reader, namespace=ACCOUNT.namespace)
     limits = "--kube-api-qps=500", "--kube-api-burst=500"
     spawn_controller_manager(plane, kubeconfig, _CONTROLLERS, *limits, name=WORKLOAD_CONTROLLERS)
 
@@ -58,4 +58,5 @@ def permit(namespace: str) -> Object:
     """The binding that lets the controllers write in this namespace, or everywhere if it is empty."""
     role = {"apiGroup": CLUSTER_ROLE.group, "kind": CLUSTER_ROLE.name, "name": "cluster-admin"}
     kind = ROLE_BINDING if namespace else CLUSTER_ROLE_BINDING
-    return kind.new(WORKLOAD_CONTROLLERS, namespace=namespace, roleRef=role, subjects=[_ACCOUNT])
+    subject = {"kind": SERVICE_ACCOUNT.name, "name": ACCOUNT.name, "namespace": ACCOUNT.namespace}
+    return kind.new(WORKLOAD_CONTROLLERS, namespace=namespace, roleRef=role, subjects=[subject])

@@ -37,7 +37,7 @@ class StandIns(ABC):
 
     def __init__(self, by_kind: Mapping[str, StandIn], clock: Clock, wall_time: Callable[[], float]) -> None:
         self.view = View(by_kind.keys(), wall_time)
-        self.workloads = Workloads(self.view.faults)
+        self.workloads: Workloads = self.view.faults
         self._by_kind = by_kind
         self._clock = clock
         self._soonest = math.inf  # of the view's timers

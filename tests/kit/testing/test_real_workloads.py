@@ -209,6 +209,12 @@ SCENARIOS = [
 ]
 
 
+def reason(found):
+    """Which of its reasons for a rollout under way the real controller writes last depends on timing."""
+    under_way = "NewReplicaSetCreated", "FoundNewReplicaSet", "ReplicaSetUpdated"
+    return "under way" if found.get("reason") in under_way else found.get("reason")
+
+
 def outline(obj):
     """What does not depend on times, hashes or generated names."""
     status = obj["status"]
@@ -227,9 +233,7 @@ def outline(obj):
             (name, value) for name, value in status.items() if type(value) is int and value and "observed" not in name
         ),
         "phase": status.get("phase"),
-        "conditions": sorted(
-            (each["type"], each["status"], each.get("reason")) for each in status.get("conditions", ())
-        ),
+        "conditions": sorted((each["type"], each["status"], reason(each)) for each in status.get("conditions", ())),
     }
 
 
