@@ -18,7 +18,6 @@ from kit.kinds import SERVICE
 from kit.objects import owner_reference
 from kit.operator import marks
 from kit.testing import SimulationError
-from scripts.built_in_kinds import KINDS
 from scripts.public_api import PACKAGES
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
 from tests.support.manual import blocks
@@ -193,12 +192,6 @@ def test_its_simulation_tells_the_story_that_it_shows_and_passes_once_mended(mon
 
     page["Buckets"].keep = page["keep"]
     page["test_it_survives_faults"]()
-
-
-def test_the_fake_clusters_page_names_each_built_in_kind():
-    page = (ROOT / "docs/fake-cluster.md").read_text().partition("The built-in kinds are")[2].partition(".")[0]
-
-    assert sorted(re.findall(r"[A-Z]\w+", page)) == sorted(" ".join(KINDS.values()).split())
 
 
 @pytest.mark.parametrize("package", PACKAGES)

@@ -82,6 +82,8 @@ def _struct(value: Json, schema: Schema, path: str, typed: Callable[[Any, Schema
                 inner = typed(inner, field, f"{path}.{name}")
             if inner or not (field.items or field.values or name in omitted):
                 kept[name] = inner
+            elif (path, name) == ("", "rules"):  # a role's empty list has an owner, although it is stored as null
+                kept[name] = inner
     kept |= {name: inner for name, inner in _unset(schema).items() if name not in kept}
     if complete := BY_TYPE.get(schema.source.get("title", "")):
         for name, inner in complete(kept).items():

@@ -56,6 +56,8 @@ class Served:
     @functools.cached_property
     def place(self) -> str:
         """Where its objects are stored. It outlives a new version of its CRD."""
+        if self.kind.api_version == "autoscaling/v1":  # the fake does not convert between the two forms of an autoscaler
+            return f"{self.kind.api_version}/{self.plural}"
         return f"{self.kind.group}/{self.plural}"
 
     @property

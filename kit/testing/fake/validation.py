@@ -71,11 +71,12 @@ def _of_metadata(new: Object, old: Object | None, served: Served) -> Iterator[In
     if sum(bool(reference.get("controller")) for reference in new.owner_references) > 1:
         yield "metadata.ownerReferences", "Only one reference can have Controller set to true"
     finalizers = metadata.get("finalizers", ())
-    for each in finalizers:
-        is_strict = not served.custom and served.kind.name not in ("Event", "Lease", "PodDisruptionBudget")
-        unqualified = is_strict and "/" not in each and each not in ("kubernetes", "orphan", "foregroundDeletion")
-        if problem := label_problem(each) or (f"{each!r} is not a fully qualified name" if unqualified else None):
+    is_strict = not served.custom and served.kind.name not in ("Event", "Lease", "PodDisruptionBudget")
+    for index, each in enumerate(finalizers):
+        if problem := label_problem(each):
             yield "metadata.finalizers", problem
+        elif is_strict and "/" not in each and each not in ("kubernetes", "orphan", "foregroundDeletion"):
+            yield f"metadata.finalizers[{index}]", f"{each!r} is not a fully qualified name"
     if old and old.deleting and set(finalizers) - set(before.get("finalizers", ())):
         yield "metadata.finalizers", "no new finalizers can be added if the object is being deleted"
 

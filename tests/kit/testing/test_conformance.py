@@ -8,7 +8,7 @@ from kit.objects.managed_fields import applied_fields
 from kit.objects.patches import merge_patched
 from kit.runtime import ApiError, GoneError
 from kit.testing import ControlPlane, FakeCluster, wait_for
-from scripts.built_in_kinds import KINDS, table
+from scripts.built_in_kinds import table
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, ROOT, SECRET, THING
 from tests.support.rich import DEFAULTED, RICH
 from tests.support.twins import NO_UID, Twins
@@ -44,7 +44,7 @@ def refusal(call):
 
 @pytest.mark.needs_kubernetes("1.34", "the version that the fake models")
 def test_the_table_of_built_in_kinds_is_what_the_real_server_says(control_plane):
-    assert table(control_plane.client()) == (ROOT / "kit/testing/fake/built_in.json").read_text(), (
+    assert table() == (ROOT / "kit/testing/fake/built_in.json").read_text(), (
         "run: python -m scripts.built_in_kinds > kit/testing/fake/built_in.json"
     )
 
@@ -341,12 +341,39 @@ SAMPLES = {
     "Service": lambda n: {"spec": {"clusterIP": "None", "ports": [{"port": n}]}},
     "ServiceAccount": lambda n: {"secrets": [{"name": f"s{n}"}]},
     "StatefulSet": workload,
+    "Endpoints": lambda n: {"subsets": [{"addresses": [{"ip": "192.0.2.1"}], "ports": [{"port": n}]}]},
+    "EndpointSlice": lambda n: {"addressType": "IPv4", "endpoints": [{"addresses": [f"192.0.2.{n}"]}]},
+    "IngressClass": lambda n: {"metadata": {"labels": {"a": str(n)}}, "spec": {"controller": "a.example/a"}},
+    "LimitRange": lambda n: {"spec": {"limits": [{"type": "Pod", "max": {"cpu": str(n)}}]}},
+    "PodTemplate": lambda n: {"template": pod(f"app:{n}")},
+    "PriorityClass": lambda n: {"value": 1, "description": str(n)},
+    "ResourceQuota": lambda n: {"spec": {"hard": {"count/absent.example": str(n)}}},
+    "RuntimeClass": lambda n: {"handler": "a", "metadata": {"labels": {"a": str(n)}}},
+    "StorageClass": lambda n: {"provisioner": "a", "mountOptions": [str(n)]},
+    "ValidatingWebhookConfiguration": lambda n: {"metadata": {"labels": {"a": str(n)}}},
+}
+# The API version of each kind that is not in the core group.
+VERSIONS = {
+    name: version
+    for version, names in {
+        "admissionregistration.k8s.io/v1": "ValidatingWebhookConfiguration",
+        "apps/v1": "DaemonSet Deployment ReplicaSet StatefulSet",
+        "autoscaling/v2": "HorizontalPodAutoscaler",
+        "batch/v1": "CronJob Job",
+        "coordination.k8s.io/v1": "Lease",
+        "discovery.k8s.io/v1": "EndpointSlice",
+        "networking.k8s.io/v1": "Ingress IngressClass NetworkPolicy",
+        "node.k8s.io/v1": "RuntimeClass",
+        "policy/v1": "PodDisruptionBudget",
+        "rbac.authorization.k8s.io/v1": "ClusterRole ClusterRoleBinding Role RoleBinding",
+        "scheduling.k8s.io/v1": "PriorityClass",
+        "storage.k8s.io/v1": "StorageClass",
+    }.items()
+    for name in names.split()
 }
 
 
-@pytest.mark.parametrize(
-    "kind", [Kind(version, name) for version, names in KINDS.items() for name in names.split()], ids=str
-)
+@pytest.mark.parametrize("kind", [Kind(VERSIONS.get(name, "v1"), name) for name in SAMPLES], ids=str)
 @pytest.mark.needs_kubernetes("1.34", "the version that the fake models")
 def test_a_built_in_kind_merges_counts_generations_and_takes_updates_as_the_real_one(twins, kind):
     def life(side):

@@ -137,6 +137,10 @@ def _namespace(new: Object, old: Object | None, _: Storage) -> Json:
     return {"spec": old["spec"] if old else {"finalizers": finalizers}} | name_label(new)
 
 
+def _role(new: Object, _old: Object | None, _: Storage) -> Json:
+    return {"rules": new["rules"] or None}
+
+
 def _definition(new: Object, _old: Object | None, _: Storage) -> Json:
     """The fake serves a CRD's kind at once, so the CRD is established from the start."""
     conditions = [
@@ -149,11 +153,13 @@ def _definition(new: Object, _old: Object | None, _: Storage) -> Json:
 
 
 _BY_KIND: dict[str, Callable[[Object, Object | None, Storage], Json]] = {
+    "ClusterRole": _role,
     "CustomResourceDefinition": _definition,
     "DaemonSet": _daemon_set,
     "Job": _job,
     "Namespace": _namespace,
     "PersistentVolumeClaim": _claim,
     "Pod": _pod,
+    "Role": _role,
     "Service": _service,
 }

@@ -28,7 +28,7 @@ def required(path: str, detail: str = "") -> InvalidField:
 
 
 def wrong(path: str, value: Any, detail: str) -> InvalidField:
-    return path, f"Invalid value: {_shown(value)}: {detail}"
+    return path, f"Invalid value: {_shown(value)}: {detail}".removesuffix(": ")
 
 
 def forbidden(path: str, detail: str) -> InvalidField:
