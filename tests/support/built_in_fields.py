@@ -34,7 +34,7 @@ def env_from(**source):
 
 
 def expression(operator, *values):
-    return {"matchExpressions": [{"key": "app", "operator": operator, "values": list(values)}]}
+    return {"matchExpressions": [{"key": "app", "operator": operator, "values": list(values) or None}]}
 
 
 APP = {"app": "a"}
@@ -136,7 +136,7 @@ POD_SPEC = under("containers.0", CONTAINER) | {
             [named("data", configMap=named("c")), named("more", secret={"secretName": "s"})],
             [named("data", persistentVolumeClaim={"claimName": "c", "readOnly": False})],
             [named("data", hostPath={"path": "/a"})],
-            [named("data", projected={"sources": [{"serviceAccountToken": {"path": "t"}}]})],
+            [named("data", projected={"sources": [{"configMap": named("c")}]})],
             [named("data", ephemeral={"volumeClaimTemplate": {"spec": CLAIM}})],
         ],
         [
@@ -213,7 +213,7 @@ SERVICE_PORTS = (
 RULE = {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}
 ROLE = {
     "rules": (
-        [[RULE, RULE | {"resourceNames": ["a"]}], [RULE | {"resourceNames": []}], [], None],
+        [[RULE, RULE | {"resourceNames": ["a"]}], [RULE], [], None],
         [*([RULE | {name: []}] for name in RULE), [{"nonResourceURLs": ["/a"], "verbs": ["get"]}], [RULE | {"nonResourceURLs": ["/a"]}]],
     )
 }

@@ -19,6 +19,7 @@ from kit.testing.fake.storage import Storage, Stored
 from kit.testing.fake.writes import RequestTarget, Writes
 
 _KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
+_CRDS = "apiextensions.k8s.io/customresourcedefinitions"
 _OF_WATCHES = _KNOWN_PARAMETERS | {"watch", "resourceVersion", "allowWatchBookmarks", "timeoutSeconds"}
 # Other groups with this ending come from CRDs, as the Gateway API does, and are simply absent until they are installed.
 _BUILT_IN_GROUPS = {
@@ -93,7 +94,20 @@ class FakeServer:
             raise no_such_path()
         if subresource not in ("", "status", "scale"):
             raise NotModelledError(f"the fake cluster cannot {call.verb} {call.resource}; use a ControlPlane")
-        return RequestTarget(served, call.namespace, call.name, subresource)
+        target = RequestTarget(served, call.namespace, call.name, subresource)
+        if served.place == _CRDS:
+            self._check_crd_call(call.verb, target)
+        return target
+
+    def _check_crd_call(self, verb: str, target: RequestTarget) -> None:
+        """A CRD that a client creates is an object. One that the test has installed is not, so it cannot be read."""
+        if verb.startswith("delete"):
+            raise NotModelledError("the fake cluster cannot delete a CustomResourceDefinition; use a ControlPlane")
+        installed = {f"{each.plural}.{each.kind.group}" for each in self.catalogue.custom.values()}
+        unread = installed - {each.key for each in self.storage.snapshot(target.served, self.storage.version)}
+        if (verb == "get" and target.name in unread) or (verb == "list" and unread):
+            name = target.name or min(unread)
+            raise NotModelledError(f"the fake cluster has no object for the installed CRD {name}; create it with a client")
 
     def _read(self, verb: str, target: RequestTarget, request: Request) -> Response:
         if verb == "watch":
@@ -128,6 +142,8 @@ class FakeServer:
             stored = writes.apply(target, body, manager)
         else:
             raise NotModelledError("the fake cluster takes only forced applies")
+        if stored and target.served.place == _CRDS and writes is self._writes:
+            self.catalogue.install(stored.obj)
         if stored is None:
             details = {"uid": before and before.obj.uid}
             return Response(200, encode({"kind": "Status", "status": "Success", "details": details}))

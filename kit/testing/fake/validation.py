@@ -78,7 +78,7 @@ def _of_metadata(new: Object, old: Object | None, served: Served) -> Iterator[In
         elif is_strict and "/" not in each and each not in ("kubernetes", "orphan", "foregroundDeletion"):
             yield f"metadata.finalizers[{index}]", f"{each!r} is not a fully qualified name"
     if old and old.deleting and set(finalizers) - set(before.get("finalizers", ())):
-        yield "metadata.finalizers", "no new finalizers can be added if the object is being deleted"
+        yield "metadata.finalizers", "Forbidden: no new finalizers can be added if the object is being deleted"
 
 
 def _of_name(name: str, served: Served) -> str | None:

@@ -112,7 +112,8 @@ class Writes:
         if old is not None:
             if not old.owners:
                 first = FieldManager("before-first-apply", "Update", target.subresource)
-                everything = ownership.after_write({}, first, zero_of(schema), old.obj, schema, None)
+                found = old.obj if old.served.custom else _tracked(target, zero_of(schema), old.obj)
+                everything = ownership.after_write({}, first, zero_of(schema), found, schema, None)
                 old = Stored(old.served, old.obj, everything)
             old = Stored(old.served, old.obj, ownership.with_applier(old.owners, writer))
             body = ownership.merged(old.obj, body, schema)

@@ -93,7 +93,7 @@ def _of_toleration(path: str, toleration: Json) -> Problems:
     if "tolerationSeconds" in toleration and effect != "NoExecute":
         yield wrong(f"{path}.effect", effect or "", "effect must be 'NoExecute' when `tolerationSeconds` is set")
     if operator == "Exists" and "value" in toleration:
-        yield wrong(f"{path}.operator", toleration, "value must be empty when `operator` is 'Exists'")
+        yield wrong(f"{path}.operator", toleration["value"], "value must be empty when `operator` is 'Exists'")
     yield from check.one_of(f"{path}.operator", operator, "Equal", "Exists")
     yield from check.one_of(f"{path}.effect", effect, "NoSchedule", "PreferNoSchedule", "NoExecute")
 

@@ -94,6 +94,8 @@ def of_cluster_ips(spec: Json) -> Problems:
     yield from check.one_of("spec.ipFamilyPolicy", spec.get("ipFamilyPolicy"), *policies)
     for at, address in items("spec", spec, "clusterIPs") if addresses != ["None"] else ():
         yield from _of_address(at, address)
+    if spec.get("ipFamilies", [])[:1] == ["IPv6"] and "." in spec.get("clusterIP", ""):
+        yield wrong("spec.clusterIPs[0]", spec["clusterIP"], "expected an IPv6 value as indicated by `ipFamilies[0]`")
 
 
 def of_service_update(new: Object, old: Object) -> Problems:

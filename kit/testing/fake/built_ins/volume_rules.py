@@ -104,7 +104,7 @@ def of_claim_update(new: Object, old: Object) -> Problems:
 
     def frozen(claim: Object) -> Json:
         resources = claim["spec"]["resources"]
-        requests = resources.get("requests") and resources["requests"] | {"storage": None}
+        requests = resources.get("requests", {}) | {"storage": None}
         return {**claim["spec"], **dict.fromkeys(free), "resources": resources | {"requests": requests}}
 
     if frozen(new) != frozen(old) or (size != earlier and not is_bound):
