@@ -51,7 +51,13 @@ METADATA = {
     "metadata.annotations": ([{"a": "b"}, {"c": ""}, None], [{"a b": "c"}]),
 }
 PROBE = (
-    [HTTP, RUN, {"tcpSocket": {"port": "http"}, "periodSeconds": 0, "initialDelaySeconds": 0}, {"grpc": {"port": 1}}, None],
+    [
+        HTTP,
+        RUN,
+        {"tcpSocket": {"port": "http"}, "periodSeconds": 0, "initialDelaySeconds": 0},
+        {"grpc": {"port": 1}},
+        None,
+    ],
     [
         *({}, HTTP | RUN, {"exec": {}}, {"httpGet": {"path": "/"}}, {"httpGet": {"port": "80"}}),
         *({"httpGet": {"port": 80, "scheme": "http"}}, HTTP | {"successThreshold": 2}, RUN | {"timeoutSeconds": -1}),
@@ -122,12 +128,19 @@ CONTAINER = {
     "readinessProbe": PROBE,
     "startupProbe": PROBE,
     "lifecycle": ([{"preStop": RUN}, {"postStart": HTTP}, None], [{"preStop": {}}]),
-    "securityContext": ([{}, {"runAsUser": 0, "privileged": False}, {"capabilities": {"drop": ["ALL"]}}], [{"runAsUser": -1}]),
+    "securityContext": (
+        [{}, {"runAsUser": 0, "privileged": False}, {"capabilities": {"drop": ["ALL"]}}],
+        [{"runAsUser": -1}],
+    ),
 }
 POD_SPEC = under("containers.0", CONTAINER) | {
     "containers": ([[MAIN, SIDE], [SIDE, MAIN], [SIDE]], [[], None, [MAIN, MAIN]]),
     "initContainers": (
-        [[named("init", image="init:1")], [named("init", image="init:2", restartPolicy="Always", startupProbe=RUN)], None],
+        [
+            [named("init", image="init:1")],
+            [named("init", image="init:2", restartPolicy="Always", startupProbe=RUN)],
+            None,
+        ],
         [[MAIN], [named("init")], [named("init", image="init:1", readinessProbe=RUN)]],
     ),
     "volumes": (
@@ -140,7 +153,12 @@ POD_SPEC = under("containers.0", CONTAINER) | {
             [named("data", ephemeral={"volumeClaimTemplate": {"spec": CLAIM}})],
         ],
         [
-            *(None, [named("data"), named("data")], [named("Data")], [named("data", emptyDir={}, configMap=named("c"))]),
+            *(
+                None,
+                [named("data"), named("data")],
+                [named("Data")],
+                [named("data", emptyDir={}, configMap=named("c"))],
+            ),
             *([named("data", **{each: {}})] for each in ("secret", "configMap", "persistentVolumeClaim", "hostPath")),
             [named("data", secret={"secretName": "s", "defaultMode": 644})],
             [named("data", configMap=named("c", items=[{"key": "k", "path": "/a"}, {"path": "b"}]))],
@@ -176,7 +194,10 @@ POD_SPEC = under("containers.0", CONTAINER) | {
             *({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": each}}} for each in ([], [expression("In")])),
         ],
     ),
-    "topologySpreadConstraints": ([[{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]], [[{"topologyKey": "zone", "whenUnsatisfiable": "No"}]]),
+    "topologySpreadConstraints": (
+        [[{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}]],
+        [[{"topologyKey": "zone", "whenUnsatisfiable": "No"}]],
+    ),
 }
 TEMPLATE = under("template.spec", POD_SPEC) | {
     "template.metadata.labels": ([APP | {"version": "1"}], [{"app": "b"}, APP | {"version": "1+x"}, None]),
@@ -214,7 +235,11 @@ RULE = {"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}
 ROLE = {
     "rules": (
         [[RULE, RULE | {"resourceNames": ["a"]}], [RULE], [], None],
-        [*([RULE | {name: []}] for name in RULE), [{"nonResourceURLs": ["/a"], "verbs": ["get"]}], [RULE | {"nonResourceURLs": ["/a"]}]],
+        [
+            *([RULE | {name: []}] for name in RULE),
+            [{"nonResourceURLs": ["/a"], "verbs": ["get"]}],
+            [RULE | {"nonResourceURLs": ["/a"]}],
+        ],
     )
 }
 BOUND = {"roleRef": named("a", kind="ClusterRole", apiGroup=RBAC)}
@@ -223,7 +248,11 @@ BINDING = {
     "roleRef.kind": (["Role"], ["role", None]),
     "roleRef.apiGroup": (["", None], [f"{RBAC}/v1"]),
     "subjects": (
-        [[named("a", kind="ServiceAccount", namespace="n", apiGroup="")], [named("a", kind="User"), named("b", kind="Group")], []],
+        [
+            [named("a", kind="ServiceAccount", namespace="n", apiGroup="")],
+            [named("a", kind="User"), named("b", kind="Group")],
+            [],
+        ],
         [
             *([named("a", kind="ServiceAccount")], [named("A", kind="ServiceAccount", apiGroup=RBAC)]),
             *([{"kind": "User"}], [named("a")], [named("a", kind="User", apiGroup="v1")]),
@@ -238,7 +267,13 @@ def pod_spec(**more):
 
 
 def workload(**more):
-    return {"spec": {"selector": {"matchLabels": APP}, "template": {"metadata": {"labels": APP}, "spec": pod_spec()}, **more}}
+    return {
+        "spec": {
+            "selector": {"matchLabels": APP},
+            "template": {"metadata": {"labels": APP}, "spec": pod_spec()},
+            **more,
+        }
+    }
 
 
 def job():
@@ -300,7 +335,6 @@ SUBJECTS = [
             "volumeClaimTemplates": (
                 [
                     [{"metadata": named("data"), "spec": CLAIM}],
-                    [{"metadata": named("data"), "spec": CLAIM | nested("resources.requests.storage", "1024Mi")}],
                     [{"metadata": named("absent"), "spec": CLAIM | nested("resources.requests.storage", "2Gi")}],
                 ],
                 [[{"metadata": named("data")}], [{"metadata": named("Data"), "spec": CLAIM}]],
@@ -324,7 +358,18 @@ SUBJECTS = [
         | {
             "spec.schedule": (
                 ["*/5 1-3,7 ? JAN mon-fri", "@daily", "@every 1h"],
-                ["", "* * * *", "0 0 * * * *", "60 * * * *", "* * 0 * *", "* * * * 7", "*/0 * * * *", "5-1 * * * *", "@often", "x * * * *"],
+                [
+                    "",
+                    "* * * *",
+                    "0 0 * * * *",
+                    "60 * * * *",
+                    "* * 0 * *",
+                    "* * * * 7",
+                    "*/0 * * * *",
+                    "5-1 * * * *",
+                    "@often",
+                    "x * * * *",
+                ],
             ),
             "spec.concurrencyPolicy": (["Forbid", "", None], ["Never"]),
             "spec.suspend": FLAG,
@@ -338,7 +383,10 @@ SUBJECTS = [
         Kind("v1", "Service"),
         {"spec": {"ports": [named("a", port=80)], "selector": APP}},
         {
-            "spec.type": (["ClusterIP", "NodePort", "NodePort", "LoadBalancer", "LoadBalancer", "", None], ["Headless"]),
+            "spec.type": (
+                ["ClusterIP", "NodePort", "NodePort", "LoadBalancer", "LoadBalancer", "", None],
+                ["Headless"],
+            ),
             "spec": ([{"type": "ExternalName", "externalName": "a.example"}], [{"type": "ExternalName"}]),
             "spec.ports": SERVICE_PORTS,
             "spec.selector": ([{"app": "b"}, {}, None], [{"app": "a b"}]),
@@ -370,11 +418,17 @@ SUBJECTS = [
         Kind("v1", "Secret"),
         {"data": {"a": "Yg=="}},
         {
-            "data": ([{"b": ""}, {"tls.crt": "", "tls.key": ""}, {"username": "Yg=="}, None], [{"a b": ""}, {"a": "!"}]),
+            "data": (
+                [{"b": ""}, {"tls.crt": "", "tls.key": ""}, {"username": "Yg=="}, None],
+                [{"a b": ""}, {"a": "!"}],
+            ),
             "stringData": ([{"a": "c"}, {".dockerconfigjson": "{}"}], [{".dockerconfigjson": "text"}, {"..a": ""}]),
             "type": (
                 ["Opaque", "", "own", None],
-                [f"kubernetes.io/{each}" for each in ("tls", "basic-auth", "dockerconfigjson", "ssh-auth", "service-account-token")],
+                [
+                    f"kubernetes.io/{each}"
+                    for each in ("tls", "basic-auth", "dockerconfigjson", "ssh-auth", "service-account-token")
+                ],
             ),
             "immutable": ([False, None], [True]),
         },
@@ -398,7 +452,11 @@ SUBJECTS = [
     Subject(
         Kind("v1", "ServiceAccount"),
         {},
-        {"automountServiceAccountToken": FLAG, "imagePullSecrets": POD_SPEC["imagePullSecrets"], "secrets": POD_SPEC["imagePullSecrets"]},
+        {
+            "automountServiceAccountToken": FLAG,
+            "imagePullSecrets": POD_SPEC["imagePullSecrets"],
+            "secrets": POD_SPEC["imagePullSecrets"],
+        },
     ),
     Subject(Kind(f"{RBAC}/v1", "Role"), {"rules": [RULE]}, ROLE),
     Subject(Kind(f"{RBAC}/v1", "ClusterRole"), {"rules": [RULE]}, ROLE),
@@ -416,7 +474,10 @@ SUBJECTS = [
             "spec.minReplicas": ([1, 2, None], [0, 5]),
             "spec.maxReplicas": ([2, 5], [0]),
             "spec.scaleTargetRef.name": (["b"], [""]),
-            "spec.behavior": ([{"scaleDown": {"stabilizationWindowSeconds": 0}}, {"scaleUp": {"selectPolicy": "Min"}}, None], []),
+            "spec.behavior": (
+                [{"scaleDown": {"stabilizationWindowSeconds": 0}}, {"scaleUp": {"selectPolicy": "Min"}}, None],
+                [],
+            ),
         },
     ),
     Subject(
@@ -425,11 +486,23 @@ SUBJECTS = [
         {
             "spec.rules": (
                 [ingress_rule(path="", pathType="ImplementationSpecific"), [{"host": "*.a.example"}], [{"host": ""}]],
-                [None, [{"host": "A"}], [{"http": {}}], ingress_rule(pathType=None), ingress_rule(path="a"), ingress_rule(pathType="Regex")],
+                [
+                    None,
+                    [{"host": "A"}],
+                    [{"http": {}}],
+                    ingress_rule(pathType=None),
+                    ingress_rule(path="a"),
+                    ingress_rule(pathType="Regex"),
+                ],
             ),
             "spec.defaultBackend": (
                 [BACKEND, {"service": named("a", port={"name": "http", "number": 0})}, None],
-                [{}, {"service": named("a")}, {"service": {"port": {"number": 70000}}}, {"service": named("a", port=named("a", number=1))}],
+                [
+                    {},
+                    {"service": named("a")},
+                    {"service": {"port": {"number": 70000}}},
+                    {"service": named("a", port=named("a", number=1))},
+                ],
             ),
             "spec.ingressClassName": (["a", None], []),
         },
@@ -440,8 +513,14 @@ SUBJECTS = [
         {
             "spec.podSelector": SELECTOR,
             "spec.policyTypes": ([["Egress"], [], None], [["Both"]]),
-            "spec.ingress": ([[{}], [{"ports": [{"port": 80}], "from": [{"podSelector": {}}]}], []], [[{"from": [{}]}]]),
-            "spec.egress": ([[{"ports": [{"port": "dns", "protocol": "UDP"}]}], None], [[{"ports": [{"port": 0, "protocol": "udp"}]}]]),
+            "spec.ingress": (
+                [[{}], [{"ports": [{"port": 80}], "from": [{"podSelector": {}}]}], []],
+                [[{"from": [{}]}]],
+            ),
+            "spec.egress": (
+                [[{"ports": [{"port": "dns", "protocol": "UDP"}]}], None],
+                [[{"ports": [{"port": 0, "protocol": "udp"}]}]],
+            ),
         },
     ),
 ]

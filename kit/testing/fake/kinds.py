@@ -24,7 +24,9 @@ _NEEDS_VERSION = (
     "PodDisruptionBudget RuntimeClass ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding "
     "ValidatingWebhookConfiguration VolumeAttachment"
 )
-_UPDATE_CREATES = "ClusterRole ClusterRoleBinding Endpoints Event Lease LimitRange Role RoleBinding RuntimeClass Service"
+_UPDATE_CREATES = (
+    "ClusterRole ClusterRoleBinding Endpoints Event Lease LimitRange Role RoleBinding RuntimeClass Service"
+)
 _SELECTABLE = {
     "Event": "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid reason type "
     "involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath reportingComponent",
@@ -56,7 +58,9 @@ class Served:
     @functools.cached_property
     def place(self) -> str:
         """Where its objects are stored. It outlives a new version of its CRD."""
-        if self.kind.api_version == "autoscaling/v1":  # the fake does not convert between the two forms of an autoscaler
+        if (
+            self.kind.api_version == "autoscaling/v1"
+        ):  # the fake does not convert between the two forms of an autoscaler
             return f"{self.kind.api_version}/{self.plural}"
         return f"{self.kind.group}/{self.plural}"
 

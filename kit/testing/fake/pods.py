@@ -77,8 +77,6 @@ def _container(pod: Object, wanted: str) -> str:
         [each["name"] for each in spec.get(field) or ()]
         for field in ("containers", "initContainers", "ephemeralContainers")
     )
-    if not main:  # a real Pod has containers, but a test on the fake need not spell them out
-        return wanted
     if not wanted and len(main) > 1:
         raise bad_request(f"a container name must be specified for pod {pod.name}, choose one of: [{' '.join(main)}]")
     if wanted and not any(wanted in names for names in (main, *others)):

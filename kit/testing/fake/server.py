@@ -107,7 +107,9 @@ class FakeServer:
         unread = installed - {each.key for each in self.storage.snapshot(target.served, self.storage.version)}
         if (verb == "get" and target.name in unread) or (verb == "list" and unread):
             name = target.name or min(unread)
-            raise NotModelledError(f"the fake cluster has no object for the installed CRD {name}; create it with a client")
+            raise NotModelledError(
+                f"the fake cluster has no object for the installed CRD {name}; create it with a client"
+            )
 
     def _read(self, verb: str, target: RequestTarget, request: Request) -> Response:
         if verb == "watch":

@@ -59,7 +59,11 @@ def _without_directions(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     kept = {name: inner for name, inner in value.items() if inner is not None}
-    return {name: _without_directions(inner) for name, inner in kept.items() if not (isinstance(inner, dict) and _PATCH in inner)}
+    return {
+        name: _without_directions(inner)
+        for name, inner in kept.items()
+        if not (isinstance(inner, dict) and _PATCH in inner)
+    }
 
 
 def _key(item: Any, schema: Schema) -> Any:

@@ -12,6 +12,7 @@ from events import Event
 from kit import CustomResource, Kind, PermanentError, TransientError
 from kit.kinds import CONFIG_MAP, DEPLOYMENT, JOB, POD, SECRET, SERVICE
 from kit.objects import custom_resource_definition
+from tests.support.built_in_fields import SUBJECTS
 from tests.support.kinds import REPORTED, THING, all_crds
 from tests.support.operators import SITE, SiteSpec, SiteStatus, conditions, forget_writes, ready, run
 
@@ -293,6 +294,7 @@ def test_a_plain_kind_gets_no_status_and_its_failures_are_events(any_world):
 POD_SPEC = {"containers": [{"name": "main", "image": "web"}], "restartPolicy": "Never"}
 ROLLED_OUT = {"observedGeneration": 1, "replicas": 1, "updatedReplicas": 1, "availableReplicas": 1}
 READY = THEIRS | {"type": "Ready"}
+VALID = {subject.kind: subject.base for subject in SUBJECTS}
 
 
 @pytest.mark.parametrize(
@@ -322,7 +324,7 @@ def test_require_judges_an_object_by_its_kind(fake_world, kind, status, problem)
     fake_world.settle()
     assert ready(fake_world) == ("False", "Waiting", "waiting for Up")
 
-    fake_world.create(kind, "x", spec={})
+    fake_world.create(kind, "x", **VALID.get(kind, {"spec": {}}))
     if status:
         fake_world.patch(kind, "x", status=status)
     fake_world.settle()

@@ -139,7 +139,8 @@ from kit import Kind
 from kit.testing import FakeCluster
 cluster = FakeCluster()
 cluster.on_exec(lambda pod, command: "")
-cluster.client().exec(cluster.client().create(Kind("v1", "Pod").new("a", namespace="a")), ["ls"])
+pod = Kind("v1", "Pod").new("a", namespace="a", spec={"containers": [{"name": "a", "image": "a"}]})
+cluster.client().exec(cluster.client().create(pod), ["ls"])
 print({"websocket", "kubernetes"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", program]) == b"set()\n"

@@ -77,19 +77,27 @@ class Sequence:
         chosen = []
         for path in self.dice.sample(self.paths, self.dice.choice((0, 1, 1, 2, 3))):
             usual, wrong = self.fields[path]
-            chosen.append((path, self.dice.choice(wrong if wrong and (not usual or self.dice.random() < 0.25) else usual)))
+            chosen.append(
+                (path, self.dice.choice(wrong if wrong and (not usual or self.dice.random() < 0.25) else usual))
+            )
         return chosen
 
     def step(self):
         dice, kind, edits = self.dice, self.subject.kind, self.edits()
         wanted = edited(dice.choice((self.wanted, self.wanted, self.subject.base)), edits)
         manager = {"fieldManager": dice.choice(("one", "two"))}
-        verbs = ["create", "apply"] if not self.live[self.twins.real] else ["apply", "apply", "update", "replace", "merge", "strategic", "other"]
+        verbs = (
+            ["create", "apply"]
+            if not self.live[self.twins.real]
+            else ["apply", "apply", "update", "replace", "merge", "strategic", "other"]
+        )
         verb = dice.choice(verbs)
         if verb == "create":
             status = self.send("POST", manager, lambda side: side.new(kind, self.name, **wanted))
         elif verb == "apply":
-            status = self.send("PATCH", manager | {"force": "true"}, lambda side: side.new(kind, self.name, **wanted), APPLY_PATCH)
+            status = self.send(
+                "PATCH", manager | {"force": "true"}, lambda side: side.new(kind, self.name, **wanted), APPLY_PATCH
+            )
         elif verb == "update":
             status = self.send("PUT", manager, lambda side: edited(self.live[side], edits))
         elif verb == "replace":
@@ -135,8 +143,14 @@ class Sequence:
             if self.live[side] and self.live[side]["metadata"].get("deletionTimestamp"):
                 self.live[side] = self.read(side)
             answers.append({"status": 200, "object": self.comparable(side, before)})
-        shown = body | {"metadata": body["metadata"] | {"managedFields": "..."}} if "uid" in (body.get("metadata") or ()) else body
-        self.story.append(f"{method} {content_type} {subresource or ''} {query} {json.dumps(shown)}\n  -> {answers[1]['status']} {message[:300]}")
+        shown = (
+            body | {"metadata": body["metadata"] | {"managedFields": "..."}}
+            if "uid" in (body.get("metadata") or ())
+            else body
+        )
+        self.story.append(
+            f"{method} {content_type} {subresource or ''} {query} {json.dumps(shown)}\n  -> {answers[1]['status']} {message[:300]}"
+        )
         self.statuses.append(answers[1]["status"])
         try:
             assert_same(*answers)

@@ -30,7 +30,7 @@ def test_a_bug_in_a_handler_fails_the_test(fake):
             lambda client: client.request("POST", "/api/v1/namespaces", query={"fieldValidation": "Strict"}),
             "fieldValidation",
         ),
-        (lambda client: client.list(Kind("v1", "Node")), "nodes"),
+        (lambda client: client.list(Kind("v1", "ComponentStatus")), "componentstatuses"),
     ],
 )
 def test_what_the_fake_cannot_do_is_said_and_not_faked(fake, call, named):
@@ -73,7 +73,7 @@ def test_importing_starts_nothing_and_loads_no_more_than_it_needs(modules, unwan
     assert printed == b"False 1 []\n"
 
 
-@pytest.mark.parametrize("kind", [Kind("v1", "LimitRange"), Kind("storage.k8s.io/v1", "StorageClass")], ids=str)
+@pytest.mark.parametrize("kind", [Kind("v1", "Binding"), Kind("authentication.k8s.io/v1", "TokenReview")], ids=str)
 def test_a_handler_that_writes_a_built_in_kind_which_the_fake_lacks_fails_the_test(fake, kind):
     with pytest.raises(NotModelledError, match="use a ControlPlane"):
         fake.informers.settle(kit_that(fake, lambda obj: fake.client.apply(kind.new("a"), owner=obj).changed))

@@ -158,7 +158,13 @@ def test_load_takes_files_folders_lists_and_crds_and_sets_status(fake_world, tmp
     listed = """---
 kind: List
 items:
-  - {apiVersion: apps/v1, kind: Deployment, metadata: {name: d, namespace: other, uid: old}, status: {replicas: 2}}
+  - apiVersion: apps/v1
+    kind: Deployment
+    metadata: {name: d, namespace: other, uid: old}
+    spec:
+      selector: {matchLabels: {app: d}}
+      template: {metadata: {labels: {app: d}}, spec: {containers: [{name: d, image: d}]}}
+    status: {replicas: 2}
   - {apiVersion: v1, kind: ConfigMap, metadata: {name: c}, data: {day: 2026-01-02}}
 ---
 """

@@ -67,14 +67,20 @@ def _priority(pod: Object, storage: Storage) -> Json:
     matching = [each for each in classes if (each.name == name if name else each.get("globalDefault"))]
     if matching:
         chosen = min(matching, key=lambda each: each["value"])
-        found = {"priorityClassName": chosen.name, "priority": chosen["value"], "preemptionPolicy": chosen["preemptionPolicy"]}
+        found = {
+            "priorityClassName": chosen.name,
+            "priority": chosen["value"],
+            "preemptionPolicy": chosen["preemptionPolicy"],
+        }
     elif name is None or name in _SYSTEM_PRIORITIES:
         found = {"priority": _SYSTEM_PRIORITIES.get(name, 0), "preemptionPolicy": "PreemptLowerPriority"}
     else:
         raise _forbidden("pods", pod, f"no PriorityClass with name {name} was found")
     for field in ("priority", "preemptionPolicy"):
         if pod["spec"].get(field, found[field]) != found[field]:
-            raise _forbidden("pods", pod, f"{field} must not be provided in pod spec; its PriorityClass gives {found[field]}")
+            raise _forbidden(
+                "pods", pod, f"{field} must not be provided in pod spec; its PriorityClass gives {found[field]}"
+            )
     return found
 
 

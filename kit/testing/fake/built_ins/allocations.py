@@ -40,8 +40,8 @@ def allocated(new: Object, old: Object | None, services: Iterable[Object]) -> Js
         allocator.take_node_ports()
     if old:
         _drop_what_the_type_lacks(spec, earlier)
-    if spec["type"] == "ExternalName":
-        spec.pop("internalTrafficPolicy", None)
+    if spec["type"] == "ExternalName" and spec.get("internalTrafficPolicy") in ("Cluster", "Local"):
+        del spec["internalTrafficPolicy"]
     return spec
 
 
@@ -140,7 +140,9 @@ class Allocator:
         if is_manual:
             return
         if policy == "RequireDualStack":
-            problems.append(wrong("spec.ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services"))
+            problems.append(
+                wrong("spec.ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services")
+            )
         others = ((at, each) for at, each in items("spec", spec, "ipFamilies") if each != "IPv4")
         self._refuse(*problems, *(wrong(at, each, "not configured on this cluster") for at, each in others))
 
@@ -176,12 +178,18 @@ class Allocator:
                     raise RefusedError(500, "", f"duplicate nodePort: {port['nodePort']}")
                 seen.add((port["protocol"], port["nodePort"]))
             elif port["port"] not in by_port:
-                asked = (each["nodePort"] for each in spec["ports"] if each["port"] == port["port"] and "nodePort" in each)
-                port["nodePort"] = by_port[port["port"]] = self._take_port(f"{at}.nodePort", next(asked, None), port["port"])
+                asked = (
+                    each["nodePort"] for each in spec["ports"] if each["port"] == port["port"] and "nodePort" in each
+                )
+                port["nodePort"] = by_port[port["port"]] = self._take_port(
+                    f"{at}.nodePort", next(asked, None), port["port"]
+                )
             elif port.setdefault("nodePort", by_port[port["port"]]) != by_port[port["port"]]:
                 self._take_port(f"{at}.nodePort", port["nodePort"], port["port"])
         if needs_health_check(spec) and "healthCheckNodePort" not in self._earlier:
-            spec["healthCheckNodePort"] = self._take_port("spec.healthCheckNodePort", spec.get("healthCheckNodePort"), 0)
+            spec["healthCheckNodePort"] = self._take_port(
+                "spec.healthCheckNodePort", spec.get("healthCheckNodePort"), 0
+            )
 
     def _take_port(self, path: str, wanted: int | None, service_port: int) -> int:
         if wanted is None:

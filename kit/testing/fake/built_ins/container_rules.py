@@ -104,7 +104,9 @@ def _of_value_source(path: str, variable: Json) -> Problems:
             key = source[name]["key"]
             yield from check.config_key(f"{path}.{name}.key", key) if key else [required(f"{path}.{name}.key")]
     if not source:
-        yield wrong(path, "", "must specify one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef` or `secretKeyRef`")
+        yield wrong(
+            path, "", "must specify one of: `fieldRef`, `resourceFieldRef`, `configMapKeyRef` or `secretKeyRef`"
+        )
     elif "value" in variable:
         yield wrong(path, "", "may not be specified when `value` is not empty")
     elif len(source) > 1:
@@ -114,9 +116,17 @@ def _of_value_source(path: str, variable: Json) -> Problems:
 def _of_field_path(path: str, field: str) -> Problems:
     if not field:
         yield required(path)
-    elif field in ("metadata.labels", "metadata.annotations", "spec.restartPolicy", "spec.schedulerName", "status.phase"):
+    elif field in (
+        "metadata.labels",
+        "metadata.annotations",
+        "spec.restartPolicy",
+        "spec.schedulerName",
+        "status.phase",
+    ):
         yield check.unsupported(path, field, _ENV_FIELDS)
-    elif field not in (*_ENV_FIELDS, "spec.host") and not re.fullmatch(r"metadata\.(labels|annotations)\['.+'\]", field):
+    elif field not in (*_ENV_FIELDS, "spec.host") and not re.fullmatch(
+        r"metadata\.(labels|annotations)\['.+'\]", field
+    ):
         yield wrong(path, field, f"error converting fieldPath: field label not supported: {field}")
 
 

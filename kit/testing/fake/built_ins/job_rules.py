@@ -25,7 +25,12 @@ _CRON_FIELDS = (
 
 
 def generated_labels(job: Object) -> Json:
-    return {"controller-uid": job.uid, "job-name": job.name, UID_LABEL: job.uid, "batch.kubernetes.io/job-name": job.name}
+    return {
+        "controller-uid": job.uid,
+        "job-name": job.name,
+        UID_LABEL: job.uid,
+        "batch.kubernetes.io/job-name": job.name,
+    }
 
 
 def _of_run(path: str, spec: Json) -> Problems:
@@ -105,7 +110,9 @@ def _of_schedule(schedule: str) -> Iterator[str]:
     if "TZ" in schedule:
         yield "cannot use TZ or CRON_TZ in schedule, use timeZone field instead"
     elif schedule.startswith("@"):
-        if not re.fullmatch(r"@(yearly|annually|monthly|weekly|daily|midnight|hourly|every ([\d.]+[a-zµ]+)+)", schedule):
+        if not re.fullmatch(
+            r"@(yearly|annually|monthly|weekly|daily|midnight|hourly|every ([\d.]+[a-zµ]+)+)", schedule
+        ):
             yield f"unrecognized descriptor: {schedule}"
     elif len(fields) != len(_CRON_FIELDS):
         yield f"expected exactly 5 fields, found {len(fields)}: [{' '.join(fields)}]"

@@ -50,7 +50,9 @@ def _of_spec(path: str, spec: Json) -> Problems:
     for at, constraint in items(path, spec, "topologySpreadConstraints"):
         yield from _of_spread(at, constraint)
     for name, affinity in spec.get("affinity", {}).items():
-        yield from (_of_node_affinity if name == "nodeAffinity" else _of_pod_affinity)(f"{path}.affinity.{name}", affinity)
+        yield from (_of_node_affinity if name == "nodeAffinity" else _of_pod_affinity)(
+            f"{path}.affinity.{name}", affinity
+        )
 
 
 def _of_containers(path: str, spec: Json) -> Problems:
@@ -75,7 +77,7 @@ def _of_host_ports(path: str, spec: Json) -> Problems:
         for at, port in items(outer, container, "ports"):
             if "hostPort" not in port:
                 continue
-            address = f"{port.get('hostIP', '')}/{port['protocol']}/{port['hostPort']}"
+            address = f"{port['protocol']}/{port.get('hostIP', '')}/{port['hostPort']}"
             if address in taken:
                 yield check.duplicate(f"{at}.hostPort", address)
             taken.add(address)

@@ -23,7 +23,9 @@ def of_autoscaler_spec(path: str, spec: Json) -> Problems:
     yield from check.present(f"{path}.scaleTargetRef", spec["scaleTargetRef"], "kind", "name")
     kinds = {each["type"] for each in spec.get("metrics", ())}
     if spec["minReplicas"] == 0 and not kinds & {"Object", "External"}:
-        yield forbidden(f"{path}.metrics", "must specify at least one Object or External metric to support scaling to zero replicas")
+        yield forbidden(
+            f"{path}.metrics", "must specify at least one Object or External metric to support scaling to zero replicas"
+        )
 
 
 def of_ingress_spec(path: str, spec: Json) -> Problems:

@@ -14,7 +14,9 @@ def of_role(new: Object, _old: Object | None) -> Problems:
             if new.namespace:
                 yield wrong(f"{at}.nonResourceURLs", urls, "namespaced rules cannot apply to non-resource URLs")
             if rule.keys() & {"apiGroups", "resources", "resourceNames"}:
-                yield wrong(f"{at}.nonResourceURLs", urls, "rules cannot apply to both regular resources and non-resource URLs")
+                yield wrong(
+                    f"{at}.nonResourceURLs", urls, "rules cannot apply to both regular resources and non-resource URLs"
+                )
             continue
         for name, noun in (("apiGroups", "api group"), ("resources", "resource")):
             if name not in rule:

@@ -102,7 +102,9 @@ def of_service_update(new: Object, old: Object) -> Problems:
     spec, earlier = new["spec"], old["spec"]
     if "ExternalName" not in (spec["type"], earlier["type"]) and spec["clusterIPs"][0] != earlier["clusterIPs"][0]:
         yield wrong("spec.clusterIPs[0]", spec["clusterIPs"], "may not change once set")
-    if spec["type"] == earlier["type"] == "LoadBalancer" and spec.get("loadBalancerClass") != earlier.get("loadBalancerClass"):
+    if spec["type"] == earlier["type"] == "LoadBalancer" and spec.get("loadBalancerClass") != earlier.get(
+        "loadBalancerClass"
+    ):
         yield wrong("spec.loadBalancerClass", spec.get("loadBalancerClass"), "may not change once set")
     if needs_health_check(spec) and needs_health_check(earlier):
         if spec["healthCheckNodePort"] != earlier["healthCheckNodePort"]:

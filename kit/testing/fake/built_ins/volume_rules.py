@@ -46,7 +46,9 @@ def _of_source(path: str, volume: Json) -> Problems:
     at, source = f"{path}.{kinds[0]}", volume[kinds[0]]
     yield from check.present(at, source, *_SOURCES.get(kinds[0], ()))
     if not 0 <= source.get("defaultMode", 0) <= 0o777:
-        yield wrong(f"{at}.defaultMode", source["defaultMode"], "must be a number between 0 and 0777 (octal), both inclusive")
+        yield wrong(
+            f"{at}.defaultMode", source["defaultMode"], "must be a number between 0 and 0777 (octal), both inclusive"
+        )
     if kinds[0] in ("secret", "configMap"):
         for inner, item in items(at, source, "items"):
             yield from check.present(inner, item, "key", "path")
@@ -108,7 +110,9 @@ def of_claim_update(new: Object, old: Object) -> Problems:
         return {**claim["spec"], **dict.fromkeys(free), "resources": resources | {"requests": requests}}
 
     if frozen(new) != frozen(old) or (size != earlier and not is_bound):
-        rule = "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims"
+        rule = (
+            "spec is immutable after creation except resources.requests and volumeAttributesClassName for bound claims"
+        )
         yield forbidden("spec", rule)
     if size < earlier and size <= amount_of(old["status"].get("capacity", {}).get("storage", "0")):
         yield forbidden("spec.resources.requests.storage", "field can not be less than status.capacity")

@@ -38,7 +38,9 @@ def _of_long_running(path: str, spec: Json, kind: str) -> Problems:
     pod = spec["template"]["spec"]
     yield from check.one_of(f"{path}.template.spec.restartPolicy", pod["restartPolicy"], "Always")
     if "activeDeadlineSeconds" in pod:
-        yield forbidden(f"{path}.template.spec.activeDeadlineSeconds", f"activeDeadlineSeconds in {kind} is not Supported")
+        yield forbidden(
+            f"{path}.template.spec.activeDeadlineSeconds", f"activeDeadlineSeconds in {kind} is not Supported"
+        )
 
 
 def of_replica_set_spec(path: str, spec: Json) -> Problems:
@@ -114,15 +116,16 @@ def of_stateful_set_spec(path: str, spec: Json) -> Problems:
         yield wrong(f"{path}.selector", spec["selector"], "")
         return
     yield from of_template_labels(path, spec)
-    yield from of_template(f"{path}.template", _with_claims_as_volumes(spec))
+    yield from of_template(f"{path}.template", _as_the_controller_uses_it(spec))
 
 
-def _with_claims_as_volumes(spec: Json) -> Json:
+def _as_the_controller_uses_it(spec: Json) -> Json:
+    """The template with a volume for each claim, and without the host name, which the controller sets."""
     names = dict.fromkeys(each["metadata"].get("name", "") for each in spec.get("volumeClaimTemplates", ()))
     pod = spec["template"]["spec"]
     volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in names]
     volumes += [each for each in pod.get("volumes", ()) if each["name"] not in names]
-    return {**spec["template"], "spec": pod | {"volumes": volumes}}
+    return {**spec["template"], "spec": pod | {"volumes": volumes, "hostname": None, "subdomain": None}}
 
 
 def of_stateful_set(new: Object, old: Object | None) -> Problems:
