@@ -3,8 +3,8 @@
 python -m scripts.built_in_kinds > kit/testing/fake/built_in.json
 
 Discovery gives the kinds, and OpenAPI gives their fields. OpenAPI does not tell which zeros Go leaves out, and has few
-defaults. So each struct is sent to the server twice, once empty and once full of zeros. The server refuses most of these
-objects, but its audit log shows what it made of them.
+defaults. So each struct is sent to the server twice, once empty and once full of zeros. The server refuses most of
+these objects, but its audit log shows what it made of them.
 """
 
 import contextlib

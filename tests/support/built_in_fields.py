@@ -514,7 +514,7 @@ SUBJECTS = [
             "spec.podSelector": SELECTOR,
             "spec.policyTypes": ([["Egress"], [], None], [["Both"]]),
             "spec.ingress": (
-                [[{}], [{"ports": [{"port": 80}], "from": [{"podSelector": {}}]}], []],
+                [[{}], [{"ports": [{"port": 80}], "from": [{"podSelector": {}}]}], None],
                 [[{"from": [{}]}]],
             ),
             "spec.egress": (

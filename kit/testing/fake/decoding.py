@@ -80,9 +80,8 @@ def _struct(value: Json, schema: Schema, path: str, typed: Callable[[Any, Schema
         if inner is not None and (field := schema.fields.get(name)):
             if field.type != "string" or type(inner) is not str:
                 inner = typed(inner, field, f"{path}.{name}")
-            if inner or not (field.items or field.values or name in omitted):
-                kept[name] = inner
-            elif (path, name) == ("", "rules"):  # a role's empty list has an owner, although it is stored as null
+            # A role's empty list of rules has an owner, although it is then stored as null.
+            if inner or not (field.items or field.values or name in omitted) or (path, name) == ("", "rules"):
                 kept[name] = inner
     kept |= {name: inner for name, inner in _unset(schema).items() if name not in kept}
     if complete := BY_TYPE.get(schema.source.get("title", "")):

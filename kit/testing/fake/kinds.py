@@ -12,10 +12,10 @@ from kit.objects.codec import Json, decode, encode
 from kit.objects.crd.structural import ANYTHING, Schema
 from kit.testing.fake.refusals import NotModelledError
 
-# What OpenAPI does not tell. The conformance tests hold each of these to the real server.
+# What OpenAPI does not tell. The conformance tests hold the common kinds to the real server.
 _COUNTS_GENERATIONS = (
-    "CronJob CustomResourceDefinition DaemonSet Deployment DeviceClass EndpointSlice FlowSchema Ingress IngressClass Job "
-    "MutatingWebhookConfiguration NetworkPolicy Pod PodDisruptionBudget PodTemplate PriorityClass "
+    "CronJob CustomResourceDefinition DaemonSet Deployment DeviceClass EndpointSlice FlowSchema Ingress IngressClass "
+    "Job MutatingWebhookConfiguration NetworkPolicy Pod PodDisruptionBudget PodTemplate "
     "PriorityLevelConfiguration ReplicaSet ReplicationController ResourceSlice StatefulSet ValidatingAdmissionPolicy "
     "ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration"
 )

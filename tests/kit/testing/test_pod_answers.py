@@ -71,7 +71,7 @@ def test_a_missing_or_wrong_answer_says_what_to_write(fake, pod):
 
 
 def test_a_world_sees_and_fails_these_calls(fake_world):
-    pod, ran = fake_world.create(POD, "db"), []
+    pod, ran = fake_world.create(POD, "db", spec=SPEC), []
     fake_world.cluster.on_exec(lambda pod, command: ran.append(command) or "")
     fake_world.cluster.on_logs(lambda pod: "")
     fake_world.fail("create pods/exec")

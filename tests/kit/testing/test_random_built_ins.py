@@ -51,7 +51,7 @@ def wording(cause):
     """Without the server's examples and differences, and without structs, which it prints with Go's field names."""
     field, text = cause.get("field", ""), cause.get("message", "").partition("\n")[0]
     kind, _, rest = text.partition(": ")
-    if OWN_WORDS.search(field) and "`selector`" not in rest or "label" in rest and field == "spec.selector":
+    if OWN_WORDS.search(field) and "`selector`" not in rest:
         return f"{field}: {cause.get('reason')}"
     if rest.startswith(("{", "[", "null")):
         rest = rest[json.JSONDecoder().raw_decode(rest)[1] :]
@@ -103,7 +103,8 @@ class Sequence:
         elif verb == "replace":
             status = self.send("PUT", manager, lambda side: side.new(kind, self.name, **wanted))
         elif verb == "other":
-            return self.rare_step(manager)
+            self.rare_step(manager)
+            return
         else:
             patch = merge_patch_between(self.wanted, wanted)
             if verb == "strategic" and self.subject.directions and dice.random() < 0.4:
@@ -148,9 +149,8 @@ class Sequence:
             if "uid" in (body.get("metadata") or ())
             else body
         )
-        self.story.append(
-            f"{method} {content_type} {subresource or ''} {query} {json.dumps(shown)}\n  -> {answers[1]['status']} {message[:300]}"
-        )
+        self.story.append(f"{method} {content_type} {subresource or ''} {query} {json.dumps(shown)}")
+        self.story.append(f"  -> {answers[1]['status']} {message[:300]}")
         self.statuses.append(answers[1]["status"])
         try:
             assert_same(*answers)

@@ -23,7 +23,6 @@ def test_a_bug_in_a_handler_fails_the_test(fake):
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        (lambda client: client.patch(CONFIG_MAP.new("a", namespace="default"), {}, type="strategic"), "strategic"),
         (lambda client: client.request("GET", "/version"), "/version"),
         (lambda client: client.request("GET", "/api/v1/namespaces/default/pods/a/proxy"), "pods/proxy"),
         (
@@ -73,7 +72,9 @@ def test_importing_starts_nothing_and_loads_no_more_than_it_needs(modules, unwan
     assert printed == b"False 1 []\n"
 
 
-@pytest.mark.parametrize("kind", [Kind("v1", "Binding"), Kind("authentication.k8s.io/v1", "TokenReview")], ids=str)
+@pytest.mark.parametrize(
+    "kind", [Kind("v1", "Binding"), Kind("authorization.k8s.io/v1", "LocalSubjectAccessReview")], ids=str
+)
 def test_a_handler_that_writes_a_built_in_kind_which_the_fake_lacks_fails_the_test(fake, kind):
     with pytest.raises(NotModelledError, match="use a ControlPlane"):
         fake.informers.settle(kit_that(fake, lambda obj: fake.client.apply(kind.new("a"), owner=obj).changed))

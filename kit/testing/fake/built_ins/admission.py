@@ -5,7 +5,7 @@ That is the work of the admission plugins that a `ControlPlane` runs, and of eac
 
 from collections.abc import Callable
 
-from kit.objects import Object, timestamp
+from kit.objects import Object
 from kit.objects.codec import Json
 from kit.objects.quantities import amount_of
 from kit.testing.fake.built_ins.allocations import allocated
@@ -20,6 +20,9 @@ from kit.testing.fake.storage import Storage
 CLAIM_PROTECTION = "kubernetes.io/pvc-protection"
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 _STORAGE_CLASSES = "storage.k8s.io/v1/storageclasses"
+_NOT_RESIZABLE = (
+    "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize"
+)
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 
@@ -34,8 +37,7 @@ def check_resize(new: Object, old: Object, storage: Storage) -> None:
     if requested_size(new) > requested_size(old):
         name = old["spec"].get("storageClassName")
         if not any(each.name == name and each.get("allowVolumeExpansion") for each in _all(storage, _STORAGE_CLASSES)):
-            rule = "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize"
-            raise _forbidden("persistentvolumeclaims", new, rule)
+            raise _forbidden("persistentvolumeclaims", new, _NOT_RESIZABLE)
 
 
 def _all(storage: Storage, key: str) -> list[Object]:
@@ -166,6 +168,7 @@ _BY_KIND: dict[str, Callable[[Object, Object | None, Storage], Json]] = {
     "Namespace": _namespace,
     "PersistentVolumeClaim": _claim,
     "Pod": _pod,
+    "PriorityClass": lambda new, _old, _: {"metadata": new.metadata | {"generation": 1}},
     "Role": _role,
     "Service": _service,
 }

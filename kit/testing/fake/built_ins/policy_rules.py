@@ -1,4 +1,4 @@
-"""What the server refuses in the kinds that stand beside a workload: its budget, autoscaler, Ingress and NetworkPolicy."""
+"""What the server refuses in PodDisruptionBudgets, HorizontalPodAutoscalers, Ingresses and NetworkPolicies."""
 
 from kit.objects.codec import Json
 from kit.testing.fake.built_ins import field_errors as check

@@ -15,7 +15,7 @@ from kit.testing.fake.built_ins import (
     volume_rules,
     workload_rules,
 )
-from kit.testing.fake.built_ins.field_errors import InvalidField, Problems, forbidden
+from kit.testing.fake.built_ins.field_errors import InvalidField, Problems
 from kit.testing.fake.memo import by_content
 
 # These look at nothing but the spec, so their results are remembered.

@@ -106,6 +106,6 @@ def of_service_update(new: Object, old: Object) -> Problems:
         "loadBalancerClass"
     ):
         yield wrong("spec.loadBalancerClass", spec.get("loadBalancerClass"), "may not change once set")
-    if needs_health_check(spec) and needs_health_check(earlier):
-        if spec["healthCheckNodePort"] != earlier["healthCheckNodePort"]:
-            yield forbidden("spec.healthCheckNodePort", "field is immutable")
+    is_checked = needs_health_check(spec) and needs_health_check(earlier)
+    if is_checked and spec["healthCheckNodePort"] != earlier["healthCheckNodePort"]:
+        yield forbidden("spec.healthCheckNodePort", "field is immutable")
