@@ -156,7 +156,8 @@ class TypeReader:
         decoded = {parse_qs(each["requestURI"])["fieldManager"][0]: each["requestObject"] for each in events}
         for name, struct in self._structs.items():
             empty, zeroed = (_at(decoded[f"{name}-{probe}"], struct.path) for probe in ("empty", "zeros"))
-            always, filled = {}, {}
+            always: Json = {}
+            filled: Json = {}
             for field, value in empty.items():
                 declared = struct.openapi["properties"][field]
                 is_parsed = str(self.types[name]["properties"][field]) in PARSED

@@ -50,7 +50,8 @@ def _node_ports(spec: Json) -> set[int]:
 
 
 def _gets_node_ports(spec: Json) -> bool:
-    return spec["type"] == "NodePort" or (spec["type"] == "LoadBalancer" and spec["allocateLoadBalancerNodePorts"])
+    is_balanced = spec["type"] == "LoadBalancer" and spec["allocateLoadBalancerNodePorts"]
+    return bool(is_balanced or spec["type"] == "NodePort")
 
 
 def _keep_allocated(spec: Json, earlier: Json) -> None:
@@ -114,7 +115,7 @@ class Allocator:
         self._spec = spec
         self._earlier = earlier
         self._stored = stored
-        self._taken_ports = {each.get("healthCheckNodePort") for each in stored}.union(*map(_node_ports, stored))
+        self._taken_ports = {each.get("healthCheckNodePort", 0) for each in stored}.union(*map(_node_ports, stored))
 
     def _refuse(self, *problems: InvalidField) -> None:
         if problems:
@@ -127,18 +128,17 @@ class Allocator:
         policy = spec.setdefault("ipFamilyPolicy", default)
         self._refuse(*of_cluster_ips(spec))
         families = spec.get("ipFamilies", ["IPv4"])
-        problems = []
         if policy == "SingleStack" and families == earlier.get("ipFamilies"):
             families = families[:1]
         if policy == "SingleStack" and len(families) > 1:
             rule = "must be 'RequireDualStack' or 'PreferDualStack' when multiple IP families are specified"
-            problems.append(wrong("spec.ipFamilyPolicy", policy, rule))
-        self._refuse(*problems)
+            self._refuse(wrong("spec.ipFamilyPolicy", policy, rule))
         if is_manual and policy != "SingleStack":
             families = list(dict.fromkeys([*families, "IPv4", "IPv6"]))
         spec["ipFamilies"] = families
         if is_manual:
             return
+        problems = []
         if policy == "RequireDualStack":
             problems.append(
                 wrong("spec.ipFamilyPolicy", policy, "this cluster is not configured for dual-stack services")
