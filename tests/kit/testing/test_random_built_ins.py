@@ -51,7 +51,7 @@ def wording(cause):
     """Without the server's examples and differences, and without structs, which it prints with Go's field names."""
     field, text = cause.get("field", ""), cause.get("message", "").partition("\n")[0]
     kind, _, rest = text.partition(": ")
-    if OWN_WORDS.search(field) and "`selector`" not in rest:
+    if (OWN_WORDS.search(field) and "`selector`" not in rest) or re.search("a valid label|of label", rest):
         return f"{field}: {cause.get('reason')}"
     if rest.startswith(("{", "[", "null")):
         rest = rest[json.JSONDecoder().raw_decode(rest)[1] :]

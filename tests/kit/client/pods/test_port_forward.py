@@ -164,7 +164,7 @@ def test_access_port_forward_is_enough(real, kubelet, pod):
 
 
 def test_misuse_is_refused_and_the_fake_says_that_it_forwards_nothing(fake):
-    pod = fake.create(POD, "db")
+    pod = fake.create(POD, "db", spec={"containers": [{"name": "main", "image": "none"}]})
 
     for port in (0, 65536, "http"):
         with pytest.raises(ValueError, match="port must be"):
