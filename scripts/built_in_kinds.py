@@ -31,6 +31,7 @@ PARSED = {
 CONDITIONAL = {
     "apps.v1.DaemonSetUpdateStrategy": "rollingUpdate",
     "apps.v1.DeploymentStrategy": "rollingUpdate",
+    "apps.v1.RollingUpdateDaemonSet": "maxUnavailable",
     "apps.v1.StatefulSetUpdateStrategy": "type rollingUpdate",
     "autoscaling.v2.HPAScalingRules": "selectPolicy policies",
     "autoscaling.v2.HorizontalPodAutoscalerBehavior": "scaleUp scaleDown",

@@ -52,8 +52,16 @@ def _pod(pod: Json) -> Json:
     return {"spec": spec | lists | _missing(spec, enableServiceLinks=True)}
 
 
-def _rolling_update(**settings: object) -> Callable[[Json], Json]:
-    return lambda strategy: _missing(strategy, rollingUpdate=settings) if strategy["type"] == "RollingUpdate" else {}
+def _deployment_strategy(strategy: Json) -> Json:
+    settings = {"maxUnavailable": "25%", "maxSurge": "25%"}
+    return _missing(strategy, rollingUpdate=settings) if strategy["type"] == "RollingUpdate" else {}
+
+
+def _daemon_set_strategy(strategy: Json) -> Json:
+    is_rolling = strategy["type"] == "RollingUpdate"
+    if not is_rolling and "rollingUpdate" not in strategy:
+        return {}
+    return {"rollingUpdate": {"maxUnavailable": int(is_rolling), "maxSurge": 0} | strategy.get("rollingUpdate", {})}
 
 
 def _daemon_set(daemon_set: Json) -> Json:
@@ -140,8 +148,8 @@ def _crd_names(names: Json) -> Json:
 BY_TYPE: dict[str, Callable[[Json], Json]] = {
     "apiextensions.v1.CustomResourceDefinitionNames": _crd_names,
     "apps.v1.DaemonSet": _daemon_set,
-    "apps.v1.DaemonSetUpdateStrategy": _rolling_update(maxUnavailable=1, maxSurge=0),
-    "apps.v1.DeploymentStrategy": _rolling_update(maxUnavailable="25%", maxSurge="25%"),
+    "apps.v1.DaemonSetUpdateStrategy": _daemon_set_strategy,
+    "apps.v1.DeploymentStrategy": _deployment_strategy,
     "apps.v1.StatefulSetUpdateStrategy": _stateful_set_strategy,
     "autoscaling.v2.HorizontalPodAutoscalerBehavior": _scaling_behavior,
     "batch.v1.Job": _job,

@@ -13,7 +13,7 @@ from kit.testing.fake.built_ins.workload_rules import is_readable, of_template_l
 UID_LABEL = "batch.kubernetes.io/controller-uid"
 _COUNTS = ("parallelism", "completions", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished")
 _FROZEN = ("selector", "completionMode", "podFailurePolicy", "backoffLimitPerIndex", "managedBy", "successPolicy")
-_SCHEDULING = ("nodeSelector", "tolerations", "affinity", "schedulingGates")
+_SCHEDULING = ("nodeSelector", "tolerations", "schedulingGates")
 # For each field of a schedule: its lowest value, its highest value, and the names of its values from the lowest on.
 _CRON_FIELDS = (
     (0, 59, ""),
@@ -70,10 +70,15 @@ def of_job(new: Object, old: Object | None) -> Problems:
         yield wrong("spec.completions", spec["completions"], "can only be modified in tandem with spec.parallelism")
     templates = [spec["template"], earlier["template"]]
     if earlier["suspend"] and "startTime" not in old["status"]:
-        templates = [each["spec"] | dict.fromkeys(_SCHEDULING) for each in templates]
+        templates = [_without_scheduling(each["spec"]) for each in templates]
     if templates[0] != templates[1]:
         # The server prints the whole template. Its environment can hold secrets, so the fake does not.
         yield wrong("spec.template", {}, "field is immutable")
+
+
+def _without_scheduling(pod_spec: Json) -> Json:
+    """The part that cannot change even while a Job is suspended and has never run."""
+    return pod_spec | dict.fromkeys(_SCHEDULING) | {"affinity": pod_spec.get("affinity", {}) | {"nodeAffinity": None}}
 
 
 def _of_generated_selector(job: Object, old: Object | None) -> Problems:
