@@ -44,7 +44,9 @@ class Exploration:
     not_covered: list[str]
 
     def __str__(self) -> str:
-        lines = [f"No finding in {self.runs} runs: {self.scenarios} scenarios, and {self.runs_with_faults} with faults."]
+        lines = [
+            f"No finding in {self.runs} runs: {self.scenarios} scenarios, and {self.runs_with_faults} with faults."
+        ]
         lines += [f"Varied: {', '.join(self.varied) or 'no field'}."]
         lines += [f"Not varied: {name}, because {why}." for name, why in self.not_varied.items()]
         return "\n".join([*lines, *(f"Not covered: {each}" for each in self.not_covered)])
@@ -125,7 +127,9 @@ def _replay(search: Search, walker: Walker, seed: int, findings: Findings) -> No
     """The run is played once more, and this time the controller's log is not suppressed."""
     __tracebackhide__ = True
     if seed not in search.moments:
-        raise ValueError(f"replay={seed} has no finding now; if the controller has changed, call explore without replay")
+        raise ValueError(
+            f"replay={seed} has no finding now; if the controller has changed, call explore without replay"
+        )
     (walk, step), violations, field = search.moments[seed]
     again = walker.play(walk.route._replace(script=walk.route.script[:step], plan=tuple(walk.plan)))
     for each in violations:

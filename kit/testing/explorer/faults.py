@@ -118,9 +118,12 @@ class Faults:
             each
             for each in self._walker.differences(reference, here)
             # A status may keep a note of a failure.
-            if (each.title, each.path) not in self._judge.records and not (each.path[:1] == ("status",) and each.expected is None)
+            if (each.title, each.path) not in self._judge.records
+            and not (each.path[:1] == ("status",) and each.expected is None)
         ]
-        if found := rules.violations_of_differences(differences, _WITHOUT, "drift" if isinstance(step, Tamper) else None):
+        if found := rules.violations_of_differences(
+            differences, _WITHOUT, "drift" if isinstance(step, Tamper) else None
+        ):
             return found
         if trouble := health.trouble(snapshot):
             return [rules.violation_of_trouble(trouble, _WITHOUT, "stuck")]
@@ -197,7 +200,9 @@ class Faults:
         snapshots = self._walker.walk(case.script).snapshots
         rests: Iterable[int] = (number, number + 1)
         is_clear = all(each in snapshots and self._health.is_clear(snapshots[each]) for each in rests)
-        return is_clear and isinstance(first, Create | Change) and isinstance(second, Change | Delete) and not case.pauses
+        return (
+            is_clear and isinstance(first, Create | Change) and isinstance(second, Change | Delete) and not case.pauses
+        )
 
 
 def _effects(walk: Walk, number: int) -> frozenset[tuple[str, str]]:

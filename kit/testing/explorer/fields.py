@@ -144,6 +144,8 @@ class Field:
             added = values.next_item(name, schema, current[-1])
             shorter = [current[1:], current[:-1], []] if current[1:] else [[]]
             return [[*current, added]] * (added is not None) + shorter
-        if schema.values and (item := values.new_value(key := values.new_key(name, current), schema.values, filled=True)):
+        if schema.values and (
+            item := values.new_value(key := values.new_key(name, current), schema.values, filled=True)
+        ):
             return [current | {key: item}, {}]
         return []

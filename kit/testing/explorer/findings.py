@@ -29,7 +29,9 @@ class Waivers:
                 hint = f"did you mean {guess}?" if (guess := nearest(rule, RULES)) else f"they are {', '.join(RULES)}"
                 raise ValueError(f"the waiver {text!r} does not begin with a rule; {hint}")
             if not target.strip():
-                raise ValueError(f"the waiver {text!r} needs a path or a kind, as in '{rule}:spec.note' or '{rule}:Job'")
+                raise ValueError(
+                    f"the waiver {text!r} needs a path or a kind, as in '{rule}:spec.note' or '{rule}:Job'"
+                )
 
     def covers(self, rule: str, *targets: str) -> bool:
         for text in self._texts:

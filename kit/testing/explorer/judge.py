@@ -140,7 +140,9 @@ class Judge:
             is_owned = any(each["uid"] in uids for each in obj.owner_references)
             if obj.uid in snapshot.children and not snapshot.is_left_out(obj) and (even_if_owned or not is_owned):
                 title = snapshot.title(obj)
-                found[title, ()] = Violation("leak", title, f"{title} outlives the object it was made for.", obj["kind"])
+                found[title, ()] = Violation(
+                    "leak", title, f"{title} outlives the object it was made for.", obj["kind"]
+                )
         if outside := snapshot.entries.get(OUTSIDE):
             for path in outside.leaves.keys() - moment.walk.at_first.entries[OUTSIDE].leaves.keys():
                 text = f"The outside system still has {leaf_text(path)} after the object that it was made for is gone."

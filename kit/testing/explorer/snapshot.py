@@ -123,7 +123,9 @@ def has_run_to_its_end(obj: Object) -> bool:
 
 
 def leaf_text(path: LeafPath) -> str:
-    steps = (step if step[:1] == "[" else f".{step}" if re.fullmatch(r"[\w-]+", step) else f'["{step}"]' for step in path)
+    steps = (
+        step if step[:1] == "[" else f".{step}" if re.fullmatch(r"[\w-]+", step) else f'["{step}"]' for step in path
+    )
     return "".join(steps).removeprefix(".")
 
 

@@ -47,7 +47,12 @@ def restarted_for(before: Snapshot, after: Snapshot) -> set[tuple[str, str]]:
     if earlier != later:
         return set()
     uses = (use for pod, container, _ in _running(before) for use in _uses(pod, container))
-    changed = {(use.config, key) for use in uses if use.config in old and use.config in new for key in _changed_keys(use, old, new)}
+    changed = {
+        (use.config, key)
+        for use in uses
+        if use.config in old and use.config in new
+        for key in _changed_keys(use, old, new)
+    }
     return changed - {(each.config, each.key) for each in stale_uses(after)}
 
 

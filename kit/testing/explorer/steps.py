@@ -1,15 +1,15 @@
 """What the user, or somebody else, does in one step of a scenario. A script is a tuple of steps."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from kit.objects import Kind, Object, merge_patch_between
 from kit.objects.codec import Json, decode, encode
-from kit.objects.paths import FieldPath
 from kit.objects.patches import json_pointer
-from kit.runtime.facade import core_of
+from kit.objects.paths import FieldPath
 from kit.testing.explorer.inputs import Inputs
 from kit.testing.scene import USER, Scene
+from kit.testing.workloads.faults import PodFaults
 
 SOMEBODY_ELSE = "somebody-else"  # a field manager
 
@@ -41,7 +41,8 @@ class Change:
 
     def perform(self, scene: Scene) -> None:
         if self.broken:
-            core_of(scene.run_workloads()).breaks = lambda container: signature(container) in self.broken
+            faults = cast(PodFaults, scene.run_workloads())
+            faults.breaks = lambda container: signature(container) in self.broken
         for old, new in zip(self.before.objects, self.inputs.objects, strict=True):
             if patch := merge_patch_between(old, new):
                 scene.user.patch(_placed(scene, new), patch, field_manager=USER)

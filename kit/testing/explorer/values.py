@@ -15,7 +15,9 @@ _MOST_CHOICES = 8
 _LONGEST_TEXT = 1000
 _DEEPEST = 6
 _COUNT = re.compile(r"replica|count|size$|nodes|members|instances|shards|workers|servers|copies", re.IGNORECASE)
-_MEASURE = re.compile(r"port$|seconds|minutes|hours|days|millis|timeout|period|interval|percent|[mg]i?b$", re.IGNORECASE)
+_MEASURE = re.compile(
+    r"port$|seconds|minutes|hours|days|millis|timeout|period|interval|percent|[mg]i?b$", re.IGNORECASE
+)
 _BY_FORMAT = {
     "byte": "ZXhhbXBsZQ==",
     "cidr": "192.0.2.0/24",
@@ -154,7 +156,9 @@ def next_item(name: str, schema: Schema, item: Any) -> Any:
 
 def is_pause(text: object) -> bool:
     """Whether the name of a field, or a value of it, says that the controller should leave things as they are."""
-    return bool(re.search(r"pause|suspend|unmanaged|freeze|frozen|^hold|dry-?run|maintenance", str(text), re.IGNORECASE))
+    return bool(
+        re.search(r"pause|suspend|unmanaged|freeze|frozen|^hold|dry-?run|maintenance", str(text), re.IGNORECASE)
+    )
 
 
 def _is_plain(schema: Schema) -> bool:

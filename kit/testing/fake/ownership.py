@@ -40,7 +40,7 @@ def with_applier(owners: Owners, applier: FieldManager) -> Owners:
     return {applier if each._replace(api_version="") == applier else each: paths for each, paths in owners.items()}
 
 
-def _parts(value: Any, schema: Schema) -> dict[str, tuple[Any, Schema]] | None:
+def parts_of(value: Any, schema: Schema) -> dict[str, tuple[Any, Schema]] | None:
     """The parts that can be owned one by one, or `None` if the value is owned whole."""
     if isinstance(value, dict) and not schema.atomic_map:
         return {f"f:{name}": (inner, schema.field(name) or ANYTHING) for name, inner in value.items()}
@@ -67,7 +67,7 @@ def claims(applied: Json, schema: Schema) -> Paths:
 @by_content
 def _claims(applied: Json, schema: Schema) -> Paths:
     def visit(value: Any, schema: Schema, path: Path, *, declared: bool) -> Iterator[Path]:
-        parts = _parts(value, schema)
+        parts = parts_of(value, schema)
         if parts is None or not declared or value == {}:
             yield path
         for key, (inner, inner_schema) in (parts or {}).items():
@@ -77,7 +77,7 @@ def _claims(applied: Json, schema: Schema) -> Paths:
 
 
 def merged(live: Any, applied: Any, schema: Schema) -> Any:
-    old, new = _parts(live, schema), _parts(applied, schema)
+    old, new = parts_of(live, schema), parts_of(applied, schema)
     if old is None or new is None or isinstance(live, dict) != isinstance(applied, dict):
         return applied
     if len(old) < len(live):
@@ -133,7 +133,7 @@ def _removed(obj: Json, schema: Schema, paths: set[Path]) -> Any:
     on_the_way = {path[:length] for path in paths for length in range(len(path))}
 
     def visit(value: Any, schema: Schema, path: Path) -> Any:
-        parts = _parts(value, schema) if path in on_the_way else None
+        parts = parts_of(value, schema) if path in on_the_way else None
         if parts is None:
             return value
         kept = {key: visit(*part, (*path, key)) for key, part in parts.items() if (*path, key) not in paths}
@@ -163,7 +163,7 @@ def _difference(pair: list[Json], schema: Schema) -> tuple[Paths, Paths]:
     def visit(old: Any, new: Any, schema: Schema, path: Path) -> None:
         if same(old, new):
             return
-        before, after = _parts(old, schema), _parts(new, schema)
+        before, after = parts_of(old, schema), parts_of(new, schema)
         if new is _ABSENT:
             gone.add(path)
         elif schema.type and ((old is None and after) or (new is None and before)):

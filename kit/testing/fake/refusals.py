@@ -31,7 +31,11 @@ def invalid(*problems: tuple[str, str], subject: str = "the object") -> RefusedE
     text = ", ".join(f"{field}: {problem}" for field, problem in problems)
     error = RefusedError(422, "Invalid", f"{subject} is invalid: {f'[{text}]' if len(problems) > 1 else text}")
     causes = [
-        {"reason": _REASONS.get(problem.partition(":")[0], "FieldValueInvalid"), "field": field, "message": str(problem)}
+        {
+            "reason": _REASONS.get(problem.partition(":")[0], "FieldValueInvalid"),
+            "field": field,
+            "message": str(problem),
+        }
         for field, problem in problems
     ]
     error.status["details"] = {"causes": causes}

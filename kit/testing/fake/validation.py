@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from kit.objects import Object, annotations_problem, label_problem, name_problem
 from kit.objects.crd.structural import pruned_and_defaulted
 from kit.objects.crd.value_rules import PatternError, ShapeProblem, problems_of, problems_of_fields
-from kit.testing.fake.correlation import is_unchanged
-from kit.testing.fake.crd_rules import broken_rules, has_rules
 from kit.testing.fake.built_ins.field_errors import InvalidField
 from kit.testing.fake.built_ins.rules import problems_of_built_in
+from kit.testing.fake.correlation import is_unchanged
+from kit.testing.fake.crd_rules import broken_rules, has_rules
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.memo import by_content
 from kit.testing.fake.refusals import NotModelledError, invalid, subject_of

@@ -45,9 +45,7 @@ class Lag(NamedTuple):
 class Scheduler(ABC):
     def __init__(self, setup: Setup, scenario: Scenario, most_steps: float) -> None:
         self.environment = environment = Environment(setup)
-        self.user = User(
-            environment.cluster, scenario, lambda *write: environment.write(USER, *write), most_steps
-        )
+        self.user = User(environment.cluster, scenario, lambda *write: environment.write(USER, *write), most_steps)
         self.user.outside = environment.outside
         self.processes: list[Process] = []
         self.disturbances = 0
