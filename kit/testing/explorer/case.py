@@ -7,9 +7,8 @@ from kit.testing.explorer.steps import Script
 
 
 class Case(NamedTuple):
-    """`field` is the one that the script varies, if any. `pauses` says that it may stop the controller on purpose."""
+    """`field` is the one that the script varies, if any."""
 
     script: Script
     field: Field | None = None
     is_invented: bool = False
-    pauses: bool = False

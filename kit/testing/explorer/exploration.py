@@ -79,8 +79,8 @@ def explore(
     also run on that API server, without faults. `replay` takes a finding's number, and shows that one run in full.
     """
     __tracebackhide__ = True
-    for name, given in {"crds": crds, "masks": masks}.items():
-        if isinstance(given, str | Mapping):
+    for name, listed in {"crds": crds, "masks": masks}.items():
+        if isinstance(listed, str | Mapping):
             raise TypeError(f"{name} takes a list, even of one")
     if not (isinstance(budget, int) and budget > 0):
         raise ValueError(f"budget is a number of runs, so it must be a whole number above 0, not {budget!r}")
@@ -104,7 +104,7 @@ def explore(
         first = walker.walk((Create(given.inputs),))
         given.set_primary(first.primary_kinds)
         walker.primary = given.primary
-        health = Health(first.snapshots.get(1, first.at_first), map(str, given.inputs.objects))
+        health = Health(first.snapshots.get(1, first.at_first), [str(each) for each in given.inputs.objects if given.served(each).custom])
         search = Search(given, walker, health, waivers)
         if replay is None:
             search.run(budget)
@@ -138,10 +138,11 @@ def _replay(search: Search, walker: Walker, seed: int, findings: Findings) -> No
 
 
 def _coverage(search: Search, samples: Samples, runs: int, not_ready: str | None) -> Exploration:
-    planner, several = search.planner, len(samples.inputs.objects) > 1
+    planner = search.planner
 
     def title(field: Field) -> str:
-        return f"{field.name} of {field.base.objects[field.index]}" if several else field.name
+        is_of_first = field.index == samples.primary[0]
+        return field.name if is_of_first else f"{field.name} of {field.base.objects[field.index]}"
 
     not_varied = {title(field): why for field, why in planner.not_varied.items()}
     not_varied |= {title(field): "the budget ran out" for field in planner.waiting}
@@ -160,4 +161,5 @@ def _not_covered(search: Search, samples: Samples) -> Iterator[str]:
         yield f"These fields had no effect, which is no finding while the controller is not ready: {unjudged}."
     for served in dict.fromkeys(map(samples.served, samples.inputs.objects)):
         for path, rule, cause in skipped_rules(served) if served.custom else ():
-            yield f"The fake cannot evaluate the CEL rule {rule!r} at {path or 'the root'} of {served.kind.name}: {cause}"
+            place = f"{path or 'the root'} of {served.kind.name}"
+            yield f"The fake cannot evaluate the CEL rule {rule!r} at {place}: {cause}"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kit.testing.explorer import judge as rules
 from kit.testing.explorer.case import Case
 from kit.testing.explorer.health import Health
+from kit.testing.explorer.samples import Samples
 from kit.testing.explorer.steps import Change, Create, Delete, Tamper
 from kit.testing.explorer.walk import Route, Walk
 from kit.testing.explorer.walker import Moment, Walker
@@ -62,7 +63,8 @@ class _Candidate(NamedTuple):
 
 
 class Faults:
-    def __init__(self, walker: Walker, health: Health, judge: rules.Judge) -> None:
+    def __init__(self, samples: Samples, walker: Walker, health: Health, judge: rules.Judge) -> None:
+        self._samples = samples
         self._walker = walker
         self._health = health
         self._judge = judge
@@ -105,7 +107,7 @@ class Faults:
         health, expected, snapshot = self._health, reference.snapshot, here.snapshot
         known = {each[:2] for each in expected.violations}
         strict = [each for each in snapshot.violations if each[:2] not in known]
-        if strict := strict or list(destroyed(snapshot.deleted, expected.deleted)):
+        if strict := strict or list(destroyed(snapshot.deleted, expected.deleted, set(map(str, expected.objects)))):
             return strict
         step = case.script[here.step - 1]
         if not health.is_clear(expected) or (isinstance(step, Change) and step.broken):
@@ -157,7 +159,7 @@ class Faults:
         walk = self._walker.walk(case.script)
         if number not in walk.snapshots or not self._health.is_clear(walk.snapshots[number]):
             return
-        sort_of_step, start = type(case.script[number - 1]), Point("between", f"{STEP}{number}", 0)
+        sort_of_step, start = type(case.script[number - 1]).__name__, Point("between", f"{STEP}{number}", 0)
         points = [each for each, step in walk.points.items() if step == number and " events" not in each.label]
         writes = [each for each in points if each.phase == "after"]
         effects = _effects(walk, number)
@@ -187,7 +189,7 @@ class Faults:
         if number > 1:
             yield _Candidate("down", shape, trial((start, Action("crash"))))
         if can_go_on and self._may_hurry(case, number):
-            both = shape, type(case.script[number]), _effects(walk, number + 1)
+            both = shape, type(case.script[number]).__name__, _effects(walk, number + 1)
             for name in (WORKLOADS, *changed):
                 yield _Candidate("hurry", (name, both), trial((start, Action("lag", name, 1)), hurried=True))
             for point in writes:
@@ -198,11 +200,11 @@ class Faults:
         """Whether the step after this one should have the same outcome, however soon it comes."""
         first, second = case.script[number - 1 : number + 1]
         snapshots = self._walker.walk(case.script).snapshots
-        rests: Iterable[int] = (number, number + 1)
-        is_clear = all(each in snapshots and self._health.is_clear(snapshots[each]) for each in rests)
-        return (
-            is_clear and isinstance(first, Create | Change) and isinstance(second, Change | Delete) and not case.pauses
-        )
+        is_clear = all(each in snapshots and self._health.is_clear(snapshots[each]) for each in (number, number + 1))
+        ends_life = isinstance(second, Delete) and second.indexes == self._samples.primary
+        if not (is_clear and isinstance(first, Create | Change) and (isinstance(second, Change) or ends_life)):
+            return False
+        return not self._samples.is_paused(second.inputs)
 
 
 def _effects(walk: Walk, number: int) -> frozenset[tuple[str, str]]:

@@ -72,7 +72,8 @@ class Field:
         return not inner.fields and (self.schema.type == "array" or inner.type in ("string", ""))
 
     def pauses(self, value: Value) -> bool:
-        return self.is_switch and (values.is_pause(self._own_name) or values.is_pause(value.content))
+        """Whether this value seems to tell the controller to leave things as they are."""
+        return self.is_switch and values.is_pause(self._own_name if value.content is True else value.content)
 
     def set(self, value: Value) -> Inputs:
         return self.base.with_value(self.index, self.path, value.content)

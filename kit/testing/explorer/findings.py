@@ -63,7 +63,7 @@ class Findings:
         self._found: dict[tuple[str, str], Finding] = {}
 
     def unwaived(self, violations: Iterable[Violation], field: Field | None) -> list[Violation]:
-        varied = [field.name, field.kind] if field else [self.kind]
+        varied = [field.name, field.kind, self.kind] if field else [self.kind]
         return [each for each in violations if not self._waivers.covers(each.rule, each.kind, each.path, *varied)]
 
     def is_new(self, violation: Violation) -> bool:
@@ -72,7 +72,8 @@ class Findings:
     def add(self, violation: Violation, field: Field | None, story: str, seed: int) -> None:
         """Of two stories for the same finding, the shorter one is kept."""
         is_about_object = violation.rule in ("drift", "leak", "destroyed", "stale Pod")
-        target = field.name if field and not (is_about_object and violation.kind) else violation.kind or self.kind
+        path = "" if is_about_object else field.name if field else violation.path
+        target = path or violation.kind or self.kind
         earlier = self._found.get(violation[:2])
         if earlier is None or story.count("\n") < earlier.story.count("\n"):
             self._found[violation[:2]] = Finding(violation, f"{violation.rule}:{target}", story, seed)

@@ -35,7 +35,7 @@ class Health:
     """It judges by comparison with the `sample`, since a controller may wait for something that no stand-in does."""
 
     def __init__(self, sample: Snapshot, titles: Iterable[str]) -> None:
-        self._titles = set(titles)  # of the samples
+        self._titles = set(titles)  # of the samples that are custom resources
         self._usual = {each[:4] for each in self._bad_conditions(sample.objects)}
         self._usual_warnings = sample.warnings.union(_KITS_OWN)
         self._passing: set[BadCondition] = set()  # those that have been seen on the way to a healthy state
@@ -54,7 +54,7 @@ class Health:
         return next(map(str, self._unusual(snapshot)), None)
 
     def is_turned_down(self, snapshot: Snapshot) -> bool:
-        """Whether the controller has chosen to stop, and says so. A condition that only shows it waiting is not that."""
+        """Whether the controller has chosen to stop, and says so. Its usual way of waiting does not count."""
         if failed := [each for each in snapshot.syncs if each.error]:
             return all(map(_fails_on_purpose, failed))
         has_own_warning = bool(snapshot.warnings - self._usual_warnings)

@@ -6,6 +6,7 @@ from kit.testing.explorer.case import Case
 from kit.testing.explorer.comparison import Difference
 from kit.testing.explorer.health import Health
 from kit.testing.explorer.inputs import Inputs
+from kit.testing.explorer.samples import Samples
 from kit.testing.explorer.snapshot import CLAIM, LeafPath, Snapshot, leaf_text
 from kit.testing.explorer.stale_pods import PLAIN_MOUNT, restarted_for, stale_uses
 from kit.testing.explorer.steps import Change, Create, Delete, Tamper
@@ -19,18 +20,17 @@ _MOST_LINES = 4
 
 
 class Judge:
-    """`flipped` gives the variants of some inputs that differ from them in one boolean or enum.
+    """Some rules need to know what the controller does in other runs.
 
-    Some rules need to know what the controller does in other runs. `lessons` counts what the judge has learnt of that,
-    and a case in `doubtful` should be judged again when it has learnt more.
+    `lessons` counts what the judge has learnt of that. A case in `doubtful` should be judged again after each lesson.
     """
 
-    def __init__(self, walker: Walker, health: Health, flipped: Callable[[Inputs], Iterable[Inputs]]) -> None:
+    def __init__(self, samples: Samples, walker: Walker, health: Health) -> None:
         self.doubtful: dict[Case, None] = {}
         self.records: set[tuple[str, LeafPath]] = set()  # the leaves that count or remember what has happened
         self._walker = walker
         self._health = health
-        self._flipped = flipped
+        self._samples = samples
         self._needs_restart: set[tuple[str, str]] = set()
         self._claims_deleted: set[tuple[Hashable, str]] = set()  # each with the field whose change has deleted it
 
@@ -79,15 +79,13 @@ class Judge:
         fresh = self._walker.fresh(step.inputs)
         if (isinstance(step, Change) and step.broken) or fresh is None or not health.is_clear(fresh.snapshot):
             return []
-        if isinstance(step, Tamper) and not step.expects_repair:
+        if (isinstance(step, Tamper) and not step.expects_repair) or self._samples.is_paused(step.inputs):
             return []
         was_broken = not health.is_clear(before) or (isinstance(earlier, Change) and bool(earlier.broken))
         is_recovery = was_broken and (isinstance(step, Create) or (isinstance(step, Change) and step.is_undo))
         if health.is_turned_down(snapshot) and not is_recovery:
             return []
         differences = [each for each in self._walker.differences(fresh, here) if not self._is_record(each, before)]
-        if case.pauses:
-            differences = [each for each in differences if each.expected is not None]
         rule = "drift" if isinstance(step, Tamper) else "stuck" if is_recovery else None
         found = violations_of_differences(differences, _AFRESH, rule)
         if not found and (trouble := health.trouble(snapshot)):
@@ -120,7 +118,7 @@ class Judge:
             is_refused = self._health.is_clear(before) and self._health.is_turned_down(snapshot)
             return [] if is_refused else stuck
         remains = self._remains(here)
-        for other in self._flipped(step.inputs) if remains else ():
+        for other in self._samples.flipped(step.inputs) if remains else ():
             # What a boolean or an enum can have deleted is kept on purpose.
             if len((life := self._walker.walk(self._walker.life(other))).snapshots) == 2:
                 made = self._remains(Moment(life, 1), even_if_owned=True).keys()
@@ -134,7 +132,8 @@ class Judge:
 
     def _remains(self, moment: Moment, *, even_if_owned: bool = False) -> dict[tuple[str, LeafPath], Violation]:
         """What the controller has made. An object that has a live owner is that owner's concern."""
-        snapshot, found = moment.snapshot, {}
+        snapshot = moment.snapshot
+        found: dict[tuple[str, LeafPath], Violation] = {}
         uids = {obj.uid for obj in snapshot.objects}
         for obj in snapshot.objects:
             is_owned = any(each["uid"] in uids for each in obj.owner_references)

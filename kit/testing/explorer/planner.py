@@ -79,7 +79,7 @@ class Planner:
 
     def _tamperings(self, inputs: Inputs) -> Iterator[Case]:
         """Of the children that no earlier variant had."""
-        if (snapshot := self._clear(inputs)) is None:
+        if (snapshot := self._clear(inputs)) is None or self._samples.is_paused(inputs):
             return
         for child in (each for each in snapshot.objects if each.uid in snapshot.children):
             if (title := snapshot.title(child)) not in self._tampered:
@@ -105,7 +105,7 @@ class Planner:
 
     def _change(self, field: Field, inputs: Inputs, value: Value) -> Iterator[Case]:
         """Create the objects with the value. Then change to it, change back, and delete."""
-        base, facts = field.base, (field, value.is_invented, field.pauses(value))
+        base, facts = field.base, (field, value.is_invented)
         yield Case(self._walker.life(inputs), *facts)
         yield Case(script := self._there_and_back(base, inputs), *facts)
         back = self._walker.walk(script).snapshots.get(3)
@@ -160,7 +160,7 @@ class Planner:
         for field, variants in self.varied.items():
             for variant, value in variants.items():
                 before, after = self._clear(field.base), self._clear(variant)
-                if before and after and not field.is_count and after.entries.keys() > before.entries.keys():
+                if before and after and not (field.is_count or field.pauses(value)) and after.entries.keys() > before.entries.keys():
                     more = self._samples.accepted(field.on(inputs).set(value), field.index)
                     inputs = more if more and self._clear(more) else inputs
                     yield None
@@ -185,7 +185,7 @@ class Planner:
         for probe, value in itertools.product(self._probes_for(field), values):
             plain, varied = moved(probe.script, field, Value(field.current)), moved(probe.script, field, value)
             if behave_differently(self._walker, plain, varied):
-                yield probe._replace(script=varied, is_invented=True, pauses=probe.pauses or field.pauses(value))
+                yield probe._replace(script=varied, is_invented=True)
                 yield from self._changes(field.on(plain[1].inputs))
                 return
             yield None
@@ -208,8 +208,8 @@ class Planner:
         for other, variants in sorted(self.varied.items(), key=lambda each: each[0].path[:-1] != field.path[:-1]):
             shared = min(len(other.path), len(field.path))
             if (other.index, other.path[:shared]) != (field.index, field.path[:shared]):
-                for inputs, value in list(variants.items())[: None if other.is_switch or other.is_count else 1]:
-                    found.append(Case(self._there_and_back(other.base, inputs), other, True, other.pauses(value)))
+                for inputs in list(variants)[: None if other.is_switch or other.is_count else 1]:
+                    found.append(Case(self._there_and_back(other.base, inputs), other, is_invented=True))
         return found + self._probes
 
     def _clear(self, inputs: Inputs) -> Snapshot | None:

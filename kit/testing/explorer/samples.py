@@ -80,6 +80,11 @@ class Samples:
             for switch in self.root(index, inputs).switches():
                 yield from self.variants(switch)
 
+    def is_paused(self, inputs: Inputs) -> bool:
+        """The state of a paused controller depends on when it was paused, so it is compared with no other."""
+        switches = (each for index in self.primary for each in self.root(index, inputs).switches())
+        return any(each.pauses(Value(each.current)) for each in switches)
+
     def accepted(self, inputs: Inputs, index: int) -> Inputs | None:
         """With the CRD's defaults filled in."""
         try:

@@ -27,8 +27,8 @@ class Search:
         self.planner = Planner(samples, walker, health, lambda field: waivers.covers("ignored", field.name, field.kind))
         self.moments: dict[int, tuple[Moment, list[Violation], Field | None]] = {}  # of the findings, by seed
         self._walker = walker
-        self._judge = Judge(walker, health, samples.flipped)
-        self._faults = Faults(walker, health, self._judge)
+        self._judge = Judge(samples, walker, health)
+        self._faults = Faults(samples, walker, health, self._judge)
         self._seeds: dict[Case | Ignored, int] = {}
         self._scenarios = self._run_scenarios()
 
@@ -88,7 +88,7 @@ class Search:
         moment, violations = self._faults.play(trial)
         if any(even_if_known or self.findings.is_new(each) for each in self.findings.unwaived(violations, field)):
             moment, violations = self._faults.shrunk(trial.case, moment, violations)
-            self._report(seed, moment, self.findings.unwaived(violations, field), field)
+            self._report(seed, moment, self.findings.unwaived(violations, field), None)
 
     def _report_ignored(self, ignored: Ignored) -> None:
         field, walk = ignored.case.field, self._walker.walk(ignored.case.script)

@@ -50,7 +50,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Delete:
-    """Delete the samples that have these indexes. If those are all the primary objects, the life of the samples ends."""
+    """Delete the samples that have these indexes. If those are all the primary ones, nothing should be left."""
 
     inputs: Inputs
     indexes: tuple[int, ...]

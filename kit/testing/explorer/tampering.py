@@ -35,6 +35,7 @@ def tamperings(inputs: Inputs, snapshot: Snapshot, child: Object, noise: Noise) 
     is_generated = child["kind"] == "Secret" and any(each == title and path[0] == "data" for each, path in noise.leaves)
     if entry.is_left_out or is_generated:
         return
+    edits: dict[FieldPath, Any]
     if child["kind"] == "Secret":
         data = (child.get("data") or {}).items()
         edits = {("data", key): base64.b64encode(base64.b64decode(it) + b"2").decode() for key, it in data}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-import rstr
+from rstr.xeger import Xeger
 
 from kit.objects.crd.structural import ANYTHING, Schema
 from kit.objects.crd.value_rules import problems_of
@@ -199,7 +199,7 @@ def _texts(name: str, schema: Schema, current: str | None) -> Iterator[Any]:
     if current:
         yield next_value(current)
         yield f"{current}s"
-    guesses = [text for pattern, text in _TEXT_BY_NAME.items() if re.search(pattern, name.lower())]
+    guesses: list[Any] = [text for pattern, text in _TEXT_BY_NAME.items() if re.search(pattern, name.lower())]
     if schema.source.get("x-kubernetes-int-or-string") and "pattern" not in schema.source:
         guesses = ["1Gi"] if "1Gi" in guesses else [1]
     by_format = _BY_FORMAT.get(schema.source.get("format", ""))
@@ -218,7 +218,7 @@ def _examples(schema: Schema) -> list[Any]:
 
 def _matches(pattern: str) -> list[str]:
     """Short and plain ones come first."""
-    maker = rstr.Rstr(Random(0))
+    maker = Xeger(Random(0), star_plus_limit=3)
     try:
         found = {maker.xeger(pattern) for _ in range(20)}
     except (re.error, LookupError, ValueError):  # the field is then listed as not varied

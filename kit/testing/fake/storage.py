@@ -75,6 +75,7 @@ class Storage:
         self.oldest = 1  # a watch can start here, and no earlier
         self.changed_at: dict[str, int] = {}
         self.by_uid: dict[str, Stored] = {}
+        self.removed_namespaces: set[str] = set()
         self._objects: dict[str, dict[str, Stored]] = {}
         self._history: list[Revision] = []  # all of it, from version 2 on
 
@@ -108,6 +109,8 @@ class Storage:
     def remove(self, stored: Stored) -> None:
         self._note(stored.served, self._objects[stored.served.place].pop(stored.key), None)
         del self.by_uid[stored.obj.uid]
+        if stored.served.place == "/namespaces":
+            self.removed_namespaces.add(stored.key)
 
     def compact(self) -> None:
         self.oldest = self.version

@@ -227,6 +227,9 @@ class Writes:
         found = self._storage.get(namespace_kind(), target.namespace)
         if found and found.obj.deleting:
             raise RefusedError(403, "Forbidden", f"the namespace {target.namespace} is being terminated")
+        # A test need not create its namespaces, but one that has been deleted is known to be absent.
+        if not found and target.namespace in self._storage.removed_namespaces:
+            raise RefusedError(404, "NotFound", f'namespaces "{target.namespace}" not found')
 
 
 def _read(body: Json, target: RequestTarget) -> Object:

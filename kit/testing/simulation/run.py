@@ -74,10 +74,11 @@ class Run(Scheduler):
     def _around_outside(self, process: Process, call: OutsideCall, send: Callable[[], Any]) -> Any:
         # Its arguments may differ from run to run, and a point's name should not.
         method, label = f"{call.method}()", str(call)
+        who = sync.controller if (sync := current_sync()) else process.name
         if self._visit("before", method, process, None):
-            self.environment.story.append(f"{process.name}: {label} fails")
+            self.environment.story.append(f"{who}: {label} fails")
             raise self._setup.outside_error("the simulation made this call fail")
-        result = self.environment.call_outside(process.name, label, send)
+        result = self.environment.call_outside(who, label, send)
         if self._visit("after", method, process, None):
             self.environment.story.append(f"the reply to {method} is lost")
             raise self._setup.outside_error("the simulation lost this call's reply")

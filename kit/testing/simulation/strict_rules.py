@@ -58,12 +58,16 @@ def lasting_refusals(outcome: SyncOutcome) -> list[RefusedWrite]:
     return [each for each in outcome.refused if each.answer.status not in _ROUTINE or each.answer.message in raised]
 
 
-def destroyed(with_faults: Iterable[Object], without_faults: Iterable[Object]) -> Iterator[Violation]:
-    """Each argument lists what the controller has deleted in one run, while the owner stayed the same."""
+def destroyed(with_faults: Iterable[Object], without_faults: Iterable[Object], kept: set[str]) -> Iterator[Violation]:
+    """The first two list what the controller has deleted in each run, while the owner stayed the same.
+
+    `kept` has the titles of the objects that it wants in the run without faults. To make another object by mistake,
+    and to delete that again, destroys nothing.
+    """
     allowed = Counter(map(str, without_faults))
     for obj in with_faults:
         allowed[title := str(obj)] -= 1
-        if allowed[title] < 0:
+        if allowed[title] < 0 and title in kept:
             text = f"The controller deletes {title} here. In the run without faults, it does not make this deletion."
             yield Violation("destroyed", title, text, obj["kind"])
 

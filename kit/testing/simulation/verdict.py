@@ -18,6 +18,7 @@ _EITHER = "Either state may be the wrong one."
 class Ending(NamedTuple):
     state: Json
     deleted: list[Object]
+    kept: set[str]
 
 
 def judge(run: Run, setup: Setup, other: Ending | None) -> Ending:
@@ -27,7 +28,7 @@ def judge(run: Run, setup: Setup, other: Ending | None) -> Ending:
     require_health(run)
     if not run.all_syncs and expected is None:
         raise Failure("idle", "Nothing was synced: does the scenario make an object of a kit's kind?")
-    for each in destroyed(environment.deleted, other.deleted) if other and setup.strict else ():
+    for each in destroyed(environment.deleted, other.deleted, other.kept) if other and setup.strict else ():
         raise Failure(each.rule, f"{each.rule}: {each.text}")
     _require_no_remains(run, setup)
     state = end_state(environment, setup.masks)
@@ -40,7 +41,14 @@ def judge(run: Run, setup: Setup, other: Ending | None) -> Ending:
         raise Failure("end state", f"It ends in another state than it does without faults. {_EITHER}\n{changes}")
 
     _require_quiet_restart(run, setup, state)
-    return Ending(state, list(environment.deleted))
+    return Ending(state, list(environment.deleted), _kept(run) if setup.strict else set())
+
+
+def _kept(run: Run) -> set[str]:
+    """The titles of the objects that exist at the end, or that the controller has never deleted."""
+    storage = run.environment.storage
+    ever = {str(each.new.obj) for each in storage.since(1) if each.new and not each.old}
+    return (ever - set(map(str, run.environment.deleted))) | {str(each.obj) for each in storage.by_uid.values()}
 
 
 def _require_quiet_restart(run: Run, setup: Setup, state: Json) -> None:
