@@ -30,8 +30,9 @@ def validate(new: Object, old: Object | None, served: Served) -> None:
         problems = [*_of_metadata(new, old, served), *(_of_content(new, old, served) if served.custom else ())]
     except PatternError as error:
         raise NotModelledError(f"the fake cluster {error}") from None
-    if not served.custom:
-        problems += problems_of_built_in(new, old, served.schema)
+    if not served.custom and (of_kind := list(problems_of_built_in(new, old, served.schema))):
+        # The server looks at a new budget's metadata only once its spec is valid.
+        problems = of_kind if old is None and served.kind.name == "PodDisruptionBudget" else problems + of_kind
     if problems:
         raise invalid(*problems, subject=subject_of(new))
 
