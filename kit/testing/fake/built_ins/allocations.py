@@ -34,7 +34,7 @@ def allocated(new: Object, old: Object | None, services: Iterable[Object]) -> Js
     allocator = Allocator(new, spec, earlier, [each["spec"] for each in services])
     if spec["type"] != "ExternalName":
         allocator.choose_families()
-        if "clusterIP" not in earlier:
+        if old is None or earlier["type"] == "ExternalName":
             allocator.take_address()
     if spec["type"] in _WITH_NODE_PORTS:
         allocator.take_node_ports()
@@ -148,7 +148,7 @@ class Allocator:
 
     def take_address(self) -> None:
         spec, start = self._spec, int(_NETWORK.network_address)
-        addresses = {each.get("clusterIP", "None") for each in self._stored} - {"None"}
+        addresses = {each["clusterIP"] for each in self._stored if each["type"] != "ExternalName"} - {"None"}
         taken = {int(ipaddress.ip_address(each)) - start for each in addresses} | {1}  # the API server has the first
         if "clusterIP" not in spec:
             spec["clusterIP"] = str(_NETWORK[_free(self._service.key, _DYNAMIC_HOSTS, taken)])
