@@ -70,8 +70,6 @@ class Collector:
             references = (each for other in self._dependents(stored) for each in other.obj.owner_references)
             if not any(each["uid"] == obj.uid and each.get("blockOwnerDeletion") for each in references):
                 self._edit(stored, finalizers=[each for each in finalizers if each != _FOREGROUND])
-        elif CLAIM_PROTECTION in finalizers:
-            self._edit(stored, finalizers=[each for each in finalizers if each != CLAIM_PROTECTION])
         elif stored.served is namespace_kind():
             contents = [each for each in self._storage.by_uid.values() if each.obj.namespace == obj.name]
             for each in contents:
