@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kit.objects.codec import encode
-from kit.testing.explorer.snapshot import Entry, LeafPath, Snapshot, leaf_text
+from kit.testing.explorer.snapshot import CLAIM, Entry, LeafPath, Snapshot, leaf_text
 
 _LONGEST_VALUE = 200
 
@@ -85,6 +85,8 @@ class Noise:
                 continue
             if entry.is_child and not (old and new):
                 yield Difference(title, entry.kind, (), old and True, new and True)
+                continue
+            if entry.kind == CLAIM and not (old and new):
                 continue
             these, those = (each.leaves if each else {} for each in (old, new))
             for path in these | those if these != those else ():

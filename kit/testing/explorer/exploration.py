@@ -104,7 +104,10 @@ def explore(
         first = walker.walk((Create(given.inputs),))
         given.set_primary(first.primary_kinds)
         walker.primary = given.primary
-        health = Health(first.snapshots.get(1, first.at_first), [str(each) for each in given.inputs.objects if given.served(each).custom])
+        health = Health(
+            first.snapshots.get(1, first.at_first),
+            [str(each) for each in given.inputs.objects if given.served(each).custom],
+        )
         search = Search(given, walker, health, waivers)
         if replay is None:
             search.run(budget)

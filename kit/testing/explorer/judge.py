@@ -1,6 +1,6 @@
 """The rules for a run without faults. Each rest is compared with the same objects made afresh."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 
 from kit.testing.explorer.case import Case
 from kit.testing.explorer.comparison import Difference

@@ -160,7 +160,12 @@ class Planner:
         for field, variants in self.varied.items():
             for variant, value in variants.items():
                 before, after = self._clear(field.base), self._clear(variant)
-                if before and after and not (field.is_count or field.pauses(value)) and after.entries.keys() > before.entries.keys():
+                if (
+                    before
+                    and after
+                    and not (field.is_count or field.pauses(value))
+                    and after.entries.keys() > before.entries.keys()
+                ):
                     more = self._samples.accepted(field.on(inputs).set(value), field.index)
                     inputs = more if more and self._clear(more) else inputs
                     yield None

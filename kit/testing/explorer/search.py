@@ -5,7 +5,8 @@ import math
 from collections.abc import Iterator
 
 from kit.testing.explorer.case import Case
-from kit.testing.explorer.faults import Faults, FaultTrial
+from kit.testing.explorer.fault_judge import FaultJudge
+from kit.testing.explorer.fault_plans import FaultPlans, FaultTrial
 from kit.testing.explorer.fields import Field
 from kit.testing.explorer.findings import Findings, Waivers, story_of
 from kit.testing.explorer.health import Health
@@ -28,14 +29,15 @@ class Search:
         self.moments: dict[int, tuple[Moment, list[Violation], Field | None]] = {}  # of the findings, by seed
         self._walker = walker
         self._judge = Judge(samples, walker, health)
-        self._faults = Faults(samples, walker, health, self._judge)
+        self._faults = FaultJudge(walker, health, self._judge)
+        self._plans = FaultPlans(samples, walker, health)
         self._seeds: dict[Case | Ignored, int] = {}
         self._scenarios = self._run_scenarios()
 
     def run(self, budget: int) -> None:
         """The scenarios get half of the budget first. If they need more, they then take turns with the faults."""
         self._go_on(until=budget // 2)
-        for seed, trial in zip(itertools.count(-1, -1), self._faults.trials(dict(self.sound))):
+        for seed, trial in zip(itertools.count(-1, -1), self._plans.trials(dict(self.sound))):
             if self._walker.runs >= budget:
                 return
             self._try(seed, trial)
@@ -50,7 +52,7 @@ class Search:
                 self._go_on(until=self._walker.runs + 1)
             return
         self._go_on(until=budget // 2)
-        for trial in itertools.islice(self._faults.trials(dict(self.sound)), -seed - 1, -seed):
+        for trial in itertools.islice(self._plans.trials(dict(self.sound)), -seed - 1, -seed):
             self._try(seed, trial, even_if_known=True)
 
     def _go_on(self, until: float = math.inf) -> None:

@@ -66,7 +66,7 @@ class Snapshot:
 
     @functools.cached_property
     def entries(self) -> dict[str, Entry]:
-        """By title: each object that the controller has made or written to, and the outside system."""
+        """By title: the outside system, and each object but the Pods that the controller has not touched."""
         groups: dict[str, list[Entry]] = {}
         for stored in self.stored:
             if entry := self._entry(stored):
@@ -95,9 +95,10 @@ class Snapshot:
         return Meanings(self.history, self.objects)
 
     def _entry(self, stored: Stored) -> Entry | None:
-        if not self.is_written(stored):
-            return None
         obj, is_child = stored.obj, stored.obj.uid in self.children
+        is_of_workload = obj["kind"] in ("Pod", "ReplicaSet") and not is_child and bool(obj.owner_references)
+        if is_of_workload and not self.is_written(stored):
+            return None
         owned = frozenset().union(*(paths for each, paths in stored.owners.items() if each.name in self.managers))
         leaves, written = {}, set()
         content = self._masked(obj["kind"], self._meanings.of_object(obj))
@@ -105,7 +106,7 @@ class Snapshot:
             leaves[path] = value
             if owned_as in owned:
                 written.add(path)
-        is_left_out = self.is_left_out(obj) or (is_child and has_run_to_its_end(obj))
+        is_left_out = is_of_workload or self.is_left_out(obj) or (is_child and has_run_to_its_end(obj))
         return Entry(obj["kind"], leaves, frozenset(written), is_child, is_left_out)
 
     def _masked(self, kind: str, value: Any) -> Any:
