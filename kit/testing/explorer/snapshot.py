@@ -45,7 +45,7 @@ class Snapshot:
     outside: bytes | None
     managers: frozenset[str]  # the controller's field managers
     children: dict[str, bytes]  # by UID: the request with which the controller has created the object
-    only_created: frozenset[str]  # the UIDs of the objects that were applied with `create_only`
+    only_created: frozenset[str]  # the UIDs of the objects that were only ever applied with `create_only`
     masks: Sequence[Mask]
     syncs: list[SyncOutcome]  # the last syncs that failed, or had a write refused
     violations: list[Violation]

@@ -10,7 +10,7 @@ from kit.controller import Result
 from kit.kinds import POD, SERVICE
 from kit.objects import Kind, Object
 from kit.objects.owners import controller_of
-from kit.runtime import ApiError
+from kit.runtime import ApiError, Clock
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.explorer.snapshot import CLAIM, Snapshot
@@ -65,7 +65,7 @@ class Walk(Run):
         self.has_guessed_an_answer = False
         self._is_shifted = shifted
         self._children: dict[str, bytes] = {}
-        self._only_created: set[str] = set()
+        self._is_only_created: dict[str, bool] = {}  # by UID, for the objects that were applied
         self._deleted_claims: set[str] = set()
         self._activity: set[str] = set()
         setup = dataclasses.replace(setup, start_time=setup.start_time + _SHIFT * shifted)
@@ -143,7 +143,7 @@ class Walk(Run):
             outside=environment.outside_state,
             managers=frozenset(self.managers),
             children=dict(self._children),
-            only_created=frozenset(self._only_created),
+            only_created=frozenset(uid for uid, is_so in self._is_only_created.items() if is_so),
             masks=self._setup.masks,
             syncs=self.troubled_syncs,
             violations=self.violations(),
@@ -183,7 +183,7 @@ class Walk(Run):
             storage.put(stored.with_metadata(generation=stored.obj.generation + 10))
 
     def _connect(self, transport: Transport) -> Client:
-        return _NotingClient(transport, self._clock, self._only_created.add)
+        return _NotingClient(transport, self._clock, self._is_only_created)
 
     def _started(self, build: Callable[..., Any]) -> Process:
         process = super()._started(build)
@@ -223,12 +223,12 @@ class Walk(Run):
 class _NotingClient(Client):
     """No request shows that an object is applied with `create_only`, so the client itself tells."""
 
-    def __init__(self, transport: Transport, clock: Any, note_only_created: Callable[[str], None]) -> None:
+    def __init__(self, transport: Transport, clock: Clock, is_only_created: dict[str, bool]) -> None:
         super().__init__(transport, clock=clock)
-        self._note_only_created = note_only_created
+        self._is_only_created = is_only_created
 
     def apply(self, obj: Any, **options: Any) -> ApplyOutcome:
         outcome = super().apply(obj, **options)
-        if options.get("create_only"):
-            self._note_only_created(outcome.object.uid)
+        uid = outcome.object.uid
+        self._is_only_created[uid] = self._is_only_created.get(uid, True) and bool(options.get("create_only"))
         return outcome

@@ -7,6 +7,7 @@ from kit.objects import Object
 from kit.objects.codec import Json, decode, encode
 from kit.runtime.facade import core_of
 from kit.testing.fake.built_ins.admission import admitted
+from kit.testing.fake import ownership
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.fake.decoding import decoded
 from kit.testing.fake.kinds import Served, built_in_kind, namespace_kind
@@ -23,6 +24,7 @@ from kit.testing.workloads.stand_ins import StandIn, StandIns
 from kit.testing.workloads.stateful_sets import sync_stateful_set
 from kit.testing.workloads.volumes import BINDER
 
+_MANAGER = ownership.FieldManager("kube-controller-manager", "Update")
 _BY_KIND = {
     "Deployment": StandIn("the Deployment controller", sync_deployment),
     "ReplicaSet": StandIn("the ReplicaSet controller", sync_replica_set),
@@ -104,7 +106,7 @@ class FakeStandIns(StandIns):
             added = admitted(obj | {"spec": spec}, None, self._storage)
             obj.update(added, spec=obj["spec"] | added["spec"])
         self._made.add(uid)
-        self._storage.put(Stored(served, obj, {}))
+        self._storage.put(Stored(served, obj, ownership.after_write({}, _MANAGER, {}, given, served.schema, None)))
 
     def _edit(self, edit: Edit) -> None:
         stored, new = self._storage.by_uid[edit.obj.uid], Object(edit.obj)
