@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kit.objects.codec import encode
+from kit.runtime import shortened
 from kit.testing.explorer.snapshot import CLAIM, Entry, LeafPath, Snapshot, leaf_text
+from kit.testing.simulation.masks import OUTSIDE
 
 _LONGEST_VALUE = 200
 
@@ -21,27 +23,27 @@ class Difference(NamedTuple):
     @property
     def is_surplus(self) -> bool:
         """Whether an object, or something in the outside system, exists and should not."""
-        return self.expected is None and (not self.path or self.title == self.kind)
+        return self.expected is None and (not self.path or self.title == OUTSIDE)
 
     def text(self, elsewhere: str) -> str:
         """`elsewhere` says where the expected value is from, as in "without faults"."""
-        if not self.path and self.title != self.kind:
+        if not self.path and self.title != OUTSIDE:
             here, there = ("exists", "does not") if self.is_surplus else ("is missing", "exists")
             return f"{self.title} {here} here. It {there} {elsewhere}."
         here, there = (self._shown(each) for each in (self.found, self.expected))
         if here == there:
             there = "different"
-        return f"{self.title}: {leaf_text(self.path)} is {here} here, and {there} {elsewhere}."
+        place = "In the outside system's state," if self.title == OUTSIDE else f"{self.title}:"
+        return f"{place} {leaf_text(self.path)} is {here} here, and {there} {elsewhere}."
 
     def _shown(self, value: Any) -> str:
         if value is None:
             return "absent"
         if self.kind == "Secret" and self.path[0] not in ("metadata", "type"):
             return "set"
-        if self.title == self.kind and self.path and self.path[-1][:1] == "[":
-            return "present" if value == 1 else f"present {value} times"
-        text = encode(value).decode()
-        return text if len(text) <= _LONGEST_VALUE else text[:_LONGEST_VALUE] + "…"
+        if self.title == OUTSIDE and self.path and self.path[-1][:1] == "[":
+            return "listed once" if value == 1 else f"listed {value} times"
+        return shortened(encode(value).decode(), _LONGEST_VALUE)
 
 
 class Noise:

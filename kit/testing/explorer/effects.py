@@ -1,6 +1,8 @@
 """Whether a field makes any difference to what the controller does."""
 
 import dataclasses
+import itertools
+from collections.abc import Iterator
 
 from kit.testing.explorer.fields import Field, Value
 from kit.testing.explorer.inputs import Inputs
@@ -9,6 +11,8 @@ from kit.testing.explorer.steps import Change, Script
 from kit.testing.explorer.walk import Walk
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.simulation.strict_rules import conditions_of
+
+_MOST_MIXES = 27
 
 
 def behave_differently(walker: Walker, one: Script, other: Script) -> bool:
@@ -35,14 +39,20 @@ def generates_anew(walker: Walker, walk: Walk) -> bool:
     return _generated(walker, walk.snapshots[1]) != _generated(walker, walk.snapshots[2])
 
 
-def with_booleans_on(field: Field, root: Field) -> Field:
-    """The field, in a variant where each boolean beside it and above it is true."""
-    inputs = field.base
-    for each in dataclasses.replace(root, base=inputs).switches():
-        is_near = each.path[:-1] == field.path[: len(each.path) - 1] and each.path != field.path
-        if is_near and each.schema.type == "boolean" and not each.pauses(Value(True)):
-            inputs = inputs.with_value(each.index, each.path, True)
-    return field.on(inputs)
+def with_switches_on(field: Field, root: Field) -> Iterator[Field]:
+    """The field where each boolean beside it and above it is true, with each mix of the enums in those places."""
+    near = [it for it in root.switches() if it.path[:-1] == field.path[: len(it.path) - 1] and it.path != field.path]
+    choices = [
+        [each.current, *(it for it in each.schema.source.get("enum", ()) if it != each.current)]
+        if each.schema.type != "boolean"
+        else [not each.pauses(Value(True))]
+        for each in near
+    ]
+    for mix in itertools.islice(itertools.product(*choices), _MOST_MIXES):
+        inputs = field.base
+        for each, value in zip(near, mix, strict=True):
+            inputs = inputs.with_value(each.index, each.path, value)
+        yield field.on(inputs)
 
 
 def moved(script: Script, field: Field, value: Value) -> Script:

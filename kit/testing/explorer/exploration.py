@@ -9,12 +9,13 @@ from kit.client import ExecResult
 from kit.objects.crd.definition import CRD
 from kit.testing.control_plane import ControlPlane
 from kit.testing.explorer.fields import Field
-from kit.testing.explorer.findings import Findings, Waivers, story_of
+from kit.testing.explorer.findings import Findings, Waivers
 from kit.testing.explorer.health import Health
 from kit.testing.explorer.real_server import run_on_real_server
 from kit.testing.explorer.samples import Samples
 from kit.testing.explorer.search import Search
 from kit.testing.explorer.steps import Create
+from kit.testing.explorer.stories import story_of
 from kit.testing.explorer.walk import Answers
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.fake.crd_rules import skipped_rules
@@ -84,6 +85,10 @@ def explore(
             raise TypeError(f"{name} takes a list, even of one")
     if not (isinstance(budget, int) and budget > 0):
         raise ValueError(f"budget is a number of runs, so it must be a whole number above 0, not {budget!r}")
+    if not (replay is None or isinstance(replay, int)):
+        raise TypeError(f"replay takes the number that a finding gives, not {replay!r}")
+    if any(isinstance(each, list | tuple) for each in samples):
+        raise TypeError("give each sample as an argument of its own, as in explore(build, *samples)")
     builders, waivers, answers = builders_of(build, outside), Waivers(waive), Answers(on_exec, on_logs)
     objects = [obj for source in samples for _, obj in objects_in(source)]
     definitions = all_crds(builders, [*crds, *(each for each in objects if each.kind == CRD)])
@@ -136,7 +141,7 @@ def _replay(search: Search, walker: Walker, seed: int, findings: Findings) -> No
     (walk, step), violations, field = search.moments[seed]
     again = walker.play(walk.route._replace(script=walk.route.script[:step], plan=tuple(walk.plan)))
     for each in violations:
-        findings.add(each, field, story_of(Moment(again, step), whole=True), seed)
+        findings.add(each, field, story_of(Moment(again, step), search.samples.inputs, whole=True), seed)
     findings.raise_if_any(1)
 
 
@@ -153,6 +158,9 @@ def _coverage(search: Search, samples: Samples, runs: int, not_ready: str | None
     if not_ready:
         not_covered.insert(0, f"The sample never becomes ready: {not_ready}. Does it need more objects as samples?")
         warnings.warn(f"explore covers only a part of the controller. {not_covered[0]}", stacklevel=3)
+    if planner.waiting:
+        names = ", ".join(title(each) for each in list(planner.waiting)[:3])
+        warnings.warn(f"explore has not reached every field, such as {names}; raise budget=", stacklevel=3)
     varied = list(dict.fromkeys(map(title, planner.varied)))
     return Exploration(runs, len(search.sound), search.runs_with_faults, varied, not_varied, not_covered)
 

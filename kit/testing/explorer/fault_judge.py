@@ -1,12 +1,21 @@
 """The rules for a run with faults. Each rest is compared with the same rest of the run without faults."""
 
-from kit.testing.explorer import judge as rules
+from collections.abc import Iterator
+
 from kit.testing.explorer.case import Case
 from kit.testing.explorer.comparison import Difference
 from kit.testing.explorer.fault_plans import FaultTrial
 from kit.testing.explorer.health import Health
-from kit.testing.explorer.snapshot import CLAIM
+from kit.testing.explorer.judge import Judge
+from kit.testing.explorer.snapshot import CLAIM, Snapshot
 from kit.testing.explorer.steps import Change, Delete, Tamper
+from kit.testing.explorer.violations import (
+    left_claim,
+    unfinished_deletions,
+    violation_of_trouble,
+    violations_of_differences,
+    violations_of_failure,
+)
 from kit.testing.explorer.walk import Route, Walk
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.simulation.plans import (
@@ -21,7 +30,7 @@ _BY_CHANCE = [each for each in FAULTS if each != "recreate"]  # a scenario of it
 
 
 class FaultJudge:
-    def __init__(self, walker: Walker, health: Health, judge: rules.Judge) -> None:
+    def __init__(self, walker: Walker, health: Health, judge: Judge) -> None:
         self._walker = walker
         self._health = health
         self._judge = judge
@@ -50,7 +59,7 @@ class FaultJudge:
         for number in sorted(walk.snapshots.keys() & reference.snapshots.keys()):
             if number >= first and (found := self._at(case, Moment(reference, number), Moment(walk, number))):
                 return Moment(walk, number), found
-        return Moment(walk, walk.user.steps), rules.violations_of_failure(walk)
+        return Moment(walk, walk.user.steps), violations_of_failure(walk)
 
     def _at(self, case: Case, reference: Moment, here: Moment) -> list[Violation]:
         health, expected, snapshot = self._health, reference.snapshot, here.snapshot
@@ -58,22 +67,24 @@ class FaultJudge:
         strict = [each for each in snapshot.violations if each[:2] not in known]
         if strict := strict or list(destroyed(snapshot.deleted, expected.deleted, set(map(str, expected.objects)))):
             return strict
+        if overwritten := list(_overwritten(reference, here)):
+            return overwritten
         step = case.script[here.step - 1]
         if not health.is_clear(expected) or (isinstance(step, Change) and step.broken):
             return []
         if here.walk.route.hurried and health.is_turned_down(snapshot) and not isinstance(step, Delete):
             return []  # a controller may refuse a change while it is busy with the last one
-        if not rules.unfinished_deletions(expected) and (stuck := rules.unfinished_deletions(snapshot)):
+        if not unfinished_deletions(expected) and (stuck := unfinished_deletions(snapshot)):
             return stuck
         differences = self._differences(reference, here)
-        if found := rules.violations_of_differences(
-            differences, _WITHOUT, "drift" if isinstance(step, Tamper) else None
-        ):
+        if found := violations_of_differences(differences, _WITHOUT, "drift" if isinstance(step, Tamper) else None):
             return found
         if trouble := health.trouble(snapshot):
-            return [rules.violation_of_trouble(trouble, _WITHOUT, "stuck")]
-        if left := sorted((snapshot.claims - expected.claims) & expected.deleted_claims):
-            return [rules.left_claim(left[0], _WITHOUT)]
+            return [violation_of_trouble(trouble, _WITHOUT, "stuck")]
+        # Where a deletion keeps the claims, one that a scale-down would have deleted before it may stay too.
+        earlier = reference.walk.snapshots[here.step - 1].deleted_claims if isinstance(step, Delete) else set()
+        if left := sorted((snapshot.claims - expected.claims) & (expected.deleted_claims - earlier)):
+            return [left_claim(left[0], _WITHOUT)]
         known = {each[:2] for each in self._judge.stale_pods(expected)}
         stale = (each for each in self._judge.stale_pods(snapshot) if each[:2] not in known)
         return [] if isinstance(step, Tamper) else list(stale)
@@ -87,3 +98,22 @@ class FaultJudge:
         # A status may keep a note of a failure.
         found = [each for each in found if not (each.path[:1] == ("status",) and each.expected is None)]
         return [each for each in found if (each.title, each.path) not in self._judge.records]
+
+
+def _overwritten(reference: Moment, here: Moment) -> Iterator[Violation]:
+    """A Secret's value that is replaced is as lost as one that is deleted. That shows even if the value is random."""
+    earlier = max((each for each in here.walk.snapshots if each < here.step), default=None)
+    if earlier is None:
+        return
+    was, now = _secret_values(here.walk.snapshots[earlier]), _secret_values(here.snapshot)
+    between = [_secret_values(reference.walk.snapshots[each]) for each in range(earlier, here.step + 1)]
+    for (title, key), value in was.items():
+        is_kept = len({each.get((title, key)) for each in between}) == 1 and (title, key) in between[0]
+        if is_kept and now.get((title, key), value) != value:
+            text = f"The controller replaces the value of {key} in {title} here. {_WITHOUT.capitalize()}, it keeps it."
+            yield Violation("destroyed", title, text, "Secret")
+
+
+def _secret_values(snapshot: Snapshot) -> dict[tuple[str, str], str]:
+    secrets = (obj for obj in snapshot.objects if obj["kind"] == "Secret" and obj.uid in snapshot.children)
+    return {(str(obj), key): value for obj in secrets for key, value in (obj.get("data") or {}).items()}

@@ -41,7 +41,7 @@ class Field:
     @property
     def name(self) -> str:
         """As a user writes it in `values` and `waive`: without the indexes of lists."""
-        return path_text(tuple(step for step in self.path if isinstance(step, str)))
+        return path_text(tuple(step for step in self.path if isinstance(step, str))).replace('["*"]', ".*")
 
     @property
     def kind(self) -> str:
@@ -73,6 +73,8 @@ class Field:
 
     def pauses(self, value: Value) -> bool:
         """Whether this value seems to tell the controller to leave things as they are."""
+        if value.content is False:
+            return self._own_name.lower() in ("managed", "reconcile")
         return self.is_switch and values.is_pause(self._own_name if value.content is True else value.content)
 
     def set(self, value: Value) -> Inputs:
@@ -131,7 +133,7 @@ class Field:
         if self.schema.type == "byte" and current is not None:
             return [base64.b64encode(base64.b64decode(current) + b"2").decode()]
         if not self.is_open:
-            return [] if current is None else [values.next_value(current)]
+            return [] if current is None or self._own_name == "name" else [values.next_value(current)]
         if current is None and self.schema.keeps_unknown:
             return self._containers()
         return values.other_values(self._own_name, self.schema, current)

@@ -2,15 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kit.objects.paths import nearest
 from kit.testing.explorer.fields import Field
-from kit.testing.explorer.walker import Moment
-from kit.testing.scene import USER
 from kit.testing.simulation.search import SimulationError
-from kit.testing.simulation.story import Line, Write, numbered
 from kit.testing.simulation.strict_rules import Violation
 
 RULES = ("crash", "refused", "ignored", "history", "stuck", "drift", "leak", "destroyed", "stale Pod", "false Ready")
@@ -72,7 +69,7 @@ class Findings:
     def add(self, violation: Violation, field: Field | None, story: str, seed: int) -> None:
         """Of two stories for the same finding, the shorter one is kept."""
         is_about_object = violation.rule in ("drift", "leak", "destroyed", "stale Pod")
-        path = "" if is_about_object else field.name if field else violation.path
+        path = "" if is_about_object else violation.path or (field.name if field else "")
         target = path or violation.kind or self.kind
         earlier = self._found.get(violation[:2])
         if earlier is None or story.count("\n") < earlier.story.count("\n"):
@@ -85,35 +82,3 @@ class Findings:
             parts = (f"--- {number}. {each}" for number, each in enumerate(found, 1))
             cause = next((each.violation.cause for each in found if each.violation.cause), None)
             raise SimulationError("\n\n".join([title, *parts]), found[0].seed) from cause
-
-
-def story_of(moment: Moment, *, whole: bool = False, users_only: bool = False) -> str:
-    """Unless it is to be `whole`, what merely follows an earlier step is summed up, and so is the workloads' part."""
-    walk = moment.walk
-    lines = walk.environment.story[: moment.snapshot.story_length if moment.step in walk.snapshots else None]
-    if whole or users_only:
-        return numbered(lines if whole else _by_user(lines))
-    first = min([moment.step, walk.route.hurried or moment.step, *(walk.points[each.point] for each in walk.plan)])
-    told: list[Line] = []
-    start = 0
-    for end in (snapshot.story_length for number, snapshot in walk.snapshots.items() if number < first):
-        told += [*_by_user(lines[start:end]), "everything comes to rest"]
-        start = end
-    return numbered([*told, *_without_workloads(lines[start:])])
-
-
-def _by_user(lines: Sequence[Line]) -> list[Line]:
-    return [each for each in lines if isinstance(each, Write) and each.who == USER]
-
-
-def _without_workloads(lines: Sequence[Line]) -> list[Line]:
-    told: list[Line] = []
-    count = 0
-    for line in (*lines, None):
-        if isinstance(line, Write) and line.call is None and line.who != "garbage collector":
-            count += 1
-            continue
-        told += [f"the workload controllers and the kubelet make {count} change{'s' * (count > 1)}"] * bool(count)
-        told += [line] if line else []
-        count = 0
-    return told

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from kit.testing.explorer.case import Case
-from kit.testing.explorer.effects import behave_differently, generates_anew, moved, with_booleans_on
+from kit.testing.explorer.effects import behave_differently, generates_anew, moved, with_switches_on
 from kit.testing.explorer.fields import Field, Value
 from kit.testing.explorer.health import Health
 from kit.testing.explorer.inputs import Inputs
@@ -101,7 +101,8 @@ class Planner:
         if not (variants or inner):
             self.not_varied[field] = "no value that the CRD accepts could be made up for it"
         elif present is None and (field.schema.fields or (field.schema.items and field.schema.items.fields)):
-            self.not_varied[field] = "the controller takes no made-up value for it, so its own fields were not reached"
+            why = "the controller has accepted no made-up value for the object that holds them"
+            self.not_varied[dataclasses.replace(field, path=(*field.path, "*"))] = why
 
     def _change(self, field: Field, inputs: Inputs, value: Value) -> Iterator[Case]:
         """Create the objects with the value. Then change to it, change back, and delete."""
@@ -182,10 +183,11 @@ class Planner:
         if (why := self._why_not_ready(field.base)) or self._is_waived(field):
             self.unjudged |= {field: why} if why else {}
             return
-        turned_on = with_booleans_on(field, self._samples.root(field.index, field.base))
-        if self._samples.accepted(turned_on.base, field.index) and self._has_effect(turned_on):
-            yield from self._changes(turned_on)
-            return
+        for there in with_switches_on(field, self._samples.root(field.index, field.base)):
+            if self._samples.accepted(there.base, field.index) and self._has_effect(there):
+                yield from self._changes(there)
+                return
+            yield None
         values = list(self.varied[field].values())[: None if field.is_switch else 1]
         for probe, value in itertools.product(self._probes_for(field), values):
             plain, varied = moved(probe.script, field, Value(field.current)), moved(probe.script, field, value)

@@ -7,10 +7,10 @@ from kit.runtime import ApiError
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.control_plane import ControlPlane
-from kit.testing.explorer.findings import story_of
 from kit.testing.explorer.inputs import Inputs
 from kit.testing.explorer.search import Search
 from kit.testing.explorer.steps import Recreate, Script
+from kit.testing.explorer.stories import story_of
 from kit.testing.explorer.walk import Answers
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.interceptor import Send
@@ -35,7 +35,7 @@ def run_on_real_server(plane: ControlPlane, setup: Setup, answers: Answers, sear
         if case.is_invented and fresh_is_refused.get(inputs):
             violations = [each for each in violations if each.rule != "refused"]
         for each in search.findings.unwaived(violations, case.field):
-            story = story_of(Moment(walker.walk(case.script), number), users_only=True)
+            story = story_of(Moment(walker.walk(case.script), number), search.samples.inputs, users_only=True)
             search.findings.add(each._replace(text=f"On the real API server: {each.text}"), case.field, story, 0)
 
 

@@ -74,11 +74,11 @@ class Samples:
                 found.setdefault(inputs, value)
         return found
 
-    def flipped(self, inputs: Inputs) -> Iterator[Inputs]:
-        """The variants that differ in one boolean or enum."""
+    def flips(self, inputs: Inputs) -> Iterator[tuple[Field, Inputs, Value]]:
+        """The variants that differ in one boolean or enum, each with that field and its value."""
         for index in self.primary:
             for switch in self.root(index, inputs).switches():
-                yield from self.variants(switch)
+                yield from ((switch, *each) for each in self.variants(switch).items())
 
     def is_paused(self, inputs: Inputs) -> bool:
         """The state of a paused controller depends on when it was paused, so it is compared with no other."""
@@ -117,8 +117,10 @@ class Samples:
             raise TypeError(f"values[{name!r}] takes a list of the values to try, even of one")
         steps = [json.loads(quoted) if quoted else plain for quoted, plain in _STEP.findall(name)]
         schemas = [_schema_at(self.served(obj).schema, steps) for obj in self.inputs.objects]
-        if not (known := [each for each in schemas if each is not None]):
-            raise ValueError(f"values names the field {name}, which no sample has in its schema; write it as spec.a.b")
+        if not (known := [each for each in schemas if each is not None]) or name.startswith(("metadata", "status")):
+            raise ValueError(
+                f"values names the field {name}, which is not in the spec of any sample; write it as spec.a.b"
+            )
         for value in listed:
             if value is not None and all(problems := [problems_of(value, each) for each in known]):
                 raise ValueError(f"values[{name!r}] has {value!r}, which the CRD refuses: {problems[0][0][1]}")

@@ -8,11 +8,12 @@ from kit.testing.explorer.case import Case
 from kit.testing.explorer.fault_judge import FaultJudge
 from kit.testing.explorer.fault_plans import FaultPlans, FaultTrial
 from kit.testing.explorer.fields import Field
-from kit.testing.explorer.findings import Findings, Waivers, story_of
+from kit.testing.explorer.findings import Findings, Waivers
 from kit.testing.explorer.health import Health
 from kit.testing.explorer.judge import Judge
 from kit.testing.explorer.planner import Ignored, Planner
 from kit.testing.explorer.samples import Samples
+from kit.testing.explorer.stories import story_of
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.simulation.strict_rules import Violation
 
@@ -27,6 +28,7 @@ class Search:
         self.findings = Findings(waivers, samples.inputs.objects[samples.primary[0]]["kind"])
         self.planner = Planner(samples, walker, health, lambda field: waivers.covers("ignored", field.name, field.kind))
         self.moments: dict[int, tuple[Moment, list[Violation], Field | None]] = {}  # of the findings, by seed
+        self.samples = samples
         self._walker = walker
         self._judge = Judge(samples, walker, health)
         self._faults = FaultJudge(walker, health, self._judge)
@@ -47,7 +49,7 @@ class Search:
 
     def find(self, seed: int, budget: int) -> None:
         """Run only as much as it takes to reach this seed."""
-        if seed > 0:
+        if seed >= 0:
             while seed not in self.moments and self._walker.runs < budget and not self.has_run_every_scenario:
                 self._go_on(until=self._walker.runs + 1)
             return
@@ -96,7 +98,7 @@ class Search:
         field, walk = ignored.case.field, self._walker.walk(ignored.case.script)
         assert field is not None
         text = (
-            f"No value of {field.name} changes what the controller does, whatever the other fields are. "
+            f"None of the values tried for {field.name} changes what the controller does, alone or with other changes. "
             f'If only certain values matter, give them with values={{"{field.name}": [...]}}.'
         )
         violation = Violation("ignored", field.name, text, field.kind)
@@ -105,4 +107,4 @@ class Search:
     def _report(self, seed: int, moment: Moment, violations: list[Violation], field: Field | None) -> None:
         self.moments[seed] = moment, violations, field
         for each in violations:
-            self.findings.add(each, field, story_of(moment), seed)
+            self.findings.add(each, field, story_of(moment, self.samples.inputs), seed)

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from kit.client import Request
+from kit.lifecycle import LAST_APPLIED_ANNOTATION
 from kit.objects import Object
 from kit.objects.codec import decode, encode
 from kit.objects.crd.structural import ANYTHING, Schema
@@ -43,8 +45,9 @@ class Snapshot:
     stored: list[Stored]
     history: list[Revision]
     outside: bytes | None
+    outside_ids: dict[bytes, bytes]  # each with what it stands for
     managers: frozenset[str]  # the controller's field managers
-    children: dict[str, bytes]  # by UID: the request with which the controller has created the object
+    children: dict[str, Request]  # by UID: the request with which the controller has created the object
     only_created: frozenset[str]  # the UIDs of the objects that were only ever applied with `create_only`
     masks: Sequence[Mask]
     syncs: list[SyncOutcome]  # the last syncs that failed, or had a write refused
@@ -92,7 +95,7 @@ class Snapshot:
 
     @functools.cached_property
     def _meanings(self) -> Meanings:
-        return Meanings(self.history, self.objects)
+        return Meanings(self.history, self.objects, self.outside_ids)
 
     def _entry(self, stored: Stored) -> Entry | None:
         obj, is_child = stored.obj, stored.obj.uid in self.children
@@ -134,7 +137,8 @@ def _leaves(
     value: Any, schema: Schema, path: LeafPath, owned_as: ownership.Path
 ) -> Iterator[tuple[LeafPath, Any, ownership.Path]]:
     """Each with the path under which `managedFields` would list it."""
-    if path in _NOT_COMPARED:
+    # A lifecycle handler's note of the last applied spec is a record, which a crash may rightly leave out of date.
+    if path in _NOT_COMPARED or (len(path) == 3 and path[2].endswith(LAST_APPLIED_ANNOTATION)):
         return
     parts = ownership.parts_of(value, schema) if isinstance(value, dict | list) else None
     if parts is None:

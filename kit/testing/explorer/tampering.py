@@ -32,15 +32,17 @@ def tamperings(inputs: Inputs, snapshot: Snapshot, child: Object, noise: Noise) 
     deletion = Tamper(inputs, child.kind, child.namespace, child.name, expects_repair=not entry.is_left_out)
     yield deletion
     # A controller cannot know what a generated password was, so it rightly never writes that Secret again.
+    # The same goes for any Secret that it makes with a plain create.
     is_generated = child["kind"] == "Secret" and any(each == title and path[0] == "data" for each, path in noise.leaves)
-    if entry.is_left_out or is_generated:
+    request = snapshot.children[child.uid]
+    if entry.is_left_out or is_generated or (child["kind"] == "Secret" and request.method == "POST"):
         return
     edits: dict[FieldPath, Any]
     if child["kind"] == "Secret":
         data = (child.get("data") or {}).items()
         edits = {("data", key): base64.b64encode(base64.b64decode(it) + b"2").decode() for key, it in data}
     else:
-        edits = {path: next_value(it) for path, it in _sent(decode(snapshot.children[child.uid]), child, ())}
+        edits = {path: next_value(it) for path, it in _sent(decode(request.body or b"{}"), child, ())}
     parts: dict[FieldPath, FieldPath] = {}
     for path in sorted(edits, key=lambda each: each[-1] not in _PREFERRED):
         parts.setdefault(path[: 2 if path[0] == "spec" else 1], path)

@@ -52,12 +52,13 @@ _TEXT_BY_NAME = {
     r"(cidr|cidrs|ranges)$": "192.0.2.0/24",
     r"(^ip|ips|address|(balancer|cluster|external)ip)$": "192.0.2.1",
 }
-# For fields that have no schema of their own, and whose names Kubernetes has given a meaning.
+# Kubernetes has given these names a meaning, and rules that a CRD's schema does not show.
 _WELL_KNOWN: dict[str, Any] = {
     "resources": {"requests": {"memory": "1Gi"}},
     "securityContext": {"runAsUser": 1000},
     "podSecurityContext": {"runAsUser": 1000},
     "tolerations": {"key": "example1", "operator": "Exists"},
+    "matchExpressions": {"key": "example1", "operator": "DoesNotExist"},
     "env": {"name": "EXAMPLE1", "value": "example1"},
     "affinity": {
         "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "example.com/zone"}]}
@@ -113,6 +114,9 @@ def new_value(name: str, schema: Schema, *, filled: bool, depth: int = 0) -> Any
     if schema.type == "array":
         item = new_value(name, schema.items or ANYTHING, filled=filled, depth=depth + 1)
         return None if item is None else _items(name, schema, item)
+    known = _WELL_KNOWN.get(name, {})
+    if filled and known and known.keys() <= schema.fields.keys() and _fits(known, schema):
+        return known
     if schema.fields:
         required = schema.source.get("required", ())
         wanted = (
@@ -191,6 +195,7 @@ def _numbers(name: str, schema: Schema, current: Any) -> list[Any]:
     start = current if current is not None else 8080 if name.lower().endswith("port") else 30
     near = [start, start + step] if current is None else [start + step]
     is_harmless = highest is not None and (highest <= 100 or bool(_MEASURE.search(name)))
+    lowest = 0 if lowest is None and not _MEASURE.search(name) else lowest
     candidates = [*near, *_examples(schema), lowest, highest if is_harmless else None]
     return candidates if any(_fits(each, schema) for each in near) else [start - step, *candidates, highest]
 

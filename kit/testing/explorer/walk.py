@@ -13,6 +13,7 @@ from kit.objects.owners import controller_of
 from kit.runtime import ApiError, Clock
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call
+from kit.testing.explorer.outside_ids import OutsideIds
 from kit.testing.explorer.snapshot import CLAIM, Snapshot
 from kit.testing.explorer.steps import Change, Recreate, Script
 from kit.testing.fake.pods import ExecAnswer, LogsAnswer, call_with_wanted
@@ -64,10 +65,11 @@ class Walk(Run):
         self.refusal: ApiError | None = None  # of the step at which the script was cut short
         self.has_guessed_an_answer = False
         self._is_shifted = shifted
-        self._children: dict[str, bytes] = {}
+        self._children: dict[str, Request] = {}
         self._is_only_created: dict[str, bool] = {}  # by UID, for the objects that were applied
         self._deleted_claims: set[str] = set()
         self._activity: set[str] = set()
+        self._outside_ids = OutsideIds()
         setup = dataclasses.replace(setup, start_time=setup.start_time + _SHIFT * shifted)
         chooser: Chooser = chance or Planned(route.plan)
         super().__init__(setup, self._scenario, chooser, len(route.script))
@@ -115,6 +117,8 @@ class Walk(Run):
             except ApiError as error:
                 self.refusal = error
                 raise _RefusedStepError("step", str(error)) from None
+            if isinstance(step, Change) and step.broken:
+                self.environment.story.append("from now on, the containers that this change brings never become ready")
             if self._is_shifted and number == 1:
                 self._raise_generations()
             yield None if number == self.route.hurried else SETTLE
@@ -137,10 +141,12 @@ class Walk(Run):
         seen = max((len(each.history) for each in self.snapshots.values()), default=0)
         events = [each.new.obj for each in history[seen:] if each.new and each.new.is_event]
         activity, self._activity = self._activity | {f"{it.get('reason')}: {it.get('message')}" for it in events}, set()
+        users_text = b"".join(each for step in self.route.script for each in step.inputs.encoded)
         return Snapshot(
             stored=[each for each in environment.storage.by_uid.values() if not each.is_event],
             history=history,
             outside=environment.outside_state,
+            outside_ids=self._outside_ids.meanings(environment.outside_state, users_text),
             managers=frozenset(self.managers),
             children=dict(self._children),
             only_created=frozenset(uid for uid, is_so in self._is_only_created.items() if is_so),
@@ -205,7 +211,7 @@ class Walk(Run):
             response = send(request)
             for _, _, old, new in self.environment.storage.since(version):
                 if new and not old and not new.is_event:
-                    self._children[new.obj.uid] = request.body or b"{}"
+                    self._children[new.obj.uid] = request
                 elif old and call.verb.startswith("delete") and old.obj["kind"] == CLAIM:
                     self._deleted_claims.add(str(old.obj))
             return response
@@ -217,7 +223,12 @@ class Walk(Run):
 
     def _around_outside(self, process: Process, call: OutsideCall, send: Callable[[], Any]) -> Any:
         self._activity.add(f"{call.method}{call.arguments}")
-        return super()._around_outside(process, call, send)
+
+        def noting() -> Any:
+            self._outside_ids.note(call.arguments, result := send())
+            return result
+
+        return super()._around_outside(process, call, noting)
 
 
 class _NotingClient(Client):

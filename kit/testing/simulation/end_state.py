@@ -1,7 +1,7 @@
 """The state of a run in a form that is equal for two runs that ended equally well."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kit.objects import Object
@@ -25,9 +25,15 @@ _REVISION = "deployment.kubernetes.io/revision"
 
 
 class Meanings:
-    """Replaces what a cluster generates (UIDs, names, addresses and times) with what it stands for."""
+    """Replaces what a cluster generates (UIDs, names, addresses and times) with what it stands for.
 
-    def __init__(self, history: Iterable[Revision], live: Iterable[Object]) -> None:
+    `words` has further replacements, which are made only for whole words.
+    """
+
+    def __init__(
+        self, history: Iterable[Revision], live: Iterable[Object], words: Mapping[bytes, bytes] | None = None
+    ) -> None:
+        self._words = words or {}
         self._exact: dict[bytes, bytes] = {}
         self._parts: dict[bytes, bytes] = {}
         objects = {obj.uid: obj for obj in live}
@@ -52,6 +58,8 @@ class Meanings:
         for part, meaning in self._parts.items():
             if part in text:
                 text = text.replace(part, meaning)
+        for word in sorted(self._words, key=len, reverse=True):
+            text = re.sub(rb"(?<![\w-])%s(?![\w-])" % re.escape(word), self._words[word], text)
         return text
 
     def of_object(self, obj: Object) -> Json:

@@ -31,7 +31,10 @@ PATIENCE = 5.0
 SHORTEST_JUMP = 0.1
 # A stale cache can keep a correct controller busy, so no lag outlasts this many syncs.
 LONGEST_LAG = 10
-MOST_WORKLOAD_WRITES = 5000  # after one step of the user
+# The workloads get a turn after so many syncs, even if a controller has more to do.
+FAIR_SHARE = 5
+# A write of the workloads is a good reason for so many syncs, which do not count against `most_syncs`.
+SYNCS_PER_WRITE = 3
 
 
 class Lag(NamedTuple):
@@ -58,7 +61,8 @@ class Scheduler(ABC):
         self._syncs: Counter[str] = Counter()  # since the last step of the user, or the last timer that was quiet
         self._changes_at_timer = 0
         self._patient_until = 0.0
-        self._workload_writes = 0
+        self._workload_writes = 0  # since the last step of the user
+        self._syncs_at_workloads = 0
 
     @abstractmethod
     def _between(self, label: str, phase: str = "between") -> None: ...
@@ -131,6 +135,8 @@ class Scheduler(ABC):
                 process.is_known_dead = True
                 self._between("", "down")
                 return True
+        if self.all_syncs >= self._syncs_at_workloads + FAIR_SHARE and self._step_workloads():
+            return True
         alive = [each for each in self.processes if not each.dead]
         for process in alive:
             self._deliver(process)
@@ -140,14 +146,16 @@ class Scheduler(ABC):
         if any(process.polled_at != self._moment(process) for process in alive):
             return True
         # The controllers see each state on a workload's way. A process that is down misses all of them.
-        return (WORKLOADS not in self._lags and self._step_workloads()) or self._restart()
+        return self._step_workloads() or self._restart()
 
     def _step_workloads(self) -> bool:
-        if not self.environment.step_workloads():
+        self._syncs_at_workloads = self.all_syncs
+        if WORKLOADS in self._lags or not self.environment.step_workloads():
             return False
+        self._syncs -= Counter(dict.fromkeys(self._syncs, SYNCS_PER_WRITE))
         self._workload_writes += 1
-        if self._workload_writes > MOST_WORKLOAD_WRITES:
-            raise Failure("rest", f"It does not come to rest: {WORKLOADS} keep writing.")
+        if self._workload_writes > 10 * self._setup.most_syncs:
+            raise Failure("rest", f"It does not come to rest: {WORKLOADS} keep writing (ten times most_syncs).")
         return True
 
     def _restart(self) -> bool:

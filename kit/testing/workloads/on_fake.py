@@ -6,8 +6,8 @@ from typing import cast
 from kit.objects import Object
 from kit.objects.codec import Json, decode, encode
 from kit.runtime.facade import core_of
-from kit.testing.fake.built_ins.admission import admitted
 from kit.testing.fake import ownership
+from kit.testing.fake.built_ins.admission import admitted
 from kit.testing.fake.cluster import FakeCluster
 from kit.testing.fake.decoding import decoded
 from kit.testing.fake.kinds import Served, built_in_kind, namespace_kind
