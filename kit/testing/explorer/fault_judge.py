@@ -18,6 +18,7 @@ from kit.testing.explorer.violations import (
 )
 from kit.testing.explorer.walk import Route, Walk
 from kit.testing.explorer.walker import Moment, Walker
+from kit.testing.simulation.masks import OUTSIDE
 from kit.testing.simulation.plans import (
     FAULTS,
     ByChance,
@@ -95,6 +96,10 @@ class FaultJudge:
             # The controller has seen the same specs, so it should also have made what it only ever creates.
             others = self._walker.differences(reference, here, of_all=True)
             found = [each for each in others if (each.kind == CLAIM if each.path else not each.is_surplus)]
+        elif here.walk.route.hurried and isinstance(here.walk.route.script[here.step - 1], Delete):
+            # What a deletion keeps on purpose depends on how far the controller had come.
+            keeps_outside = reference.snapshot.outside != reference.walk.at_first.outside
+            found = [each for each in found if each.is_surplus and not (each.kind == OUTSIDE and keeps_outside)]
         # A status may keep a note of a failure.
         found = [each for each in found if not (each.path[:1] == ("status",) and each.expected is None)]
         return [each for each in found if (each.title, each.path) not in self._judge.records]

@@ -25,18 +25,20 @@ _RETRY_TIME = 6.0  # seconds on the controller's clock, in which a failed sync i
 def run_on_real_server(plane: ControlPlane, setup: Setup, answers: Answers, search: Search, walker: Walker) -> None:
     """Add to the search's findings what the rules crash, refused and false Ready find in its scenarios."""
     fresh_is_refused: dict[Inputs, bool] = {}
-    for case in search.sound:
-        with RealRun(plane) as run:
-            number, violations = run.play(setup, answers, case.script)
-        walker.runs += 1
-        inputs = case.script[number - 1].inputs
-        if number == 1:  # each variant is created afresh before it is changed to
-            fresh_is_refused[inputs] = run.has_warned and any(each.rule == "refused" for each in violations)
-        if case.is_invented and fresh_is_refused.get(inputs):
-            violations = [each for each in violations if each.rule != "refused"]
-        for each in search.findings.unwaived(violations, case.field):
-            story = story_of(Moment(walker.walk(case.script), number), search.samples.inputs, users_only=True)
-            search.findings.add(each._replace(text=f"On the real API server: {each.text}"), case.field, story, 0)
+    with RealWorld(plane) as holder:
+        holder.run_workloads()  # so that the real workload controllers are started only once
+        for case in search.sound:
+            with RealRun(plane) as run:
+                number, violations = run.play(setup, answers, case.script)
+            walker.runs += 1
+            inputs = case.script[number - 1].inputs
+            if number == 1:  # each variant is created afresh before it is changed to
+                fresh_is_refused[inputs] = run.has_warned and any(each.rule == "refused" for each in violations)
+            if case.is_invented and fresh_is_refused.get(inputs):
+                violations = [each for each in violations if each.rule != "refused"]
+            for each in search.findings.unwaived(violations, case.field):
+                story = story_of(Moment(walker.walk(case.script), number), search.samples.inputs, users_only=True)
+                search.findings.add(each._replace(text=f"On the real API server: {each.text}"), case.field, story, 0)
 
 
 class RealRun(RealWorld):
