@@ -5,6 +5,7 @@ The tests compare these tables with the installed client and with a real API ser
 
 import functools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 _PACKAGES = ("kubernetes.client.models.", "kubernetes.aio.client.models.")
@@ -94,7 +95,8 @@ def type_fields_of(cls: type) -> dict[str, str]:
     return {"apiVersion": f"{group}/{match[2].lower()}".removeprefix("/"), "kind": match[3]}
 
 
-def quantity_fields_of(cls: type) -> list[str]:
+@functools.lru_cache(2048)
+def quantity_fields_of(cls: type) -> Sequence[str]:
     """Return the JSON names of the fields in which each string is a quantity."""
     base = _official_base(cls)
     match = _NAME.fullmatch(base.__name__) if base else None

@@ -4,8 +4,7 @@ import dataclasses
 import functools
 import re
 import typing
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -14,6 +13,36 @@ from kit.objects.official_models import is_model_class, quantity_fields_of
 from kit.objects.pydantic_fields import is_pydantic_class, is_root_model, model_fields, options_of
 
 AT = " - at `$"  # how msgspec introduces a path
+
+
+class _Shape:
+    """What an annotation says of a value. Finding that out is slow, so each answer is kept."""
+
+    def __init__(self, annotation: Any) -> None:
+        self.is_any = annotation is Any
+        options = options_of(annotation)
+        self.type: Any = options[0] if len(options) == 1 else None  # `None` for a union, which pydantic reads alone
+        self.is_root_model = is_root_model(self.type)
+        self.is_official_model = is_model_class(self.type)
+        self.is_pydantic_model = is_pydantic_class(self.type)
+        self._origin, self._arguments = typing.get_origin(self.type) or self.type, typing.get_args(self.type)
+        self.is_record = is_msgspec_record(self._origin)
+
+    @functools.cached_property
+    def item(self) -> "_Shape":
+        """Of a list."""
+        return _Shape(self._arguments[0] if self._arguments else Any)
+
+    @functools.cached_property
+    def map_value(self) -> "_Shape | None":
+        """`None` unless it is a map."""
+        is_map = len(self._arguments) == 2 and issubclass(self._origin, Mapping)
+        return _Shape(self._arguments[1]) if is_map else None
+
+
+@functools.lru_cache(4096)
+def _field_shape(cls: Any, name: str) -> _Shape:
+    return _Shape(model_fields(cls)[name].info.annotation)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,61 +58,54 @@ class ModelReader:
 
     def read(self, value: Any, cls: Any, path: str = "") -> Any:
         if not (isinstance(value, dict) and is_model_class(cls)):
-            prepared = self._prepared(value, cls, path)
-            with _translated_errors(prepared, path):
+            prepared = self._prepared(value, _Shape(cls), path)
+            with _TranslatedErrors(prepared, path):
                 # In strict mode, pydantic would refuse the strings in which JSON holds dates and enums.
                 return cls.model_validate(prepared, strict=False, by_alias=True)
         return self._official_model(value, cls, path)
 
     def _official_model(self, value: dict[str, Any], cls: Any, path: str) -> Any:
         fields, quantities = model_fields(cls), quantity_fields_of(cls)
-        given = {
-            name: self._prepared(
-                _as_text(inner) if name in quantities else inner, fields[name].info.annotation, f"{path}.{name}"
-            )
-            for name, inner in value.items()
-            if name in fields and inner is not None
-        }
+        given = {name: inner for name, inner in value.items() if name in fields and inner is not None}
+        for name, inner in given.items():
+            if name in quantities:
+                given[name] = inner = _as_text(inner)
+            if isinstance(inner, (dict, list)):
+                given[name] = self._prepared(inner, _field_shape(cls, name), f"{path}.{name}")
         blanks: dict[str, Any] = {
             field.attribute: [] if is_list else None for name, field, is_list in _required(cls) if name not in given
         }
         if not (blanks and self.fills_required):
-            with _translated_errors(given, path):
+            with _TranslatedErrors(given, path):
                 return cls.model_validate(given)
         model = cls.model_construct(**blanks)
         for name, inner in given.items():
-            with _translated_errors(None, f"{path}.{name}"):
+            with _TranslatedErrors(None, f"{path}.{name}"):
                 setattr(model, fields[name].attribute, inner)  # these models validate an assignment
         return model
 
-    def _prepared(self, value: Any, annotation: Any, path: str) -> Any:
+    def _prepared(self, value: Any, shape: _Shape, path: str) -> Any:
         """Return what pydantic is to validate. A user's model stays a dict, as its "before" validators expect."""
-        if not isinstance(value, dict | list):
+        if shape.type is None or not isinstance(value, (dict, list)):
             return value
-        options = options_of(annotation)
-        if len(options) != 1:
-            return value
-        [option] = options
-        origin, arguments = typing.get_origin(option) or option, typing.get_args(option)
-        if is_root_model(option):
-            return self._prepared(value, option.model_fields["root"].annotation, path)
+        if shape.is_root_model:
+            return self._prepared(value, _Shape(shape.type.model_fields["root"].annotation), path)
         if isinstance(value, list):
-            item = arguments[0] if arguments else Any
-            return [self._prepared(each, item, f"{path}[{index}]") for index, each in enumerate(value)]
-        if is_model_class(option):
-            return self._official_model(value, option, path)
-        if is_pydantic_class(option):
-            return self._fields_prepared(value, option, path)
-        if is_msgspec_record(origin):
+            return [self._prepared(each, shape.item, f"{path}[{index}]") for index, each in enumerate(value)]
+        if shape.is_official_model:
+            return self._official_model(value, shape.type, path)
+        if shape.is_pydantic_model:
+            return self._fields_prepared(value, shape.type, path)
+        if shape.is_record:
             try:
-                return self.convert(value, option)
+                return self.convert(value, shape.type)
             except msgspec.ValidationError as error:
                 cause, _, inner = str(error).partition(AT)
                 raise _error(cause, path + inner.rstrip("`")) from None
-        if len(arguments) == 2 and issubclass(origin, Mapping):
-            if self.fills_required and arguments[1] is not Any:
+        if of_values := shape.map_value:
+            if self.fills_required and not of_values.is_any:
                 value = {key: each for key, each in value.items() if each is not None}
-            return {key: self._prepared(each, arguments[1], f"{path}[...]") for key, each in value.items()}
+            return {key: self._prepared(each, of_values, f"{path}[...]") for key, each in value.items()}
         return value
 
     def _fields_prepared(self, value: dict[str, Any], cls: Any, path: str) -> dict[str, Any]:
@@ -91,7 +113,7 @@ class ModelReader:
         prepared = {name: inner for name, inner in value.items() if name not in fields}
         for name, field in fields.items():
             if name in value:
-                prepared[field.input_key] = self._prepared(value[name], field.info.annotation, f"{path}.{name}")
+                prepared[field.input_key] = self._prepared(value[name], _field_shape(cls, name), f"{path}.{name}")
         return prepared
 
 
@@ -123,14 +145,23 @@ def _as_text(quantities: Any) -> Any:
     return repr(quantities).removesuffix(".0") if type(quantities) in (int, float) else quantities
 
 
-@contextmanager
-def _translated_errors(given: Any, path: str) -> Iterator[None]:
-    from pydantic import ValidationError
+class _TranslatedErrors:
+    """Turns pydantic's error about `given` into msgspec's."""
 
-    try:
-        yield
-    except ValidationError as error:
-        first = error.errors(include_url=False)[0]
+    def __init__(self, given: Any, path: str) -> None:
+        self._given, self._path = given, path
+
+    def __enter__(self) -> None:
+        return
+
+    def __exit__(self, _: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        from pydantic import ValidationError
+
+        if not isinstance(error, ValidationError):
+            return
+        first, given, path = error.errors(include_url=False)[0], self._given, self._path
         # A location also has steps that name a member of a union. Those are not in the input.
         for step in first["loc"]:
             if isinstance(given, list) and isinstance(step, int) and step < len(given):
