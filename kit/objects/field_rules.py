@@ -4,6 +4,7 @@ A rule takes a field's value and returns what is stored, with `None` for "absent
 type is returned as it is, so that it differs from the live one, is sent, and gets the server's own error.
 """
 
+import functools
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -17,13 +18,25 @@ FieldRule = Callable[[Any], Any]
 def struct(**rules: FieldRule) -> FieldRule:
     """For a struct or a list of structs. In all fields, with a rule or not, a null and an empty list mean "absent"."""
 
+    @functools.cache  # not computed at once, since a rule may refer to one that is defined later
+    def defaulted() -> list[str]:
+        return [name for name, rule in rules.items() if rule(None) is not None]
+
     def stored(value: Any) -> Any:
         if isinstance(value, list):
             return [stored(item) for item in value] or None
         if not isinstance(value, dict):
             return value
-        fields = {name: rules.get(name, _plain)(value.get(name)) for name in (*value, *rules.keys() - value.keys())}
-        return {name: inner for name, inner in fields.items() if inner is not None}
+        fields = {}
+        for name, inner in value.items():
+            if rule := rules.get(name) or (isinstance(inner, (dict, list)) and _plain):
+                inner = rule(inner)
+            if inner is not None:
+                fields[name] = inner
+        for name in defaulted():
+            if name not in value:
+                fields[name] = rules[name](None)
+        return fields
 
     return stored
 

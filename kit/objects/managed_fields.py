@@ -5,6 +5,7 @@ member of a set; `.` marks the parent itself. A node with no children is owned w
 merges, and no schema is needed.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -165,11 +166,13 @@ def differences(wanted: Json, live: Json, fields: Json | None = None) -> list[Fi
 def _differences(values: _Values, fields: Json | None, path: FieldPath, merging: frozenset[str]) -> Iterator[FieldPath]:
     """`fields` is `None` where the tree does not reach."""
     given, stored, live = values
+    if same(stored, live):
+        return
     if given == {} and isinstance(live, dict) and (fields != {} or path[-1] in merging):
         return
     if fields == {}:
         # The tree has it, so nobody removed it: the server leaves out zero values.
-        if not (same(stored, live) or (live is None and not given)):
+        if live is not None or given:
             yield path
     elif isinstance(given, dict) and given:
         present = live if isinstance(live, dict) else {}
@@ -185,7 +188,7 @@ def _differences(values: _Values, fields: Json | None, path: FieldPath, merging:
         for index, place in enumerate(places):
             item, node = (None, None) if place is None else (items[place], nodes[place])
             yield from _differences(_Values(given[index], stored[index], item), node, (*path, index), merging)
-    elif not same(stored, live):
+    else:
         yield path
 
 
@@ -212,11 +215,18 @@ def _is_item(wanted: Any, live: Any, keys: set[str]) -> bool:
 
 
 def _key_names(fields: Json) -> set[str]:
-    return {name for key in fields if key.startswith("k:") for name in decode(key[2:].encode())}
+    return {name for key in fields if key.startswith("k:") for name in _identity(key)[1]}
+
+
+@functools.lru_cache(4096)
+def _identity(key: str) -> tuple[bytes, tuple[str, ...]]:
+    """What a `k:` or `v:` key identifies its item by, as sorted JSON, and the names of the fields in a `k:` key."""
+    identity = decode(key[2:].encode())
+    return encode(identity, sort=True), tuple(identity) if key[0] == "k" else ()
 
 
 def _named(fields: Json) -> dict[str, Json]:
-    return {key[2:]: inner for key, inner in fields.items() if key.startswith("f:")}
+    return {key[2:]: inner for key, inner in fields.items() if key[:2] == "f:"}
 
 
 def _owned_items(live: list[Any], fields: Json) -> list[tuple[Any, Json]]:
@@ -230,15 +240,17 @@ def _item_nodes(live: list[Any], fields: Json) -> list[Json | None]:
     key_names: set[tuple[str, ...]] = set()
     for key, inner in fields.items():
         if key.startswith(("k:", "v:")):
-            identity = decode(key[2:].encode())
-            nodes[key[0], encode(identity, sort=True)] = inner
+            identity, names = _identity(key)
+            nodes[key[0], identity] = inner
             if key[0] == "k":
-                key_names.add(tuple(identity))
+                key_names.add(names)
 
     def node_of(item: Any) -> Json | None:
         if not key_names or not isinstance(item, dict):
             return nodes.get(("v", encode(item, sort=True)))
-        identities = (encode({name: item.get(name) for name in names}, sort=True) for names in sorted(key_names))
-        return next((nodes["k", identity] for identity in identities if ("k", identity) in nodes), None)
+        for names in sorted(key_names):
+            if (node := nodes.get(("k", encode({name: item.get(name) for name in names}, sort=True)))) is not None:
+                return node
+        return None
 
     return [node_of(item) for item in live]
