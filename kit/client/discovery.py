@@ -1,10 +1,11 @@
 """From a kind to its URL. Asks about one group version at a time, so that a dead aggregated API harms no other."""
 
 import functools
+import functools
 import itertools
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -122,7 +123,7 @@ class Discovery:
             return False
         return not subresource or subresource in now.subresources
 
-    def _ask(self, kind: Kind) -> dict[Kind, ApiResource]:
+    def _ask(self, kind: Kind) -> Mapping[Kind, ApiResource]:
         try:
             return self._served_with(kind)
         except _ListedButMissingError:
@@ -132,7 +133,7 @@ class Discovery:
         except _ListedButMissingError:
             return {}  # the API server lists a CRD's group before that CRD is established
 
-    def _served_with(self, kind: Kind) -> dict[Kind, ApiResource]:
+    def _served_with(self, kind: Kind) -> Mapping[Kind, ApiResource]:
         """The resources of the kind's group version."""
         try:
             found = _resources(kind.api_version, self._sender.send(Request("GET", _root(kind))).body)
@@ -168,7 +169,8 @@ def _list_in(body: bytes, field: str) -> list[Json]:
 
 
 @functools.lru_cache(64)  # a simulation starts thousands of clients
-def _resources(api_version: str, body: bytes) -> dict[Kind, ApiResource]:
+@functools.lru_cache(32)  # each new client asks again, and a simulation makes thousands of clients
+def _resources(api_version: str, body: bytes) -> Mapping[Kind, ApiResource]:
     listed = _list_in(body, "resources")
     names = [entry["name"].partition("/") for entry in listed]
     found = {}

@@ -187,15 +187,15 @@ class Reflector:
             self.last_error = None
 
     def _take_event(self, stream: WatchStream) -> bool:
-        event = core_of(stream).poll()
-        if event is None:
-            if stream.ended:
+        events = core_of(stream)
+        if (event := events.poll()) is None:
+            if events.ended:
                 self._end_replay()
                 self._close()
                 if not self._had_events and self._clock.monotonic() - self._opened_at < TOO_SHORT:
                     self._version = None
                     self._back_off()
-            return stream.ended
+            return events.ended
         self._had_events, self.contact_at = True, self._clock.monotonic()
         obj = Encoded(event.object)
         if self._replay is not None and (self._replay.takes(event.type, obj) or not self._end_replay()):

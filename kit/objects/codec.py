@@ -129,7 +129,9 @@ def _read_model(cls: type, value: Any) -> Any:
 
 def same(a: Any, b: Any) -> bool:
     """Equal as JSON. Python alone would take `true` for `1`."""
-    return bool(a == b) and (isinstance(a, str) or encode(a, sort=True) == encode(b, sort=True) or _bools_agree(a, b))
+    if a != b:
+        return False
+    return a is b or isinstance(a, str) or encode(a, sort=True) == encode(b, sort=True) or _bools_agree(a, b)
 
 
 def _bools_agree(a: Any, b: Any) -> bool:

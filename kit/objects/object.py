@@ -18,7 +18,7 @@ from kit.runtime import PermanentError
 
 T = TypeVar("T")
 
-_NONE: Mapping[str, str] = MappingProxyType({})  # read-only, since a write to it would be lost
+_NONE: Mapping[str, Any] = MappingProxyType({})  # read-only, since a write to it would be lost
 _API_VERSION = re.compile(r"(?:[a-z0-9][a-z0-9.-]*/)?[a-z][a-z0-9-]*")
 
 
@@ -111,28 +111,28 @@ class Object(dict[str, Any]):
 
     @property
     def resource_version(self) -> str:
-        return self.metadata.get("resourceVersion") or ""
+        return (self.get("metadata") or _NONE).get("resourceVersion") or ""
 
     @property
     def generation(self) -> int:
-        return self.metadata.get("generation") or 0
+        return (self.get("metadata") or _NONE).get("generation") or 0
 
     @property
     def labels(self) -> Mapping[str, str]:
-        return self.metadata.get("labels") or _NONE
+        return (self.get("metadata") or _NONE).get("labels") or _NONE
 
     @property
     def annotations(self) -> Mapping[str, str]:
-        return self.metadata.get("annotations") or _NONE
+        return (self.get("metadata") or _NONE).get("annotations") or _NONE
 
     @property
     def owner_references(self) -> list[Json]:
-        return self.metadata.get("ownerReferences") or []
+        return (self.get("metadata") or _NONE).get("ownerReferences") or []
 
     @property
     def deleting(self) -> bool:
         """Whether it has a `deletionTimestamp`."""
-        return bool(self.metadata.get("deletionTimestamp"))
+        return bool((self.get("metadata") or _NONE).get("deletionTimestamp"))
 
     def spec_as(self, spec_type: type[T]) -> T:
         """The spec as a Struct, a dataclass or a pydantic model.

@@ -1,5 +1,6 @@
 """Quantities as the API server writes them back."""
 
+import functools
 import math
 import re
 from fractions import Fraction
@@ -17,10 +18,14 @@ def canonical_quantity(value: Any, *, finest: int = -9) -> Any:
 
     The notation is kept, so `"1Ki"` and `"1024"` stay different. What is not a quantity is returned as it is.
     """
-    text = _as_text(value)
+    return _canonical(_as_text(value), finest) or value
+
+
+@functools.lru_cache(256)
+def _canonical(text: str, finest: int) -> str | None:
     match = _QUANTITY.fullmatch(text)
     if not match or not (match[2] or match[3]):
-        return value
+        return None
     sign, whole, fraction, suffix = match.groups("")
     digits = (whole.lstrip("0") or "0") + fraction
     is_binary = suffix.endswith("i")
@@ -48,6 +53,7 @@ def canonical_quantity(value: Any, *, finest: int = -9) -> Any:
     return f"{sign.strip('+')}{number}{f'e{exponent}' if has_exponent else _DECIMAL_SUFFIXES[exponent]}"
 
 
+@functools.lru_cache(256)
 def amount_of(quantity: str) -> Fraction:
     """The number that a valid quantity stands for."""
     number, suffix = re.findall(r"([-+.0-9]+)(.*)", quantity)[0]

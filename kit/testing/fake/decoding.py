@@ -126,6 +126,7 @@ def _quantity(value: Any) -> str:
     return str(canonical_quantity(value.strip() if isinstance(value, str) else value))
 
 
+@functools.lru_cache(1024)
 def _time(fraction: str, form: str, text: str) -> str:
     if not re.fullmatch(rf"\d{{4}}-\d\d-\d\dT\d\d:\d\d:\d\d{fraction}(Z|[+-]\d\d:\d\d)", text):
         raise ValueError("cannot be parsed as a time of this field's form")
