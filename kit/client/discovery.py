@@ -1,7 +1,6 @@
 """From a kind to its URL. Asks about one group version at a time, so that a dead aggregated API harms no other."""
 
 import functools
-import functools
 import itertools
 import logging
 import re

@@ -29,8 +29,8 @@ def struct(**rules: FieldRule) -> FieldRule:
             return value
         fields = {}
         for name, inner in value.items():
-            if rule := rules.get(name) or (isinstance(inner, (dict, list)) and _plain):
-                inner = rule(inner)
+            if name in rules or isinstance(inner, (dict, list)):
+                inner = rules.get(name, _plain)(inner)
             if inner is not None:
                 fields[name] = inner
         for name in defaulted():

@@ -25,7 +25,8 @@ class _Shape:
         self.is_root_model = is_root_model(self.type)
         self.is_official_model = is_model_class(self.type)
         self.is_pydantic_model = is_pydantic_class(self.type)
-        self._origin, self._arguments = typing.get_origin(self.type) or self.type, typing.get_args(self.type)
+        self._origin: Any = typing.get_origin(self.type) or self.type
+        self._arguments = typing.get_args(self.type)
         self.is_record = is_msgspec_record(self._origin)
 
     @functools.cached_property
