@@ -36,7 +36,7 @@ class FakeInformers(InformerFactory):
 
     def deliver(self) -> None:
         """Fill the caches, and take in every watch event that is waiting."""
-        while any([each.step() for each in self._not_held()]):  # noqa: C419 (each gets its turn)
+        while self._step_each():
             pass
 
     def settle(self, *kits: Kit) -> None:
@@ -62,6 +62,9 @@ class FakeInformers(InformerFactory):
     @functools.cached_property
     def _held(self) -> set[Kind]:
         return set()
+
+    def _step_each(self) -> bool:
+        return any([each.step() for each in self._not_held()])  # noqa: C419 (each gets its turn)
 
     def _not_held(self) -> list[SharedInformer]:
         return [each for each in self._kit_core.informers() if each.kind not in self._held or not each.has_synced]

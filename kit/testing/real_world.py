@@ -25,7 +25,7 @@ from kit.testing.control_plane import ControlPlane, ensure_garbage_collector
 from kit.testing.fake.pods import PodAnswers
 from kit.testing.fake.writes import GC_FINALIZERS
 from kit.testing.interceptor import Interceptor, Send, refusal
-from kit.testing.patient_stream import PatientStream
+from kit.testing.patient_stream import ListVersions, PatientInformers, PatientStream
 from kit.testing.real_namespaces import NAMESPACE, RealNamespaces, remove
 from kit.testing.waiting import wait_for
 from kit.testing.workloads.faults import Workloads
@@ -50,6 +50,7 @@ class RealWorld(World):
         self._answers: PodAnswers | None = None
         self._real_stand_ins: RealStandIns | None = None
         self._account: Object | None = None  # the controller's, after `restrict_to`
+        self._versions = ListVersions()
         self._clean_up = ExitStack()
         self._namespaces = RealNamespaces(self._admin)
         self._clean_up.callback(self._admin.close)
@@ -103,6 +104,11 @@ class RealWorld(World):
     def settle(self) -> None:
         """It also empties deleted namespaces, lets unused claims go, and waits for the real controllers."""
         __tracebackhide__ = True
+        with self._versions.remembered():
+            self._settle()
+
+    def _settle(self) -> None:
+        __tracebackhide__ = True
         super().settle()
         # The collector works by itself, so the controller must get a turn after the last look for garbage.
         for _ in range(MOST_ROUNDS):
@@ -122,9 +128,8 @@ class RealWorld(World):
         self._clean_up.close()
         super().__exit__(*details)
 
-    @property
-    def _watched_namespace(self) -> str | None:
-        return None if self._has_several else self.namespace
+    def _new_informers(self) -> PatientInformers:
+        return PatientInformers(self.client, None if self._has_several else self.namespace, self._versions)
 
     def _workloads(self) -> Workloads:
         if self._real_stand_ins is None:
@@ -195,7 +200,8 @@ class RealWorld(World):
             return not narrowed or self._namespaces.shows(call.resource, obj)
 
         paths = self._paths_within(request.path) if narrowed else lambda: [request.path]
-        return dataclasses.replace(response, stream=PatientStream(response.stream, self._admin, request, paths, shows))
+        stream = PatientStream(response.stream, self._admin, request, paths, shows, self._versions)
+        return dataclasses.replace(response, stream=stream)
 
     def _paths_within(self, collection: str) -> Callable[[], list[str]]:
         """Where to list the world's part of a collection. A list of the whole would get slower with each test."""

@@ -184,9 +184,8 @@ class World(Scene):
             made = ", ".join(dict.fromkeys(str(call) for call in self._calls if call.resource))
             raise AssertionError(f"the controller never made the call {unused[0]!r} that was to fail; it made: {made}")
 
-    @property
-    def _watched_namespace(self) -> str | None:
-        return None
+    def _new_informers(self) -> FakeInformers:
+        return FakeInformers(self.client)
 
     def _stand_ins(self) -> StandIns | None:
         """`None` unless the test has asked for workloads."""
@@ -198,7 +197,7 @@ class World(Scene):
 
     def _begin(self) -> None:
         self.client = Client(self._transport, clock=self.clock, namespace=self.namespace)
-        self.informers = FakeInformers(self.client, namespace=self._watched_namespace)
+        self.informers = self._new_informers()
         self.kits = [kit for build in self._builders for kit in kits_of(build(self.informers))]
 
     def _around(self, call: Call, request: Request, send: Send) -> Response:
