@@ -288,6 +288,18 @@ class TestGarbageCollection:
         assert len(twins.same_soon(lambda side: side.list(RICH))) == 1
         assert twins.same(create(RICH, "c"))["refused"] == 403
 
+    def test_nothing_can_be_created_in_a_namespace_that_is_gone_until_it_is_made_again(self, twins):
+        namespace = Kind("v1", "Namespace")
+        twins.same(lambda side: side.client.delete(namespace.new(side.namespace)))
+        assert twins.same_soon(lambda side: side.client.get(namespace, side.namespace))["refused"] == 404
+
+        # The server's admission reads namespaces from a cache, which may still say that this one is being terminated.
+        assert twins.same_soon(create(CONFIG_MAP))["refused"] == 404
+        assert twins.same(lambda side: side.client.apply(side.new(CONFIG_MAP, "a")).object)["refused"] == 404
+
+        twins.same(lambda side: side.client.create(namespace.new(side.namespace)).name)
+        assert twins.same(lambda side: create(CONFIG_MAP)(side).name) == "a"
+
 
 def pod(image, **more):
     container = {"name": "main", "image": image, "ports": [{"containerPort": 80}], "env": [{"name": "A", "value": "b"}]}
