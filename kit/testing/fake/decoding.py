@@ -80,8 +80,7 @@ def _struct(value: Json, schema: Schema, path: str, typed: Callable[[Any, Schema
         if inner is not None and (field := schema.fields.get(name)):
             if field.type != "string" or type(inner) is not str:
                 inner = typed(inner, field, f"{path}.{name}")
-            # A role's empty list of rules has an owner, although it is then stored as null.
-            if inner or not (field.items or field.values or name in omitted) or (path, name) == ("", "rules"):
+            if inner or not (field.items or field.values or name in omitted) or _is_kept_empty(schema, path, name):
                 kept[name] = inner
     kept |= {name: inner for name, inner in _unset(schema).items() if name not in kept}
     if complete := BY_TYPE.get(schema.source.get("title", "")):
@@ -91,6 +90,13 @@ def _struct(value: Json, schema: Schema, path: str, typed: Callable[[Any, Schema
             else:
                 kept[name] = inner
     return kept
+
+
+def _is_kept_empty(schema: Schema, path: str, name: str) -> bool:
+    """A role's empty list of rules has an owner, and a claim's validation tells empty requests from absent ones."""
+    if (path, name) == ("spec.resources", "requests"):
+        return bool(schema.source["title"] == "core.v1.VolumeResourceRequirements")
+    return (path, name) == ("", "rules")
 
 
 def _typed_part(value: Any, schema: Schema, path: str, *, applied: bool) -> Any:

@@ -30,6 +30,8 @@ _UPDATE_CREATES = (
 _SELECTABLE = {
     "Event": "involvedObject.kind involvedObject.namespace involvedObject.name involvedObject.uid reason type "
     "involvedObject.apiVersion involvedObject.resourceVersion involvedObject.fieldPath reportingComponent",
+    "events.k8s.io/v1/events": "regarding.kind regarding.namespace regarding.name regarding.uid reason type "
+    "regarding.apiVersion regarding.resourceVersion regarding.fieldPath reportingController",
     "Namespace": "status.phase",
     "Pod": "spec.nodeName spec.restartPolicy spec.schedulerName spec.serviceAccountName spec.hostNetwork status.phase "
     "status.podIP status.nominatedNodeName",
@@ -52,17 +54,13 @@ class Served:
     needs_version: bool  # an update with no resourceVersion is refused
     update_creates: bool
     name_rules: Schema = ANYTHING
-    stored_as: "Served | None" = None  # the CRD's storage version, if this is another version
+    stored_as: "Served | None" = None  # the kind's storage version, if this is another version
     needs_webhook: bool = False  # to convert an object between the CRD's versions
 
     @functools.cached_property
     def place(self) -> str:
         """Where its objects are stored. It outlives a new version of its CRD."""
-        if (
-            self.kind.api_version == "autoscaling/v1"
-        ):  # the fake does not convert between the two forms of an autoscaler
-            return f"{self.kind.api_version}/{self.plural}"
-        return f"{self.kind.group}/{self.plural}"
+        return self.stored_as.place if self.stored_as else f"{self.kind.group}/{self.plural}"
 
     @property
     def has_status(self) -> bool:
@@ -165,11 +163,12 @@ def _built_in(key: str) -> Served | None:
         _named(entry["schema"]),
         frozenset(entry["subresources"]),
         Scale(".spec.replicas", ".status.replicas", ".spec.selector") if "scale" in entry["subresources"] else None,
-        frozenset(_SELECTABLE.get(name, "").split()),
+        frozenset((_SELECTABLE.get(key) or _SELECTABLE.get(name, "")).split()),
         custom=False,
         counts_generations=name in _COUNTS_GENERATIONS.split(),
         needs_version=name in _NEEDS_VERSION.split(),
         update_creates=name in _UPDATE_CREATES.split(),
+        stored_as=_built_in("v1/events") if key == "events.k8s.io/v1/events" else None,
     )
 
 

@@ -14,7 +14,15 @@ from kit.testing.fake.refusals import NotModelledError
 # The segments are those of `fieldsV1`: `f:name`, `k:{"name":"a"}` or `v:"a"`.
 Path = tuple[str, ...]
 Paths = frozenset[Path]
-_OWNABLE_METADATA = ("annotations", "finalizers", "generateName", "labels", "ownerReferences")
+_OWNABLE_METADATA = (
+    "annotations",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generateName",
+    "labels",
+    "ownerReferences",
+)
 _METADATA = ("f:metadata",)
 _ABSENT = object()
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from kit.objects import Object
 from kit.objects.codec import encode, same
 from kit.objects.crd.structural import pruned_and_defaulted
+from kit.testing.fake.built_ins.conversions import converted
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.ownership import Owners, managed_fields, seen_from
 from kit.testing.fake.refusals import NotModelledError
@@ -38,10 +39,12 @@ class Stored:
         return Stored(self.served, Object(self.obj, metadata=self.obj["metadata"] | fields), self.owners)
 
     def in_version(self, served: Served, *, defaults: bool = False) -> "Stored":
-        """As another version of its CRD shows it: with that `apiVersion`, and only the fields of that schema."""
+        """As another version of its kind shows it: with that `apiVersion`, and only the fields of that schema."""
         if served is self.served or served.kind == self.served.kind:
             return self
         source, target = self.served.kind.api_version, served.kind.api_version
+        if not served.custom:
+            return Stored(served, converted(self.obj, served), seen_from(self.owners, source, target))
         if served.needs_webhook:
             raise NotModelledError(
                 f"the fake cluster calls no conversion webhook, so it cannot convert {self.obj} from {source} to "

@@ -10,7 +10,7 @@ from kit.objects.object import join_key
 from kit.runtime import Clock
 from kit.runtime.api_errors import UNCONVERTIBLE
 from kit.testing.fake import ownership
-from kit.testing.fake.built_ins.admission import admitted, check_resize
+from kit.testing.fake.built_ins.admission import admitted, after_validation
 from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded, zero_of
 from kit.testing.fake.grace_periods import grace_period, shortened
 from kit.testing.fake.kinds import Served, namespace_kind
@@ -211,8 +211,8 @@ class Writes:
         if not served.custom and target.subresource != "status":
             new.update(admitted(new, before if old else None, self._storage))
         validate(new, before if old else None, served)
-        if old and served.place == "/persistentvolumeclaims":
-            check_resize(new, before, self._storage)
+        if not served.custom:
+            new.update(after_validation(new, before if old else None, self._storage))
         if served.counts_generations and (old is None or not same(_counted(served, before), _counted(served, new))):
             new.metadata["generation"] = before.generation + 1
         owners = _earlier_owners(old, given, writer)

@@ -4,12 +4,13 @@ import json
 
 import pytest
 
+from events import Event
 from kit import Kind
 from kit.kinds import CUSTOM_RESOURCE_DEFINITION
 from kit.runtime import InvalidError
 from kit.testing import FakeCluster, NotModelledError
 from tests.support.built_in_fields import CLAIM, pod_spec, workload
-from tests.support.kinds import ROOT
+from tests.support.kinds import CONFIG_MAP, ROOT
 from tests.support.rich import RICH, RICH_CRD
 from tests.support.twins import Twins
 
@@ -107,3 +108,95 @@ def test_a_claim_gets_the_default_class_and_its_deletion_finishes():
     assert claim["spec"]["storageClassName"] == "usual"
     assert claim.metadata["finalizers"] == ["kubernetes.io/pvc-protection"]
     assert list(client.list(VOLUME_CLAIM)) == []
+
+
+def blamed(call):
+    def fields(side):
+        with pytest.raises(InvalidError) as caught:
+            call(side)
+        return sorted({each["field"] for each in caught.value.causes})
+
+    return fields
+
+
+def test_an_address_that_an_update_gives_to_an_external_name_is_listed_and_blocks_later_writes(twins):
+    def replace(side):
+        side.client.create(side.new(SERVICE, "a", spec={"ports": [{"port": 80}]}))
+        spec = {"type": "ExternalName", "externalName": "a.example", "clusterIP": "192.168.0.1"}
+        return side.client.update(side.new(SERVICE, "a", spec=spec))["spec"]["clusterIPs"]
+
+    def label(side):
+        side.client.patch(side.new(SERVICE, "a"), {"metadata": {"labels": {"a": "b"}}})
+
+    assert twins.same(replace) == ["192.168.0.1"]
+    assert twins.same(blamed(label)) == ["spec.clusterIPs"]
+
+
+@pytest.mark.parametrize(("requests", "is_another_spec"), [(None, True), ({"storage": None}, False)])
+def test_a_bound_claim_without_requests_differs_from_one_with_empty_requests(twins, requests, is_another_spec):
+    def change(side):
+        claim = side.client.create(side.new(VOLUME_CLAIM, "a", spec=CLAIM | {"volumeName": "a"}))
+        side.client.patch(claim, {"status": {"phase": "Bound", "capacity": {"storage": "1Gi"}}}, subresource="status")
+        side.client.patch(claim, {"spec": {"resources": {"requests": requests}}})
+
+    assert ("spec" in twins.same(blamed(change))) is is_another_spec
+
+
+def test_the_first_apply_to_an_untracked_object_gives_its_deletion_fields_an_owner(twins):
+    def apply(side):
+        obj = side.client.create(side.new(CONFIG_MAP, "a", metadata={"finalizers": ["a.example/a"]}))
+        side.client.patch(obj, {"metadata": {"managedFields": [{}]}})
+        side.client.delete(obj)
+        return side.client.apply(side.new(CONFIG_MAP, "a", data={"a": "b"})).object
+
+    owned = twins.same(apply)["metadata"]["managedFields"]["before-first-apply Update "]
+
+    assert "f:deletionTimestamp" in owned["f:metadata"]
+
+
+OLDER_EVENT, NEWER_EVENT = Kind("v1", "Event"), Kind("events.k8s.io/v1", "Event")
+
+
+def newer_event(namespace):
+    return NEWER_EVENT.new(
+        "a",
+        namespace=namespace,
+        regarding={"kind": "Pod", "namespace": namespace, "name": "a"},
+        eventTime="2030-01-01T00:00:00.000000Z",
+        **dict.fromkeys(("action", "note", "reason", "reportingController", "reportingInstance"), "Tried"),
+        type="Normal",
+    )
+
+
+def test_an_event_is_one_object_in_both_of_its_api_groups(twins):
+    def older(side):
+        about, at = {"kind": "Pod", "namespace": side.namespace, "name": "b"}, "2030-01-01T00:00:00Z"
+        counted = {"count": 2, "firstTimestamp": at, "lastTimestamp": at, "source": {"component": "b"}}
+        return side.client.create(side.new(OLDER_EVENT, "b", involvedObject=about, message="b", **counted))
+
+    twins.same(lambda side: side.client.create(newer_event(side.namespace)))
+    twins.same(older)
+
+    assert [each["message"] for each in twins.same(lambda side: side.list(OLDER_EVENT))] == ["Tried", "b"]
+    assert [each["note"] for each in twins.same(lambda side: side.list(NEWER_EVENT))] == ["Tried", "b"]
+    assert len(twins.same(lambda side: side.list(NEWER_EVENT, field_selector={"regarding.name": "b"}))) == 1
+
+
+def test_the_clusters_events_include_those_of_the_newer_api_group():
+    cluster = FakeCluster()
+
+    cluster.client().create(newer_event("a"))
+
+    assert cluster.events() == [Event("Normal", "Tried", "Tried")]
+
+
+@pytest.mark.parametrize("versions", [("v1", "v2"), ("v2", "v1")])
+def test_an_autoscaler_is_not_said_to_be_missing_in_its_other_version(versions):
+    client = FakeCluster().client()
+    written, other = (Kind(f"autoscaling/{each}", "HorizontalPodAutoscaler") for each in versions)
+    spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}, "maxReplicas": 2}
+    client.create(written.new("a", namespace="a", spec=spec))
+
+    assert len(client.list(written)) == 1
+    with pytest.raises(NotModelledError, match=f"from {written.api_version} to {other.api_version}"):
+        client.get(other, "a", namespace="a")

@@ -32,8 +32,16 @@ def admitted(new: Object, old: Object | None, storage: Storage) -> Json:
     return step(new, old, storage) if step else {}
 
 
-def check_resize(new: Object, old: Object, storage: Storage) -> None:
-    """The server asks this of a claim after validation."""
+def after_validation(new: Object, old: Object | None, storage: Storage) -> Json:
+    """Like `admitted`, for the few steps that come after validation."""
+    if old and new["kind"] == "PersistentVolumeClaim":
+        _check_resize(new, old, storage)
+    if new["kind"] == "Service" and "clusterIP" in new["spec"]:  # the server adds this whenever it reads a Service
+        return {"spec": {"clusterIPs": [new["spec"]["clusterIP"]]} | new["spec"]}
+    return {}
+
+
+def _check_resize(new: Object, old: Object, storage: Storage) -> None:
     if requested_size(new) > requested_size(old):
         name = old["spec"].get("storageClassName")
         if not any(each.name == name and each.get("allowVolumeExpansion") for each in _all(storage, _STORAGE_CLASSES)):

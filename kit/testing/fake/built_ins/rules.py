@@ -43,6 +43,7 @@ _OF_OBJECT: dict[str, Callable[[Object, Object | None], Problems]] = {
     "Role": rbac_rules.of_role,
     "RoleBinding": rbac_rules.of_binding,
     "Secret": data_rules.of_secret,
+    "Service": service_rules.of_service,
     "StatefulSet": workload_rules.of_stateful_set,
 }
 _OF_UPDATE: dict[str, Callable[[Object, Object], Problems]] = {

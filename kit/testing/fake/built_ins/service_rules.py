@@ -21,8 +21,6 @@ def of_service_spec(path: str, spec: Json) -> Problems:
     if is_headless and kind in ("LoadBalancer", "NodePort"):
         yield wrong(f"{path}.clusterIPs[0]", "None", f"may not be set to 'None' for {kind} services")
     if kind == "ExternalName":
-        for name in filter(spec.__contains__, ("clusterIPs", "ipFamilies", "ipFamilyPolicy")):
-            yield forbidden(f"{path}.{name}", "may not be set for ExternalName services")
         name = spec.get("externalName", "").removesuffix(".")
         yield from check.subdomain(f"{path}.externalName", name) if name else [required(f"{path}.externalName")]
     yield from _of_ports(path, spec)
@@ -31,6 +29,13 @@ def of_service_spec(path: str, spec: Json) -> Problems:
     for at, address in items(path, spec, "externalIPs"):
         yield from _of_address(at, address)
     yield from _of_traffic(path, spec)
+
+
+def of_service(new: Object, _old: Object | None) -> Problems:
+    """This also refuses a spec that has not changed, since the server may have added `clusterIPs` after validation."""
+    if new["spec"]["type"] == "ExternalName":
+        for name in filter(new["spec"].__contains__, ("clusterIPs", "ipFamilies", "ipFamilyPolicy")):
+            yield forbidden(f"spec.{name}", "may not be set for ExternalName services")
 
 
 def _of_ports(path: str, spec: Json) -> Problems:

@@ -106,7 +106,7 @@ def of_claim_update(new: Object, old: Object) -> Problems:
 
     def frozen(claim: Object) -> Json:
         resources = claim["spec"]["resources"]
-        requests = resources.get("requests", {}) | {"storage": None}
+        requests = resources["requests"] | {"storage": None} if "requests" in resources else None
         return {**claim["spec"], **dict.fromkeys(free), "resources": resources | {"requests": requests}}
 
     if frozen(new) != frozen(old) or (size != earlier and not is_bound):
