@@ -234,7 +234,7 @@ def test_the_pipelines_pages_test_passes_and_its_reconciler_works(fake_world):
     fake_world.add(page["last_words"])
 
     page["test_a_pod_knows_how_many_share_its_node"](fake_world)
-    fake_world.delete(page["POD"], "b")
+    fake_world.user.delete(fake_world.new(page["POD"], "b"), grace_period=0)  # it is on a node with no kubelet
     fake_world.settle()
 
     fake_world.assert_has(CONFIG_MAP, "last-deleted", data={"pod": "b"})
