@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kit.objects import Object
 from kit.objects.codec import encode, same
 from kit.objects.crd.structural import pruned_and_defaulted
-from kit.testing.fake.built_ins.conversions import converted
+from kit.testing.fake.conversions import converted
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.ownership import Owners, managed_fields, seen_from
 from kit.testing.fake.refusals import NotModelledError

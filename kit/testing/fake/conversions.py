@@ -1,7 +1,6 @@
 """Converts between the two forms of a built-in kind that the server offers in two API versions."""
 
 from kit.objects import Object
-from kit.testing.fake.decoding import decoded
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.refusals import NotModelledError
 
@@ -26,5 +25,6 @@ def converted(obj: Object, target: Served) -> Object:
             "use the same version everywhere, or a ControlPlane"
         )
     names = _OLDER_NAMES if version == "v1" else _NEWER_NAMES
-    content = {names.get(name, name): value for name, value in obj.items() if name != "metadata"}
-    return Object(decoded(content, target), apiVersion=version, metadata=obj["metadata"])
+    content = {names.get(name, name): value for name, value in obj.items() if value}
+    # Each version has its own set of fields that are shown even if they are empty.
+    return Object(target.schema.source["always"] | content, apiVersion=version)
