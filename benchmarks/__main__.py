@@ -9,6 +9,7 @@ import click
 from benchmarks.busy import busy
 from benchmarks.component import component
 from benchmarks.converge import converge
+from benchmarks.explorations import explorations
 from benchmarks.lifecycle import lifecycle
 from benchmarks.operator_reads import operator_reads
 from benchmarks.peers.command import peers
@@ -32,6 +33,7 @@ from kit.testing.binaries import find_binaries
         busy,
         soak,
         simulate,
+        explorations,
         render,
         lifecycle,
         pipeline,

@@ -19,7 +19,12 @@ gc.set_threshold(50_000)  # or the simulations would spend much of their time co
 _namespaces = (f"test-{number}" for number in itertools.count())
 
 # Each file runs in one process. These take long, and would keep the other processes waiting if they started last.
-START_FIRST = ("tests/known_bugs/", "tests/kit/testing/test_simulation.py")
+START_FIRST = (
+    "tests/known_bugs/",
+    "tests/examples/test_explored.py",
+    "tests/kit/testing/explorer/",
+    "tests/kit/testing/test_simulation.py",
+)
 
 
 def pytest_collection_modifyitems(items):

@@ -41,8 +41,8 @@ class Health:
         self._passing: set[BadCondition] = set()  # those that have been seen on the way to a healthy state
 
     def learn(self, snapshot: Snapshot, since: Snapshot | None) -> None:
-        """Note the conditions that have led to this snapshot, if it is healthy."""
-        if not self.trouble(snapshot):
+        """Note the conditions that have led to this snapshot, if all was well before and after."""
+        if not (self.trouble(snapshot) or (since and self.trouble(since))):
             revisions = snapshot.history[len(since.history) if since else 0 :]
             self._passing.update(self._bad_conditions(each.new.obj for each in revisions if each.new))
 

@@ -8,6 +8,7 @@ from kit.objects.patches import edits
 from kit.objects.paths import path_text
 from kit.runtime import shortened
 from kit.testing.explorer.inputs import Inputs
+from kit.testing.explorer.walk import BREAKING
 from kit.testing.explorer.walker import Moment
 from kit.testing.scene import USER
 from kit.testing.simulation.story import Line, Write, numbered
@@ -45,7 +46,7 @@ def _summed_up(lines: Sequence[Line], moment: Moment) -> list[Line]:
 
 
 def _by_user(lines: Sequence[Line]) -> list[Line]:
-    return [each for each in lines if isinstance(each, Write) and each.who == USER]
+    return [each for each in lines if each is BREAKING or (isinstance(each, Write) and each.who == USER)]
 
 
 def _without_retries(lines: Sequence[Line]) -> list[Line]:

@@ -30,6 +30,7 @@ from kit.testing.workloads.pod_states import is_ready
 
 _SHIFT = 400 * 86400 + 7 * 3600 + 13 * 60 + 11  # seconds, so that each part of a date and a time differs
 _MOST_REPLACEMENTS = 10
+BREAKING = "the containers that this change brings will never become ready"
 
 
 class Route(NamedTuple):
@@ -118,7 +119,7 @@ class Walk(Run):
                 self.refusal = error
                 raise _RefusedStepError("step", str(error)) from None
             if isinstance(step, Change) and step.broken:
-                self.environment.story.append("from now on, the containers that this change brings never become ready")
+                self.environment.story.append(BREAKING)
             if self._is_shifted and number == 1:
                 self._raise_generations()
             yield None if number == self.route.hurried else SETTLE

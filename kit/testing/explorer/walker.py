@@ -61,13 +61,19 @@ class Walker:
             if moment:
                 self.learn_noise(moment.walk)
             if not (left := list(self.noise.differences(expected.snapshot, found.snapshot, of_all=of_all))):
-                break
+                return []
+        if not of_all:
+            # A controller that reads the real clock shows that only in a walk that is played now.
+            self._learn_from_shifted(expected.walk)
+            left = list(self.noise.differences(expected.snapshot, found.snapshot))
         return left
 
     def learn_noise(self, walk: Walk) -> None:
-        if walk in self._shifted:
-            return
-        self._shifted.add(walk)
+        if walk not in self._shifted:
+            self._shifted.add(walk)
+            self._learn_from_shifted(walk)
+
+    def _learn_from_shifted(self, walk: Walk) -> None:
         shifted = self.play(walk.route._replace(plan=tuple(walk.plan)), shifted=True)
         if shifted.plan == walk.plan:  # or else the harm of a fault would pass for noise
             for step in walk.snapshots.keys() & shifted.snapshots.keys():

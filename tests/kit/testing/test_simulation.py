@@ -4,11 +4,14 @@ from contextlib import suppress
 
 import pytest
 
-from kit import ControllerHandler, ControllerKit, Result
-from kit.objects import timestamp
+from kit import ControllerHandler, ControllerKit, PermanentError, Result
+from kit.kinds import DEPLOYMENT, PERSISTENT_VOLUME_CLAIM, SECRET
+from kit.objects import set_condition, timestamp
 from kit.runtime import ApiError
 from kit.testing import SETTLE, Simulation, SimulationError
+from kit.testing.simulation.plans import FAULTS
 from tests.support import classic_bugs as bugs
+from tests.support.exploring import APP, DISK, TEXT, builder, crd_with, report_of, workload
 from tests.support.kinds import CONFIG_MAP, THING, all_crds
 
 # Each with what its story must tell.
@@ -333,3 +336,121 @@ def test_two_workers_interleave_at_calls():
 def test_a_wrong_simulation_is_refused_when_it_is_made(options, problem):
     with pytest.raises((TypeError, ValueError), match=problem):
         simulation_of(lambda client, thing: None, **options)
+
+
+def refused_for_ever(client, thing):
+    client.apply(SECRET.new(f"{thing.name}_Password"), owner=thing)
+
+
+def destroys_a_claim(client, thing):
+    claim = PERSISTENT_VOLUME_CLAIM.new("data", namespace="default", spec=DISK)
+    try:
+        client.get(PERSISTENT_VOLUME_CLAIM, "data", namespace="default")
+    except ApiError:
+        client.delete(claim)
+    client.apply(claim, owner=thing)
+
+
+def made_and_changed(world):
+    world.create(THING, "a", spec={"text": "red"})
+    yield
+    world.patch(THING, "a", spec={"text": "blue"})
+
+
+@pytest.mark.parametrize(
+    ("sync", "verdict", "seeds"),
+    [
+        (refused_for_ever, "refused: The API server keeps refusing `patch secrets a_Password`", [0]),
+        (destroys_a_claim, "with 500\n.*deletes Pers(.|\n)*destroyed: The controller deletes Pers", range(-99, 0)),
+    ],
+    ids=["refused", "destroyed"],
+)
+def test_only_a_strict_simulation_applies_the_explorers_rules(sync, verdict, seeds):
+    assert simulation_of(sync, made_and_changed).run(seeds=0)
+
+    failure = failure_of(simulation_of(sync, made_and_changed, strict=True), seeds=0)
+
+    assert (bool(re.search(verdict, str(failure))), failure.seed in seeds) == (True, True), failure
+
+
+@pytest.mark.parametrize("is_ready", [True, False])
+def test_a_strict_simulation_allows_a_permanent_error_unless_ready_stays_true(is_ready):
+    def sync(client, app):
+        set_condition(status := {}, "Ready", is_ready, "Seen", generation=app.generation, now=0)
+        client.apply_status(app, status)
+        try:
+            refused_for_ever(client, app)
+        except ApiError as error:
+            raise PermanentError("the name cannot be used") from error
+
+    def scenario(world):
+        world.create(APP, "a", spec={})
+        yield
+
+    simulation = Simulation(builder(sync), scenario, crds=[crd_with({})], strict=True)
+
+    assert ("false Ready: App default/a is Ready" in report_of(simulation.run, 0)) == is_ready
+    assert bool(report_of(simulation.run, 0)) == is_ready
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["worker first", "operator first"])
+def test_other_processes_get_their_turns_while_one_is_down(order):
+    def operate(client, app):
+        """It takes a task that is done for one that it has recorded."""
+        if not any("done" in each.get("data", {}) for each in client.list(CONFIG_MAP)):
+            client.apply(CONFIG_MAP.new("task"), owner=app)
+            client.apply(SECRET.new("record"), owner=app)
+
+    def work(informers):
+        members = {
+            "agent_name": "worker",
+            "kind": CONFIG_MAP,
+            "sync": lambda _, task: informers.client.patch(task, {"data": {"done": "yes"}}) and None,
+        }
+        handler = type("Worker", (ControllerHandler,), members)()
+        return ControllerKit(handler, informers.client, informers.informer(CONFIG_MAP))
+
+    def scenario(world):
+        world.create(APP, "a", spec={})
+        yield
+
+    faults = [each for each in FAULTS if each != "crash"]
+    simulation = Simulation([work, builder(operate)][::order], scenario, crds=[crd_with({})], without_faults=faults)
+
+    assert re.search(r"apps crashes.*\n.*worker: changes ConfigMap task", str(failure_of(simulation, seeds=0)))
+
+
+def test_each_read_fails_once_without_a_random_seed():
+    def sync(client, thing):
+        with suppress(ApiError):
+            client.list(CONFIG_MAP)
+            write(client, "after-the-list")
+
+    faults = [each for each in FAULTS if each != "refusal"]
+    simulation = simulation_of(sync, without_faults=faults, end_check=lambda world: True)
+
+    traces = [simulation.trace(-seed) for seed in range(1, simulation.run(seeds=0))]
+
+    assert sum("test: list configmaps is refused with 500" in each for each in traces) == 1
+
+
+def test_a_difference_blames_neither_run_and_advises_against_no_fault():
+    failure = str(failure_of(of_classic(bugs.AdoptionByName, mended=False)))
+
+    assert ("Either state may be the wrong one" in failure, "without_faults" in failure) == (True, False)
+
+
+def test_a_scenario_can_run_the_workloads_and_how_they_got_there_is_not_compared():
+    def sync(client, app):
+        deployment = client.apply(workload(DEPLOYMENT, app, image=app["spec"]["image"]), owner=app).object
+        client.apply_status(app, {"ready": deployment["status"].get("readyReplicas", 0)})
+
+    def scenario(world):
+        world.run_workloads()
+        world.create(APP, "a", spec={"image": "app:1"})
+        yield
+        world.patch(APP, "a", spec={"image": "app:2"})
+        yield SETTLE
+        world.assert_has(APP, "a", status={"ready": 1})
+
+    assert Simulation(builder(sync), scenario, crds=[crd_with({"image": TEXT})], strict=True).run(seeds=20) > 20

@@ -1,0 +1,41 @@
+"""The table of docs/known-bugs.md is what `explore` finds, given only each bug's CRD and its sample."""
+
+import re
+
+import pytest
+
+from kit.testing import SimulationError, explore
+from kit.testing.explorer.search import Search
+from tests.known_bugs.catalogue import BUGS
+from tests.support.kinds import ROOT
+
+BUDGET = 200
+PAGE = (ROOT / "docs/known-bugs.md").read_text()
+# By the address of the issue: the rule of the first finding, or "missed".
+TABLE = dict(re.findall(r"^\| \[.*?\]\((http.*?)\) \|.*\| \**([\w ]+)\** \|$", PAGE, re.MULTILINE))
+
+
+def test_the_manual_lists_each_bug_and_states_the_score():
+    found = sum(rule != "missed" for rule in TABLE.values())
+
+    assert sorted(TABLE) == sorted(bug.issue for bug in BUGS)
+    assert f"finds **{found} of the {len(BUGS)}**" in PAGE
+    assert found >= 17
+
+
+@pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
+def test_a_bug_is_found_as_the_manual_says(bug, mocker):
+    report = Search._report
+
+    def end_at_the_first_finding(search, *finding):  # the rest of the budget would only add to CI's time
+        report(search, *finding)
+        search.findings.raise_if_any(0)
+
+    mocker.patch.object(Search, "_report", end_at_the_first_finding)
+    try:
+        explore(bug.buggy, bug.sample, crds=[bug.crd], outside=bug.outside, budget=BUDGET)
+        rule = "missed"
+    except SimulationError as error:
+        rule = re.search(r"--- 1\. ([\w ]+):", str(error))[1]
+
+    assert rule == TABLE[bug.issue]
