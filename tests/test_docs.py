@@ -17,7 +17,8 @@ from kit import Client, Context, ControllerKit, InformerFactory, cli
 from kit.kinds import SERVICE
 from kit.objects import owner_reference
 from kit.operator import marks
-from kit.testing import SimulationError
+from kit.testing import SimulationError, explore
+from kit.testing.explorer.findings import RULES
 from scripts.public_api import PACKAGES
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
 from tests.support.manual import blocks
@@ -117,7 +118,17 @@ def test_the_operator_page_names_each_member_of_the_context():
     assert [name for name in members if not re.search(rf"`(ctx\.)?{name}[`(]", page)] == []
 
 
-@pytest.mark.parametrize("page", ["docs/client.md", "docs/fake-cluster.md", "docs/informers.md", "docs/sandbox.md"])
+@pytest.mark.parametrize(
+    "page",
+    [
+        "docs/client.md",
+        "docs/fake-cluster.md",
+        "docs/informers.md",
+        "docs/sandbox.md",
+        "docs/simulation.md",
+        "docs/workloads.md",
+    ],
+)
 def test_a_pages_own_assertions_hold(cluster, page, monkeypatch):
     monkeypatch.chdir(ROOT)
     client = Client(cluster.client().transport)
@@ -253,3 +264,23 @@ def test_the_components_pages_tests_pass(fake_world, tmp_path, monkeypatch):
 
 def test_the_webhooks_pages_own_assertion_holds():
     assert run("docs/webhooks.md", __name__="page")["request"].object.annotations
+
+
+def test_the_explorer_page_finds_what_it_shows_and_passes_once_mended():
+    first, mended = blocks("docs/explorer.md")
+    exec(first, page := {"__name__": "page"})
+    with pytest.raises(SimulationError) as caught:
+        page["test_the_operator"]()
+    shown = re.search(r"```text\n(.*?)```", (ROOT / "docs/explorer.md").read_text(), re.DOTALL)[1]
+    assert shown in str(caught.value)
+
+    exec(mended, page)
+
+    page["test_the_operator"]()
+
+
+def test_the_explorer_page_explains_each_rule_and_each_argument():
+    page = (ROOT / "docs/explorer.md").read_text()
+    names = [*RULES, *list(inspect.signature(explore).parameters)[2:]]
+
+    assert [each for each in names if f"`{each}`" not in page] == []

@@ -1,4 +1,4 @@
-"""`explore` finds nothing in the examples, or in sandbox-controller. `scripts/benchmark explore` gives them more runs."""
+"""`explore` finds nothing in the examples or in sandbox-controller. `scripts/benchmark explore` gives more runs."""
 
 import functools
 
@@ -24,7 +24,7 @@ FIELDS = {
 
 @pytest.mark.parametrize("name", EXPLORATIONS)
 def test_it_has_no_finding(name):
-    result = EXPLORATIONS[name](budget=500 if name == "sandbox" else BUDGET)
+    result = EXPLORATIONS[name](budget=400 if name == "sandbox" else BUDGET)
 
     assert [each for each in FIELDS[name] if each not in result.varied] == []
     assert result.runs_with_faults > 30

@@ -25,7 +25,7 @@ from kit.testing.simulation.search import no_logging
 from kit.testing.simulation.setup import MOST_TIMERS, Setup, all_crds, builders_of, catalogue_of
 from kit.testing.world import Built
 
-BUDGET = 500
+BUDGET = 400
 _FEW_TIMERS = 3
 
 

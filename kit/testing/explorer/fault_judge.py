@@ -8,7 +8,7 @@ from kit.testing.explorer.fault_plans import FaultTrial
 from kit.testing.explorer.health import Health
 from kit.testing.explorer.judge import Judge
 from kit.testing.explorer.snapshot import CLAIM, Snapshot
-from kit.testing.explorer.steps import Change, Delete, Tamper
+from kit.testing.explorer.steps import Change, Create, Delete, Recreate, Tamper
 from kit.testing.explorer.violations import (
     left_claim,
     unfinished_deletions,
@@ -20,6 +20,7 @@ from kit.testing.explorer.walk import Route, Walk
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.simulation.masks import OUTSIDE
 from kit.testing.simulation.plans import (
+    COLLECTOR,
     FAULTS,
     ByChance,
     simpler,
@@ -79,7 +80,7 @@ class FaultJudge:
             return stuck
         differences = self._differences(reference, here)
         if found := violations_of_differences(differences, _WITHOUT, "drift" if isinstance(step, Tamper) else None):
-            return found
+            return [_with_hint(each, here) for each in found]
         if trouble := health.trouble(snapshot):
             return [violation_of_trouble(trouble, _WITHOUT, "stuck")]
         # Where a deletion keeps the claims, one that a scale-down would have deleted before it may stay too.
@@ -103,6 +104,14 @@ class FaultJudge:
         # A status may keep a note of a failure.
         found = [each for each in found if not (each.path[:1] == ("status",) and each.expected is None)]
         return [each for each in found if (each.title, each.path) not in self._judge.records]
+
+
+def _with_hint(violation: Violation, here: Moment) -> Violation:
+    is_made_again = here.step > 1 and isinstance(here.walk.route.script[here.step - 1], Create | Recreate)
+    if not (is_made_again and any(each.action.what == COLLECTOR for each in here.walk.plan)):
+        return violation
+    hint = "The children of the deleted object were still there. Does the controller check a child's owner by its UID?"
+    return violation._replace(text=f"{violation.text}\n{hint} client.apply(child, owner=obj) does.")
 
 
 def _overwritten(reference: Moment, here: Moment) -> Iterator[Violation]:

@@ -1,6 +1,6 @@
 """What must be true at the end of a run."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kit.files import difference
 from kit.objects import Object
@@ -37,11 +37,30 @@ def judge(run: Run, setup: Setup, other: Ending | None) -> Ending:
     elif expected is not None and state != expected:
         titles = [title for title in expected | state if expected.get(title) != state.get(title)]
         before, after = ({title: each[title] for title in titles if title in each} for each in (expected, state))
-        changes = difference(before, after, "without faults", "here")
+        changes = difference(
+            _without_secrets(before, before), _without_secrets(after, before), "without faults", "here"
+        )
         raise Failure("end state", f"It ends in another state than it does without faults. {_EITHER}\n{changes}")
 
     _require_quiet_restart(run, setup, state)
     return Ending(state, list(environment.deleted), _kept(run) if setup.strict else set())
+
+
+def _without_secrets(state: Json, first: Json) -> Json:
+    """Each value of a Secret only tells whether it is the same as in the `first` state."""
+
+    def hidden(title: str, content: Any) -> Any:
+        if not title.startswith("Secret "):
+            return content
+        if isinstance(content, list):  # several Secrets with generated names
+            return [hidden(title, each) for each in content]
+        other = first[title].get("data") or {} if isinstance(first.get(title), dict) else {}
+        data = (content.get("data") or {}).items()
+        return content | {
+            "data": {key: "(a value)" if other.get(key, it) == it else "(another value)" for key, it in data}
+        }
+
+    return {title: hidden(title, content) for title, content in state.items()}
 
 
 def _kept(run: Run) -> set[str]:

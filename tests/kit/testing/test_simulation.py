@@ -1,3 +1,5 @@
+import base64
+import functools
 import itertools
 import re
 from contextlib import suppress
@@ -352,9 +354,9 @@ def destroys_a_claim(client, thing):
 
 
 def made_and_changed(world):
-    world.create(THING, "a", spec={"text": "red"})
+    world.create(APP, "a", spec={"text": "red"})
     yield
-    world.patch(THING, "a", spec={"text": "blue"})
+    world.patch(APP, "a", spec={"text": "blue"})
 
 
 @pytest.mark.parametrize(
@@ -366,9 +368,10 @@ def made_and_changed(world):
     ids=["refused", "destroyed"],
 )
 def test_only_a_strict_simulation_applies_the_explorers_rules(sync, verdict, seeds):
-    assert simulation_of(sync, made_and_changed).run(seeds=0)
+    simulation = functools.partial(Simulation, builder(sync), made_and_changed, crds=[crd_with({"text": TEXT})])
+    assert simulation().run(seeds=0)
 
-    failure = failure_of(simulation_of(sync, made_and_changed, strict=True), seeds=0)
+    failure = failure_of(simulation(strict=True), seeds=0)
 
     assert (bool(re.search(verdict, str(failure))), failure.seed in seeds) == (True, True), failure
 
@@ -422,16 +425,23 @@ def test_other_processes_get_their_turns_while_one_is_down(order):
 
 def test_each_read_fails_once_without_a_random_seed():
     def sync(client, thing):
-        with suppress(ApiError):
+        try:
             client.list(CONFIG_MAP)
-            write(client, "after-the-list")
+        except ApiError:
+            return
+        write(client, "after-the-list")
 
-    faults = [each for each in FAULTS if each != "refusal"]
-    simulation = simulation_of(sync, without_faults=faults, end_check=lambda world: True)
+    assert "2. test: list configmaps is refused with 500\n\n" in str(failure_of(simulation_of(sync), seeds=0))
 
-    traces = [simulation.trace(-seed) for seed in range(1, simulation.run(seeds=0))]
 
-    assert sum("test: list configmaps is refused with 500" in each for each in traces) == 1
+def test_a_difference_shows_no_data_of_a_secret():
+    def sync(client, thing, count=itertools.count()):  # noqa: B008 (it is meant to be shared between runs)
+        client.apply(SECRET.new("a", stringData={"key": f"hidden-{next(count)}"}), owner=thing, create_only=True)
+
+    failure = str(failure_of(simulation_of(sync)))
+
+    assert "-    key: (a value)\n+    key: (another value)" in failure
+    assert base64.b64encode(b"hidden").decode() not in failure
 
 
 def test_a_difference_blames_neither_run_and_advises_against_no_fault():

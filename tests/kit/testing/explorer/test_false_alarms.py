@@ -1,6 +1,7 @@
 """Correct controllers whose runs differ from each other, or that leave something undone on purpose."""
 
 import hashlib
+import itertools
 import secrets
 from contextlib import suppress
 
@@ -11,6 +12,8 @@ from kit.kinds import CONFIG_MAP, DEPLOYMENT, JOB, POD, SECRET, SERVICE
 from kit.objects import set_condition, timestamp
 from kit.runtime import NotFoundError
 from tests.support.exploring import FLAG, TEXT, explored, report_of, rules, workload
+
+TICKS = itertools.count()
 
 
 def config(client, app, **data):
@@ -46,11 +49,12 @@ def test_a_random_name():
     [
         lambda client, app: timestamp(client.clock.time()),
         lambda client, app: str(client.clock.time()),
+        lambda client, app: str(next(TICKS) // 20),
         lambda client, app: f"version {app.resource_version}",
         lambda client, app: f"generation {app.generation}",
         lambda client, app: hashlib.sha256(app.uid.encode()).hexdigest(),
     ],
-    ids=["date", "seconds", "version", "generation", "hash of the uid"],
+    ids=["date", "seconds", "a slow clock outside the simulation", "version", "generation", "hash of the uid"],
 )
 def test_a_stamp_of_the_last_change(stamp):
     def sync(client, app):

@@ -8,7 +8,7 @@ import pytest
 from kit import PermanentError
 from kit.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, STATEFUL_SET
 from kit.kinds import PERSISTENT_VOLUME_CLAIM as CLAIM
-from kit.objects import set_condition
+from kit.objects import is_owned_by, set_condition
 from kit.runtime import ApiError, NotFoundError
 from tests.support.exploring import DISK, FLAG, OWNED, TEXT, explored, headings, report_of, workload
 
@@ -230,6 +230,16 @@ def ready_is_written_before_the_work(mended):
         client.apply_status(app, status)
         if not is_allowed:
             raise PermanentError("spec.storage must be 1Gi")
+
+    return sync
+
+
+@case("history: ConfigMap default/a", {"note": "x"})
+def the_child_of_a_deleted_namesake_is_taken_for_its_own(mended):
+    def sync(client, app):
+        live = find(client, CONFIG_MAP, "a")
+        if mended or not live or is_owned_by(live, app):
+            config(client, app, **app["spec"])
 
     return sync
 
