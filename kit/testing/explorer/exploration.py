@@ -26,7 +26,7 @@ from kit.testing.simulation.setup import MOST_TIMERS, Setup, all_crds, builders_
 from kit.testing.world import Built
 
 BUDGET = 400
-_FEW_TIMERS = 3
+_FEW_TIMERS = 1
 
 
 @dataclass(frozen=True)

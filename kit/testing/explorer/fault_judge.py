@@ -48,7 +48,7 @@ class FaultJudge:
         """The same first violation, with each fault left out that it does not need."""
         plan, whole = moment.walk.plan, moment.walk.route._replace(script=case.script[: moment.step])
         routes = [whole._replace(plan=tuple(each)) for each in simpler(plan)]
-        routes += [Route(whole.script, tuple(plan))] * bool(whole.hurried)
+        routes += [whole._replace(plan=tuple(plan), hurried=0)] * bool(whole.hurried)
         for route in dict.fromkeys(each for each in routes if each.plan or each.hurried):
             other, found = self._violations(case, self._walker.play(route))
             if found and found[0][:2] == violations[0][:2]:

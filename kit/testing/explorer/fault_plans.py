@@ -95,7 +95,7 @@ class FaultPlans:
         for seed in itertools.count(1) if cases else ():
             case = (chance := Random(seed)).choice(cases)
             hurried = chance.choice([0, *(each for each in range(1, sound[case]) if self._may_hurry(case, each))])
-            yield FaultTrial(case, Route(case.script[: sound[case]], hurried=hurried), seed)
+            yield FaultTrial(case, self._route(case, sound[case])._replace(hurried=hurried), seed)
 
     def _systematic(self, sound: dict[Case, int]) -> list[FaultTrial]:
         steps = ((case, number) for case in sound for number in range(1, sound[case] + 1))
@@ -107,7 +107,8 @@ class FaultPlans:
         ranked: dict[Route, tuple[tuple[int, int], FaultTrial]] = {}
         for stretch in sorted(stretches, key=lambda each: each.urgency):
             for sort, likeness, trial in self._candidates(stretch, can_go_on=stretch.number < sound[stretch.case]):
-                if trial.route not in ranked:
+                only_sets_the_scene = trial.route.quick_start and len(trial.route.script) == 1
+                if not (trial.route in ranked or only_sets_the_scene):
                     seen[sort, likeness] += 1
                     # The eventful changes take turns with the other steps.
                     places[queue := (sort, seen[sort, likeness], stretch.urgency > 0)] += 1
@@ -120,7 +121,8 @@ class FaultPlans:
 
         def trial(*plan: tuple[Point, Action], hurried: bool = False) -> FaultTrial:
             deviations = tuple(Deviation(*each) for each in plan)
-            return FaultTrial(case, Route(case.script[: number + hurried], deviations, number * hurried))
+            route = self._route(case, number + hurried)._replace(plan=deviations, hurried=number * hurried)
+            return FaultTrial(case, route)
 
         for point, following in itertools.pairwise([*writes, None]):
             assert point is not None
@@ -159,6 +161,9 @@ class FaultPlans:
                 yield _Candidate("stale cache", likeness, trial(Action(fault, kind)))
         if stretch.has_deletions and not isinstance(stretch.step, Change):
             yield _Candidate("stale cache", stretch.shape, trial(Action("lag", COLLECTOR)))
+
+    def _route(self, case: Case, steps: int) -> Route:
+        return self._walker.walk(case.script).route._replace(script=case.script[:steps])
 
     def _is_clear(self, case: Case, number: int) -> bool:
         snapshot = self._walker.walk(case.script).snapshots.get(number)

@@ -34,11 +34,16 @@ BREAKING = "the containers that this change brings will never become ready"
 
 
 class Route(NamedTuple):
-    """After the step whose number is `hurried`, counting from 1, the user does not wait for rest."""
+    """After the step whose number is `hurried`, counting from 1, the user does not wait for rest.
+
+    With `quick_start`, the controller misses the states on the workloads' way in the first step. That saves many syncs
+    in a step that only sets the scene.
+    """
 
     script: Script
     plan: tuple[Deviation, ...] = ()
     hurried: int = 0
+    quick_start: bool = False
 
 
 class Answers(NamedTuple):
@@ -188,6 +193,9 @@ class Walk(Run):
         storage = self.environment.storage
         for stored in [each for each in storage.by_uid.values() if each.served.custom]:
             storage.put(stored.with_metadata(generation=stored.obj.generation + 10))
+
+    def _fair_share(self) -> int:
+        return 0 if self.route.quick_start and self.user.steps == 1 else super()._fair_share()
 
     def _connect(self, transport: Transport) -> Client:
         return _NotingClient(transport, self._clock, self._is_only_created)

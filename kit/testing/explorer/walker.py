@@ -44,7 +44,7 @@ class Walker:
     def walk(self, script: Script) -> Walk:
         """Without faults."""
         if script not in self._walks:
-            self._walks[script] = self.play(Route(script))
+            self._walks[script] = self.play(Route(script, quick_start=script != self.life(script[0].inputs)))
         return self._walks[script]
 
     def life(self, inputs: Inputs) -> Script:

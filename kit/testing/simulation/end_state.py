@@ -14,7 +14,8 @@ A_TIME = "(a time)"
 GONE = "(gone)"
 _UID = rb"[0-9a-f]{8}-0000-4000-[89]000-[0-9a-f]{12}"
 _ADDRESS = rb"(?<![\d.])10\.\d+\.\d+\.\d+"
-_GENERATED = re.compile(b"|".join([_UID, TIME.pattern, _ADDRESS]))
+# Each with a part that all its matches have. To look for that first is much faster.
+_GENERATED = {b"-0000-4000-": re.compile(_UID), b"T": TIME, b"10.": re.compile(_ADDRESS)}
 _OBSERVED = re.compile(rb'("observedGeneration":)(\d+)')
 _NODE_PORTS = [Mask("Service:spec.ports.nodePort"), Mask("Service:spec.healthCheckNodePort")]
 _BY_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp")
@@ -54,7 +55,8 @@ class Meanings:
                 self._exact[address] = f"the address of {obj}".encode()
 
     def of_text(self, text: bytes) -> bytes:
-        text = _GENERATED.sub(self._meaning, text)
+        for sign, pattern in _GENERATED.items():
+            text = pattern.sub(self._meaning, text) if sign in text else text
         for part, meaning in self._parts.items():
             if part in text:
                 text = text.replace(part, meaning)

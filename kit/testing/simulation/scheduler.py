@@ -135,7 +135,7 @@ class Scheduler(ABC):
                 process.is_known_dead = True
                 self._between("", "down")
                 return True
-        if self.all_syncs >= self._syncs_at_workloads + FAIR_SHARE and self._step_workloads():
+        if self.all_syncs >= self._syncs_at_workloads + self._fair_share() and self._step_workloads():
             return True
         alive = [each for each in self.processes if not each.dead]
         for process in alive:
@@ -147,6 +147,9 @@ class Scheduler(ABC):
             return True
         # The controllers see each state on a workload's way. A process that is down misses all of them.
         return self._step_workloads() or self._restart()
+
+    def _fair_share(self) -> int:
+        return FAIR_SHARE
 
     def _step_workloads(self) -> bool:
         self._syncs_at_workloads = self.all_syncs
