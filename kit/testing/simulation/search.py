@@ -12,6 +12,7 @@ from events.event import PortableError
 from kit.objects import Kind
 from kit.testing.informers import MOST_SYNCS
 from kit.testing.loading import Loadable
+from kit.testing.simulation.gc_threshold import raised_gc_threshold
 from kit.testing.simulation.masks import Mask
 from kit.testing.simulation.plans import FAULTS, ByChance, Chooser, Deviation, Planned, Trial, simpler, systematic
 from kit.testing.simulation.run import Run
@@ -109,7 +110,7 @@ class Simulation:
     def replay(self, seed: int) -> None:
         """One run. 0 has no faults, a negative seed has a systematic one, and a positive seed has random ones."""
         __tracebackhide__ = True
-        with no_logging():
+        with no_logging(), raised_gc_threshold():
             seed = 0 if self._fault_free().failure else seed
             outcome = self._outcome(seed)
             if outcome.failure is None:

@@ -1,5 +1,6 @@
 import base64
 import functools
+import gc
 import itertools
 import re
 from contextlib import suppress
@@ -464,3 +465,15 @@ def test_a_scenario_can_run_the_workloads_and_how_they_got_there_is_not_compared
         world.assert_has(APP, "a", status={"ready": 1})
 
     assert Simulation(builder(sync), scenario, crds=[crd_with({"image": TEXT})], strict=True).run(seeds=20) > 20
+
+
+@pytest.mark.parametrize(("before", "during"), [(700, 50_000), (90_000, 90_000), (0, 0)])
+def test_the_garbage_collectors_threshold_is_raised_only_while_it_runs(before, during, request):
+    earlier, seen = gc.get_threshold(), set()
+    request.addfinalizer(lambda: gc.set_threshold(*earlier))
+    gc.set_threshold(before)
+
+    simulation_of(lambda client, thing: bool(seen.add(gc.get_threshold()[0]))).replay(0)
+
+    assert seen == {during}
+    assert gc.get_threshold() == (before, *earlier[1:])
