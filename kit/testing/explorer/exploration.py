@@ -20,6 +20,7 @@ from kit.testing.explorer.walk import Answers
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.fake.crd_rules import skipped_rules
 from kit.testing.loading import Loadable, objects_in
+from kit.testing.simulation.gc_threshold import raised_gc_threshold
 from kit.testing.simulation.masks import Mask
 from kit.testing.simulation.search import no_logging
 from kit.testing.simulation.setup import MOST_TIMERS, Setup, all_crds, builders_of, catalogue_of
@@ -104,7 +105,7 @@ def explore(
         heartbeats_count=False,
     )
     given = Samples([each for each in objects if each.kind != CRD], setup.catalogue, values or {})
-    with no_logging():
+    with no_logging(), raised_gc_threshold():
         walker = Walker(setup, answers)
         first = walker.walk((Create(given.inputs),))
         given.set_primary(first.primary_kinds)
