@@ -25,7 +25,7 @@ from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.simulation.strict_rules import Violation
 
 _COUNTER = re.compile(r"annotations|labels|revision|generation|epoch|serial", re.IGNORECASE)
-_RECORD = re.compile(r"^status\.|annotations.*(prev|prior|last)", re.IGNORECASE)
+_RECORD = re.compile(r"^status\.|annotations.*[^a-z](prev|prior(?!ity)|last)", re.IGNORECASE)
 _AFRESH = "when the same objects are created afresh"
 
 

@@ -95,7 +95,9 @@ class Planner:
         if variants:
             self.varied[field] = variants
             yield from self._change(field, *next(iter(variants.items())))
-        present = field.base if field.current or not variants else next(filter(self._clear, variants), None)
+        # The fields inside an absent object or an empty list are reached through a value that was made up.
+        is_there = field.current or (field.current == {} and field.schema.fields) or not variants
+        present = field.base if is_there else next(filter(self._clear, variants), None)
         inner = list(dataclasses.replace(field, base=present).inner_fields()) if present else []
         self.waiting += inner
         if not (variants or inner):
@@ -161,12 +163,8 @@ class Planner:
         for field, variants in self.varied.items():
             for variant, value in variants.items():
                 before, after = self._clear(field.base), self._clear(variant)
-                if (
-                    before
-                    and after
-                    and not (field.is_count or field.pauses(value))
-                    and after.entries.keys() > before.entries.keys()
-                ):
+                adds_children = before and after and after.entries.keys() > before.entries.keys()
+                if adds_children and not (field.is_count or field.pauses(value)):
                     more = self._samples.accepted(field.on(inputs).set(value), field.index)
                     inputs = more if more and self._clear(more) else inputs
                     yield None
