@@ -9,11 +9,13 @@ from kit.controller.core import KitCore
 from kit.objects import Kind, Object
 from kit.objects.codec import decode
 from kit.runtime import ApiError, current_sync
-from kit.testing.calls import Call
+from kit.testing.calls import Call, parse_call
+from kit.testing.fake.kinds import Catalogue
 
 
 class RefusedWrite(NamedTuple):
     call: Call
+    kind: str
     answer: ApiError
 
 
@@ -29,7 +31,8 @@ class SyncOutcome(NamedTuple):
 class SyncLog:
     """For the kits of one process, which are stepped by one thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
         self._last: dict[str, SyncOutcome] = {}
         self._refused: list[dict[tuple[str, str], RefusedWrite]] = []  # of each running sync, the innermost last
 
@@ -56,7 +59,8 @@ class SyncLog:
             status = decode(response.body)
             causes = (status.get("details") or {}).get("causes") or ()
             answer = ApiError(response.status, status.get("reason", ""), status.get("message", ""), causes=causes)
-            refused[call.resource, call.name] = RefusedWrite(call, answer)
+            served = self._catalogue.find(parse_call(request)[0], call.resource.partition("/")[0])
+            refused[call.resource, call.name] = RefusedWrite(call, served.kind.name if served else "", answer)
 
     def _sync(self, kit: KitCore, key: str, sync: Callable[[str], Exception | None]) -> Exception | None:
         self._refused.append({})

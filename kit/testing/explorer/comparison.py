@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kit.objects.codec import encode
-from kit.runtime import shortened
 from kit.testing.explorer.snapshot import CLAIM, Entry, LeafPath, Snapshot, leaf_text
 from kit.testing.simulation.masks import OUTSIDE
+from kit.testing.simulation.story import cut
 
 _LONGEST_VALUE = 200
 
@@ -43,7 +43,7 @@ class Difference(NamedTuple):
             return "set"
         if self.title == OUTSIDE and self.path and self.path[-1][:1] == "[":
             return "listed once" if value == 1 else f"listed {value} times"
-        return shortened(encode(value).decode(), _LONGEST_VALUE)
+        return cut(encode(value).decode(), _LONGEST_VALUE)
 
 
 class Noise:

@@ -41,7 +41,12 @@ class DeletionJudge:
         uids = {obj.uid for obj in snapshot.objects}
         for obj in snapshot.objects:
             is_owned = any(each["uid"] in uids for each in obj.owner_references)
-            if obj.uid in snapshot.children and not snapshot.is_left_out(obj) and (even_if_owned or not is_owned):
+            if (
+                obj.uid in snapshot.children
+                and snapshot.title(obj) in snapshot.entries
+                and not snapshot.is_left_out(obj)
+                and (even_if_owned or not is_owned)
+            ):
                 title = snapshot.title(obj)
                 found[title, ()] = Violation(
                     "leak", title, f"{title} outlives the object it was made for.", obj["kind"]

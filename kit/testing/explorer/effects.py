@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Iterator
 
 from kit.testing.explorer.fields import Field, Value
@@ -13,6 +14,7 @@ from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.simulation.strict_rules import conditions_of
 
 _MOST_MIXES = 27
+_WORD = re.compile(r"[\w+=-]+")
 
 
 def behave_differently(walker: Walker, one: Script, other: Script) -> bool:
@@ -22,7 +24,9 @@ def behave_differently(walker: Walker, one: Script, other: Script) -> bool:
         return True
     for number in first.snapshots:
         these, those = first.snapshots[number], second.snapshots[number]
-        if _reports(these) != _reports(those):
+        if _reports(these) != _reports(those) or _act_differently(
+            walker, Moment(first, number), Moment(second, number)
+        ):
             return True
         if walker.differences(Moment(first, number), Moment(second, number), of_all=True):
             return True
@@ -67,7 +71,26 @@ def moved(script: Script, field: Field, value: Value) -> Script:
 
 def _reports(snapshot: Snapshot) -> object:
     conditions = [conditions_of(each.obj) for each in snapshot.stored if each.served.custom]
-    return snapshot.activity, conditions, [repr(each.error) for each in snapshot.syncs]
+    return conditions, [repr(each.error) for each in snapshot.syncs]
+
+
+def _act_differently(walker: Walker, one: Moment, other: Moment) -> bool:
+    """A word that differs when a walk is merely repeated, such as a password in an outside call, is left out."""
+    if one.snapshot.activity == other.snapshot.activity:
+        return False
+    if not (random := _random_words(walker, one)):
+        return True
+    random |= _random_words(walker, other)
+    these, those = (
+        {tuple(word for word in _WORD.findall(each) if word not in random) for each in moment.snapshot.activity}
+        for moment in (one, other)
+    )
+    return these != those
+
+
+def _random_words(walker: Walker, moment: Moment) -> set[str]:
+    again = walker.repeated(moment.walk).snapshots.get(moment.step, moment.snapshot)
+    return set(_WORD.findall(" ".join(moment.snapshot.activity))) - set(_WORD.findall(" ".join(again.activity)))
 
 
 def _generated(walker: Walker, snapshot: Snapshot) -> list[object]:

@@ -1,5 +1,6 @@
 """`explore`, and what it returns."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from kit.client import ExecResult
 from kit.objects.crd.definition import CRD
 from kit.testing.control_plane import ControlPlane
 from kit.testing.explorer.fields import Field
-from kit.testing.explorer.findings import Findings, Waivers
+from kit.testing.explorer.findings import Waivers
 from kit.testing.explorer.health import Health
 from kit.testing.explorer.real_server import run_on_real_server
 from kit.testing.explorer.samples import Samples
@@ -115,12 +116,9 @@ def explore(
             [str(each) for each in given.inputs.objects if given.served(each).custom],
         )
         search = Search(given, walker, health, waivers)
-        if replay is None:
-            search.run(budget)
-        else:
-            search.find(replay, budget)
+        search.run(budget, math.inf if replay is None else replay)
     if replay is not None:
-        _replay(search, walker, replay, Findings(waivers, search.findings.kind))
+        _replay(search, walker, replay)
     else:
         search.findings.raise_if_any(walker.runs)
     if real is not None and replay is None:
@@ -132,18 +130,19 @@ def explore(
     return _coverage(search, given, walker.runs, not_ready)
 
 
-def _replay(search: Search, walker: Walker, seed: int, findings: Findings) -> None:
+def _replay(search: Search, walker: Walker, seed: int) -> None:
     """The run is played once more, and this time the controller's log is not suppressed."""
     __tracebackhide__ = True
-    if seed not in search.moments:
+    if not 0 < seed <= len(search.reports):
         raise ValueError(
             f"replay={seed} has no finding now; if the controller has changed, call explore without replay"
         )
-    (walk, step), violations, field = search.moments[seed]
+    (walk, step), violations, field = search.reports[seed - 1]
     again = walker.play(walk.route._replace(script=walk.route.script[:step], plan=tuple(walk.plan)))
+    search.findings.clear()
     for each in violations:
-        findings.add(each, field, story_of(Moment(again, step), search.samples.inputs, whole=True), seed)
-    findings.raise_if_any(1)
+        search.findings.add(each, field, story_of(Moment(again, step), search.samples.inputs, whole=True), seed, again)
+    search.findings.raise_if_any(1)
 
 
 def _coverage(search: Search, samples: Samples, runs: int, not_ready: str | None) -> Exploration:
@@ -159,9 +158,9 @@ def _coverage(search: Search, samples: Samples, runs: int, not_ready: str | None
     if not_ready:
         not_covered.insert(0, f"The sample never becomes ready: {not_ready}. Does it need more objects as samples?")
         warnings.warn(f"explore covers only a part of the controller. {not_covered[0]}", stacklevel=3)
-    if planner.waiting:
-        names = ", ".join(title(each) for each in list(planner.waiting)[:3])
-        warnings.warn(f"explore has not reached every field, such as {names}; raise budget=", stacklevel=3)
+    if unfinished := [*planner.waiting, *(each for each in planner.varied if each not in planner.finished)]:
+        names = ", ".join(map(title, unfinished[:3]))
+        warnings.warn(f"explore has not finished with every field, such as {names}; raise budget=", stacklevel=3)
     varied = list(dict.fromkeys(map(title, planner.varied)))
     return Exploration(runs, len(search.sound), search.runs_with_faults, varied, not_varied, not_covered)
 

@@ -16,7 +16,7 @@ from kit.testing.explorer.violations import (
     violations_of_differences,
     violations_of_failure,
 )
-from kit.testing.explorer.walk import Route, Walk
+from kit.testing.explorer.walk import Walk
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.simulation.masks import OUTSIDE
 from kit.testing.simulation.plans import (

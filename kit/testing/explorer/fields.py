@@ -1,6 +1,5 @@
 """The fields of a sample that the explorer varies, and the values that each one gets."""
 
-import base64
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -131,7 +130,7 @@ class Field:
     def _scalars(self) -> list[Any]:
         current = self.current
         if self.schema.type == "byte" and current is not None:
-            return [base64.b64encode(base64.b64decode(current) + b"2").decode()]
+            return [values.next_base64(current)]
         if not self.is_open:
             return [] if current is None or self._own_name == "name" else [values.next_value(current)]
         if current is None and self.schema.keeps_unknown:
@@ -142,7 +141,10 @@ class Field:
         name, schema, current = self._own_name, self.schema, self.current
         if not current:
             made = [values.new_value(name, schema, filled=each) for each in (True, False)]
-            return [each for each in (made[:1] if same(*made) else made) if each is not None]
+            for branch in (*schema.source.get("oneOf", ()), *schema.source.get("anyOf", ())):
+                required = [*schema.source.get("required", ()), *branch.get("required", ())]
+                made.append(values.new_value(name, Schema({**schema.source, "required": required}), filled=False))
+            return [each for each in made if each is not None]
         if isinstance(current, list):
             added = values.next_item(name, schema, current[-1])
             shorter = [current[1:], current[:-1], []] if current[1:] else [[]]

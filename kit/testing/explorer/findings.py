@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from kit.objects.paths import nearest
 from kit.testing.explorer.fields import Field
+from kit.testing.explorer.walk import Walk
 from kit.testing.simulation.search import SimulationError
 from kit.testing.simulation.strict_rules import Violation
 
@@ -54,31 +55,40 @@ class Finding(NamedTuple):
 class Findings:
     """`kind` is that of the first primary sample. It is waived for a finding that names no other kind or path."""
 
-    def __init__(self, waivers: Waivers, kind: str) -> None:
+    def __init__(self, waivers: Waivers, kind: str, redacted: Callable[[str, Walk], str]) -> None:
         self._waivers = waivers
-        self.kind = kind
+        self._kind = kind
+        self._redacted = redacted
         self._found: dict[tuple[str, str], Finding] = {}
 
     def unwaived(self, violations: Iterable[Violation], field: Field | None) -> list[Violation]:
-        varied = [field.name, field.kind, self.kind] if field else [self.kind]
-        return [each for each in violations if not self._waivers.covers(each.rule, each.kind, each.path, *varied)]
+        return [each for each in violations if not self._waivers.covers(each.rule, *self._targets(each, field))]
+
+    def clear(self) -> None:
+        self._found.clear()
 
     def is_new(self, violation: Violation) -> bool:
         return violation[:2] not in self._found
 
-    def add(self, violation: Violation, field: Field | None, story: str, seed: int) -> None:
+    def add(self, violation: Violation, field: Field | None, story: str, seed: int, walk: Walk) -> None:
         """Of two stories for the same finding, the shorter one is kept."""
-        is_about_object = violation.rule in ("drift", "leak", "destroyed", "stale Pod")
-        path = "" if is_about_object else violation.path or (field.name if field else "")
-        target = path or violation.kind or self.kind
         earlier = self._found.get(violation[:2])
         if earlier is None or story.count("\n") < earlier.story.count("\n"):
-            self._found[violation[:2]] = Finding(violation, f"{violation.rule}:{target}", story, seed)
+            text, story = (self._redacted(each, walk) for each in (violation.text, story))
+            waiver = f"{violation.rule}:{self._targets(violation, field)[0]}"
+            self._found[violation[:2]] = Finding(violation._replace(text=text), waiver, story, seed)
+
+    def _targets(self, violation: Violation, field: Field | None) -> list[str]:
+        """What a waiver can name. The one that a report quotes comes first."""
+        paths = [violation.path, field.name if field else ""]
+        is_about_object = violation.rule in ("drift", "leak", "destroyed", "stale Pod")
+        targets = [violation.kind, *paths] if is_about_object else [*paths, violation.kind]
+        return [each for each in targets if each] or [self._kind]
 
     def raise_if_any(self, runs: int) -> None:
         __tracebackhide__ = True
         if found := list(self._found.values()):
-            title = f"{len(found)} finding{'s' * (len(found) > 1)} in {runs} runs"
+            title = f"{len(found)} finding{'s' * (len(found) > 1)} in {runs} run{'s' * (runs > 1)}"
             parts = (f"--- {number}. {each}" for number, each in enumerate(found, 1))
             cause = next((each.violation.cause for each in found if each.violation.cause), None)
             raise SimulationError("\n\n".join([title, *parts]), found[0].seed) from cause

@@ -8,14 +8,8 @@ from events import has_event
 from kit.objects import Object
 from kit.runtime.errors import NotOwnedError, is_terminal
 from kit.testing.explorer.snapshot import Snapshot
-from kit.testing.simulation.strict_rules import conditions_of, lasting_refusals
+from kit.testing.simulation.strict_rules import conditions_of, is_bad, lasting_refusals
 from kit.testing.sync_log import SyncOutcome
-
-_BAD_WHEN_TRUE = re.compile(
-    r"Degraded|Fail|Error|Stall|Stuck|Invalid|Blocked|Rejected|Refused|Denied|^Not|^Un[a-z]|Paused|Suspended"
-)
-_TELLS_PROGRESS = re.compile(r"ing$|InProgress$")  # such a condition may rightly be true or false
-_KITS_OWN = ("SyncFailed", "FieldFight")  # the reasons of Warnings that a controller has not chosen to give
 
 
 class BadCondition(NamedTuple):
@@ -37,7 +31,7 @@ class Health:
     def __init__(self, sample: Snapshot, titles: Iterable[str]) -> None:
         self._titles = set(titles)  # of the samples that are custom resources
         self._usual = {each[:4] for each in self._bad_conditions(sample.objects)}
-        self._usual_warnings = sample.warnings.union(_KITS_OWN)
+        self._usual_warnings = sample.own_warnings
         self._passing: set[BadCondition] = set()  # those that have been seen on the way to a healthy state
 
     def learn(self, snapshot: Snapshot, since: Snapshot | None) -> None:
@@ -57,7 +51,7 @@ class Health:
         """Whether the controller has chosen to stop, and says so. Its usual way of waiting does not count."""
         if failed := [each for each in snapshot.syncs if each.error]:
             return all(map(_fails_on_purpose, failed))
-        has_own_warning = bool(snapshot.warnings - self._usual_warnings)
+        has_own_warning = bool(snapshot.own_warnings - self._usual_warnings)
         return has_own_warning or any(each not in self._passing for each in self._unusual(snapshot))
 
     def is_clear(self, snapshot: Snapshot) -> bool:
@@ -79,8 +73,7 @@ class Health:
                 name, status, reason, message = (
                     str(condition.get(each, "")) for each in ("type", "status", "reason", "message")
                 )
-                is_bad = status == ("True" if _BAD_WHEN_TRUE.search(name) else "False")
-                if is_bad and not _TELLS_PROGRESS.search(name):
+                if is_bad(condition):
                     yield BadCondition(str(obj), name, status, reason, re.sub(r"\d+", "", message))
 
 

@@ -52,7 +52,8 @@ class Judge:
     def violations(self, case: Case, walk: Walk, number: int) -> list[Violation]:
         """At the rest after the step that has this number."""
         if number not in walk.snapshots:
-            return violations_of_failure(walk) if walk.user.steps == number else []
+            found = violations_of_failure(walk) if walk.user.steps == number else []
+            return [each for each in found if not self._is_excused(each, case, case.script[number - 1].inputs)]
         here, step = Moment(walk, number), case.script[number - 1]
         self._health.learn(here.snapshot, walk.snapshots.get(number - 1))
         if strict := [each for each in here.snapshot.violations if not self._is_excused(each, case, step.inputs)]:
@@ -78,11 +79,17 @@ class Judge:
                 on_doubt()
 
     def _is_excused(self, violation: Violation, case: Case, inputs: Inputs) -> bool:
-        """An invented value may make no sense. It is enough that the user is then warned."""
-        fresh = self._walker.fresh(inputs) if violation.rule == "refused" and case.is_invented else None
-        if fresh is None:
+        """An invented value may make no sense. It is enough that the user is then warned.
+
+        A CRD says which values must not cause a crash, but nothing says that of the data in another object.
+        """
+        if not case.is_invented or inputs == (case.field and case.field.base):
             return False
-        return bool(fresh.snapshot.warnings) and any(each.rule == "refused" for each in fresh.snapshot.violations)
+        if violation.rule == "crash":
+            return case.field is not None and not case.field.is_open
+        if violation.rule != "refused" or (fresh := self._walker.fresh(inputs)) is None:
+            return False
+        return fresh.snapshot.has_warned and any(each.rule == "refused" for each in fresh.snapshot.violations)
 
     def _of_state(self, case: Case, here: Moment) -> list[Violation]:
         health, snapshot, before = self._health, here.snapshot, here.walk.snapshots[here.step - 1]
@@ -136,7 +143,8 @@ class Judge:
         title, _, path, _, found = difference
         old = self._value(difference, before)
         name = ".".join(path)
-        has_counted = _COUNTER.search(name) and f"{found}{old or 0}".isdecimal() and int(found) > int(old or 0)
+        are_numbers = str(found).isdecimal() and str(old or 0).isdecimal()
+        has_counted = _COUNTER.search(name) and are_numbers and int(found) > int(old or 0)
         if has_counted or (_RECORD.search(name) and found != old):
             self.records.add((title, path))
         return (title, path) in self.records

@@ -41,5 +41,8 @@ def _texts(value: Any, depth: int = 0) -> Iterator[str]:
     elif depth < _DEEPEST:
         if isinstance(value, dict):
             value = [*value, *value.values()]
-        for inner in value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values():
+        elif not isinstance(value, list | tuple):
+            names = getattr(value, "__dict__", None) or getattr(value, "__slots__", ())
+            value = [getattr(value, name, None) for name in names]
+        for inner in value:
             yield from _texts(inner, depth + 1)

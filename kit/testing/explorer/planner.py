@@ -34,6 +34,7 @@ class Planner:
         self.varied: dict[Field, dict[Inputs, Value]] = {}
         self.not_varied: dict[Field, str] = {}  # with the reason
         self.waiting: deque[Field] = deque(samples.top_fields())
+        self.finished: set[Field] = set()  # the fields to which each rule has been applied
         self.unjudged: dict[Field, str] = {}  # fields that had no effect while the controller was not ready
         self._samples = samples
         self._walker = walker
@@ -59,6 +60,7 @@ class Planner:
                 yield from self._tamperings(inputs)
         for field in self.varied:
             yield from self._effect(field)
+            self.finished.add(field)
         for field, variants in self.varied.items():
             yield from self._changes_from_another_value(field, variants)
         yield from self._with_features_on()
@@ -176,7 +178,8 @@ class Planner:
 
     def _effect(self, field: Field) -> Iterator[Case | Ignored | None]:
         """Look for an effect of the field. If it has one only in some setting, try its changes there too."""
-        if not (field.is_open and field.holds_only_values) or self._has_effect(field):
+        has_choice = len(field.schema.source.get("enum", ())) != 1
+        if not (field.is_open and field.holds_only_values and has_choice) or self._has_effect(field):
             return
         if (why := self._why_not_ready(field.base)) or self._is_waived(field):
             self.unjudged |= {field: why} if why else {}

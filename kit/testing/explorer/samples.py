@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from kit.kinds import NAMESPACE, SECRET
-from kit.objects import Kind, Object
+from kit.objects import Kind, Object, without_nulls
 from kit.objects.codec import decode, encode
 from kit.objects.crd.structural import ANYTHING, Schema
 from kit.objects.crd.value_rules import problems_of
@@ -99,13 +99,13 @@ class Samples:
         try:
             metadata = self._scene.new(given.kind, given.name, namespace=given.namespace).metadata
             metadata |= {name: given.metadata[name] for name in _USERS_METADATA if given.metadata.get(name)}
-            stored = self._as_stored(obj := Object(decode(encode(given)), metadata=metadata))
+            stored = self._as_stored(obj := Object(without_nulls(decode(encode(given))), metadata=metadata))
         except KindNotServedError:
             raise ValueError(f"no CRD serves the sample {given} of {given.kind}; pass its CRD in crds=") from None
         except ApiError as error:
             raise ValueError(f"the API server would refuse the sample {given}: {error}") from None
         for operation, path, _ in edits(obj, stored):
-            if operation == "remove" and Inputs.of([obj]).value(0, path) is not None:
+            if operation == "remove":
                 raise ValueError(f"the sample {given} has the field {path_text(path)}, which its CRD does not know")
         if stored.kind == SECRET and (texts := stored.pop("stringData", None)):
             encoded = {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}

@@ -1,6 +1,5 @@
 """One exploration: it spends a budget of runs on scenarios and on faults, and collects the findings."""
 
-import itertools
 import math
 from collections.abc import Iterator
 
@@ -19,52 +18,47 @@ from kit.testing.simulation.strict_rules import Violation
 
 
 class Search:
-    """A scenario's seed is its number, counting from 1. A run with faults has a negative seed."""
+    """A finding's seed is the number of its report, counting from 1. The same search makes the same reports."""
 
     def __init__(self, samples: Samples, walker: Walker, health: Health, waivers: Waivers) -> None:
         self.sound: dict[Case, int] = {}  # each case that has run, with how many of its first steps had no finding
         self.runs_with_faults = 0
         self.has_run_every_scenario = False
-        self.findings = Findings(waivers, samples.inputs.objects[samples.primary[0]]["kind"])
+        self.findings = Findings(waivers, samples.inputs.objects[samples.primary[0]]["kind"], walker.redacted)
         self.planner = Planner(samples, walker, health, lambda field: waivers.covers("ignored", field.name, field.kind))
-        self.moments: dict[int, tuple[Moment, list[Violation], Field | None]] = {}  # of the findings, by seed
+        self.reports: list[tuple[Moment, list[Violation], Field | None]] = []
         self.samples = samples
         self._walker = walker
         self._judge = Judge(samples, walker, health)
         self._faults = FaultJudge(walker, health, self._judge)
         self._plans = FaultPlans(samples, walker, health)
-        self._seeds: dict[Case | Ignored, int] = {}
+        self._seen: set[Case | Ignored] = set()
+        self._last_report = math.inf
         self._scenarios = self._run_scenarios()
 
-    def run(self, budget: int) -> None:
+    def run(self, budget: int, until_report: float = math.inf) -> None:
         """The scenarios get half of the budget first. If they need more, they then take turns with the faults."""
+        self._last_report = until_report
         self._go_on(until=budget // 2)
-        for seed, trial in zip(itertools.count(-1, -1), self._plans.trials(dict(self.sound))):
-            if self._walker.runs >= budget:
+        for number, trial in enumerate(self._plans.trials(dict(self.sound)), 1):
+            if not self._may_run(budget):
                 return
-            self._try(seed, trial)
-            if seed % 3 == 0:
+            self._try(trial)
+            if number % 3 == 0:
                 self._go_on(until=min(self._walker.runs + 1, budget))
         self._go_on(until=budget)
 
-    def find(self, seed: int, budget: int) -> None:
-        """Run only as much as it takes to reach this seed."""
-        if seed >= 0:
-            while seed not in self.moments and self._walker.runs < budget and not self.has_run_every_scenario:
-                self._go_on(until=self._walker.runs + 1)
-            return
-        self._go_on(until=budget // 2)
-        for trial in itertools.islice(self._plans.trials(dict(self.sound)), -seed - 1, -seed):
-            self._try(seed, trial, even_if_known=True)
+    def _may_run(self, until: int) -> bool:
+        return self._walker.runs < until and len(self.reports) < self._last_report
 
-    def _go_on(self, until: float = math.inf) -> None:
-        while self._walker.runs < until and not self.has_run_every_scenario:
+    def _go_on(self, until: int) -> None:
+        while self._may_run(until) and not self.has_run_every_scenario:
             self.has_run_every_scenario = not next(self._scenarios, False)
 
     def _run_scenarios(self) -> Iterator[bool]:
         for case in self.planner.cases():
-            if case is not None and case not in self._seeds:
-                self._seeds[case] = len(self._seeds) + 1
+            if case is not None and case not in self._seen:
+                self._seen.add(case)
                 lessons = self._judge.lessons
                 if isinstance(case, Ignored):
                     self._report_ignored(case)
@@ -82,17 +76,17 @@ class Search:
             if violations or number not in walk.snapshots:
                 sound = min(sound, number - 1)
             if unwaived := self.findings.unwaived(violations, case.field):
-                self._report(self._seeds[case], Moment(walk, number), unwaived, case.field)
+                self._report(Moment(walk, number), unwaived, case.field)
                 break
         self.sound[case] = sound
 
-    def _try(self, seed: int, trial: FaultTrial, *, even_if_known: bool = False) -> None:
+    def _try(self, trial: FaultTrial) -> None:
         self.runs_with_faults += 1
         field = trial.case.field
         moment, violations = self._faults.play(trial)
-        if any(even_if_known or self.findings.is_new(each) for each in self.findings.unwaived(violations, field)):
+        if any(map(self.findings.is_new, self.findings.unwaived(violations, field))):
             moment, violations = self._faults.shrunk(trial.case, moment, violations)
-            self._report(seed, moment, self.findings.unwaived(violations, field), None)
+            self._report(moment, self.findings.unwaived(violations, field), None)
 
     def _report_ignored(self, ignored: Ignored) -> None:
         field, walk = ignored.case.field, self._walker.walk(ignored.case.script)
@@ -102,9 +96,9 @@ class Search:
             f'If only certain values matter, give them with values={{"{field.name}": [...]}}.'
         )
         violation = Violation("ignored", field.name, text, field.kind)
-        self._report(self._seeds[ignored], Moment(walk, max(walk.snapshots)), [violation], field)
+        self._report(Moment(walk, max(walk.snapshots)), [violation], field)
 
-    def _report(self, seed: int, moment: Moment, violations: list[Violation], field: Field | None) -> None:
-        self.moments[seed] = moment, violations, field
+    def _report(self, moment: Moment, violations: list[Violation], field: Field | None) -> None:
+        self.reports.append((moment, violations, field))
         for each in violations:
-            self.findings.add(each, field, story_of(moment, self.samples.inputs), seed)
+            self.findings.add(each, field, story_of(moment, self.samples.inputs), len(self.reports), moment.walk)

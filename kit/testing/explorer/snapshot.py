@@ -40,7 +40,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """`warnings` and `activity` cover the time since the last snapshot. The other records cover the whole run."""
+    """The Warnings and `activity` cover the time since the last snapshot. The other records cover the whole run."""
 
     stored: list[Stored]
     history: list[Revision]
@@ -52,7 +52,8 @@ class Snapshot:
     masks: Sequence[Mask]
     syncs: list[SyncOutcome]  # the last syncs that failed, or had a write refused
     violations: list[Violation]
-    warnings: frozenset[str]  # the reasons of Warning Events
+    has_warned: bool
+    own_warnings: frozenset[str]  # the reasons of the Warnings that the controller has chosen to record
     activity: frozenset[str]  # the controller's reads, writes, commands, outside calls, timers and Events
     deleted: list[Object]  # as `Environment.deleted`
     deleted_claims: frozenset[str]  # the titles of all claims that the controller has deleted
@@ -103,8 +104,9 @@ class Snapshot:
         if is_of_workload and not self.is_written(stored):
             return None
         owned = frozenset().union(*(paths for each, paths in stored.owners.items() if each.name in self.managers))
+        if (content := self._masked(obj["kind"], self._meanings.of_object(obj))) is None:
+            return None
         leaves, written = {}, set()
-        content = self._masked(obj["kind"], self._meanings.of_object(obj))
         for path, value, owned_as in _leaves(content, stored.served.schema, (), ()):
             leaves[path] = value
             if owned_as in owned:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from kit.objects.codec import encode
 from kit.objects.patches import edits
 from kit.objects.paths import path_text
-from kit.runtime import shortened
 from kit.testing.explorer.inputs import Inputs
 from kit.testing.explorer.walk import BREAKING
 from kit.testing.explorer.walker import Moment
 from kit.testing.scene import USER
-from kit.testing.simulation.story import Line, Write, numbered
+from kit.testing.simulation.story import Line, Write, cut, numbered
 
 _LONGEST_VALUE = 200
 
@@ -28,7 +27,7 @@ def _unlike(inputs: Inputs, samples: Inputs) -> list[str]:
     found = []
     for sample, obj in zip(samples.objects, inputs.objects, strict=True):
         for operation, path, value in edits(dict(sample), dict(obj)):
-            text = "…" if obj["kind"] == "Secret" else shortened(encode(value).decode(), _LONGEST_VALUE)
+            text = "…" if obj["kind"] == "Secret" else cut(encode(value).decode(), _LONGEST_VALUE)
             setting = f"no {path_text(path)}" if operation == "remove" else f"{path_text(path)} = {text}"
             found.append(f"Unlike the sample, {obj['kind']} {obj.name} starts with {setting}.")
     return found

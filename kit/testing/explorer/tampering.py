@@ -1,6 +1,5 @@
 """What somebody else does to the children: each one is deleted, and some of its fields are edited."""
 
-import base64
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +12,7 @@ from kit.testing.explorer.comparison import Noise
 from kit.testing.explorer.inputs import Inputs
 from kit.testing.explorer.snapshot import Snapshot
 from kit.testing.explorer.steps import Tamper
-from kit.testing.explorer.values import next_value
+from kit.testing.explorer.values import next_base64, next_value
 
 _NOT_EDITED = {
     *("apiVersion", "kind", "metadata", "status", "name", "type", "immutable"),
@@ -40,7 +39,7 @@ def tamperings(inputs: Inputs, snapshot: Snapshot, child: Object, noise: Noise) 
     edits: dict[FieldPath, Any]
     if child["kind"] == "Secret":
         data = (child.get("data") or {}).items()
-        edits = {("data", key): base64.b64encode(base64.b64decode(it) + b"2").decode() for key, it in data}
+        edits = {("data", key): next_base64(it) for key, it in data}
     else:
         edits = {path: next_value(it) for path, it in _sent(decode(request.body or b"{}"), child, ())}
     parts: dict[FieldPath, FieldPath] = {}

@@ -1,5 +1,6 @@
 """Values for a field, from its schema, its name and the value that the sample gives it."""
 
+import base64
 import re
 from collections.abc import Iterator
 from random import Random
@@ -7,8 +8,9 @@ from typing import Any
 
 from rstr.xeger import Xeger
 
+from kit.objects.codec import encode
 from kit.objects.crd.structural import ANYTHING, Schema
-from kit.objects.crd.value_rules import problems_of
+from kit.objects.crd.value_rules import PatternError, problems_of
 
 MOST_OF_A_COUNT = 5
 _MOST_CHOICES = 8
@@ -85,7 +87,13 @@ def next_value(value: Any) -> Any:
         return value + 1
     if found := re.search(r"(\d+)(\D*)$", value):
         return f"{value[: found.start()]}{int(found[1]) + 1:0{len(found[1])}}{found[2]}"
-    return f"{value}2"
+    return re.sub(r"""["'\s}\]]*$""", r"2\g<0>", value, count=1)  # so that JSON or YAML stays valid
+
+
+def next_base64(value: str) -> str:
+    """For a value of a Secret."""
+    text = base64.b64decode(value).decode(errors="surrogateescape")
+    return base64.b64encode(next_value(text).encode(errors="surrogateescape")).decode()
 
 
 def other_values(name: str, schema: Schema, current: Any) -> list[Any]:
@@ -101,7 +109,7 @@ def other_values(name: str, schema: Schema, current: Any) -> list[Any]:
         first = next(ordinary, None)
         candidates = [first, next_value(first) if first is not None and current is None else None]
         candidates += _at_length_bounds(schema, first or current or "a")
-    return list(dict.fromkeys(each for each in candidates if each != current and _fits(each, schema)))
+    return list({encode(each): each for each in candidates if each != current and _fits(each, schema)}.values())
 
 
 def new_value(name: str, schema: Schema, *, filled: bool, depth: int = 0) -> Any:
@@ -170,7 +178,10 @@ def _is_plain(schema: Schema) -> bool:
 
 
 def _fits(value: Any, schema: Schema) -> bool:
-    return value is not None and not problems_of(value, schema)
+    try:
+        return value is not None and not problems_of(value, schema)
+    except PatternError:  # the fake cannot check this pattern, so the field is listed as not varied
+        return False
 
 
 def _items(name: str, schema: Schema, first: Any) -> list[Any]:

@@ -24,6 +24,7 @@ from kit.testing.simulation.plans import ByChance, Chooser, Deviation, Planned
 from kit.testing.simulation.process import OutsideCall, Process
 from kit.testing.simulation.run import Run
 from kit.testing.simulation.setup import Failure, Setup
+from kit.testing.simulation.strict_rules import is_own_warning
 from kit.testing.simulation.user import SETTLE, Pause
 from kit.testing.simulation.verdict import require_health
 from kit.testing.workloads.pod_states import is_ready
@@ -68,7 +69,6 @@ class Walk(Run):
         self.route = route
         self.snapshots: dict[int, Snapshot] = {}
         self.failure: Failure | None = None
-        self.refusal: ApiError | None = None  # of the step at which the script was cut short
         self.has_guessed_an_answer = False
         self._is_shifted = shifted
         self._children: dict[str, Request] = {}
@@ -121,7 +121,6 @@ class Walk(Run):
                 else:
                     step.perform(scene)
             except ApiError as error:
-                self.refusal = error
                 raise _RefusedStepError("step", str(error)) from None
             if isinstance(step, Change) and step.broken:
                 self.environment.story.append(BREAKING)
@@ -159,7 +158,8 @@ class Walk(Run):
             masks=self._setup.masks,
             syncs=self.troubled_syncs,
             violations=self.violations(),
-            warnings=frozenset(each.get("reason", "") for each in events if each.get("type") == "Warning"),
+            has_warned=any(each.get("type") == "Warning" for each in events),
+            own_warnings=frozenset(each.get("reason", "") for each in events if is_own_warning(each)),
             activity=frozenset(activity),
             deleted=list(environment.deleted),
             deleted_claims=frozenset(self._deleted_claims),

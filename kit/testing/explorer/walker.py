@@ -32,6 +32,7 @@ class Walker:
         self._setup = setup
         self._answers = answers
         self._walks: dict[Script, Walk] = {}
+        self._repeated: dict[Route, Walk] = {}
         self._shifted: weakref.WeakSet[Walk] = weakref.WeakSet()
 
     def play(self, route: Route, *, shifted: bool = False, chance: ByChance | None = None) -> Walk:
@@ -46,6 +47,18 @@ class Walker:
         if script not in self._walks:
             self._walks[script] = self.play(Route(script, quick_start=script != self.life(script[0].inputs)))
         return self._walks[script]
+
+    def repeated(self, walk: Walk) -> Walk:
+        """Only what is random differs in it."""
+        if walk.route not in self._repeated:
+            self._repeated[walk.route] = self.play(walk.route)
+        return self._repeated[walk.route]
+
+    def redacted(self, text: str, walk: Walk) -> str:
+        """A finding about this walk may also quote any walk without faults."""
+        for each in (walk, *self._walks.values()):
+            text = each.environment.redacted(text)
+        return text
 
     def life(self, inputs: Inputs) -> Script:
         return Create(inputs), Delete(inputs, self.primary)

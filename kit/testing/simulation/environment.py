@@ -9,6 +9,7 @@ from kit.client import Request, Response
 from kit.objects import Kind, Object
 from kit.objects.codec import encode
 from kit.runtime.facade import core_of
+from kit.runtime.redaction import Redactor
 from kit.testing.calls import Call
 from kit.testing.clock import FakeClock
 from kit.testing.fake.cluster import FakeCluster
@@ -17,7 +18,7 @@ from kit.testing.interceptor import Send
 from kit.testing.scene import USER, Scene
 from kit.testing.simulation.setup import Check, Failure, Setup
 from kit.testing.simulation.story import Line, Write
-from kit.testing.simulation.strict_rules import PRECIOUS
+from kit.testing.simulation.strict_rules import PRECIOUS, is_own_warning
 from kit.testing.workloads.on_fake import FakeStandIns, stand_ins_of
 
 # Each change takes this long, so that a timestamp is never the same twice.
@@ -49,9 +50,19 @@ class Environment:
         everything = (each.obj for each in self.storage.by_uid.values() if each.key == key)
         return next((obj for obj in everything if (obj.kind.group, obj["kind"]) == (kind.group, kind.name)), None)
 
+    @functools.cached_property
+    def redacted(self) -> Redactor:
+        """Once the run has ended, this takes the values of its Secrets out of a text."""
+        objects = [each.new.obj for each in self.storage.since(1) if each.new]
+        redactor = Redactor(*(name for obj in objects for name in (obj.name, obj.namespace)))
+        for secret in (obj for obj in objects if obj["kind"] == "Secret"):
+            redactor.add(secret)
+        return redactor
+
     def has_warning(self, obj: Object) -> bool:
+        """Whether the controller has chosen to record one."""
         events = (each.obj for each in self.storage.by_uid.values() if each.is_event)
-        return any(each.get("type") == "Warning" and each["involvedObject"].get("uid") == obj.uid for each in events)
+        return any(is_own_warning(each) and each["involvedObject"].get("uid") == obj.uid for each in events)
 
     @functools.cached_property
     def _observer(self) -> Scene:

@@ -15,6 +15,7 @@ from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.informers import FakeInformers
 from kit.testing.interceptor import Interceptor, Send
+from kit.testing.simulation.story import cut
 from kit.testing.sync_log import SyncLog
 from kit.testing.world import Built, kits_of
 
@@ -33,7 +34,7 @@ class OutsideCall(NamedTuple):
 
     def __str__(self) -> str:
         """Only plain values are shown, since the text must be the same in every process."""
-        shown = [repr(each)[:40] if isinstance(each, str | int | float | None) else "…" for each in self.arguments]
+        shown = [cut(repr(each), 40) if isinstance(each, str | int | float | None) else "…" for each in self.arguments]
         return f"{self.method}({', '.join(shown)})"
 
 
@@ -41,14 +42,19 @@ class Process:
     """Once it is `dead`, each call to the cluster or the outside raises `Crash`: no clean-up gets a write in."""
 
     def __init__(
-        self, build: Callable[..., Built], transport: Transport, connect: Callable[[Transport], Client], around: Around
+        self,
+        build: Callable[..., Built],
+        transport: Transport,
+        connect: Callable[[Transport], Client],
+        around: Around,
+        log: SyncLog,
     ) -> None:
         self.build = build
         self.dead = False
         self.is_known_dead = False  # whether the scheduler has noticed
         self.kits: list[KitCore] = []
         self.syncing: list[tuple[KitCore, str]] = []  # the innermost last
-        self.log = SyncLog()
+        self.log = log
         self.polled_at: object = None  # the state of the world in which its informers last had nothing to do
         self._around = around
         self.informers = FakeInformers(connect(Interceptor(transport, self._call)))

@@ -24,7 +24,9 @@ from kit.testing.simulation.environment import TICK, Environment
 from kit.testing.simulation.plans import COLLECTOR, STEP, WORKLOADS
 from kit.testing.simulation.process import Crash, OutsideCall, Process
 from kit.testing.simulation.setup import Failure, Setup
+from kit.testing.simulation.story import cut
 from kit.testing.simulation.user import Scenario, User
+from kit.testing.sync_log import SyncLog
 
 # The user's next step waits for timers that are due this soon after the last.
 PATIENCE = 5.0
@@ -176,7 +178,7 @@ class Scheduler(ABC):
         return Client(transport, clock=self._clock)
 
     def _started(self, build: Callable[..., Any]) -> Process:
-        process = Process(build, self._transport, self._connect, self._around)
+        process = Process(build, self._transport, self._connect, self._around, SyncLog(self._setup.catalogue))
         process.start(self.environment.outside, self._around_outside)
         return process
 
@@ -217,7 +219,7 @@ class Scheduler(ABC):
             raise Failure("assertion", f"{name} raises {error!r}") from error
         if error:
             self.environment.story.append(
-                f"{name}: the sync of {key} fails with {type(error).__name__}: {str(error)[:100]}"
+                f"{name}: the sync of {key} fails with {type(error).__name__}: {cut(str(error), 100)}"
             )
         return True
 

@@ -118,14 +118,15 @@ class Simulation:
             run, _, failure, _ = self._shrunk(outcome) if seed else outcome
         assert failure is not None
         ending = f"To see it again: simulation.replay({seed})" if seed else "No fault is needed for that."
-        raise SimulationError(
-            f"\n{numbered(run.environment.story)}\n\n{failure}\n\n{ending}", seed
-        ) from failure.__cause__
+        text = run.environment.redacted(f"{numbered(run.environment.story)}\n\n{failure}")
+        text = self._fault_free().run.environment.redacted(text)
+        raise SimulationError(f"\n{text}\n\n{ending}", seed) from failure.__cause__
 
     def trace(self, seed: int) -> list[str]:
         """All that happens in one run, whether or not it fails."""
         with no_logging():
-            return [str(line) for line in self._outcome(seed).run.environment.story]
+            environment = self._outcome(seed).run.environment
+        return [environment.redacted(str(line)) for line in environment.story]
 
     def _seeds(self, random: int | Iterable[int]) -> list[int]:
         """The systematic ones, and then these."""

@@ -33,6 +33,11 @@ class Write(NamedTuple):
 Line = str | Write
 
 
+def cut(text: str, length: int) -> str:
+    """It leaves no part of a word. That part could be of a Secret's value, which is recognised only as a whole."""
+    return text if len(text) <= length else re.sub(r"[^\s\"',:{\[(]*$", "", text[:length]) + "…"
+
+
 def numbered(story: Sequence[Line]) -> str:
     lines = [str(line) for line in story]
     if loop := _loop([re.sub(r"[0-9a-f]*\d[0-9a-f]*", "", line) for line in lines]):
@@ -80,4 +85,4 @@ def _changes(old: Any, new: Any, path: str, *, hidden: bool) -> Iterator[str]:
             yield from _changes(*pair, f"{path}[{index}]", hidden=hidden)
     elif not same(old, new):
         text = "…" if hidden else encode(new).decode()
-        yield f"{path[1:]} is removed" if new is None else f"{path[1:]} = {text if len(text) < 60 else text[:55] + '…'}"
+        yield f"{path[1:]} is removed" if new is None else f"{path[1:]} = {cut(text, 60)}"

@@ -1,8 +1,9 @@
 """The rules that hold for any controller and need no schema: crash, refused, false Ready and destroyed."""
 
+import re
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,11 @@ from kit.testing.sync_log import RefusedWrite, SyncOutcome
 PRECIOUS = ("PersistentVolumeClaim", "Secret", "Service", "StatefulSet")
 # Controllers expect these answers, and handle them. They count only if the sync fails with them.
 _ROUTINE = (404, 409)
+_BAD_WHEN_TRUE = re.compile(
+    r"Degraded|Fail|Error|Stall|Stuck|Invalid|Blocked|Rejected|Refused|Denied|^Not[A-Z]|^Un[a-z]|Paused|Suspended"
+)
+_TELLS_PROGRESS = re.compile(r"ing$|InProgress$")  # such a condition may rightly be true or false
+_KITS_OWN = ("SyncFailed", "FieldFight")  # the reasons of Warnings that a controller has not chosen to give
 
 
 class Violation(NamedTuple):
@@ -43,11 +49,11 @@ def violations_at_rest(
         error, subject = outcome.error, find(*outcome.subject) if outcome.subject else None
         if error and is_bug(error):
             yield crash(outcome.title, error)
-        is_reported = subject is not None and (has_warning(subject) or _has_false_condition(subject))
+        is_reported = subject is not None and (has_warning(subject) or any(map(is_bad, conditions_of(subject))))
         if not (is_terminal(error) if error else is_reported):
-            for call, answer in lasting_refusals(outcome):
+            for call, kind, answer in lasting_refusals(outcome):
                 text = f"The API server keeps refusing `{call}` in the sync of {outcome.title}: {answer}"
-                yield Violation("refused", str(call), text)
+                yield Violation("refused", str(call), text, kind)
         if error and subject and _claims_to_be_ready(subject):
             text = f"{subject} is Ready for its current generation, while its sync fails with {error!r}."
             yield Violation("false Ready", str(subject), text, subject["kind"])
@@ -78,8 +84,15 @@ def conditions_of(obj: Object) -> list[dict[str, object]]:
     return [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
 
 
-def _has_false_condition(obj: Object) -> bool:
-    return any(each.get("status") == "False" for each in conditions_of(obj))
+def is_bad(condition: Mapping[str, object]) -> bool:
+    """Whether it tells of a problem. The name of its type says which status does that."""
+    name = str(condition.get("type"))
+    bad_status = "True" if _BAD_WHEN_TRUE.search(name) else "False"
+    return condition.get("status") == bad_status and not _TELLS_PROGRESS.search(name)
+
+
+def is_own_warning(event: Mapping[str, object]) -> bool:
+    return event.get("type") == "Warning" and event.get("reason") not in _KITS_OWN
 
 
 def _claims_to_be_ready(obj: Object) -> bool:

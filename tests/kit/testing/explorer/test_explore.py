@@ -85,6 +85,47 @@ def test_a_report_shows_no_data_of_a_secret():
     assert base64.b64encode(password.encode()).decode()[:20] not in report
 
 
+def test_a_report_shows_no_value_of_a_secret_that_the_controller_has_copied():
+    password = secrets.token_hex(50)
+
+    def sync(client, app):
+        if not client.list(CONFIG_MAP):
+            copied = base64.b64decode(client.get(SECRET, "login", namespace="default")["data"]["password"]).decode()
+            client.apply(CONFIG_MAP.new("a", data={"url": f"db://app:{copied}@db", **app["spec"]}), owner=app)
+
+    report = report_of(explored, sync, {"note": "x"}, SECRET.new("login", stringData={"password": password}))
+
+    assert 'data.url is "db://app:[redacted]@db" here' in report
+    assert password[:12] not in report
+
+
+def test_a_waiver_for_the_samples_kind_does_not_hide_the_crash_of_a_field():
+    assert headings(report_of(explored, *THREE, waive=["crash:App"]))[0].startswith("crash")
+
+
+@pytest.mark.parametrize(
+    ("schema", "varied"),
+    [
+        (TEXT | {"pattern": "^[[:alpha:]]+$"}, []),
+        ({"enum": [{"a": "b"}, "c"], "x-kubernetes-preserve-unknown-fields": True}, ["spec.field"]),
+        (
+            {
+                "type": "object",
+                "properties": {"a": TEXT, "b": TEXT},
+                "oneOf": [{"required": ["a"]}, {"required": ["b"]}],
+            },
+            ["spec.field", "spec.field.a"],
+        ),
+    ],
+    ids=["a pattern that only Go reads", "an enum of objects", "one of two fields"],
+)
+def test_an_odd_schema_is_varied_or_listed(schema, varied):
+    result = explored(copy_spec, {}, optional={"field": schema})
+
+    assert [each for each in result.varied if each != "spec"] == varied
+    assert ("spec.field" in result.not_varied) == (not varied)
+
+
 def values_tried(schema, sample=None, **options):
     seen = []
 
@@ -138,7 +179,7 @@ def test_a_change_that_the_crd_refuses_is_skipped_and_what_is_not_covered_is_lis
 
 
 def test_a_budget_that_does_not_reach_every_field_is_loud():
-    with pytest.warns(UserWarning, match="has not reached every field, such as spec; raise budget="):
+    with pytest.warns(UserWarning, match="has not finished with every field, such as spec; raise budget="):
         result = explored(copy_spec, {"note": "x"}, budget=2)
 
     assert result.not_covered == ["The budget ran out before the last scenario. Raise budget= to run them all."]

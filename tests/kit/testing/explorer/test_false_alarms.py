@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import json
 import secrets
 from contextlib import suppress
 
@@ -218,3 +219,24 @@ def test_no_field_is_called_ignored_while_the_sample_is_not_ready():
         result = explored(sync, {"note": "x"}, optional={"more": TEXT, "flag": FLAG})
 
     assert "spec.note" in result.not_covered[1]
+
+
+@pytest.mark.parametrize("text", ['{"user": "a"}', "[true]"])
+def test_structured_data_in_another_sample(text):
+    def sync(client, app):
+        source = (find(client, CONFIG_MAP, "source") or {}).get("data", {}).get("json", "null")
+        config(client, app, parsed=str(json.loads(source)), **app["spec"])
+        return Result(requeue_after=200)
+
+    assert explored(sync, {"note": "x"}, CONFIG_MAP.new("source", data={"json": text}))
+
+
+def test_a_null_in_the_sample_an_enum_of_one_and_a_label_that_is_emptied():
+    def sync(client, app):
+        labels = {"tier": "1" * (app["spec"]["note"] == "x")}
+        data = {"spec": str(sorted((app["spec"] | {"mode": "only"}).items()))}
+        client.apply(CONFIG_MAP.new("a", metadata={"labels": labels}, data=data), owner=app)
+
+    optional = {"empty": TEXT | {"nullable": True}, "mode": TEXT | {"enum": ["only"]}}
+
+    assert explored(sync, {"note": "x", "empty": None}, optional=optional)

@@ -9,7 +9,7 @@ from kit import PermanentError
 from kit.kinds import CONFIG_MAP, DEPLOYMENT, SECRET, STATEFUL_SET
 from kit.kinds import PERSISTENT_VOLUME_CLAIM as CLAIM
 from kit.objects import is_owned_by, set_condition
-from kit.runtime import ApiError, NotFoundError
+from kit.runtime import ApiError, InvalidError, NotFoundError
 from tests.support.exploring import DISK, FLAG, OWNED, TEXT, explored, headings, report_of, workload
 
 CASES = {}
@@ -242,6 +242,26 @@ def the_child_of_a_deleted_namesake_is_taken_for_its_own(mended):
             config(client, app, **app["spec"])
 
     return sync
+
+
+@case("refused: patch secrets a_b", {"note": "x"})
+def a_refusal_is_swallowed_while_the_conditions_look_well(mended):
+    def sync(client, app):
+        with suppress(InvalidError):
+            client.apply(SECRET.new("a" if mended else "a_b", stringData=app["spec"]), owner=app)
+        set_condition(status := {}, "Degraded", False, "AllIsWell", generation=app.generation, now=0)
+        client.apply_status(app, status)
+
+    return sync
+
+
+@case("ignored: spec.size", {"size": "1Gi"}, outside=Buckets)
+def a_field_is_ignored_beside_a_generated_password(mended):
+    def sync(client, app, buckets):
+        login = client.apply(SECRET.new("a", stringData={"key": secrets.token_hex()}), owner=app, create_only=True)
+        buckets.put(app.name, f"{app['spec']['size'] * mended} {login.object['data']['key']}")
+
+    return sync, {"finalize": lambda client, app, buckets: buckets.remove(app.name)}
 
 
 def report_for(name, *, mended):
