@@ -88,7 +88,7 @@ BUGS = [
         tool="Sieve",
         project="yugabyte/yugabyte-operator",
         issue="https://github.com/yugabyte/yugabyte-operator/issues/35",
-        description="Old news that TLS is off makes the operator delete a key that is in use (here from a lagging "
+        description="A stale view with TLS off makes the operator delete a key that is in use (here from a lagging "
         "cache of Pods, upstream from an API server that is behind).",
         crd=definition(Universe.kind, tls=group(enabled={"type": "boolean", "default": False})),
         sample=sample_of(Universe.kind, "yugabyte:2.14"),

@@ -134,8 +134,8 @@ BUGS = [
     KnownBug(
         name="claims-deleted-by-name",
         issue="https://github.com/pravega/zookeeper-operator/issues/312",
-        description="Old news of a deleted cluster makes the operator delete the claims of a new cluster with the same "
-        "name (here from a lagging cache of claims, upstream from an API server that is behind).",
+        description="A stale view of a deleted cluster makes the operator delete the claims of a new cluster with the "
+        "same name (here from a lagging cache of claims, upstream from an API server that is behind).",
         buggy=EnsembleThatDeletesClaimsByName.build,
         **_ZOOKEEPER,
     ),

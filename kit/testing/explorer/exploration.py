@@ -47,9 +47,7 @@ class Exploration:
     not_covered: list[str]
 
     def __str__(self) -> str:
-        lines = [
-            f"No finding in {self.runs} runs: {self.scenarios} scenarios, and {self.runs_with_faults} with faults."
-        ]
+        lines = [f"No finding in {self.scenarios} scenarios. Of {self.runs} runs, {self.runs_with_faults} had faults."]
         lines += [f"Varied: {', '.join(self.varied) or 'no field'}."]
         lines += [f"Not varied: {name}, because {why}." for name, why in self.not_varied.items()]
         return "\n".join([*lines, *(f"Not covered: {each}" for each in self.not_covered)])
@@ -93,7 +91,8 @@ def explore(
         raise TypeError("give each sample as an argument of its own, as in explore(build, *samples)")
     builders, waivers, answers = builders_of(build, outside), Waivers(waive), Answers(on_exec, on_logs)
     objects = [obj for source in samples for _, obj in objects_in(source)]
-    definitions = all_crds(builders, [*crds, *(each for each in objects if each.kind == CRD)])
+    # A CRD in a folder of manifests may be out of date, so the others replace it.
+    definitions = [*(each for each in objects if each.kind == CRD), *all_crds(builders, crds)]
     setup = Setup(
         builders,
         catalogue_of(definitions),
@@ -158,9 +157,8 @@ def _coverage(search: Search, samples: Samples, runs: int, not_ready: str | None
     if not_ready:
         not_covered.insert(0, f"The sample never becomes ready: {not_ready}. Does it need more objects as samples?")
         warnings.warn(f"explore covers only a part of the controller. {not_covered[0]}", stacklevel=3)
-    if unfinished := [*planner.waiting, *(each for each in planner.varied if each not in planner.finished)]:
-        names = ", ".join(map(title, unfinished[:3]))
-        warnings.warn(f"explore has not finished with every field, such as {names}; raise budget=", stacklevel=3)
+    if planner.waiting or not planner.finished.issuperset(planner.varied):
+        warnings.warn("explore has not finished with every field; raise budget=", stacklevel=3)
     varied = list(dict.fromkeys(map(title, planner.varied)))
     return Exploration(runs, len(search.sound), search.runs_with_faults, varied, not_varied, not_covered)
 

@@ -133,7 +133,7 @@ class Field:
             return [values.next_base64(current)]
         if not self.is_open:
             return [] if current is None or self._own_name == "name" else [values.next_value(current)]
-        if current is None and self.schema.keeps_unknown:
+        if current is None and self.schema.keeps_unknown and not self.is_switch:
             return self._containers()
         return values.other_values(self._own_name, self.schema, current)
 

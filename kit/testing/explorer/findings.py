@@ -21,6 +21,7 @@ class Waivers:
         if isinstance(texts, str):
             raise TypeError(f"waive takes a list, even of one, as in waive=[{texts!r}]")
         self._texts = list(texts)
+        self.unused = dict.fromkeys(self._texts)
         for text in self._texts:
             rule, _, target = text.partition(":")
             if rule not in RULES:
@@ -35,6 +36,7 @@ class Waivers:
         for text in self._texts:
             name, _, wanted = text.partition(":")
             if name == rule and any(re.match(rf"{re.escape(wanted.strip())}($|[.\[])", each) for each in targets):
+                self.unused.pop(text, None)
                 return True
         return False
 
@@ -48,7 +50,7 @@ class Finding(NamedTuple):
     def __str__(self) -> str:
         rule, about, text = self.violation[:3]
         advice = [f"To see all of this run: replay={self.seed}"] * bool(self.seed)
-        advice.append(f"If this is meant: waive={json.dumps([self.waiver])}")
+        advice.append(f"If this is intended: waive={json.dumps([self.waiver])}")
         return "\n\n".join([f"{rule}: {about}", self.story, text, "\n".join(advice)])
 
 
@@ -89,6 +91,8 @@ class Findings:
         __tracebackhide__ = True
         if found := list(self._found.values()):
             title = f"{len(found)} finding{'s' * (len(found) > 1)} in {runs} run{'s' * (runs > 1)}"
+            if unused := ", ".join(self._waivers.unused):
+                title += f". These waivers have matched nothing: {unused}"
             parts = (f"--- {number}. {each}" for number, each in enumerate(found, 1))
             cause = next((each.violation.cause for each in found if each.violation.cause), None)
             raise SimulationError("\n\n".join([title, *parts]), found[0].seed) from cause

@@ -70,6 +70,8 @@ class Judge:
     def stale_pods(self, snapshot: Snapshot, on_doubt: Callable[[], object] = tuple) -> Iterator[Violation]:
         for pod, config, key, way in stale_uses(snapshot):
             text = f"{pod} still runs with an older value of the key {key} of {config}, which it reads through {way}."
+            if config.startswith("Secret"):
+                text += " If that value is generated, create the Secret only once, with ctx.once or create_only=True."
             if way != PLAIN_MOUNT:
                 yield Violation("stale Pod", config, text, config.split()[0])
             elif (config, key) in self._needs_restart:

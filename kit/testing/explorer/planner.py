@@ -103,7 +103,9 @@ class Planner:
         inner = list(dataclasses.replace(field, base=present).inner_fields()) if present else []
         self.waiting += inner
         if not (variants or inner):
-            self.not_varied[field] = "no value that the CRD accepts could be made up for it"
+            is_given = field.name in self._samples.given
+            why = "values= has no other value" if is_given else "no value that the CRD accepts could be made up"
+            self.not_varied[field] = f"{why} for it"
         elif present is None and (field.schema.fields or (field.schema.items and field.schema.items.fields)):
             why = "the controller has accepted no made-up value for the object that holds them"
             self.not_varied[dataclasses.replace(field, path=(*field.path, "*"))] = why

@@ -31,7 +31,6 @@ def run_on_real_server(plane: ControlPlane, setup: Setup, answers: Answers, sear
         for case in search.sound:
             with RealRun(plane, setup) as run:
                 number, violations = run.play(answers, case.script)
-            walker.runs += 1
             inputs = case.script[number - 1].inputs
             if number == 1:  # each variant is created afresh before it is changed to
                 fresh_is_refused[inputs] = run.has_warned and any(each.rule == "refused" for each in violations)

@@ -33,7 +33,7 @@ class Samples:
         self._catalogue = core_of(cluster).catalogue
         self._catalogue.custom.update(catalogue.custom)
         self._scene = Scene(cluster.client(USER), "default")
-        self._given = given
+        self.given = given
         self.primary: tuple[int, ...] = ()  # the indexes of the samples that the controller syncs
         ordered = sorted(objects, key=lambda each: each.kind != NAMESPACE)
         self.inputs = Inputs.of([self._checked(each) for each in ordered])
@@ -69,7 +69,7 @@ class Samples:
     def variants(self, field: Field) -> dict[Inputs, Value]:
         """One for each value of the field that the server accepts, and that is not just the field's default."""
         found: dict[Inputs, Value] = {}
-        for value in field.values(self._given):
+        for value in field.values(self.given):
             if (inputs := self.accepted(field.set(value), field.index)) and inputs != field.base:
                 found.setdefault(inputs, value)
         return found
@@ -101,7 +101,11 @@ class Samples:
             metadata |= {name: given.metadata[name] for name in _USERS_METADATA if given.metadata.get(name)}
             stored = self._as_stored(obj := Object(without_nulls(decode(encode(given))), metadata=metadata))
         except KindNotServedError:
-            raise ValueError(f"no CRD serves the sample {given} of {given.kind}; pass its CRD in crds=") from None
+            known = ", ".join(str(each.kind) for each in self._catalogue.custom.values()) or "none"
+            raise ValueError(
+                f"the sample {given} has the apiVersion {given.kind.api_version}, and no CRD serves that kind and "
+                f"version (served: {known}); correct the sample, or pass its CRD in crds="
+            ) from None
         except ApiError as error:
             raise ValueError(f"the API server would refuse the sample {given}: {error}") from None
         for operation, path, _ in edits(obj, stored):

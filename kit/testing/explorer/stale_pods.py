@@ -44,7 +44,8 @@ def restarted_for(before: Snapshot, after: Snapshot) -> set[tuple[str, str]]:
     if old == new:
         return set()
     earlier, later = (sorted(signature(each) for _, each, _ in _running(it)) for it in (before, after))
-    if earlier != later:
+    ids = [{container_id for _, _, container_id in _running(each)} for each in (before, after)]
+    if earlier != later or ids[0] & ids[1]:
         return set()
     uses = (use for pod, container, _ in _running(before) for use in _uses(pod, container))
     changed = {

@@ -41,12 +41,17 @@ def tamperings(inputs: Inputs, snapshot: Snapshot, child: Object, noise: Noise) 
         data = (child.get("data") or {}).items()
         edits = {("data", key): next_base64(it) for key, it in data}
     else:
-        edits = {path: next_value(it) for path, it in _sent(decode(request.body or b"{}"), child, ())}
+        edits = {path: _edited(path, it) for path, it in _sent(decode(request.body or b"{}"), child, ())}
     parts: dict[FieldPath, FieldPath] = {}
     for path in sorted(edits, key=lambda each: each[-1] not in _PREFERRED):
         parts.setdefault(path[: 2 if path[0] == "spec" else 1], path)
     for path in parts.values():
         yield Tamper(inputs, child.kind, child.namespace, child.name, path, encode(edits[path]))
+
+
+def _edited(path: FieldPath, value: Any) -> Any:
+    """Free text stays whole, so that a Secret's value in it is still recognised and kept out of the report."""
+    return f"{value}2" if isinstance(value, str) and (path[0] == "data" or "containers" in path) else next_value(value)
 
 
 def _sent(sent: Any, live: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Any]]:

@@ -222,7 +222,7 @@ def _texts(name: str, schema: Schema, current: str | None) -> Iterator[Any]:
     for guess in (*_examples(schema), *([by_format] if by_format else [*guesses, "example1", "example", "1Gi", "1"])):
         yield guess
         yield next_value(guess)
-    if pattern := schema.source.get("pattern"):
+    if (pattern := schema.source.get("pattern")) and "[:" not in pattern:  # Python has no [[:alpha:]]
         yield from _matches(pattern)
     yield from _at_length_bounds(schema, "a")
 

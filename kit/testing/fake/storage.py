@@ -32,7 +32,7 @@ class Stored:
             entries = managed_fields(self.owners, self.obj["apiVersion"])
             metadata = self.obj["metadata"] | ({"managedFields": entries} if entries else {})
             rest = {"apiVersion": "meta.k8s.io/v1", "kind": "PartialObjectMetadata"} if metadata_only else self.obj
-            self._shown[metadata_only] = encode({**rest, "metadata": metadata})
+            self._shown[metadata_only] = encode({**rest, "metadata": metadata}, sort=True)  # as Go sorts a map
         return self._shown[metadata_only]
 
     def with_metadata(self, **fields: object) -> "Stored":

@@ -23,6 +23,10 @@ from kit.testing.simulation.verdict import Ending, judge
 from kit.testing.world import Built
 
 SEEDS = 200
+_TWO_RUNS_DIFFER = (
+    "Two runs differ although neither has a fault. Hide a random value with a mask, as in "
+    'masks=["Secret:data.password"]. Take the time from client.clock, and keep no state between runs.'
+)
 
 
 class SimulationError(PortableError, AssertionError):
@@ -138,8 +142,8 @@ class Simulation:
         if most_steps not in self._fault_free_runs:
             outcome = self._play(Planned(), None, most_steps)
             if not outcome.failure and (second := self._play(Planned(), outcome.ending, most_steps)).failure:
-                advice = "Take time from client.clock, keep no state between runs, and hide random values with masks="
-                outcome = second._replace(failure=Failure("chance", f"Two runs differ. {advice}. {second.failure}"))
+                text = str(second.failure).partition("\n")[2] or second.failure
+                outcome = second._replace(failure=Failure("chance", f"{_TWO_RUNS_DIFFER}\n{text}"))
             self._fault_free_runs[most_steps] = outcome
         return self._fault_free_runs[most_steps]
 

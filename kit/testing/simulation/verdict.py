@@ -12,6 +12,7 @@ from kit.testing.simulation.run import Run
 from kit.testing.simulation.setup import Failure, Setup
 from kit.testing.simulation.strict_rules import destroyed
 
+_CLAIMS = "/persistentvolumeclaims"
 _EITHER = "Either state may be the wrong one."
 
 
@@ -19,31 +20,44 @@ class Ending(NamedTuple):
     state: Json
     deleted: list[Object]
     kept: set[str]
+    claims: set[str]  # the titles of those that a StatefulSet has made at any time
 
 
 def judge(run: Run, setup: Setup, other: Ending | None) -> Ending:
     """Plays the run, and returns its ending or raises `Failure`. `other` is the fault-free run's, if that is known."""
     run.play()
-    environment, expected = run.environment, other and other.state
+    environment = run.environment
     require_health(run)
-    if not run.all_syncs and expected is None:
+    if not run.all_syncs and other is None:
         raise Failure("idle", "Nothing was synced: does the scenario make an object of a kit's kind?")
     for each in destroyed(environment.deleted, other.deleted, other.kept) if other and setup.strict else ():
         raise Failure(each.rule, f"{each.rule}: {each.text}")
     _require_no_remains(run, setup)
-    state = end_state(environment, setup.masks)
+    state, claims = end_state(environment, setup.masks), _claims_of_workloads(run)
     if setup.end_check is not None:
         environment.check(setup.end_check, "end check")
-    elif expected is not None and state != expected:
-        titles = [title for title in expected | state if expected.get(title) != state.get(title)]
-        before, after = ({title: each[title] for title in titles if title in each} for each in (expected, state))
+    elif other and (titles := _differing(other, state, claims)):
+        before, after = ({title: each[title] for title in titles if title in each} for each in (other.state, state))
         changes = difference(
             _without_secrets(before, before), _without_secrets(after, before), "without faults", "here"
         )
         raise Failure("end state", f"It ends in another state than it does without faults. {_EITHER}\n{changes}")
 
     _require_quiet_restart(run, setup, state)
-    return Ending(state, list(environment.deleted), _kept(run) if setup.strict else set())
+    return Ending(state, list(environment.deleted), _kept(run) if setup.strict else set(), claims)
+
+
+def _claims_of_workloads(run: Run) -> set[str]:
+    if (stand_ins := run.environment.stand_ins) is None:
+        return set()
+    claims = (each.new.obj for each in run.environment.storage.since(1) if each.new and each.place == _CLAIMS)
+    return {str(each) for each in claims if stand_ins.has_made(each.uid)}
+
+
+def _differing(other: Ending, state: Json, claims: set[str]) -> list[str]:
+    """A StatefulSet that is scaled down early never makes some claims, and that is not the controller's doing."""
+    titles = (title for title in other.state | state if other.state.get(title) != state.get(title))
+    return [title for title in titles if title not in other.claims ^ claims]
 
 
 def _without_secrets(state: Json, first: Json) -> Json:

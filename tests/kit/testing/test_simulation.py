@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from kit import ControllerHandler, ControllerKit, PermanentError, Result
-from kit.kinds import DEPLOYMENT, PERSISTENT_VOLUME_CLAIM, SECRET
+from kit.kinds import DEPLOYMENT, PERSISTENT_VOLUME_CLAIM, SECRET, STATEFUL_SET
 from kit.objects import set_condition, timestamp
 from kit.runtime import ApiError
 from kit.testing import SETTLE, Simulation, SimulationError
@@ -453,6 +453,7 @@ def test_a_difference_blames_neither_run_and_advises_against_no_fault():
 
 def test_a_scenario_can_run_the_workloads_and_how_they_got_there_is_not_compared():
     def sync(client, app):
+        client.apply(workload(STATEFUL_SET, app, replicas=2 if app["spec"]["image"] == "app:1" else 1), owner=app)
         deployment = client.apply(workload(DEPLOYMENT, app, image=app["spec"]["image"]), owner=app).object
         client.apply_status(app, {"ready": deployment["status"].get("readyReplicas", 0)})
 

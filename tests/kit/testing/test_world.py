@@ -261,3 +261,9 @@ def test_the_events_of_an_object_that_is_only_named(fake_world):
     fake_world.assert_events(fake_world.new(THING, "a"), "Synced")
     with pytest.raises(AssertionError, match="there is no Thing b"):
         fake_world.assert_events(fake_world.new(THING, "b"))
+
+
+def test_the_keys_of_a_map_come_back_sorted(any_world):
+    any_world.create(CONFIG_MAP, "keys", data={"z": "1", "a": "1"})
+
+    assert list(any_world.patch(CONFIG_MAP, "keys", data={"m": "1"})["data"]) == ["a", "m", "z"]

@@ -64,6 +64,12 @@ def test_the_waivers_that_a_report_quotes_silence_it(report):
     assert headings(report_of(explored, *THREE, waive=quoted[1:])) == headings(report)[:1]
 
 
+def test_a_report_names_a_waiver_that_has_matched_nothing():
+    report = report_of(explored, *THREE, waive=["ignored:spec.ohter", "crash:spec.replicas"])
+
+    assert "These waivers have matched nothing: ignored:spec.ohter\n" in report
+
+
 def test_each_finding_can_be_replayed_alone_and_with_its_log(report, caplog):
     for heading, seed in zip(headings(report), re.findall(r"replay=(-?\d+)", report), strict=True):
         caplog.clear()
@@ -179,7 +185,7 @@ def test_a_change_that_the_crd_refuses_is_skipped_and_what_is_not_covered_is_lis
 
 
 def test_a_budget_that_does_not_reach_every_field_is_loud():
-    with pytest.warns(UserWarning, match="has not finished with every field, such as spec; raise budget="):
+    with pytest.warns(UserWarning, match="has not finished with every field; raise budget="):
         result = explored(copy_spec, {"note": "x"}, budget=2)
 
     assert result.not_covered == ["The budget ran out before the last scenario. Raise budget= to run them all."]
@@ -235,7 +241,11 @@ SAMPLE = APP.new("a", spec={"note": "x"})
         ([SAMPLE, SAMPLE], {}, "App default/a is among the samples twice"),
         ([APP.new("a", spec={"note": 1})], {}, "would refuse the sample App a: .*spec.note"),
         ([APP.new("a", spec={"noet": "x"})], {}, "has the field spec.noet, which its CRD does not know"),
-        ([Kind("other.example/v1", "Other").new("a")], {}, "no CRD serves the sample Other a .*crds="),
+        (
+            [Kind("other.example/v1", "Other").new("a")],
+            {},
+            "Other a has the apiVersion other.example/v1.*served: App.*crds=",
+        ),
         ([SAMPLE], {"waive": ["ignore:spec.note"]}, "did you mean ignored"),
         ([SAMPLE], {"waive": ["drift"]}, "needs a path or a kind"),
         ([SAMPLE], {"waive": "drift:Job"}, "waive takes a list"),

@@ -240,3 +240,15 @@ def test_a_null_in_the_sample_an_enum_of_one_and_a_label_that_is_emptied():
     optional = {"empty": TEXT | {"nullable": True}, "mode": TEXT | {"enum": ["only"]}}
 
     assert explored(sync, {"note": "x", "empty": None}, optional=optional)
+
+
+def test_a_mounted_file_that_the_pods_reload_and_that_lists_a_map_in_its_order():
+    def sync(client, app):
+        config(client, app, file=" ".join(f"{key}={value}" for key, value in app["spec"].get("settings", {}).items()))
+        wanted = workload(DEPLOYMENT, app, volumeMounts=[{"name": "config", "mountPath": "/config"}])
+        wanted["spec"]["template"]["spec"]["volumes"] = [{"name": "config", "configMap": {"name": "a"}}]
+        client.apply(wanted, owner=app)
+
+    settings = {"settings": {"type": "object", "additionalProperties": TEXT}}
+
+    assert "spec.settings.z" in explored(sync, {"settings": {"z": "1"}}, optional=settings).varied
