@@ -135,7 +135,7 @@ def test_a_pages_own_assertions_hold(cluster, page, monkeypatch):
 
     run(page, client=client, informers=InformerFactory(client))
 
-    assert all("assert " in block for block in blocks(page))
+    assert all(re.search("assert[ _]", block) for block in blocks(page))
 
 
 def test_the_handler_of_the_controllers_page(fake):

@@ -105,7 +105,9 @@ def require_sandbox_controller_to_work(terminal):
 def test_the_lowest_versions_are_the_lower_bounds():
     config = configparser.ConfigParser()
     config.read(ROOT / "setup.cfg")
-    wanted = f"{config['options']['install_requires']} {config['options.extras_require']['testing']}".split()
+    wanted = (
+        f"{config['options']['install_requires']}{config['options.extras_require']['testing']}".strip().splitlines()
+    )
 
     bounds = [re.sub(r"(\[.*\])?>=([\d.]+).*", r"==\2", each) for each in wanted]
     assert sorted(bounds) == sorted(LOWEST.read_text().splitlines()[1:])

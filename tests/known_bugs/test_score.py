@@ -5,8 +5,8 @@ import re
 import pytest
 
 from kit.testing import SimulationError, explore
-from kit.testing.explorer.search import Search
 from tests.known_bugs.catalogue import BUGS
+from tests.support.exploring import end_at_the_first_finding
 from tests.support.kinds import ROOT
 
 BUDGET = 200
@@ -25,13 +25,7 @@ def test_the_manual_lists_each_bug_and_states_the_score():
 
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
 def test_a_bug_is_found_as_the_manual_says(bug, mocker):
-    report = Search._report
-
-    def end_at_the_first_finding(search, *finding):  # the rest of the budget would only add to CI's time
-        report(search, *finding)
-        search.findings.raise_if_any(0)
-
-    mocker.patch.object(Search, "_report", end_at_the_first_finding)
+    end_at_the_first_finding(mocker)
     try:
         explore(bug.buggy, bug.sample, crds=[bug.crd], outside=bug.outside, budget=BUDGET)
         rule = "missed"

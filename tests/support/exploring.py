@@ -5,6 +5,7 @@ import re
 from kit import ControllerHandler, ControllerKit, Kind
 from kit.kinds import CONFIG_MAP, DEPLOYMENT, PERSISTENT_VOLUME_CLAIM, SECRET, SERVICE, STATEFUL_SET
 from kit.testing import SimulationError, explore
+from kit.testing.explorer.search import Search
 
 APP = Kind("explored.example/v1", "App")
 OWNED = (CONFIG_MAP, SECRET, SERVICE, DEPLOYMENT, STATEFUL_SET, PERSISTENT_VOLUME_CLAIM)
@@ -64,6 +65,17 @@ def report_of(run, *arguments, **options):
     except SimulationError as error:
         return str(error)
     return ""
+
+
+def end_at_the_first_finding(mocker):
+    """The rest of the budget would only add to the time that the tests take."""
+    report = Search._report
+
+    def report_and_end(search, *finding):
+        report(search, *finding)
+        search.findings.raise_if_any(0)
+
+    mocker.patch.object(Search, "_report", report_and_end)
 
 
 def headings(report):

@@ -129,8 +129,7 @@ class Walk(Run):
             yield None if number == self.route.hurried else SETTLE
 
     def _at_rest(self) -> None:
-        step = self.route.script[self.user.steps - 1]
-        for _ in range(_MOST_REPLACEMENTS if isinstance(step, Change) and step.is_undo else 0):
+        for _ in range(_MOST_REPLACEMENTS):
             if not (stuck := self._stuck_pods()):
                 break
             self.environment.story.append("an administrator deletes the Pods that their StatefulSet does not replace")

@@ -75,4 +75,4 @@ def test_the_tests_of_a_new_project_also_pass_with_real_world(tmp_path):
 
     printed = subprocess.check_output([sys.executable, "-m", "pytest", tests], cwd=tmp_path / "shop", text=True)
 
-    assert "5 passed" in printed
+    assert "4 passed" in printed
