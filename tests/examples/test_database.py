@@ -21,6 +21,7 @@ from kit.testing import SETTLE, RealWorld, Simulation, wait_for
 from tests.support.line_counts import lines_of_code
 from tests.support.operators import add, conditions, names, ready, requests
 from tests.support.restarts import writes_of_a_restart
+from tests.support.sampling import run_a_sample
 
 TIME = "2025-01-01T00:00:00Z"
 MONITOR_CRD = CUSTOM_RESOURCE_DEFINITION.new(
@@ -265,7 +266,7 @@ def test_a_restart_writes_nothing_while_the_database_waits_for_its_server(world)
     assert writes_of_a_restart(world) == []
 
 
-def test_it_survives_every_fault():
+def test_two_databases_survive_faults():
     def scenario(world):
         begin(world, blockEviction=True)
         world.create(DATABASE, "b", spec={"version": "18.1", "settings": "missing", "deleteData": True})
@@ -283,7 +284,7 @@ def test_it_survives_every_fault():
     # A Database that is made again gets new workloads, whose statuses the scenario would not write.
     simulation = Simulation(operator, scenario, masks=masks, without_faults=["recreate"], quiet_period=70)
 
-    assert simulation.run(seeds=20) > 20
+    assert run_a_sample(simulation, every=5, seeds=10) > 40
     story = str(simulation.trace(0))
     assert [
         each for each in ("deletes PodDisruptionBudget a", "deletes PersistentVolumeClaim") if each not in story

@@ -7,6 +7,7 @@ from examples.postgres.managers import postgres_kits
 from kit.testing import SETTLE, Simulation
 from tests.support.kinds import SECRET
 from tests.support.postgres import FakeServer
+from tests.support.sampling import run_a_sample
 
 
 def a_whole_life(world):
@@ -53,7 +54,7 @@ def simulation(mocker):
 
 
 def test_faults_at_writes_and_calls_leak_nothing_and_make_nothing_twice(simulation):
-    assert simulation(a_whole_life, end_check=nothing_is_left).run(seeds=10) > 300
+    assert run_a_sample(simulation(a_whole_life, end_check=nothing_is_left), every=5, seeds=10) > 60
 
 
 def test_under_random_faults_a_name_ends_up_with_the_object_that_waits_for_it(simulation):

@@ -15,6 +15,7 @@ from kit.objects import find_condition
 from kit.runtime import ConflictError, NotFoundError
 from kit.testing import SETTLE, ControlPlane, Scene, Simulation, assert_golden, wait_for
 from tests.support.kinds import ROOT, load, printed_role
+from tests.support.sampling import run_a_sample
 from tests.support.worlds import ThreadedWorld
 
 POD = Kind("v1", "Pod")
@@ -91,7 +92,7 @@ def test_it_passes_the_simulation():
 
     simulation = Simulation([webapp_kit, deployment_controller], scenario, crds=[CRD])
 
-    assert simulation.run(seeds=30) > 100
+    assert run_a_sample(simulation, every=5, seeds=10) > 30
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,8 @@ They come from the lists in github.com/sieve-project/sieve and github.com/xlab-u
 without a look at the explorer's code, and none is to be changed or dropped because the explorer misses it.
 """
 
+import os
+
 from tests.known_bugs import (
     certificates,
     claims,
@@ -16,3 +18,4 @@ from tests.known_bugs import (
 
 _THEMES = (claims, storage_changes, decommissioning, certificates, configuration, lost_updates, misread_specs)
 BUGS = sorted((bug for theme in _THEMES for bug in theme.BUGS), key=lambda bug: (bug.tool, bug.project, bug.name))
+BUDGET = int(os.environ.get("KNOWN_BUGS_BUDGET", "140"))  # runs for each controller

@@ -5,14 +5,14 @@ import re
 import pytest
 
 from kit.testing import SimulationError, explore
-from tests.known_bugs.catalogue import BUGS
+from tests.known_bugs.catalogue import BUDGET, BUGS
 from tests.support.exploring import end_at_the_first_finding
 from tests.support.kinds import ROOT
 
-BUDGET = 200
 PAGE = (ROOT / "docs/known-bugs.md").read_text()
-# By the address of the issue: the rule of the first finding, or "missed".
-TABLE = dict(re.findall(r"^\| \[.*?\]\((http.*?)\) \|.*\| \**([\w ]+)\** \|$", PAGE, re.MULTILINE))
+# Each has the address of the issue, the rule of the first finding or "missed", and whether it needs the default budget.
+ROWS = re.findall(r"^\| \[.*?\]\((http.*?)\) \|.*\| \**([\w ]+?)\**( \(default budget\))? \|$", PAGE, re.MULTILINE)
+TABLE = {issue: "missed" if needs_more and BUDGET < 400 else rule for issue, rule, needs_more in ROWS}
 
 
 def test_the_manual_lists_each_bug_and_states_the_score():

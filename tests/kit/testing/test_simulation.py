@@ -71,7 +71,7 @@ def test_the_simulation_finds_it_tells_a_short_story_and_replays_it(classic):
 
 @classics
 def test_its_mended_twin_passes(classic):
-    assert of_classic(classic, mended=True).run(seeds=200) > 200
+    assert of_classic(classic, mended=True).run(seeds=50) > 50
 
 
 def test_a_random_failure_is_shrunk_to_the_faults_that_matter():

@@ -6,11 +6,13 @@ import pytest
 
 from benchmarks.scenarios import simulations
 from tests.support.kinds import ROOT
+from tests.support.sampling import run_a_sample
 
 
 @pytest.mark.parametrize("name", simulations())
-def test_it_survives_systematic_faults_and_a_few_seeds(name):
-    assert simulations()[name].run(seeds=25) > 50
+def test_it_survives_a_sample_of_the_faults(name):
+    """`scripts/benchmark simulate` runs them all."""
+    assert run_a_sample(simulations()[name], every=3, seeds=25) > 30
 
 
 def test_a_seed_gives_the_same_trace_in_any_process():
