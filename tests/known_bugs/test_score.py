@@ -23,6 +23,7 @@ def test_the_manual_lists_each_bug_and_states_the_score():
     assert found >= 17
 
 
+@pytest.mark.filterwarnings("ignore:explore has not finished")
 @pytest.mark.parametrize("bug", BUGS, ids=lambda bug: bug.name)
 def test_a_bug_is_found_as_the_manual_says(bug, mocker):
     end_at_the_first_finding(mocker)
