@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kit.objects.codec import encode
-from kit.testing.explorer.snapshot import CLAIM, Entry, LeafPath, Snapshot, leaf_text
+from kit.testing.explorer.snapshot import CLAIM, FlatObject, LeafPath, Snapshot, leaf_text
 from kit.testing.simulation.masks import OUTSIDE
 from kit.testing.simulation.story import cut
 
@@ -66,11 +66,11 @@ class Noise:
             these, those = first[title].leaves, second[title].leaves
             self.leaves.update((title, path) for path in these | those if these.get(path) != those.get(path))
 
-    def entries(self, snapshot: Snapshot) -> dict[str, Entry]:
+    def entries(self, snapshot: Snapshot) -> dict[str, FlatObject]:
         """Objects with random names are numbered in the order of their creation."""
         if not self._randomly_named:
             return snapshot.entries
-        found: dict[str, Entry] = {}
+        found: dict[str, FlatObject] = {}
         for title, entry in snapshot.entries.items():
             if entry.kind in self._randomly_named and title not in self._fixed_titles:
                 titles = (f"{entry.kind} with a generated name (number {each})" for each in range(1, len(found) + 2))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from kit.testing.explorer.fields import Field, Value
 from kit.testing.explorer.inputs import Inputs
 from kit.testing.explorer.snapshot import Snapshot
-from kit.testing.explorer.steps import Change, Script
+from kit.testing.explorer.steps import Modify, Script
 from kit.testing.explorer.walk import Walk
 from kit.testing.explorer.walker import Moment, Walker
 from kit.testing.simulation.strict_rules import conditions_of
@@ -66,7 +66,7 @@ def moved(script: Script, field: Field, value: Value) -> Script:
         return field.on(inputs).set(value)
 
     steps = [dataclasses.replace(step, inputs=vary(step.inputs)) for step in script]
-    return tuple(dataclasses.replace(it, before=vary(it.before)) if isinstance(it, Change) else it for it in steps)
+    return tuple(dataclasses.replace(it, before=vary(it.before)) if isinstance(it, Modify) else it for it in steps)
 
 
 def _reports(snapshot: Snapshot) -> object:

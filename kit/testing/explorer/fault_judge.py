@@ -8,7 +8,7 @@ from kit.testing.explorer.fault_plans import FaultTrial
 from kit.testing.explorer.health import Health
 from kit.testing.explorer.judge import Judge
 from kit.testing.explorer.snapshot import CLAIM, Snapshot
-from kit.testing.explorer.steps import Change, Create, Delete, Recreate, Tamper
+from kit.testing.explorer.steps import Create, Delete, Modify, Recreate, Tamper
 from kit.testing.explorer.violations import (
     left_claim,
     unfinished_deletions,
@@ -72,7 +72,7 @@ class FaultJudge:
         if overwritten := list(_overwritten(reference, here)):
             return overwritten
         step = case.script[here.step - 1]
-        if not health.is_clear(expected) or (isinstance(step, Change) and step.broken):
+        if not health.is_clear(expected) or (isinstance(step, Modify) and step.broken):
             return []
         if here.walk.route.hurried and health.is_turned_down(snapshot) and not isinstance(step, Delete):
             return []  # a controller may refuse a change while it is busy with the last one

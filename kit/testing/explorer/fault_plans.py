@@ -10,7 +10,7 @@ from typing import NamedTuple
 from kit.testing.explorer.case import Case
 from kit.testing.explorer.health import Health
 from kit.testing.explorer.samples import Samples
-from kit.testing.explorer.steps import Change, Create, Delete, Recreate
+from kit.testing.explorer.steps import Create, Delete, Modify, Recreate
 from kit.testing.explorer.walk import Route, Walk
 from kit.testing.explorer.walker import Walker
 from kit.testing.simulation.plans import COLLECTOR, DOWN, RESTART, STEP, WORKLOADS, Action, Deviation, Point
@@ -71,7 +71,7 @@ class _Stretch:
         self.shape = type(self.step).__name__, work, lives
         is_rollout = lives <= {("Pod", "created"), ("Pod", "deleted"), ("ReplicaSet", "created")} and len(lives) != 1
         # Bugs hide where a controller takes several steps, and where objects come and go.
-        is_eventful = isinstance(self.step, Change) and (len(work) > 1 or not is_rollout)
+        is_eventful = isinstance(self.step, Modify) and (len(work) > 1 or not is_rollout)
         is_basic = case.field is None and (number == 1 or isinstance(self.step, Recreate | Delete))
         self.urgency = 0 if is_eventful else 1 if is_basic else 2
 
@@ -155,11 +155,11 @@ class FaultPlans:
         """If the cache of the changed sample falls behind, the change merely comes later, so that can wait."""
         primary = {self._samples.inputs.objects[each]["kind"] for each in self._samples.primary}
         for kind, count in stretch.events.items():
-            is_dull = kind in primary and isinstance(stretch.step, Create | Change)
+            is_dull = kind in primary and isinstance(stretch.step, Create | Modify)
             for fault in ("relist", "lag")[: min(count, 2)]:
                 likeness = None if is_dull else (kind, stretch.shape)
                 yield _Candidate("stale cache", likeness, trial(Action(fault, kind)))
-        if stretch.has_deletions and not isinstance(stretch.step, Change):
+        if stretch.has_deletions and not isinstance(stretch.step, Modify):
             yield _Candidate("stale cache", stretch.shape, trial(Action("lag", COLLECTOR)))
 
     def _route(self, case: Case, steps: int) -> Route:
@@ -173,7 +173,7 @@ class FaultPlans:
         """Whether the step after this one should have the same outcome, however soon it comes."""
         first, second = case.script[number - 1 : number + 1]
         ends_life = isinstance(second, Delete) and second.indexes == self._samples.primary
-        if not (isinstance(first, Create | Change) and (isinstance(second, Change) or ends_life)):
+        if not (isinstance(first, Create | Modify) and (isinstance(second, Modify) or ends_life)):
             return False
         is_clear = self._is_clear(case, number) and self._is_clear(case, number + 1)
         return is_clear and not self._samples.is_paused(second.inputs)

@@ -13,7 +13,7 @@ from kit.testing.explorer.inputs import Inputs
 from kit.testing.explorer.samples import Samples
 from kit.testing.explorer.snapshot import LeafPath, Snapshot
 from kit.testing.explorer.stale_pods import PLAIN_MOUNT, restarted_for, stale_uses
-from kit.testing.explorer.steps import Change, Create, Delete, Tamper
+from kit.testing.explorer.steps import Create, Delete, Modify, Tamper
 from kit.testing.explorer.violations import (
     left_claim,
     violation_of_trouble,
@@ -63,7 +63,7 @@ class Judge:
         found = self._of_state(case, here) if number > 1 else []
         if found or isinstance(step, Tamper) or not self._health.is_clear(here.snapshot):
             return found
-        if isinstance(step, Change):
+        if isinstance(step, Modify):
             self._needs_restart |= restarted_for(walk.snapshots[number - 1], here.snapshot)
         return list(self.stale_pods(here.snapshot, lambda: self.doubtful.setdefault(case)))
 
@@ -97,16 +97,16 @@ class Judge:
         health, snapshot, before = self._health, here.snapshot, here.walk.snapshots[here.step - 1]
         earlier, step = case.script[here.step - 2], case.script[here.step - 1]
         fresh = self._walker.fresh(step.inputs)
-        if (isinstance(step, Change) and step.broken) or fresh is None or not health.is_clear(fresh.snapshot):
+        if (isinstance(step, Modify) and step.broken) or fresh is None or not health.is_clear(fresh.snapshot):
             return []
         if (isinstance(step, Tamper) and not step.expects_repair) or self._is_paused(step.inputs, fresh):
             return []
-        was_broken = not health.is_clear(before) or (isinstance(earlier, Change) and bool(earlier.broken))
-        is_recovery = was_broken and (isinstance(step, Create) or (isinstance(step, Change) and step.is_undo))
+        was_broken = not health.is_clear(before) or (isinstance(earlier, Modify) and bool(earlier.broken))
+        is_recovery = was_broken and (isinstance(step, Create) or (isinstance(step, Modify) and step.is_undo))
         if health.is_turned_down(snapshot) and not is_recovery:
             return []
         differences = [each for each in self._walker.differences(fresh, here) if not self._is_record(each, before)]
-        if differences and isinstance(step, Change) and self._is_held_back(step, differences, before):
+        if differences and isinstance(step, Modify) and self._is_held_back(step, differences, before):
             return []
         rule = "drift" if isinstance(step, Tamper) else "stuck" if is_recovery else None
         found = violations_of_differences(differences, _AFRESH, rule)
@@ -122,7 +122,7 @@ class Judge:
                 return running.snapshot.outside is not None
         return self._samples.is_paused(inputs)
 
-    def _is_held_back(self, step: Change, differences: list[Difference], before: Snapshot) -> bool:
+    def _is_held_back(self, step: Modify, differences: list[Difference], before: Snapshot) -> bool:
         """Whether a boolean or an enum, such as `autoUpdate`, does nothing but keep this change from being made."""
         if any(each.found != self._value(each, before) for each in differences if each.path):
             return False

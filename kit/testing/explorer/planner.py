@@ -13,7 +13,7 @@ from kit.testing.explorer.health import Health
 from kit.testing.explorer.inputs import Inputs
 from kit.testing.explorer.samples import Samples
 from kit.testing.explorer.snapshot import Snapshot
-from kit.testing.explorer.steps import Change, Create, Delete, Recreate, Script, signature
+from kit.testing.explorer.steps import Create, Delete, Modify, Recreate, Script, signature
 from kit.testing.explorer.tampering import tamperings
 from kit.testing.explorer.walker import Walker
 
@@ -117,11 +117,11 @@ class Planner:
         yield Case(script := self._there_and_back(base, inputs), *facts)
         back = self._walker.walk(script).snapshots.get(3)
         if back and self._health.is_turned_down(back):
-            yield Case((*script[:3], Change(base, inputs, is_undo=True)), *facts)
+            yield Case((*script[:3], Modify(base, inputs, is_undo=True)), *facts)
 
     def _there_and_back(self, base: Inputs, other: Inputs) -> Script:
-        undo = Change(other, base, is_undo=True)
-        return Create(base), Change(base, other), undo, Delete(base, self._samples.primary)
+        undo = Modify(other, base, is_undo=True)
+        return Create(base), Modify(base, other), undo, Delete(base, self._samples.primary)
 
     def _changes(self, field: Field) -> Iterator[Case]:
         for inputs, value in self._samples.variants(field).items() if self._clear(field.base) else ():
@@ -135,9 +135,9 @@ class Planner:
             before, after = self._containers(field.base), self._containers(inputs)
             if before and not field.is_count and (broken := frozenset(after.keys() - before.keys())):
                 keeps_images = set(after.values()) <= set(before.values())
-                candidates.append((keeps_images, field, Change(field.base, inputs, broken=broken)))
+                candidates.append((keeps_images, field, Modify(field.base, inputs, broken=broken)))
         for _, field, change in sorted(candidates, key=lambda each: each[0])[:_MOST_BAD_CHANGES]:
-            start, undo = Create(field.base), Change(change.inputs, field.base, is_undo=True)
+            start, undo = Create(field.base), Modify(change.inputs, field.base, is_undo=True)
             self._probes.append(case := Case((start, change, undo), field, is_invented=True))
             yield case
             yield Case((start, change, Delete(change.inputs, self._samples.primary)), field, is_invented=True)
@@ -200,7 +200,7 @@ class Planner:
                 return
             yield None
         inputs = next(iter(self.varied[field]))
-        yield Ignored(Case((Create(field.base), Change(field.base, inputs)), field))
+        yield Ignored(Case((Create(field.base), Modify(field.base, inputs)), field))
 
     def _has_effect(self, field: Field) -> bool:
         walker, base = self._walker, field.base

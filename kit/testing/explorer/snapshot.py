@@ -28,7 +28,7 @@ Leaves = dict[LeafPath, Any]
 _NOT_COMPARED = (("status", "conditions"), ("metadata", "finalizers"), ("metadata", "ownerReferences"))
 
 
-class Entry(NamedTuple):
+class FlatObject(NamedTuple):
     """One object, or the outside system. `written` has the paths of the leaves that the controller has written."""
 
     kind: str
@@ -69,9 +69,9 @@ class Snapshot:
         return {str(obj) for obj in self.objects if obj["kind"] == CLAIM and not obj.deleting}
 
     @functools.cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, FlatObject]:
         """By title: the outside system, and each object but the Pods that the controller has not touched."""
-        groups: dict[str, list[Entry]] = {}
+        groups: dict[str, list[FlatObject]] = {}
         for stored in self.stored:
             if entry := self._entry(stored):
                 groups.setdefault(self.title(stored.obj), []).append(entry)
@@ -81,7 +81,7 @@ class Snapshot:
                 found[f"{title} (number {number + 1})" if number else title] = entry
         if self.outside is not None:
             leaves = dict(_outside_leaves(self._masked(OUTSIDE, decode(self._meanings.of_text(self.outside))), ()))
-            found[OUTSIDE] = Entry(OUTSIDE, leaves, frozenset(leaves))
+            found[OUTSIDE] = FlatObject(OUTSIDE, leaves, frozenset(leaves))
         return found
 
     def title(self, obj: Object) -> str:
@@ -98,7 +98,7 @@ class Snapshot:
     def _meanings(self) -> Meanings:
         return Meanings(self.history, self.objects, self.outside_ids)
 
-    def _entry(self, stored: Stored) -> Entry | None:
+    def _entry(self, stored: Stored) -> FlatObject | None:
         obj, is_child = stored.obj, stored.obj.uid in self.children
         is_of_workload = obj["kind"] in ("Pod", "ReplicaSet") and not is_child and bool(obj.owner_references)
         if is_of_workload and not self.is_written(stored):
@@ -112,7 +112,7 @@ class Snapshot:
             if owned_as in owned:
                 written.add(path)
         is_left_out = is_of_workload or self.is_left_out(obj) or (is_child and has_run_to_its_end(obj))
-        return Entry(obj["kind"], leaves, frozenset(written), is_child, is_left_out)
+        return FlatObject(obj["kind"], leaves, frozenset(written), is_child, is_left_out)
 
     def _masked(self, kind: str, value: Any) -> Any:
         for mask in self.masks:

@@ -31,7 +31,7 @@ class Create:
 
 
 @dataclass(frozen=True)
-class Change:
+class Modify:
     """From now on, a container is never ready if its `signature` is among the `broken` ones."""
 
     before: Inputs
@@ -90,7 +90,7 @@ class Tamper:
             scene.user.delete(scene.user.get(self.kind, self.name, namespace=target.namespace))
 
 
-Step = Create | Change | Delete | Recreate | Tamper
+Step = Create | Modify | Delete | Recreate | Tamper
 Script = tuple[Step, ...]
 
 

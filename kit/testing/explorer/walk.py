@@ -15,7 +15,7 @@ from kit.runtime.facade import core_of
 from kit.testing.calls import Call
 from kit.testing.explorer.outside_ids import OutsideIds
 from kit.testing.explorer.snapshot import CLAIM, Snapshot
-from kit.testing.explorer.steps import Change, Recreate, Script
+from kit.testing.explorer.steps import Modify, Recreate, Script
 from kit.testing.fake.pods import ExecAnswer, LogsAnswer, call_with_wanted
 from kit.testing.interceptor import Send
 from kit.testing.scene import Scene
@@ -122,7 +122,7 @@ class Walk(Run):
                     step.perform(scene)
             except ApiError as error:
                 raise _RefusedStepError("step", str(error)) from None
-            if isinstance(step, Change) and step.broken:
+            if isinstance(step, Modify) and step.broken:
                 self.environment.story.append(BREAKING)
             if self._is_shifted and number == 1:
                 self._raise_generations()

@@ -124,12 +124,11 @@ def require_health(run: Run) -> None:
 
 def _require_no_remains(run: Run, setup: Setup) -> None:
     everything = list(run.environment.storage.by_uid.values())
-    present = {(each.served.kind.group, each.served.kind.name, each.key) for each in everything}
     for stored in everything:
         obj, subject = stored.obj, run.environment.made_for.get(stored.obj.uid)
         if obj.deleting and (finalizers := obj.metadata.get("finalizers")):
             raise Failure("finalizer", f"{obj} is stuck on {', '.join(finalizers)}.{_if_polling(run)}")
-        if not subject or (subject[0].group, subject[0].name, subject[1]) in present:
+        if not subject or run.environment.find(*subject):
             continue
         if not obj.owner_references and obj.kind not in setup.may_outlive:
             cause = f"it was made for {subject[0].name} {subject[1]}, which is gone, and it has no owner"

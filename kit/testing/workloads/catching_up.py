@@ -17,12 +17,12 @@ from kit.testing.workloads.jobs import has_failed_too_often, true_condition
 from kit.testing.workloads.pod_states import has_ended, is_active, is_ready
 from kit.testing.workloads.stateful_sets import REVISION_LABEL, claim_templates, ordinals_of
 from kit.testing.workloads.templates import adopt_or_release, replicas_of, spec_of, status_of, template_of
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 _JOB_TRACKING = "batch.kubernetes.io/job-tracking"
 
 
-def has_caught_up(view: View, obj: Object) -> bool:
+def has_caught_up(view: ClusterView, obj: Object) -> bool:
     kind = obj["kind"]
     if kind == "Pod":
         return is_active(obj) or _JOB_TRACKING not in finalizers_of(obj)
@@ -39,7 +39,7 @@ def has_caught_up(view: View, obj: Object) -> bool:
     return _BY_KIND[kind](view, obj, view.controlled(child, obj.namespace, obj.uid))
 
 
-def _deployment(view: View, deployment: Object, sets: list[Object]) -> bool:
+def _deployment(view: ClusterView, deployment: Object, sets: list[Object]) -> bool:
     spec, status = spec_of(deployment), status_of(deployment)
     fields = "replicas", "readyReplicas", "availableReplicas"
     if not _reports(deployment, **{name: sum(status_of(each).get(name, 0) for each in sets) for name in fields}):
@@ -63,13 +63,13 @@ def _deployment(view: View, deployment: Object, sets: list[Object]) -> bool:
     return any(map(replicas_of, old)) or replicas_of(new) == replicas_of(deployment)
 
 
-def _replica_set(view: View, replica_set: Object, pods: list[Object]) -> bool:
+def _replica_set(view: ClusterView, replica_set: Object, pods: list[Object]) -> bool:
     active = list(filter(is_active, pods))
     is_scaled = len(active) == replicas_of(replica_set) or find_condition(status_of(replica_set), "ReplicaFailure")
     return bool(is_scaled) and _reports(replica_set, replicas=len(active), readyReplicas=sum(map(is_ready, active)))
 
 
-def _stateful_set(view: View, stateful_set: Object, pods: list[Object]) -> bool:
+def _stateful_set(view: ClusterView, stateful_set: Object, pods: list[Object]) -> bool:
     spec, status = spec_of(stateful_set), status_of(stateful_set)
     ready = sum(map(is_ready, pods))
     updated = sum(not pod.deleting and pod.labels.get(REVISION_LABEL) == status.get("updateRevision") for pod in pods)
@@ -88,7 +88,7 @@ def _stateful_set(view: View, stateful_set: Object, pods: list[Object]) -> bool:
     return True
 
 
-def _daemon_set(view: View, daemon_set: Object, pods: list[Object]) -> bool:
+def _daemon_set(view: ClusterView, daemon_set: Object, pods: list[Object]) -> bool:
     wanted, active = status_of(daemon_set)["desiredNumberScheduled"], list(filter(is_active, pods))
     if any(has_ended(pod) and not pod.deleting for pod in pods):
         return False
@@ -102,7 +102,7 @@ def _daemon_set(view: View, daemon_set: Object, pods: list[Object]) -> bool:
     return len(active) == wanted and _reports(daemon_set, **counts)
 
 
-def _job(view: View, job: Object, pods: list[Object]) -> bool:
+def _job(view: ClusterView, job: Object, pods: list[Object]) -> bool:
     spec, status, active = spec_of(job), status_of(job), list(filter(is_active, pods))
     if spec.get("managedBy", "kubernetes.io/job-controller") != "kubernetes.io/job-controller":
         return True
@@ -135,7 +135,7 @@ def _unhashed(template: Json) -> Json:
     return template | {"metadata": metadata | {"labels": (metadata.get("labels") or {}) | {HASH_LABEL: ""}}}
 
 
-_BY_KIND: dict[str, Callable[[View, Object, list[Object]], bool]] = {
+_BY_KIND: dict[str, Callable[[ClusterView, Object, list[Object]], bool]] = {
     "Deployment": _deployment,
     "ReplicaSet": _replica_set,
     "StatefulSet": _stateful_set,

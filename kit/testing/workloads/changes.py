@@ -6,7 +6,7 @@ from kit.objects import Object
 from kit.objects.codec import Json
 
 
-class Create(NamedTuple):
+class Creation(NamedTuple):
     obj: Object
     who: str = ""
 
@@ -21,13 +21,13 @@ class Edit(NamedTuple):
     who: str = ""
 
 
-class Delete(NamedTuple):
+class Removal(NamedTuple):
     obj: Object
     options: Json | None = None
     who: str = ""
 
 
-Change = Create | Edit | Delete
+Change = Creation | Edit | Removal
 
 
 def status_change(obj: Object, status: Json) -> Edit | None:

@@ -5,7 +5,7 @@ from kit.objects.codec import Json
 from kit.testing.workloads.faults import PodFault
 from kit.testing.workloads.pod_needs import why_not_started
 from kit.testing.workloads.templates import spec_of
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 _FIRST_DELAY, _LONGEST_DELAY = 10, 300  # seconds, before a container that has crashed is restarted
 
@@ -13,7 +13,7 @@ _FIRST_DELAY, _LONGEST_DELAY = 10, 300  # seconds, before a container that has c
 class Container:
     """Each method returns the container's next status. `before` is its status now, or empty."""
 
-    def __init__(self, view: View, pod: Object, spec: Json, before: Json) -> None:
+    def __init__(self, view: ClusterView, pod: Object, spec: Json, before: Json) -> None:
         self.spec = spec
         self.before = before
         self.state: Json = before.get("state") or {}

@@ -1,15 +1,15 @@
 """The stand-in for the DaemonSet controller, in a cluster of one node."""
 
 from kit.objects import Object
-from kit.testing.workloads.changes import Change, Create, Delete, status_change, without_zeros
+from kit.testing.workloads.changes import Change, Creation, Removal, status_change, without_zeros
 from kit.testing.workloads.node import NODE_LABELS
 from kit.testing.workloads.pod_states import has_ended, is_available, is_ready
 from kit.testing.workloads.stateful_sets import REVISION_LABEL
 from kit.testing.workloads.templates import adopt_or_release, new_pod, spec_of, template_hash, template_of
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 
-def sync_daemon_set(view: View, daemon_set: Object) -> Change | None:
+def sync_daemon_set(view: ClusterView, daemon_set: Object) -> Change | None:
     if adoption := adopt_or_release(view, daemon_set, "Pod"):
         return adoption
     template = template_of(daemon_set)
@@ -34,7 +34,9 @@ def sync_daemon_set(view: View, daemon_set: Object) -> Change | None:
     return status_change(daemon_set, status | counts)
 
 
-def _next_change(view: View, daemon_set: Object, pods: list[Object], revision: str, *, fits: bool) -> Change | None:
+def _next_change(
+    view: ClusterView, daemon_set: Object, pods: list[Object], revision: str, *, fits: bool
+) -> Change | None:
     strategy = spec_of(daemon_set).get("updateStrategy") or {}
     rolls = strategy.get("type") != "OnDelete"
     surges = rolls and (strategy.get("rollingUpdate") or {}).get("maxSurge", 0) not in (0, "0%")
@@ -44,9 +46,9 @@ def _next_change(view: View, daemon_set: Object, pods: list[Object], revision: s
     for pod in staying:
         must_serve = surges and not is_replaced and is_ready(pod)
         if not fits or has_ended(pod) or pod in new[1:] or (pod not in new and not must_serve):
-            return Delete(pod)
+            return Removal(pod)
     if fits and not new and (surges or not pods):
         generation = daemon_set.annotations.get("deprecated.daemonset.template.generation", "1")
         labels = {REVISION_LABEL: revision, "pod-template-generation": generation}
-        return Create(new_pod(view, daemon_set, template_of(daemon_set), labels))
+        return Creation(new_pod(view, daemon_set, template_of(daemon_set), labels))
     return None

@@ -6,7 +6,7 @@ from kit.objects import Object, find_condition
 from kit.objects.codec import Json
 from kit.testing.workloads.changes import Edit, status_change, without_zeros
 from kit.testing.workloads.templates import replicas_of, spec_of, status_of
-from kit.testing.workloads.view import View, seconds_of
+from kit.testing.workloads.view import ClusterView, seconds_of
 
 REVISION = "deployment.kubernetes.io/revision"
 _DONE, _TIMED_OUT, _PAUSED = "NewReplicaSetAvailable", "ProgressDeadlineExceeded", "DeploymentPaused"
@@ -29,7 +29,7 @@ def is_complete(deployment: Object, status: Json) -> bool:
     return all(status.get(name, 0) == wanted for name in ("replicas", "updatedReplicas", "availableReplicas"))
 
 
-def status_update(view: View, deployment: Object, new: Object | None, sets: list[Object]) -> Edit | None:
+def status_update(view: ClusterView, deployment: Object, new: Object | None, sets: list[Object]) -> Edit | None:
     """The revision annotation is written with the status, so it does not raise the generation."""
 
     def total(field: str) -> int:
@@ -59,7 +59,7 @@ def status_update(view: View, deployment: Object, new: Object | None, sets: list
 
 
 def _progress(
-    view: View, deployment: Object, new: Object | None, status: Json, *, is_new_revision: bool
+    view: ClusterView, deployment: Object, new: Object | None, status: Json, *, is_new_revision: bool
 ) -> Json | None:
     def condition(value: str, reason: str, message: str) -> Json:
         return _condition(view, deployment, "Progressing", value, reason, message)
@@ -96,7 +96,7 @@ def _has_progressed(before: Json, after: Json) -> bool:
     return outdated(after) < outdated(before) or any(after.get(name, 0) > before.get(name, 0) for name in rising)
 
 
-def _condition(view: View, deployment: Object, name: str, value: str, reason: str, message: str) -> Json:
+def _condition(view: ClusterView, deployment: Object, name: str, value: str, reason: str, message: str) -> Json:
     current = find_condition(status_of(deployment), name) or {}
     if (current.get("status"), current.get("reason"), current.get("message")) == (value, reason, message):
         return current

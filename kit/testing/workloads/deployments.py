@@ -2,7 +2,7 @@
 
 from kit.objects import Object
 from kit.objects.codec import Json
-from kit.testing.workloads.changes import Change, Create, Delete, Edit, without_zeros
+from kit.testing.workloads.changes import Change, Creation, Edit, Removal, without_zeros
 from kit.testing.workloads.deployment_status import REVISION, is_complete, rollout_limits, status_update
 from kit.testing.workloads.pod_states import has_ended
 from kit.testing.workloads.templates import (
@@ -14,13 +14,13 @@ from kit.testing.workloads.templates import (
     template_hash,
     template_of,
 )
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 HASH_LABEL = "pod-template-hash"
 _NOT_COPIED = (REVISION, "kubectl.kubernetes.io/last-applied-configuration")
 
 
-def sync_deployment(view: View, deployment: Object) -> Change | None:
+def sync_deployment(view: ClusterView, deployment: Object) -> Change | None:
     if adoption := adopt_or_release(view, deployment, "ReplicaSet"):
         return adoption
     sets = sorted(view.controlled("ReplicaSet", deployment.namespace, deployment.uid), key=_revision)
@@ -43,7 +43,7 @@ def _scale_while_paused(deployment: Object, new: Object | None, sets: list[Objec
     return _scale(scalable[0], replicas_of(deployment)) if len(scalable) == 1 else None
 
 
-def _recreate(view: View, deployment: Object, new: Object | None, old: list[Object]) -> Change | None:
+def _recreate(view: ClusterView, deployment: Object, new: Object | None, old: list[Object]) -> Change | None:
     for each in old:
         if replicas_of(each):
             return _scale(each, 0)
@@ -52,7 +52,7 @@ def _recreate(view: View, deployment: Object, new: Object | None, old: list[Obje
     return _keep_newest(view, deployment, new, old, replicas_of(deployment))
 
 
-def _roll(view: View, deployment: Object, new: Object | None, old: list[Object]) -> Change | None:
+def _roll(view: ClusterView, deployment: Object, new: Object | None, old: list[Object]) -> Change | None:
     wanted, (surge, unavailable) = replicas_of(deployment), rollout_limits(deployment)
     updated, outdated = replicas_of(new) if new else 0, sum(map(replicas_of, old))
     old_pods = sum(max(replicas_of(each), status_of(each).get("replicas", 0)) for each in old)
@@ -70,7 +70,9 @@ def _roll(view: View, deployment: Object, new: Object | None, old: list[Object])
     return _scale(oldest, max(replicas_of(oldest) - spare, 0)) if oldest else None
 
 
-def _keep_newest(view: View, deployment: Object, new: Object | None, old: list[Object], replicas: int) -> Change | None:
+def _keep_newest(
+    view: ClusterView, deployment: Object, new: Object | None, old: list[Object], replicas: int
+) -> Change | None:
     """Make the ReplicaSet of the current template exist, with the highest revision and with this many replicas."""
     revision = max(_revision(old[-1]) + 1 if old else 1, _revision(new) if new else 0)
     annotations = {name: value for name, value in deployment.annotations.items() if name not in _NOT_COPIED}
@@ -78,7 +80,7 @@ def _keep_newest(view: View, deployment: Object, new: Object | None, old: list[O
     wait = spec_of(deployment).get("minReadySeconds", 0)
     if new is None:
         made = _new_replica_set(deployment, annotations, {"replicas": replicas} | without_zeros(minReadySeconds=wait))
-        return None if view.find("ReplicaSet", made.namespace, made.name) else Create(made)
+        return None if view.find("ReplicaSet", made.namespace, made.name) else Creation(made)
     if not annotations.items() <= new.annotations.items():
         return Edit(new, {"annotations": {**new.annotations, **annotations}})
     if spec_of(new).get("minReadySeconds", 0) != wait:
@@ -109,7 +111,7 @@ def _trim_history(deployment: Object, old: list[Object]) -> Change | None:
     if excess > 0 and (spec_of(deployment).get("paused") or is_complete(deployment, status_of(deployment))):
         for each in kept[:excess]:
             if not replicas_of(each) and not status_of(each).get("replicas"):
-                return Delete(each)
+                return Removal(each)
     return None
 
 

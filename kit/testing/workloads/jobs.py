@@ -2,29 +2,29 @@
 
 from kit.objects import Object, find_condition
 from kit.objects.codec import Json
-from kit.testing.workloads.changes import Change, Create, Delete, status_change, without_zeros
+from kit.testing.workloads.changes import Change, Creation, Removal, status_change, without_zeros
 from kit.testing.workloads.pod_states import has_ended, is_active, is_ready, least_useful
 from kit.testing.workloads.templates import new_pod, spec_of, status_of, template_of
-from kit.testing.workloads.view import View, seconds_of
+from kit.testing.workloads.view import ClusterView, seconds_of
 
 DEFAULT_BACKOFF_LIMIT = 6
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _FIRST_DELAY, _LONGEST_DELAY = 10, 600  # seconds, before a failed Pod is replaced
 
 
-def sync_job(view: View, job: Object) -> Change | None:
+def sync_job(view: ClusterView, job: Object) -> Change | None:
     if spec_of(job).get("managedBy", "kubernetes.io/job-controller") != "kubernetes.io/job-controller":
         return None
     if finished := true_condition(job, "Complete") or true_condition(job, "Failed"):
         ttl, since = spec_of(job).get("ttlSecondsAfterFinished"), finished.get("lastTransitionTime")
         if ttl is not None and since and not job.deleting and view.has_come(seconds_of(since) + ttl):
-            return Delete(job, {"propagationPolicy": "Foreground"}, who="the TTL controller")
+            return Removal(job, {"propagationPolicy": "Foreground"}, who="the TTL controller")
         return None
     return None if job.deleting else _JobSync(view, job).next_change()
 
 
 class _JobSync:
-    def __init__(self, view: View, job: Object) -> None:
+    def __init__(self, view: ClusterView, job: Object) -> None:
         self._view = view
         self._job = job
         self._spec = spec = spec_of(job)
@@ -47,9 +47,9 @@ class _JobSync:
             pod = least_useful(self._active)
             if not outcome:
                 self._running.pop(pod.uid, None)  # a Pod that is merely not needed has not failed
-            return Delete(pod)
+            return Removal(pod)
         if len(self._active) < wanted and self._has_backed_off():
-            return Create(self._new_pod())
+            return Creation(self._new_pod())
         return status_change(self._job, self._status(outcome))
 
     def _count_ended_pods(self) -> None:

@@ -4,7 +4,8 @@ from ipaddress import IPv4Address
 
 from kit.objects import Object
 from kit.objects.codec import Json
-from kit.testing.workloads.changes import Change, Delete, Edit, status_change, without_zeros
+from kit.objects.owners import controller_of
+from kit.testing.workloads.changes import Change, Edit, Removal, status_change, without_zeros
 from kit.testing.workloads.containers import Container
 from kit.testing.workloads.faults import PodFault
 from kit.testing.workloads.jobs import DEFAULT_BACKOFF_LIMIT
@@ -13,20 +14,20 @@ from kit.testing.workloads.pod_needs import why_unschedulable
 from kit.testing.workloads.pod_states import has_ended
 from kit.testing.workloads.stand_ins import StandIn
 from kit.testing.workloads.templates import spec_of, status_of
-from kit.testing.workloads.view import View, controller_of
+from kit.testing.workloads.view import ClusterView
 
 _POD_NETWORK = IPv4Address("10.244.0.1")
 _KILLED = 137
 _REPLACE_FAILED_PODS = ("ReplicaSet", "StatefulSet", "DaemonSet")
 
 
-def sync_pod(view: View, pod: Object) -> Change | None:
+def sync_pod(view: ClusterView, pod: Object) -> Change | None:
     spec = spec_of(pod)
     if pod.deleting:
         # Only a Pod that its finalizers keep is there long enough for its last status to matter.
         if spec.get("nodeName") and pod.metadata.get("finalizers") and not has_ended(pod):
             return Edit(pod, status=_PodSync(view, pod).stopped(_KILLED))
-        return Delete(pod, {"gracePeriodSeconds": 0}) if pod.metadata.get("deletionGracePeriodSeconds") else None
+        return Removal(pod, {"gracePeriodSeconds": 0}) if pod.metadata.get("deletionGracePeriodSeconds") else None
     if has_ended(pod):
         return None
     if spec.get("nodeName"):
@@ -45,7 +46,7 @@ KUBELET = StandIn("the kubelet", sync_pod)
 
 
 class _PodSync:
-    def __init__(self, view: View, pod: Object) -> None:
+    def __init__(self, view: ClusterView, pod: Object) -> None:
         self._view = view
         self._pod = pod
         self._controller = controller_of(pod) or {}
@@ -147,7 +148,7 @@ class _PodSync:
         return _false("ReadinessGatesNotReady", "readiness gates that are not true", closed) if closed else None
 
 
-def _conditions(view: View, pod: Object, wanted: dict[str, Json]) -> list[Json]:
+def _conditions(view: ClusterView, pod: Object, wanted: dict[str, Json]) -> list[Json]:
     """The Pod's conditions with these changes. Those that others have set are kept."""
     conditions = {each["type"]: each for each in status_of(pod).get("conditions") or ()}
     for name, fields in wanted.items():

@@ -14,7 +14,7 @@ from kit.testing.fake.kinds import Served, built_in_kind, namespace_kind
 from kit.testing.fake.refusals import RefusedError
 from kit.testing.fake.storage import Stored
 from kit.testing.fake.writes import Writes, target_of
-from kit.testing.workloads.changes import Change, Create, Delete, Edit
+from kit.testing.workloads.changes import Change, Creation, Edit, Removal
 from kit.testing.workloads.daemon_sets import sync_daemon_set
 from kit.testing.workloads.deployments import sync_deployment
 from kit.testing.workloads.jobs import sync_job
@@ -81,9 +81,9 @@ class FakeStandIns(StandIns):
 
     def _write(self, change: Change) -> bool:
         version = self._storage.version
-        if isinstance(change, Create):
+        if isinstance(change, Creation):
             self._create(change.obj)
-        elif isinstance(change, Delete):
+        elif isinstance(change, Removal):
             self._writes.delete(target_of(self._storage.by_uid[change.obj.uid]), change.options or {})
         else:
             self._edit(change)

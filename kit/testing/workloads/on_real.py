@@ -15,7 +15,7 @@ from kit.testing.control_plane import ControlPlane
 from kit.testing.real_namespaces import remove
 from kit.testing.waiting import wait_for
 from kit.testing.workloads.catching_up import has_caught_up
-from kit.testing.workloads.changes import Change, Delete, Edit
+from kit.testing.workloads.changes import Change, Edit, Removal
 from kit.testing.workloads.kubelet import KUBELET
 from kit.testing.workloads.real_controllers import ACCOUNT, permit, use_controllers
 from kit.testing.workloads.stand_ins import StandIns
@@ -125,7 +125,7 @@ class RealStandIns(StandIns):
     def _write(self, change: Change) -> bool:
         # An object that has been changed or deleted in the meantime is synced again after the next list.
         with suppress(ConflictError, NotFoundError):
-            if isinstance(change, Delete):
+            if isinstance(change, Removal):
                 return self._admin.delete(change.obj, grace_period=(change.options or {})["gracePeriodSeconds"])
             if isinstance(change, Edit):
                 return self._edit(change).resource_version != change.obj.resource_version

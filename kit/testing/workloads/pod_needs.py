@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from kit.objects import Object
 from kit.objects.codec import Json
 from kit.testing.workloads.templates import spec_of, status_of
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 
-def why_unschedulable(view: View, pod: Object) -> str | None:
+def why_unschedulable(view: ClusterView, pod: Object) -> str | None:
     for volume in spec_of(pod).get("volumes") or ():
         if source := volume.get("persistentVolumeClaim"):
             name = source.get("claimName", "")
@@ -21,7 +21,7 @@ def why_unschedulable(view: View, pod: Object) -> str | None:
     return None
 
 
-def why_not_started(view: View, pod: Object, container: Json) -> Json | None:
+def why_not_started(view: ClusterView, pod: Object, container: Json) -> Json | None:
     """The container's `waiting` state, if something that it needs is missing."""
     if why_unschedulable(view, pod) or _lacks_volume(view, pod):
         return {"reason": "ContainerCreating"}
@@ -37,7 +37,7 @@ def why_not_started(view: View, pod: Object, container: Json) -> Json | None:
     return None
 
 
-def _lacks_volume(view: View, pod: Object) -> bool:
+def _lacks_volume(view: ClusterView, pod: Object) -> bool:
     for volume in spec_of(pod).get("volumes") or ():
         for source in (volume, *((volume.get("projected") or {}).get("sources") or ())):
             for kind, reference in (("ConfigMap", source.get("configMap")), ("Secret", source.get("secret"))):
@@ -46,7 +46,7 @@ def _lacks_volume(view: View, pod: Object) -> bool:
     return False
 
 
-def _missing(view: View, pod: Object, kind: str, reference: Json, items: Iterable[Json]) -> str | None:
+def _missing(view: ClusterView, pod: Object, kind: str, reference: Json, items: Iterable[Json]) -> str | None:
     if reference.get("optional"):
         return None
     name = reference.get("name") or reference.get("secretName", "")

@@ -3,7 +3,7 @@
 from kit.objects import Object
 from kit.objects.codec import Json
 from kit.testing.workloads.templates import spec_of, status_of
-from kit.testing.workloads.view import View, seconds_of
+from kit.testing.workloads.view import ClusterView, seconds_of
 
 
 def has_ended(pod: Object) -> bool:
@@ -18,7 +18,7 @@ def is_ready(pod: Object) -> bool:
     return _true_ready_condition(pod) is not None
 
 
-def is_available(view: View, pod: Object, workload: Object) -> bool:
+def is_available(view: ClusterView, pod: Object, workload: Object) -> bool:
     """Whether the Pod has been ready for the workload's `minReadySeconds`."""
     if (ready := _true_ready_condition(pod)) is None:
         return False

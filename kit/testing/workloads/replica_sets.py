@@ -1,21 +1,21 @@
 """The stand-in for the ReplicaSet controller."""
 
 from kit.objects import Object
-from kit.testing.workloads.changes import Change, Create, Delete, status_change, without_zeros
+from kit.testing.workloads.changes import Change, Creation, Removal, status_change, without_zeros
 from kit.testing.workloads.pod_states import is_active, is_available, is_ready, least_useful
 from kit.testing.workloads.templates import adopt_or_release, new_pod, replicas_of, template_of
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 
-def sync_replica_set(view: View, replica_set: Object) -> Change | None:
+def sync_replica_set(view: ClusterView, replica_set: Object) -> Change | None:
     if change := adopt_or_release(view, replica_set, "Pod"):
         return change
     pods = list(filter(is_active, view.controlled("Pod", replica_set.namespace, replica_set.uid)))
     if not replica_set.deleting:
         if len(pods) < replicas_of(replica_set):
-            return Create(new_pod(view, replica_set, template_of(replica_set), {}))
+            return Creation(new_pod(view, replica_set, template_of(replica_set), {}))
         if len(pods) > replicas_of(replica_set):
-            return Delete(least_useful(pods))
+            return Removal(least_useful(pods))
     counts = without_zeros(
         fullyLabeledReplicas=len(pods),
         readyReplicas=sum(map(is_ready, pods)),

@@ -11,8 +11,8 @@
 - `has_made(uid)` tells whether a stand-in created the object with that UID, even if the object is gone by now.
 - `workloads` is the public handle, with which a test makes Pods unhealthy.
 
-Each stand-in is a function of a `View` and one object, and returns the next `Change` that the object needs, or `None`.
-It is called again when the object, or anything that it read through the view, has changed.
+Each stand-in is a function of a `ClusterView` and one object, and returns the next `Change` that the object needs,
+or `None`. It is called again when the object, or anything that it read through the view, has changed.
 """
 
 import math
@@ -24,19 +24,19 @@ from kit.objects import Object
 from kit.runtime import Clock
 from kit.testing.workloads.changes import Change
 from kit.testing.workloads.faults import Workloads
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 
 class StandIn(NamedTuple):
     who: str
-    next_change: Callable[[View, Object], Change | None]
+    next_change: Callable[[ClusterView, Object], Change | None]
 
 
 class StandIns(ABC):
     """A subclass tells `view` of each change in its cluster, and carries out the writes."""
 
     def __init__(self, by_kind: Mapping[str, StandIn], clock: Clock, wall_time: Callable[[], float]) -> None:
-        self.view = View(by_kind.keys(), wall_time)
+        self.view = ClusterView(by_kind.keys(), wall_time)
         self.workloads: Workloads = self.view.faults
         self._by_kind = by_kind
         self._clock = clock

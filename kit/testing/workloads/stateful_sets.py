@@ -2,7 +2,7 @@
 
 from kit.objects import Object
 from kit.objects.codec import Json
-from kit.testing.workloads.changes import Change, Create, Delete, Edit, status_change, without_zeros
+from kit.testing.workloads.changes import Change, Creation, Edit, Removal, status_change, without_zeros
 from kit.testing.workloads.pod_states import has_ended, is_available, is_ready
 from kit.testing.workloads.templates import (
     adopt_or_release,
@@ -14,13 +14,13 @@ from kit.testing.workloads.templates import (
     template_hash,
     template_of,
 )
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 REVISION_LABEL = "controller-revision-hash"
 _CLAIM = "PersistentVolumeClaim"
 
 
-def sync_stateful_set(view: View, stateful_set: Object) -> Change | None:
+def sync_stateful_set(view: ClusterView, stateful_set: Object) -> Change | None:
     if adoption := adopt_or_release(view, stateful_set, "Pod", prefix=f"{stateful_set.name}-"):
         return adoption
     sync = _StatefulSetSync(view, stateful_set)
@@ -39,7 +39,7 @@ def claim_templates(stateful_set: Object, ordinal: int) -> dict[str, Json]:
 
 
 class _StatefulSetSync:
-    def __init__(self, view: View, stateful_set: Object) -> None:
+    def __init__(self, view: ClusterView, stateful_set: Object) -> None:
         self._view = view
         self._set = stateful_set
         self._spec = spec = spec_of(stateful_set)
@@ -102,11 +102,11 @@ class _StatefulSetSync:
             return None
         for name, template in claim_templates(self._set, ordinal).items():
             if (claim := self._view.find(_CLAIM, self._namespace, name)) is None:
-                return Create(self._new_claim(name, template, ordinal))
+                return Creation(self._new_claim(name, template, ordinal))
             if claim.deleting:
                 return None
         if pod is None and self._view.find("Pod", self._namespace, f"{self._name}-{ordinal}") is None:
-            return Create(self._new_pod(ordinal))
+            return Creation(self._new_pod(ordinal))
         return None
 
     def _roll(self) -> Change | None:
@@ -121,8 +121,8 @@ class _StatefulSetSync:
         pod = self._pods.get(ordinal)
         return pod is not None and not pod.deleting and is_available(self._view, pod, self._set)
 
-    def _delete(self, ordinal: int) -> Delete | None:
-        return None if self._pods[ordinal].deleting else Delete(self._pods[ordinal])
+    def _delete(self, ordinal: int) -> Removal | None:
+        return None if self._pods[ordinal].deleting else Removal(self._pods[ordinal])
 
     def _new_pod(self, ordinal: int) -> Object:
         revision = self._current if ordinal < self._first_updated else self._update

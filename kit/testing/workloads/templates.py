@@ -6,7 +6,7 @@ import zlib
 from kit.objects import LabelSelector, Object
 from kit.objects.codec import Json, decode, encode
 from kit.testing.workloads.changes import Edit, without_zeros
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 _ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # that of Kubernetes' generated names
 
@@ -37,7 +37,9 @@ def controller_reference(owner: Object) -> Json:
     return identity | {"controller": True, "blockOwnerDeletion": True}
 
 
-def new_pod(view: View, owner: Object, template: Json, labels: Json, *, name: str = "", **spec: object) -> Object:
+def new_pod(
+    view: ClusterView, owner: Object, template: Json, labels: Json, *, name: str = "", **spec: object
+) -> Object:
     """A Pod of this template, with more labels and more fields in its spec. With no name, it gets a generated one."""
     given, prefix = template.get("metadata") or {}, f"{owner.name}-"
     metadata = without_zeros(
@@ -52,7 +54,7 @@ def new_pod(view: View, owner: Object, template: Json, labels: Json, *, name: st
     return Object(apiVersion="v1", kind="Pod", metadata=metadata, spec=spec_of(template) | spec)
 
 
-def adopt_or_release(view: View, owner: Object, kind: str, *, prefix: str = "") -> Edit | None:
+def adopt_or_release(view: ClusterView, owner: Object, kind: str, *, prefix: str = "") -> Edit | None:
     """Adopt an object that the owner's selector matches and that has no controller, or release one that it does not.
 
     With a `prefix`, only an object whose name is that prefix and a number is adopted.
@@ -75,7 +77,7 @@ def _selector(encoded: bytes) -> LabelSelector:
     return LabelSelector(decode(encoded))
 
 
-def _unused_name(view: View, namespace: str, prefix: str) -> str:
+def _unused_name(view: ClusterView, namespace: str, prefix: str) -> str:
     while True:
         number, base = view.serial("name") * 7_654_321, len(_ALPHABET)
         name = prefix[:58] + "".join(_ALPHABET[number // base**place % base] for place in range(5))

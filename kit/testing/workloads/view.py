@@ -5,13 +5,13 @@ from datetime import datetime
 from typing import Any
 
 from kit.objects import Object, timestamp
-from kit.objects.codec import Json
+from kit.objects.owners import controller_of
 from kit.testing.workloads.faults import PodFaults
 
 _NONE: dict[str, Object] = {}
 
 
-class View:
+class ClusterView:
     """It holds the cluster's own objects, which nobody may edit in place. Kinds go by their names."""
 
     def __init__(self, synced_kinds: Collection[str], wall_time: Callable[[], float]) -> None:
@@ -94,14 +94,6 @@ class View:
 
     def _queue_pods(self) -> None:
         self.queue.update({uid: None for uid, obj in self.by_uid.items() if obj["kind"] == "Pod"})
-
-
-def controller_of(obj: Object) -> Json | None:
-    """The owner reference that is marked as the controller."""
-    for reference in obj["metadata"].get("ownerReferences") or ():
-        if reference.get("controller"):
-            return reference  # type: ignore[no-any-return]
-    return None
 
 
 def seconds_of(stamp: str) -> float:

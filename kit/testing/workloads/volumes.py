@@ -2,16 +2,16 @@
 
 from kit.kinds import STORAGE_CLASS
 from kit.objects import Object
-from kit.testing.workloads.changes import Change, Create, Edit, without_zeros
+from kit.testing.workloads.changes import Change, Creation, Edit, without_zeros
 from kit.testing.workloads.stand_ins import StandIn
 from kit.testing.workloads.templates import spec_of, status_of
-from kit.testing.workloads.view import View
+from kit.testing.workloads.view import ClusterView
 
 PROVISIONER = "controller-kit/stand-in"
 _CLASS = "stand-in"  # for a claim that names none
 
 
-def sync_claim(view: View, claim: Object) -> Change | None:
+def sync_claim(view: ClusterView, claim: Object) -> Change | None:
     if claim.deleting:
         return None
     spec, status = spec_of(claim), status_of(claim)
@@ -21,7 +21,7 @@ def sync_claim(view: View, claim: Object) -> Change | None:
         # The API server lets a claim grow only if the claim is bound and its StorageClass allows that.
         class_name = spec.get("storageClassName", _CLASS)
         if class_name and view.find(STORAGE_CLASS.name, "", class_name) is None:
-            return Create(STORAGE_CLASS.new(class_name, provisioner=PROVISIONER, allowVolumeExpansion=True))
+            return Creation(STORAGE_CLASS.new(class_name, provisioner=PROVISIONER, allowVolumeExpansion=True))
         chosen = {"volumeName": f"pvc-{claim.uid}", "storageClassName": class_name}
         bound = {"phase": "Bound"} | without_zeros(accessModes=spec.get("accessModes")) | capacity
         return Edit(claim, spec={name: value for name, value in chosen.items() if name not in spec}, status=bound)
