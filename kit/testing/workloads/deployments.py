@@ -2,12 +2,12 @@
 
 from kit.objects import Object
 from kit.objects.codec import Json
+from kit.objects.owners import owner_reference
 from kit.testing.workloads.changes import Change, Creation, Edit, Removal, without_zeros
 from kit.testing.workloads.deployment_status import REVISION, is_complete, rollout_limits, status_update
 from kit.testing.workloads.pod_states import has_ended
 from kit.testing.workloads.templates import (
     adopt_or_release,
-    controller_reference,
     replicas_of,
     spec_of,
     status_of,
@@ -98,7 +98,7 @@ def _new_replica_set(deployment: Object, annotations: Json, spec: Json) -> Objec
         "namespace": deployment.namespace,
         "labels": labels,
         "annotations": annotations,
-        "ownerReferences": [controller_reference(deployment)],
+        "ownerReferences": [owner_reference(deployment)],
     }
     spec["selector"] = selector | {"matchLabels": (selector.get("matchLabels") or {}) | label}
     spec["template"] = template | {"metadata": given | {"labels": labels}}

@@ -2,11 +2,11 @@
 
 from kit.objects import Object
 from kit.objects.codec import Json
+from kit.objects.owners import owner_reference
 from kit.testing.workloads.changes import Change, Creation, Edit, Removal, status_change, without_zeros
 from kit.testing.workloads.pod_states import has_ended, is_available, is_ready
 from kit.testing.workloads.templates import (
     adopt_or_release,
-    controller_reference,
     new_pod,
     replicas_of,
     spec_of,
@@ -157,8 +157,8 @@ class _StatefulSetSync:
         """The retention policy works through owner references: the garbage collector deletes the claim."""
         policy = self._spec.get("persistentVolumeClaimRetentionPolicy") or {}
         if policy.get("whenScaled") == "Delete" and ordinal not in self._ordinals:
-            return [controller_reference(self._pods[ordinal])]
-        return [controller_reference(self._set)] if policy.get("whenDeleted") == "Delete" else []
+            return [owner_reference(self._pods[ordinal])]
+        return [owner_reference(self._set)] if policy.get("whenDeleted") == "Delete" else []
 
     def _follow_retention_policy(self) -> Edit | None:
         for ordinal, pod in self._pods.items():

@@ -5,6 +5,7 @@ import zlib
 
 from kit.objects import LabelSelector, Object
 from kit.objects.codec import Json, decode, encode
+from kit.objects.owners import owner_reference
 from kit.testing.workloads.changes import Edit, without_zeros
 from kit.testing.workloads.view import ClusterView
 
@@ -32,11 +33,6 @@ def template_hash(template: Json) -> str:
     return "".join(_ALPHABET[ord(digit) % len(_ALPHABET)] for digit in str(zlib.crc32(encode(template, sort=True))))
 
 
-def controller_reference(owner: Object) -> Json:
-    identity = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner.name, "uid": owner.uid}
-    return identity | {"controller": True, "blockOwnerDeletion": True}
-
-
 def new_pod(
     view: ClusterView, owner: Object, template: Json, labels: Json, *, name: str = "", **spec: object
 ) -> Object:
@@ -49,7 +45,7 @@ def new_pod(
         labels=(given.get("labels") or {}) | labels,
         annotations=given.get("annotations"),
         finalizers=given.get("finalizers"),
-        ownerReferences=[controller_reference(owner)],
+        ownerReferences=[owner_reference(owner)],
     )
     return Object(apiVersion="v1", kind="Pod", metadata=metadata, spec=spec_of(template) | spec)
 
@@ -68,7 +64,7 @@ def adopt_or_release(view: ClusterView, owner: Object, kind: str, *, prefix: str
     for each in view.controlled(kind, namespace, ""):
         has_name = not prefix or (each.name.startswith(prefix) and each.name.removeprefix(prefix).isdecimal())
         if has_name and selector.matches(each.labels) and not each.deleting:
-            return Edit(each, {"ownerReferences": [*each.owner_references, controller_reference(owner)]})
+            return Edit(each, {"ownerReferences": [*each.owner_references, owner_reference(owner)]})
     return None
 
 
