@@ -1,12 +1,14 @@
 """The options and the output functions that the commands share."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
-from controllers.sandbox.env.spec import DEFAULT_CLUSTER_ID
 from controllers.sandbox.kinds import AGENT_NAME
+from controllers.sandbox.settings import DEFAULT_CLUSTER_ID, Settings
 from kit.objects import namespace_problem
 from kit.runtime import one_line
 
@@ -37,23 +39,48 @@ def _namespace(context: click.Context, option: click.Parameter, text: str | None
     return text
 
 
-def sandbox_options(function: F) -> F:
-    function = click.option(
-        "--pull-secret/--no-pull-secret",
-        default=True,
-        envvar="SANDBOX_CONTROLLER_PULL_SECRET",
-        show_envvar=True,
-        help="Whether pools refer to the Secret ips-<env> where it exists.",
-    )(function)
-    return click.option(
+def _switch(name: str, declaration: str, text: str, *, default: bool = False) -> Callable[[F], F]:
+    variable = f"SANDBOX_CONTROLLER_{name.upper()}"
+    return click.option(declaration, name, is_flag=True, default=default, envvar=variable, show_envvar=True, help=text)
+
+
+_SANDBOX_OPTIONS: list[Callable[[Any], Any]] = [
+    click.option(
         "--local-cluster-id",
+        "cluster_id",
         metavar="ID",
         default=DEFAULT_CLUSTER_ID,
         envvar=["SANDBOX_CONTROLLER_LOCAL_CLUSTER_ID", "LOCAL_CLUSTER_ID"],
         show_envvar=True,
         callback=_not_blank,
         help="The clusterID whose members become pools.",
-    )(function)
+    ),
+    _switch(
+        "pull_secret",
+        "--pull-secret/--no-pull-secret",
+        "Whether pools refer to the Secret ips-<env> where it exists.",
+        default=True,
+    ),
+    _switch("run_pools", "--run-pools", "The controller also runs each pool's Pods, and scales pools by their use."),
+    _switch(
+        "refresh_snapshots",
+        "--refresh-snapshots",
+        "Members that Agent-Sandbox has stored as snapshots follow their template.",
+    ),
+]
+
+
+def sandbox_options(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the flags of `Settings` to a command, and pass them to `function` as `settings`."""
+
+    @functools.wraps(function)
+    def with_settings(**arguments: Any) -> Any:
+        settings = Settings(**{field.name: arguments.pop(field.name) for field in dataclasses.fields(Settings)})
+        return function(settings=settings, **arguments)
+
+    for option in reversed(_SANDBOX_OPTIONS):
+        option(with_settings)
+    return with_settings
 
 
 def file_options(*, default_namespace: str) -> Callable[[F], F]:

@@ -12,6 +12,7 @@ from controllers.sandbox.cli.files import Files
 from controllers.sandbox.cli.predicted_state import after_applying
 from controllers.sandbox.env.preview import PoolChange, preview
 from controllers.sandbox.kinds import Json
+from controllers.sandbox.settings import Settings
 from kit import Client, Object, PermanentError
 from kit.files import difference
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
@@ -30,8 +31,7 @@ def diff(
     files: tuple[str, ...],
     recursive: bool,
     namespace: str | None,
-    local_cluster_id: str,
-    pull_secret: bool,
+    settings: Settings,
     kubeconfig: str | None,
     context: str | None,
     color: str,
@@ -45,8 +45,8 @@ def diff(
     try:
         with closing(Client.from_kubeconfig(kubeconfig, context=context)) as client:
             given = Files(files, namespace or client.namespace, recursive=recursive)
-            envs, state = after_applying(given, client, pull_secret=pull_secret)
-            changes, failures = preview(envs, state, local_cluster_id)
+            envs, state = after_applying(given, client, pull_secret=settings.pull_secret)
+            changes, failures = preview(envs, state, settings)
             for change in changes:
                 write("".join(f"{line}\n" for line in _lines(change, coloured=coloured)))
     except (ApiError, ConfigError, KindNotServedError, PermanentError, TransportError) as error:

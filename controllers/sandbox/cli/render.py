@@ -7,6 +7,7 @@ import click
 from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options, write
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.env.preview import State, preview
+from controllers.sandbox.settings import Settings
 from kit.files import to_yaml
 
 
@@ -18,8 +19,7 @@ def render(
     files: tuple[str, ...],
     recursive: bool,
     namespace: str | None,
-    local_cluster_id: str,
-    pull_secret: bool,
+    settings: Settings,
     output: str,
 ) -> int:
     """Print the pools of the envs in FILE..., with no cluster.
@@ -27,8 +27,8 @@ def render(
     A FILE is YAML or JSON, a folder, or - for standard input. Exits with 1 if anything could not be rendered.
     """
     given = Files(files, namespace or "default", recursive=recursive)
-    state = State(templates=given.templates, secrets=given.secrets if pull_secret else set())
-    changes, failures = preview(list(given.envs.values()), state, local_cluster_id)
+    state = State(templates=given.templates, secrets=given.secrets if settings.pull_secret else set())
+    changes, failures = preview(list(given.envs.values()), state, settings)
     given.report(failures, absent="is not among the files")
     if not (given.envs or given.failed):
         given.warn("there is no SandboxEnv among the files")

@@ -5,9 +5,10 @@ import click
 from controllers.sandbox.cli.common import PROGRAM, SETTINGS, sandbox_options
 from controllers.sandbox.cli.diff import diff
 from controllers.sandbox.cli.render import render
+from controllers.sandbox.env.controller import env_kit
 from controllers.sandbox.env.webhook import Admission
-from controllers.sandbox.handler import sandbox_kit
 from controllers.sandbox.kinds import ACCESS, ENV, crds
+from controllers.sandbox.settings import Settings
 from kit.manager import Manager, manager_options, manifest_commands
 from kit.runtime import VERSION
 
@@ -20,10 +21,10 @@ from kit.runtime import VERSION
 @sandbox_options
 @manager_options(PROGRAM, primary=ENV)
 @click.version_option(VERSION, message=f"{PROGRAM} %(version)s")
-def command(manager: Manager, local_cluster_id: str, pull_secret: bool) -> None:
+def command(manager: Manager, settings: Settings) -> None:
     """Keep the SandboxPools of each SandboxEnv true, until SIGTERM or SIGINT."""
-    manager.add(sandbox_kit(manager.informers, local_cluster_id=local_cluster_id, pull_secret=pull_secret))
-    admission = Admission(manager.informers, local_cluster_id=local_cluster_id, pull_secret=pull_secret)
+    manager.add(env_kit(manager.informers, settings))
+    admission = Admission(manager.informers, settings)
     manager.add_webhook("/validate-sandboxenv", admission.judge_env)
     manager.add_webhook("/validate-sandboxtemplate", admission.judge_template)
     manager.run()

@@ -7,9 +7,10 @@ from controllers.sandbox.env.cluster_id_check import cluster_problem
 from controllers.sandbox.env.pool_sync import POOL_REJECTED, PoolSync
 from controllers.sandbox.env.problems import Problem
 from controllers.sandbox.env.pull_secret import PREFIX
-from controllers.sandbox.env.spec import DEFAULT_CLUSTER_ID, segments, template_name
+from controllers.sandbox.env.spec import segments, template_name
 from controllers.sandbox.env.status import full_status, guarded_status, is_told, problems_of
 from controllers.sandbox.kinds import AGENT_NAME, ENV, POOL, Json
+from controllers.sandbox.settings import Settings
 from events import Event, EventfulError
 from kit import ControllerHandler, ControllerKit, InformerFactory, Object, Result, TransientError, Watch
 from kit.controller import generation_changed, labels_changed
@@ -20,29 +21,21 @@ from kit.workqueue import ExponentialBackoff
 log = logging.getLogger(__name__)
 
 
-def sandbox_kit(
-    informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
-) -> ControllerKit:
-    """Build the SandboxEnv controller, ready to `run`."""
-    handler = SandboxHandler(informers, local_cluster_id=local_cluster_id, pull_secret=pull_secret)
+def env_kit(informers: InformerFactory, settings: Settings) -> ControllerKit:
+    handler = SandboxHandler(informers, settings)
     return ControllerKit(handler, informers.client, informers.informer(ENV), [informers.informer(POOL)])
 
 
 class SandboxHandler(ControllerHandler):
-    """Reconciles the pools and the status of each SandboxEnv.
-
-    If `pull_secret` is false, Secrets are not watched, and each env is treated as having no image pull Secret.
-    """
+    """Reconciles the pools and the status of each SandboxEnv."""
 
     agent_name = AGENT_NAME
     kind = ENV
 
-    def __init__(
-        self, informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
-    ) -> None:
+    def __init__(self, informers: InformerFactory, settings: Settings) -> None:
         self._client = informers.client
-        self._cluster_id = local_cluster_id
-        self._caches = RenderCaches(informers, pull_secret=pull_secret)
+        self._cluster_id = settings.cluster_id
+        self._caches = RenderCaches(informers, pull_secret=settings.pull_secret)
         self._envs = self._caches.envs
         self._pools = informers.informer(POOL)
         self._envs.add_index("member", _member_keys)

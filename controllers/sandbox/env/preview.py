@@ -11,6 +11,7 @@ from controllers.sandbox.env.pull_secret import pull_secret_name
 from controllers.sandbox.env.spec import segments, template_name
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import POOL, Json, schemas
+from controllers.sandbox.settings import Settings
 from kit import Object
 from kit.objects import changed_fields, is_owned_by
 
@@ -51,11 +52,12 @@ class PreviewFailure(NamedTuple):
     place: tuple[int | str, ...] = ()
 
 
-def preview(envs: list[Object], state: State, cluster_id: str) -> tuple[list[PoolChange], list[PreviewFailure]]:
+def preview(envs: list[Object], state: State, settings: Settings) -> tuple[list[PoolChange], list[PreviewFailure]]:
     """Return the changes and the failures that syncing `envs` would produce.
 
     Deletions come first, so that one env can use a pool name that another env gives up.
     """
+    cluster_id = settings.cluster_id
     pools, changes, failures, active = dict(state.pools), [], [], []
     by_owner: dict[str, list[Object]] = {}
     for pool in pools.values():

@@ -5,7 +5,6 @@ from typing import Any
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import Json
 
-DEFAULT_CLUSTER_ID = "local"
 BODY = ("template", "idleImage", "runtimes")
 TIMEOUTS = ("defaultStartupTimeout", "defaultIdleTimeout")
 

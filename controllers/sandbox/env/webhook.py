@@ -6,9 +6,10 @@ from controllers.sandbox.env.caches import RenderCaches
 from controllers.sandbox.env.cluster_id_check import cluster_problem
 from controllers.sandbox.env.planning import plan_member
 from controllers.sandbox.env.problems import Problem, override_of, summarise
-from controllers.sandbox.env.spec import DEFAULT_CLUSTER_ID, segments, template_name
+from controllers.sandbox.env.spec import segments, template_name
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import TEMPLATE
+from controllers.sandbox.settings import Settings
 from kit import Client, InformerFactory, Object, PermanentError
 from kit.manager import AdmissionRequest
 from kit.runtime import ApiError, TransportError
@@ -26,12 +27,10 @@ _Failures = list[tuple[str, Problem]]
 
 
 class Admission:
-    def __init__(
-        self, informers: InformerFactory, *, local_cluster_id: str = DEFAULT_CLUSTER_ID, pull_secret: bool = True
-    ) -> None:
+    def __init__(self, informers: InformerFactory, settings: Settings) -> None:
         self._client = Client(informers.client.transport, clock=informers.client.clock, timeout=PATIENCE)
-        self._caches = RenderCaches(informers, pull_secret=pull_secret)
-        self._cluster_id = local_cluster_id
+        self._caches = RenderCaches(informers, pull_secret=settings.pull_secret)
+        self._cluster_id = settings.cluster_id
 
     def judge_env(self, request: AdmissionRequest) -> None:
         """Deny an env that has a member that cannot be rendered.

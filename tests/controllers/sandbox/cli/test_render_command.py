@@ -12,6 +12,7 @@ from controllers.sandbox.cli.render import render
 from controllers.sandbox.env import planning
 from controllers.sandbox.env.webhook import Admission
 from controllers.sandbox.handler import sandbox_kit
+from controllers.sandbox.settings import Settings
 from kit.files import to_yaml
 from kit.manager import AdmissionRequest
 from kit.objects import deep_copy
@@ -166,7 +167,7 @@ def test_render_the_webhook_and_the_controller_have_one_pool(body, of_template, 
     world, requests, judged = FakeWorld(FakeCluster(*crds())), [], {}
     world.add(sandbox_kit)
     stored = [world.user.create(each) for each in objects]
-    before, admission = deep_copy(stored), Admission(world.informers)
+    before, admission = deep_copy(stored), Admission(world.informers, Settings())
     world.informers.deliver()
 
     with pytest.MonkeyPatch.context() as patch:

@@ -2,6 +2,7 @@ import pytest
 
 from controllers.sandbox import TEMPLATE
 from controllers.sandbox.env.webhook import Admission
+from controllers.sandbox.settings import Settings
 from kit import PermanentError
 from kit.manager import AdmissionRequest
 from tests.support.sandbox import env, member, pod, segment, template
@@ -12,7 +13,7 @@ BAD = {"image": "Bad Image"}
 @pytest.fixture
 def judge(fake, stepped):
     """The refusal, or else the warnings."""
-    admission = Admission(fake.informers)
+    admission = Admission(fake.informers, Settings())
 
     def judge(obj, old=None, operation="CREATE"):
         request = AdmissionRequest("UPDATE" if old and obj else operation, obj, old)
