@@ -115,6 +115,7 @@ class Client:
         label_selector: Selector = None,
         field_selector: Selector = None,
         metadata_only: bool = False,
+        limit: int | None = None,
     ) -> ObjectList[Object]: ...
 
     @overload
@@ -126,6 +127,7 @@ class Client:
         label_selector: Selector = None,
         field_selector: Selector = None,
         metadata_only: bool = False,
+        limit: int | None = None,
         convert: Callable[[Object], T],
     ) -> ObjectList[T]: ...
 
@@ -137,14 +139,20 @@ class Client:
         label_selector: Selector = None,
         field_selector: Selector = None,
         metadata_only: bool = False,
+        limit: int | None = None,
         convert: Callable[[Object], Any] = lambda obj: obj,
     ) -> ObjectList[Any]:
-        """One snapshot, fetched in pages. `convert` shrinks each object as its page arrives."""
+        """One snapshot, fetched in pages. `convert` shrinks each object as its page arrives.
+
+        With `limit`, only the first so many objects are fetched.
+        """
+        if limit is not None and limit < 1:
+            raise ValueError(f"limit must be 1 or more, not {limit!r}")
 
         def take(item: Raw) -> Any:
             return convert(noting_secret(kind, received(parse_reply(item), kind, partial=metadata_only)))
 
-        return self._kit_core.list(kind, take, namespace, label_selector, field_selector, metadata_only)
+        return self._kit_core.list(kind, take, namespace, label_selector, field_selector, metadata_only, limit)
 
     def watch(
         self,

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from itertools import islice
 from typing import Any, Literal, Protocol, TypeVar
 
 from msgspec import Raw
@@ -91,10 +92,11 @@ class ClientCore:
         label_selector: Selector,
         field_selector: Selector,
         metadata_only: bool,
+        limit: int | None = None,
     ) -> ObjectList[T]:
         """`take` gets each item as undecoded JSON, and returns what the list keeps of it."""
         selectors = selector_query(label_selector, field_selector)
-        paging = {"limit": str(PAGE)}
+        paging = {"limit": str(min(limit or PAGE, PAGE))}
         found: ObjectList[Any] = ObjectList()
         while True:
             try:
@@ -106,8 +108,8 @@ class ClientCore:
                 paging = {}
                 found.clear()
                 continue
-            found.extend(map(take, page.items or ()))
-            if not page.metadata.get("continue"):
+            found.extend(map(take, islice(page.items or (), limit and limit - len(found))))
+            if not page.metadata.get("continue") or len(found) == limit:
                 found.resource_version = page.metadata.get("resourceVersion", "")
                 return found
             paging["continue"] = page.metadata["continue"]

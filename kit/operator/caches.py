@@ -1,5 +1,7 @@
 """The informers of one controller's `owns` and `reads`."""
 
+from dataclasses import dataclass
+
 from kit.informers import Informer, InformerFactory
 from kit.informers.record import Record
 from kit.informers.selection import Transform
@@ -30,7 +32,7 @@ class DeclaredCaches:
             self.owned[kind] = self._select(kind, ",".join(filter(None, terms)), owns.optional, None)
             self.owned[kind].store.add_index(_PARENT, parents_of)
         for kind, reads in declaration.reads.items():
-            transform = without_annotations if kind == SECRET else None
+            transform = without_annotations if kind == SECRET else reads.transform and _KeepingLabels(reads.transform)
             self.read[kind] = self._select(kind, str(LabelSelector(reads.label_selector)), reads.optional, transform)
         self.secrets = SecretData(factory.client)
 
@@ -81,5 +83,17 @@ class DeclaredCaches:
 
     def _select(self, kind: Kind, selector: str, optional: bool, transform: Transform | None) -> SharedInformer:
         return core_of(self._factory).select(
-            kind, None, selector, metadata_only=transform is not None, transform=transform, optional=optional
+            kind, None, selector, metadata_only=transform is without_annotations, transform=transform, optional=optional
         )
+
+
+@dataclass(frozen=True)
+class _KeepingLabels:
+    """Without its labels, an object would match no selector. Entries with the same transform share one informer."""
+
+    transform: Transform
+
+    def __call__(self, obj: Object) -> Object:
+        labels = dict(obj.labels)
+        kept = Object(self.transform(obj))
+        return kept | {"metadata": kept.metadata | ({"labels": labels} if labels else {})}

@@ -24,6 +24,7 @@ class Declaration:
     access: list[Access]
     replaced_managers: list[str]
     replaced_finalizers: list[str]
+    finalizer_name: str
     function: Function
     finalizer: Function | None = None
 

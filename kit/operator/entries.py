@@ -1,10 +1,11 @@
 """The entries of a controller's `owns` and `reads`."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from kit.objects import Kind, LabelSelector
+from kit.kinds import SECRET
+from kit.objects import Kind, LabelSelector, Object
 from kit.objects.models import kind_of
 from kit.objects.selectors import Selector
 
@@ -22,13 +23,23 @@ class _KindEntry:
         LabelSelector(self.label_selector)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reads(_KindEntry):
     """An entry of `reads` with options.
 
     With a `label_selector`, only the objects that match are cached, and the others read as absent. An `optional` kind
     reads as empty while its CRD is not installed. `plural` is for RBAC, where English rules give the wrong one.
+
+    `transform` takes an object and returns the part of it that is cached, and that the function then reads. It saves
+    memory and time where objects are many or large. The name, namespace and labels are always kept.
     """
+
+    transform: Callable[[Object], Mapping[str, Any]] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.transform is not None and kind_of(self.kind) == SECRET:
+            raise ValueError("Reads takes no transform for Secrets, because only their metadata is cached")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from kit.objects.object import finalizers_of
 from kit.operator.children import Children
 from kit.operator.children_finalizer import is_orphaning, store_children_finalizer
 from kit.operator.declaration import Declaration
-from kit.operator.marks import children_finalizer, function_finalizer
+from kit.operator.marks import children_finalizer
 from kit.runtime.api_errors import DeletedMeanwhileError
 
 
@@ -19,7 +19,7 @@ class Finalizers:
         self._client = client
         self._declaration = declaration
         self._operator = declaration.operator
-        self._for_function = function_finalizer(self._operator)
+        self._for_function = declaration.finalizer_name
         self._for_children = children_finalizer(self._operator)
         self._replaced = declaration.replaced_finalizers
 

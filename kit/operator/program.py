@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar, overload
 
 import click
 
+from kit.client.finalizers import check_finalizer
 from kit.controller import ControllerKit
 from kit.informers import InformerFactory
 from kit.manager import Manager, manager_options, manifest_commands
@@ -16,6 +17,7 @@ from kit.operator.custom_resource import CustomResource
 from kit.operator.declaration import Declaration, Function, checked_function, checked_list
 from kit.operator.entries import Owns, Reads, by_kind
 from kit.operator.handler import kit_for
+from kit.operator.marks import function_finalizer
 from kit.operator.type_variables import Outside_co, Spec_co, Status_co
 
 Spec = TypeVar("Spec")
@@ -73,6 +75,7 @@ class Operator(Generic[Outside_co]):
         access: Iterable[Access] = (),
         replaces_managers: Iterable[str] = (),
         replaces_finalizers: Iterable[str] = (),
+        finalizer_name: str | None = None,
     ) -> Callable[
         [Callable[[Context[Spec, Status, Outside_co]], Awaitable[None] | None]],
         ControllerFunction[Spec, Status, Outside_co],
@@ -88,6 +91,7 @@ class Operator(Generic[Outside_co]):
         access: Iterable[Access] = (),
         replaces_managers: Iterable[str] = (),
         replaces_finalizers: Iterable[str] = (),
+        finalizer_name: str | None = None,
     ) -> Callable[
         [Callable[[Context[Any, object, Outside_co]], Awaitable[None] | None]],
         ControllerFunction[Any, object, Outside_co],
@@ -102,11 +106,13 @@ class Operator(Generic[Outside_co]):
         access: Iterable[Access] = (),
         replaces_managers: Iterable[str] = (),
         replaces_finalizers: Iterable[str] = (),
+        finalizer_name: str | None = None,
     ) -> Callable[[Function], ControllerFunction[Any, Any, Any]]:
         """A decorator for the function that brings each object of `kind` to its desired state.
 
         `owns` has the kinds that the function applies, and `reads` those that it gets or lists. `access` adds further
         rights, such as `Access.exec()`. To take over from another operator, name its field managers and finalizers.
+        `finalizer_name` is the finalizer that waits for the finalizer function, if the kind's API prescribes one.
         """
         if callable(kind) and not isinstance(kind, type):
             raise TypeError("the decorator needs the kind, as in @operator.controller(WIDGET)")
@@ -115,9 +121,14 @@ class Operator(Generic[Outside_co]):
         rights = checked_list(access, "access", Access, "Access.exec()")
         managers = checked_list(replaces_managers, "replaces_managers", str, "'kopf'")
         finalizers = checked_list(replaces_finalizers, "replaces_finalizers", str, "'example.com/old'")
+        name = function_finalizer(self.name) if finalizer_name is None else finalizer_name
+        check_finalizer(name)
+        # Objects may still have the default finalizer, from before the name was given.
+        replaced = [each for each in (*finalizers, function_finalizer(self.name)) if each != name]
 
         def declare(function: Function) -> ControllerFunction[Any, Any, Any]:
-            new = Declaration(self.name, kind, owned, read, rights, managers, finalizers, checked_function(function))
+            checked = checked_function(function)
+            new = Declaration(self.name, kind, owned, read, rights, managers, replaced, name, checked)
             if any(each.name == new.name for each in self._declarations):
                 raise ValueError(f"{self.name} already has a controller of {primary.name}; join the two functions")
             self._declarations.append(new)
@@ -135,9 +146,14 @@ class Operator(Generic[Outside_co]):
         return list(found.values())
 
     @property
+    def access(self) -> list[Access]:
+        """The rights that its controllers need, for `manifest_commands` in a command of your own."""
+        return [right for each in self._declarations for right in each.rights()]
+
+    @property
     def role(self) -> Object:
         """The ClusterRole with the rights that its controllers need. The `rbac` subcommand prints it."""
-        return cluster_role(self.name, self._rights(), crds=self.crds)
+        return cluster_role(self.name, self.access, crds=self.crds)
 
     def __call__(self, informers: InformerFactory, outside: object = None) -> list[ControllerKit]:
         """Build a kit for each controller. `outside` replaces the outside system."""
@@ -160,15 +176,12 @@ class Operator(Generic[Outside_co]):
 
         run.__module__ = first.function.__module__  # `--log-level debug` applies to the package of this function
         with_flags = manager_options(self.name, primary=None if others else first.kind)(run)
-        subcommands = manifest_commands(self.name, access=self._rights(), crds=self.crds)
+        subcommands = manifest_commands(self.name, access=self.access, crds=self.crds)
         return click.group(self.name, invoke_without_command=True, commands=subcommands)(with_flags)
 
     def main(self, arguments: Sequence[str] | None = None) -> None:
         """Run `command` with the process's arguments, and exit."""
         self.command.main(arguments)
-
-    def _rights(self) -> list[Access]:
-        return [right for each in self._declarations for right in each.rights()]
 
     def _require_controllers(self) -> None:
         if not self._declarations:

@@ -95,7 +95,7 @@ class StatusReport:
         """An apply cannot remove a field that another manager wrote, but the function has cleared these."""
 
         def remove(latest: Object) -> Object | None:
-            if not (nulls := _nulls_for(edits, latest.get("status"))):
+            if not (nulls := _nulls_for(edits, self._stored, latest.get("status"))):
                 return None
             patch = {"metadata": {"resourceVersion": latest.resource_version}, "status": nulls}
             return self._client.patch(latest, patch, subresource="status", field_manager=self._manager)
@@ -110,8 +110,20 @@ def _as_json(typed: object) -> Json:
     return fields
 
 
-def _nulls_for(patch: Json, target: Any) -> Json:
-    """The removals in a merge patch that would remove something from `target`."""
-    present = {name: value for name, value in patch.items() if isinstance(target, dict) and name in target}
-    inner = {name: _nulls_for(value, target[name]) for name, value in present.items() if isinstance(value, dict)}
-    return {name: None for name, value in present.items() if value is None} | {k: it for k, it in inner.items() if it}
+def _nulls_for(patch: Json, seen: Any, target: Any) -> Json:
+    """The removals in a merge patch that would remove something from `target`.
+
+    `seen` is what the function was shown. Keys that another writer has since added to a cleared map are kept.
+    """
+    if not (isinstance(seen, dict) and isinstance(target, dict)):
+        return {}
+    nulls: Json = {}
+    for name in (name for name in patch if name in target):
+        edit, before, now = patch[name], seen.get(name), target[name]
+        if edit is None and isinstance(before, dict) and isinstance(now, dict) and now.keys() - before.keys():
+            edit = dict.fromkeys(before)
+        if edit is None:
+            nulls[name] = None
+        elif isinstance(edit, dict) and (inner := _nulls_for(edit, before, now)):
+            nulls[name] = inner
+    return nulls
