@@ -1,13 +1,14 @@
-"""The public name of the SandboxEnv controller.
+"""The public names of the SandboxEnv controller and the pool controller.
 
-`controllers.sandbox` does not export it, so that rendering a pool does not load the client.
+`controllers.sandbox` does not export them, so that rendering a pool does not load the client.
 """
 
 from controllers.sandbox.env.controller import env_kit
+from controllers.sandbox.pool.controller import pool_operator
 from controllers.sandbox.settings import DEFAULT_CLUSTER_ID, Settings
 from kit import ControllerKit, InformerFactory
 
-__all__ = ["sandbox_kit"]
+__all__ = ["pool_operator", "sandbox_kit"]
 
 
 def sandbox_kit(
@@ -16,6 +17,10 @@ def sandbox_kit(
     local_cluster_id: str = DEFAULT_CLUSTER_ID,
     pull_secret: bool = True,
     refresh_snapshots: bool = False,
+    run_pools: bool = False,
 ) -> ControllerKit:
-    """Build the SandboxEnv controller, ready to `run`. The options mean what the command's flags mean."""
-    return env_kit(informers, Settings(local_cluster_id, pull_secret, refresh_snapshots))
+    """Build the SandboxEnv controller, ready to `run`. The options mean what the command's flags mean.
+
+    `run_pools` only makes the envs report whether a sandbox can be claimed. To run the Pods, add `pool_operator()`.
+    """
+    return env_kit(informers, Settings(local_cluster_id, pull_secret, refresh_snapshots, run_pools))

@@ -83,8 +83,8 @@ class PoolSpec(MemberPoolSpec, kw_only=True):
     replicas: Count = field()
 
 
-class PoolStatus(_Fields, kw_only=True):
-    """Written by the controller that runs the pool's Pods."""
+class PodReport(_Fields, kw_only=True):
+    """The fields of a pool's status that the pool controller computes."""
 
     phase: Literal["Pending", "Ready", "ScalingUp", "ScalingDown", "Degraded", "Terminating"] | None = None
     idle_replicas: Int32 | None = None
@@ -93,15 +93,20 @@ class PoolStatus(_Fields, kw_only=True):
     starting_replicas: Int32 | None = None
     stopping_replicas: Int32 | None = None
     failed_replicas: Int32 | None = None
-    pending_requests: Int32 | None = None
     updated_replicas: Int32 | None = None
     current_revision: str | None = None
     update_revision: str | None = None
     selector: str | None = None
     label_selector: Schemaless | None = None
     phase_selectors: Texts | None = None
-    conditions: Conditions | None = None
     autoscaling: Schemaless | None = None
+
+
+class PoolStatus(PodReport, kw_only=True):
+    """Written by the controller that runs the pool's Pods."""
+
+    pending_requests: Int32 | None = None
+    conditions: Conditions | None = None
 
 
 class ResourceClaim(_Fields, kw_only=True):

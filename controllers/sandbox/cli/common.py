@@ -83,10 +83,20 @@ def sandbox_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return with_settings
 
 
+def namespace_option(text: str) -> Callable[[F], F]:
+    return click.option("--namespace", "-n", metavar="NAME", callback=_namespace, help=text)
+
+
+def cluster_options(function: F) -> F:
+    function = click.option("--context", metavar="NAME", help="Without it: the kubeconfig's current context.")(function)
+    text = "Without it: $KUBECONFIG, ~/.kube/config, the pod's account."
+    return click.option("--kubeconfig", metavar="FILE", help=text)(function)
+
+
 def file_options(*, default_namespace: str) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         text = f"For objects that name none. Without it: {default_namespace}."
-        function = click.option("--namespace", "-n", metavar="NAME", callback=_namespace, help=text)(function)
+        function = namespace_option(text)(function)
         function = click.option("--recursive", "-R", is_flag=True, help="Read folders within folders too.")(function)
         habit = "Changes nothing, so that -f FILE works as it does with kubectl."
         function = click.option("-f", is_flag=True, expose_value=False, help=habit)(function)

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import click
 
-from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options, tell, write
+from controllers.sandbox.cli.common import SETTINGS, cluster_options, file_options, sandbox_options, tell, write
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.cli.predicted_state import after_applying
 from controllers.sandbox.env.preview import PoolChange, preview
@@ -24,8 +24,7 @@ _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 @click.command(context_settings=SETTINGS)
 @file_options(default_namespace="the context's")
 @sandbox_options
-@click.option("--kubeconfig", metavar="FILE", help="Without it: $KUBECONFIG, ~/.kube/config, the pod's account.")
-@click.option("--context", metavar="NAME", help="Without it: the kubeconfig's current context.")
+@cluster_options
 @click.option("--color", type=click.Choice(["auto", "always", "never"]), default="auto", help="auto: on a terminal.")
 def diff(
     files: tuple[str, ...],

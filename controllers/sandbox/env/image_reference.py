@@ -16,3 +16,12 @@ def is_image_reference(text: object) -> bool:
     # A bare digest needs no rule of its own, because `sha256:...` matches as a name and a tag.
     found = _REFERENCE.fullmatch(text) if isinstance(text, str) else None
     return found is not None and len(found["name"]) <= NAME_LENGTH
+
+
+def is_same_image(one: str, other: str) -> bool:
+    """Whether both name one image. A container runtime reports `python` as `docker.io/library/python:latest`."""
+    return _short_form(one) == _short_form(other)
+
+
+def _short_form(image: str) -> str:
+    return re.sub(r"^((index\.)?docker\.io/)?(library/)?|:latest$", "", image)
