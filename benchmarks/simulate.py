@@ -6,8 +6,13 @@ from concurrent.futures import ProcessPoolExecutor
 
 import click
 
-from benchmarks.scenarios import simulations
-from kit.testing import SimulationError
+from benchmarks.pool_scenarios import pool_simulations
+from benchmarks.scenarios import simulations as env_simulations
+from kit.testing import Simulation, SimulationError
+
+
+def simulations() -> dict[str, Simulation]:
+    return env_simulations() | pool_simulations()
 
 
 def share(name: str, seeds: range) -> str | None:

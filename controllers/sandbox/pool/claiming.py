@@ -15,7 +15,7 @@ from controllers.sandbox.env.spec import segments
 from controllers.sandbox.fields import dig, main_container
 from controllers.sandbox.kinds import ENV, POOL
 from controllers.sandbox.pool import marks, transitions
-from controllers.sandbox.pool.pods import is_claimable, phase_of, sandbox_id, waiting_reason
+from controllers.sandbox.pool.pods import is_claimable, phase_of, sandbox_id, waiting_reason, was_made_with_own_image
 from controllers.sandbox.pool.sandbox import FIELD_MANAGER, ClaimError, Sandbox, read_claimed, release
 from controllers.sandbox.pool.spec import PodRecipe
 from controllers.sandbox.pool.times import LONGEST_TIMEOUT, time_in
@@ -65,7 +65,7 @@ def claim(
     if image is not None and not is_image_reference(image):
         raise ClaimError(f'"{shortened(image, 300)}" is not an image reference, such as host/path:tag')
     target = ENV.new(env, namespace=namespace or client.namespace)
-    claimer = Claimer(client, target, ClaimRequest(member, image, startup_timeout, idle_timeout))
+    claimer = Claimer(client, target, ClaimRequest(str(uuid.uuid4()), member, image, startup_timeout, idle_timeout))
     try:
         for _ in _tries(client, timeout):
             if sandbox := claimer.step():
@@ -87,8 +87,9 @@ def _tries(client: Client, timeout: float) -> Iterator[None]:
 
 
 class ClaimRequest(NamedTuple):
-    """The options of `claim` that say which sandbox is wanted."""
+    """The id of a claim, and the options of `claim` that say which sandbox is wanted."""
 
+    sandbox_id: str
     member: str | None = None
     image: str | None = None
     startup_timeout: float | None = None
@@ -103,7 +104,7 @@ class Claimer:
         self._client = client
         self._env = env
         self._request = request
-        self._id = str(uuid.uuid4())
+        self._id = request.sandbox_id
         self._unanswered: tuple[Object, transitions.Terms] | None = None  # a write that may have taken effect
         self._claimed: Object | None = None
 
@@ -183,11 +184,17 @@ class Claimer:
         if pool.deleting or not is_owned_by(pool, env):
             return "its pool is being deleted" if pool.deleting else "its pool is not this env's"
         try:
-            terms = self._terms(pool.spec_as(PodRecipe))
+            terms = self._terms(recipe := pool.spec_as(PodRecipe))
         except (EventfulError, ValueError) as error:
             return str(error)
         self._stamp(pool)
-        return None if any(self._take(pod, terms) for pod in self._candidates(pool)) else _why_empty(pool)
+        for pod in self._candidates(pool):
+            # An admission webhook may have rewritten the image, for example to use a mirror. It would do so again, the
+            # container would not restart, and the sandbox would never count as started.
+            keeps_image = not self._request.image and was_made_with_own_image(pod, recipe)
+            if self._take(pod, terms._replace(image=pod["spec"]["containers"][0]["image"]) if keeps_image else terms):
+                return None
+        return _why_empty(pool)
 
     def _terms(self, recipe: PodRecipe) -> transitions.Terms:
         if self._request.image and is_same_image(self._request.image, recipe.idle_image):

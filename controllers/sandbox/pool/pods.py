@@ -20,7 +20,7 @@ def new_pod(pool: Object, recipe: PodRecipe) -> Object:
     template = deep_copy(recipe.template)
     if (container := main_container({"template": template})) is None:
         raise PermanentError("spec.template.spec.containers has no container")
-    if recipe.pod_creation_image_policy == "IdleImage" and recipe.idle_image:
+    if recipe.uses_idle_image:
         container["image"] = recipe.idle_image
     labels = _inherited(pool, template, "labels") | {marks.POOL_LABEL: pool.name, marks.PHASE_LABEL: IDLE}
     metadata = {
@@ -75,6 +75,11 @@ def is_claimed(pod: Object) -> bool:
 
 def is_claimable(pod: Object) -> bool:
     return phase_of(pod) == IDLE and _is_ready(pod) and not pod.deleting and not has_ended(pod)
+
+
+def was_made_with_own_image(pod: Object, recipe: PodRecipe) -> bool:
+    """Whether the Pod was created with the image that the pool's template has now, and not with the idle image."""
+    return not recipe.uses_idle_image and recipe.revision is not None and pod.labels.get(HASH_LABEL) == recipe.revision
 
 
 def has_ended(pod: Object) -> bool:

@@ -20,6 +20,10 @@ class PodRecipe(Struct, rename="camel"):
     max_unavailable: Any = None
 
     @property
+    def uses_idle_image(self) -> bool:
+        return self.pod_creation_image_policy == "IdleImage" and bool(self.idle_image)
+
+    @property
     def revision(self) -> str | None:
         """The hash that new Pods get. Without one, no Pod is ever out of date."""
         revision = dig(self.template, "metadata", "labels", HASH_LABEL)

@@ -147,3 +147,17 @@ def test_a_deleting_object_takes_no_new_finalizer_and_a_reference_must_be_whole(
     ):
         with pytest.raises(InvalidError, match=next(iter(metadata))):
             world.client.patch(held, {"metadata": metadata})
+
+
+def test_a_list_with_a_limit_fetches_only_so_many_matching_objects(any_world, mocker):
+    mocker.patch("kit.client.core.PAGE", 2)
+    for name in "abcdefg":
+        any_world.create(CONFIG_MAP, name, metadata={"labels": {"odd": str(name in "aceg")}})
+    options = {"namespace": any_world.namespace, "label_selector": {"odd": "True"}}
+
+    listed = ["".join(each.name for each in any_world.client.list(CONFIG_MAP, limit=n, **options)) for n in (1, 3, 9)]
+
+    assert listed == ["a", "ace", "aceg"]
+    assert [each.verb for each in any_world.calls() if each.resource == "configmaps"].count("list") <= 1 + 2 + 3
+    with pytest.raises(ValueError, match="limit must be 1 or more"):
+        any_world.client.list(CONFIG_MAP, limit=0)

@@ -340,3 +340,19 @@ def test_orphaned_children_stay_while_another_finalizer_holds_their_owner(fake_w
     fake_world.settle()
 
     assert (finalizers(fake_world), names(fake_world, CONFIG_MAP, "copies")) == (["example.com/hold"], ["copy"])
+
+
+def test_a_named_finalizer_takes_the_place_of_the_default_one(fake_world):
+    cleaned = []
+    run(
+        fake_world, lambda ctx: None, finalizer=lambda ctx: cleaned.append(ctx.obj.name), finalizer_name="a.example/own"
+    )
+    for name in ("kept", "deleted"):
+        fake_world.create(SITE, name, metadata={"finalizers": [f"{NAME}.controller-kit/finalizer"]}, spec={})
+    fake_world.delete(SITE, "deleted")
+    fake_world.settle()
+    assert (fake_world.find(SITE, "kept").metadata["finalizers"], cleaned) == (["a.example/own"], ["deleted"])
+
+    fake_world.delete(SITE, "kept")
+    fake_world.settle()
+    assert (fake_world.list(SITE), cleaned) == ([], ["deleted", "kept"])

@@ -241,3 +241,18 @@ def test_the_data_of_a_secret_that_is_deleted_while_it_is_fetched_is_not_kept(fa
     fake_world.settle()
 
     assert keepers[0]._kept == {}
+
+
+def test_a_transform_shrinks_what_is_read_and_keeps_the_labels(fake_world):
+    seen = []
+    small = Reads(CONFIG_MAP, label_selector="app", transform=lambda each: {"data": {"kept": each["data"]["kept"]}})
+    run(fake_world, lambda ctx: seen.append(ctx.list(CONFIG_MAP, label_selector={"app": "a"})), reads=[small])
+    fake_world.create(SITE, "a", spec={})
+    fake_world.settle()
+
+    fake_world.create(CONFIG_MAP, "c", metadata={"labels": {"app": "a"}}, data={"kept": "yes", "large": "no"})
+    fake_world.settle()
+
+    assert [[(each.name, each["data"]) for each in found] for found in seen] == [[], [("c", {"kept": "yes"})]]
+    with pytest.raises(ValueError, match="no transform for Secrets"):
+        Reads(SECRET, transform=dict)

@@ -404,3 +404,18 @@ def test_a_secrets_value_reaches_no_condition_event_or_log(any_world, caplog, le
 
     assert (ready(any_world)[0], len(any_world.events(site))) == ("False", 1)
     assert "hunter" not in f"{any_world.find(SITE, 'a')['status']} {any_world.events(site)} {caplog.text}"
+
+
+def test_clearing_a_map_keeps_a_key_that_another_writer_adds_during_the_sync(any_world):
+    def function(ctx):
+        if ctx.spec.paused and "old" in ctx.status.by_region:
+            any_world.user.patch(ctx.obj, {"status": {"byRegion": {"new": "theirs"}}}, subresource="status")
+            ctx.status.by_region = None
+
+    run(any_world, function)
+    site = any_world.create(SITE, "a", spec={})
+    any_world.user.patch(site, {"status": {"byRegion": {"old": "theirs"}}}, subresource="status")
+    any_world.patch(SITE, "a", spec={"paused": True})
+    any_world.settle()
+
+    assert any_world.find(SITE, "a")["status"]["byRegion"] == {"new": "theirs"}
