@@ -7,6 +7,7 @@ import sys
 import click
 
 from benchmarks.busy import busy
+from benchmarks.claims import claims
 from benchmarks.component import component
 from benchmarks.converge import converge
 from benchmarks.explorations import explorations
@@ -35,6 +36,7 @@ from kit.testing.binaries import find_binaries
         simulate,
         explorations,
         render,
+        claims,
         lifecycle,
         pipeline,
         component,

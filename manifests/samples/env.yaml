@@ -7,6 +7,9 @@ metadata:
 spec:
   templateRef:
     name: notebook
+  overrides:
+    # Claimed Pods count as unavailable, so a rollout pauses while two Pods of a pool are claimed.
+    updateStrategy: {maxUnavailable: 2}
   clusters:
     - clusterID: local
       members:

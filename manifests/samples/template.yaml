@@ -5,7 +5,7 @@ metadata:
 spec:
   version: 1.0.0
   description: A Python workspace that serves its files over HTTP.
-  idleImage: registry.k8s.io/pause:3.10
+  idleImage: busybox:1.37
   runtimes:
     - name: files
       port: 8000
@@ -17,6 +17,8 @@ spec:
         app.kubernetes.io/name: notebook
     spec:
       automountServiceAccountToken: false
+      # A claim has to wait until the idle container has stopped.
+      terminationGracePeriodSeconds: 1
       securityContext:
         runAsNonRoot: true
         runAsUser: 1000
@@ -30,7 +32,8 @@ spec:
       containers:
         - name: python
           image: python:3.13-slim
-          command: [python, -m, http.server, "8000"]
+          # An idle Pod runs this command too, in the idle image, which has no Python.
+          command: [sh, -c, "command -v python && exec python -m http.server 8000; exec sleep 2147483647"]
           workingDir: /workspace
           env:
             - {name: HOME, value: /workspace}

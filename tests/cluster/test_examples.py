@@ -66,9 +66,8 @@ def test_the_demo_tells_its_story_and_cleans_up(control_plane, spawn):
     demo.until_logged("Done, and cleaned up")
 
     assert demo.popen.wait(60) == 0
-    assert [
-        text for text in ("--kubeconfig", "are repaired", "TemplateRollout", "collected") if text not in demo.log
-    ] == []
+    story = ("--kubeconfig", "stand-in", "are repaired", "is ours", "has spared", "TemplateRollout", "collected")
+    assert [text for text in story if text not in demo.log] == []
     assert not Path(re.search(r"--kubeconfig (.*)", demo.log)[1]).parent.exists()
 
 
