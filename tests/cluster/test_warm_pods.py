@@ -132,9 +132,11 @@ def test_no_scale_down_rollout_or_crash_deletes_a_claimed_pod(site):
             site.run_kubelet_until(lambda: all(each.done() for each in uses))
         site.until_warm(8)
         assert [each.exception() for each in uses] == [None] * 24
-        while not last_phases.keys() >= set(served):
-            if (event := watch.poll()) and event.object.deleting:
+        for event in watch:
+            if event.object.deleting:
                 last_phases.setdefault(event.object.uid, event.object.labels[PHASE])
+            if last_phases.keys() >= set(served):
+                break
 
     assert len(set(served)) == 24
     assert {last_phases[uid] for uid in served} == {"stopping"}

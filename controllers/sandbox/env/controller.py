@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Container, Iterator
 
+from controllers.sandbox.env.availability import report_availability, withdraw_availability
 from controllers.sandbox.env.caches import RenderCaches
 from controllers.sandbox.env.cluster_id_check import cluster_problem
 from controllers.sandbox.env.limits import MOST_MEMBERS, limit_problem
@@ -10,7 +11,7 @@ from controllers.sandbox.env.pool_sync import POOL_REJECTED, PoolSync
 from controllers.sandbox.env.problems import Problem
 from controllers.sandbox.env.pull_secret import PREFIX
 from controllers.sandbox.env.spec import segments, template_name
-from controllers.sandbox.env.status import full_status, guarded_status, is_told, problems_of
+from controllers.sandbox.env.status import Outcome, full_status, guarded_status, is_told, problems_of
 from controllers.sandbox.kinds import AGENT_NAME, ENV, POOL, Json
 from controllers.sandbox.settings import Settings
 from events import Event, EventfulError
@@ -38,6 +39,7 @@ class SandboxHandler(ControllerHandler):
         self._client = informers.client
         self._cluster_id = settings.cluster_id
         self._refresh_snapshots = settings.refresh_snapshots
+        self._run_pools = settings.run_pools
         self._caches = RenderCaches(informers, pull_secret=settings.pull_secret)
         self._envs = self._caches.envs
         self._pools = informers.informer(POOL)
@@ -69,7 +71,8 @@ class SandboxHandler(ControllerHandler):
         problem = cluster_problem(env, self._cluster_id, owns_pools=any(self._owned_pools(env)))
         if problem := problem or limit_problem(env, template, members):
             self._warn(env, [problem])
-            return Result(self._write_status(env, guarded_status(env, problem, self._client.clock.time())), event=None)
+            status = guarded_status(env, problem, self._client.clock.time())
+            return Result(self._write_status(env, status, None), event=None)
 
         work = PoolSync(
             self._client,
@@ -93,7 +96,8 @@ class SandboxHandler(ControllerHandler):
         self._warn(env, problems := problems_of(outcomes))
         error = _worst(work.errors)
         try:
-            wrote = self._write_status(env, full_status(env, self._cluster_id, outcomes, self._client.clock.time()))
+            status = full_status(env, self._cluster_id, outcomes, self._client.clock.time())
+            wrote = self._write_status(env, status, outcomes)
         except Exception:
             if error is None:
                 raise
@@ -133,7 +137,11 @@ class SandboxHandler(ControllerHandler):
         self._rejections.forget(env.key)
         return None
 
-    def _write_status(self, env: Object, status: Json) -> bool:
+    def _write_status(self, env: Object, status: Json, outcomes: list[Outcome] | None) -> bool:
+        if self._run_pools:
+            report_availability(status, env, outcomes, self._client.clock.time())
+        else:
+            withdraw_availability(status)
         patch = merge_patch_between(env.get("status") or {}, status)
         if not patch:
             return False

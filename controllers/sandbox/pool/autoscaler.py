@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from controllers.sandbox.env.cluster_id_check import cluster_problem
+from controllers.sandbox.env.limits import MOST_MEMBERS
 from controllers.sandbox.env.spec import segments
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import POOL, Json
@@ -36,12 +37,14 @@ class _Step(NamedTuple):
 
 def autoscale(ctx: Context[Any], cluster_id: str) -> None:
     groups = [each for each in dig(ctx.spec, "autoscaling", "groups") or () if each.get("enabled")]
-    if not groups or cluster_problem(ctx.obj, cluster_id, owns_pools=True):
-        return
     members, errors = segments(ctx.obj).get(cluster_id, []), []
+    if not groups or len(members) > MOST_MEMBERS or cluster_problem(ctx.obj, cluster_id, owns_pools=True):
+        return
+    by_group: dict[str, list[Json]] = {}
+    for member in members:
+        by_group.setdefault(dig(member, "config", "scalingGroup"), []).append(member)
     for group in groups:
-        named = [each for each in members if dig(each, "config", "scalingGroup") == group["name"]]
-        found = ((member, ctx.get(POOL, member["name"])) for member in named)
+        found = ((member, ctx.get(POOL, member["name"])) for member in by_group.get(group["name"], ()))
         pools = [(member, pool) for member, pool in found if pool and is_owned_by(pool, ctx.obj) and not pool.deleting]
         total = sum(pool["spec"]["replicas"] for _, pool in pools)
         for member, pool in pools:

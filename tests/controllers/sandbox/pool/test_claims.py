@@ -6,11 +6,13 @@ import uuid
 import pytest
 
 from controllers.sandbox import ENV, POOL, ClaimError, claim, keep_alive, release
+from controllers.sandbox.handler import sandbox_kit
 from controllers.sandbox.pool.transitions import has_started
 from kit import Client, Object
 from kit.kinds import POD
 from kit.objects import timestamp
 from kit.runtime import ForbiddenError, TransportError
+from kit.testing import FakeInformers
 from kit.testing.interceptor import Interceptor, refusal
 from tests.support.pools import PHASE, PREFIX, Pools, marks
 from tests.support.sandbox import member, pod
@@ -361,3 +363,23 @@ def test_a_pool_that_is_not_the_envs_gives_no_sandbox(pools):
     with pytest.raises(ClaimError, match="its pool is not this env's"):
         pools.claim(timeout=0)
     assert marks(pools.world.find(POOL, "m")) == {}
+
+
+def test_the_env_says_whether_a_sandbox_can_be_claimed_only_while_the_flag_is_on(pools):
+    def verdict():
+        pools.world.settle()
+        return (pools.condition("SandboxAvailable", ENV) or ())[:2]
+
+    pools.kubelet.never_ready()
+    pools.add_env(member("empty", 0), member(replicas=1), overrides=WARM)
+    assert verdict() == ("False", "NoIdlePodsAvailable")
+    pools.kubelet.heal()
+    assert verdict() == ("True", "IdlePodsAvailable")
+    pools.claim()
+    assert (verdict(), pools.condition("Ready", ENV)[0]) == (("False", "NoIdlePodsAvailable"), "True")
+    pools.world.patch(ENV, "e", spec={"clusters": [{"clusterID": "elsewhere"}]})
+    assert verdict() == ("Unknown", "PoolsNotRead")
+
+    informers = FakeInformers(pools.world.user)
+    informers.settle(sandbox_kit(informers))
+    assert pools.condition("SandboxAvailable", ENV) is None
