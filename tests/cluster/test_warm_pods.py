@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 
 import pytest
@@ -57,7 +57,8 @@ class Site(Sandboxes):
         program += [f"--kubeconfig={self.kubeconfig}", "-n", self.world.namespace]
         with ThreadPoolExecutor(1) as threads:
             done = threads.submit(subprocess.run, program, cwd=ROOT, capture_output=True, text=True)
-            self.run_kubelet_until(done.done)
+            while not wait([done], timeout=0.5).done:
+                self.world.settle()
         return done.result().returncode, done.result().stdout, done.result().stderr
 
 
@@ -100,15 +101,18 @@ def test_fifty_concurrent_claimers_of_twenty_pods_never_share_one(site):
 
 
 def test_no_scale_down_rollout_or_crash_deletes_a_claimed_pod(site):
-    site.add_env(member(replicas=8), overrides={"updateStrategy": {"maxUnavailable": "100%"}})
-    site.until_warm(8)
-    version, served = site.user.list(POD, namespace=site.world.namespace).resource_version, []
+    site.add_env(member(replicas=10), overrides={"updateStrategy": {"maxUnavailable": "100%"}})
+    site.until_warm(10)
+    namespace, served = site.world.namespace, []
+    watch = site.user.watch(
+        POD, namespace=namespace, resource_version=site.user.list(POD).resource_version, seconds=600
+    )
 
-    def use_a_sandbox(_):
-        with claim(site.claimer, "e", namespace=site.world.namespace) as sandbox:
+    def use_a_sandbox():
+        with claim(site.claimer, "e", namespace=namespace) as sandbox:
             served.append(sandbox.pod.uid)
-            number = len(served)
-            wait_for(lambda: len(served) >= min(number + 2, 24))  # it is held while others come and go
+            until = min(len(served) + 2, 24)
+            wait_for(lambda: len(served) >= until)  # it is held while others come and go
             keep_alive(site.claimer, sandbox)
 
     def crash():
@@ -117,30 +121,35 @@ def test_no_scale_down_rollout_or_crash_deletes_a_claimed_pod(site):
 
     disturbances = [
         lambda: site.edit_template(idleImage="idle:2"),
-        lambda: site.set_members(member(replicas=3)),
+        lambda: site.set_members(member(replicas=4)),
         crash,
-        lambda: site.set_members(member(replicas=8)),
+        lambda: site.set_members(member(replicas=10)),
         lambda: site.edit_template(idleImage="idle:3"),
     ]
-    last_phases = {}
-    with site.user.watch(POD, namespace=site.world.namespace, resource_version=version, seconds=600) as watch:
-        with ThreadPoolExecutor(6) as threads:
-            uses = [threads.submit(use_a_sandbox, number) for number in range(24)]
+    with watch, ThreadPoolExecutor(5) as threads:
+        first = threads.submit(claim, site.claimer, "e", namespace=namespace)
+        site.run_kubelet_until(first.done)
+        with first.result() as held_throughout:
+            uses = [threads.submit(use_a_sandbox) for _ in range(24)]
             for number, disturb in enumerate(disturbances):
-                site.run_kubelet_until(lambda: len(served) >= 3 * number + 1)  # noqa: B023
+                site.run_kubelet_until(lambda: len(served) > 3 * number)  # noqa: B023
                 disturb()
             site.run_kubelet_until(lambda: all(each.done() for each in uses))
-        site.until_warm(8)
-        assert [each.exception() for each in uses] == [None] * 24
-        for event in watch:
-            if event.object.deleting:
-                last_phases.setdefault(event.object.uid, event.object.labels[PHASE])
-            if last_phases.keys() >= set(served):
+            assert [each.exception() for each in uses] == [None] * 24
+            site.until_warm(9)
+            site.set_members(member(replicas=0))
+            site.run_kubelet_until(lambda: len(site.world.list(POD)) == 1)
+            keep_alive(site.claimer, held_throughout)
+        served.append(held_throughout.pod.uid)
+        phases_at_deletion = {}
+        for pod in (event.object for event in watch if event.object.deleting):
+            phases_at_deletion.setdefault(pod.uid, pod.labels[PHASE])
+            if pod.uid == held_throughout.pod.uid:
                 break
 
-    assert len(set(served)) == 24
-    assert {last_phases[uid] for uid in served} == {"stopping"}
-    assert {phase for uid, phase in last_phases.items() if uid not in served} == {"idle"}
+    assert len(set(served)) == 25
+    assert {phases_at_deletion.pop(uid) for uid in served} == {"stopping"}
+    assert set(phases_at_deletion.values()) == {"idle"}
 
 
 def test_the_commands_claim_keep_alive_and_release_a_sandbox_that_the_autoscaler_provides(site):
