@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from benchmarks.deployment import MANIFESTS, NAME, Deployment
 from kit import Kind
@@ -105,6 +106,28 @@ def test_the_one_namespace_overlay_works_there_and_has_no_rights_elsewhere(own_p
     for resource in ("secrets", "sandboxenvs"):
         with pytest.raises(RuntimeError):
             own_plane.kubectl("auth", "can-i", "list", resource, f"--as=system:serviceaccount:sandboxes:{NAME}")
+
+
+@pytest.mark.parametrize("folder", ["base", "overlays/one-namespace", "overlays/shards", "overlays/webhook"])
+def test_any_installation_can_leave_out_the_crds_and_nothing_else(control_plane, tmp_path, folder):
+    def built(folder):
+        return list(yaml.safe_load_all(control_plane.kubectl("kustomize", str(folder))))
+
+    shutil.copytree(MANIFESTS, tmp_path / "manifests")
+    text = f"resources: [manifests/{folder}]\ncomponents: [manifests/components/without-crds]\n"
+    (tmp_path / "kustomization.yaml").write_text(text)
+    whole = built(MANIFESTS / folder)
+
+    assert built(tmp_path) == [each for each in whole if each["kind"] != "CustomResourceDefinition"] != whole
+
+
+def test_the_overlay_without_crds_is_the_rest_of_the_default_installation(control_plane):
+    whole, rest = (
+        control_plane.kubectl("kustomize", str(MANIFESTS / each)).split("\n---\n")
+        for each in ("", "overlays/without-crds")
+    )
+
+    assert rest == [each for each in whole if "kind: CustomResourceDefinition" not in each] != whole
 
 
 @pytest.fixture
