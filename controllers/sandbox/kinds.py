@@ -34,6 +34,8 @@ SCALING_GROUP_LABEL = "agentbox.navix.sh/scaling-group"
 HASH_LABEL = "agentbox.navix.sh/template-hash"
 TEMPLATE_NAME_ANNOTATION = "agentbox.navix.sh/template-name"
 TEMPLATE_VERSION_ANNOTATION = "agentbox.navix.sh/template-version"
+NODE_SELECTOR_ANNOTATION = "agentbox.navix.sh/instance-type-node-selector"
+UNENFORCEABLE_ANNOTATION = "agentbox.navix.sh/allow-unenforceable-readonly-volumes"
 LAST_APPLIED_ANNOTATION = "kubectl.kubernetes.io/last-applied-configuration"
 
 

@@ -7,16 +7,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from controllers.sandbox.env.image_reference import is_image_reference
+from controllers.sandbox.env.node_selector import add_node_selector
+from controllers.sandbox.env.pod_fields import set_variable
 from controllers.sandbox.env.pull_secret import stamp
 from controllers.sandbox.env.revision_hash import revision_hash
 from controllers.sandbox.env.spec import BODY, TIMEOUTS, update_strategy
 from controllers.sandbox.env.validation import RenderError, check_timeouts
+from controllers.sandbox.env.volumes import add_volumes
 from controllers.sandbox.fields import dig, main_container, map_at
 from controllers.sandbox.kinds import (
     ENV,
     ENV_LABEL,
     HASH_LABEL,
     LAST_APPLIED_ANNOTATION,
+    NODE_SELECTOR_ANNOTATION,
     POOL,
     SCALING_GROUP_LABEL,
     TEAM_LABEL,
@@ -29,12 +33,14 @@ from kit import Object
 from kit.objects import owner_reference, without_nulls
 
 DEFAULT_MAX_UNAVAILABLE = "20%"
+_VERBOSE_VARIABLE = "AGENTBOX_ENVD_VERBOSE"
 _COPIED_OVERRIDES = ("podCreationImagePolicy", *TIMEOUTS, "networkPolicy", "gateway")
 _UNSYNCED_LABELS = ("agentbox.io/sync-source",)
 _UNSYNCED_ANNOTATIONS = (
     "agentbox.navix.sh/docs",
     "agentbox.navix.sh/pool-docs",
     LAST_APPLIED_ANNOTATION,
+    NODE_SELECTOR_ANNOTATION,
 )
 
 
@@ -117,8 +123,13 @@ def _spec(env: Object, template: Object, member: Json) -> Json:
     if (resources := dig(member, "config", "inlineResources")) is not None:
         container_for("config.inlineResources")["resources"] = without_nulls(resources)
     check_timeouts(spec, "overrides")
-    if overrides.get("volumes"):
-        raise RenderError("overrides.volumes is not supported, and a pool without its mounts would be worse than none")
+    if volumes := overrides.get("volumes"):
+        container_for("overrides.volumes")
+        add_volumes(spec["template"]["spec"], volumes, template)
+    # `envd` has no schema. A stored value of another type gets a warning, and does not stop the env from syncing.
+    if isinstance(verbose := dig(overrides, "envd", "verbose"), bool):
+        set_variable(container_for("overrides.envd.verbose"), _VERBOSE_VARIABLE, "true" if verbose else "false")
+    add_node_selector(spec, member)
     return spec
 
 
