@@ -3,7 +3,7 @@
 The controller itself works on plain dicts, so that fields which these types lack survive it.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -16,6 +16,15 @@ Conditions = Annotated[list[Condition], list_by("type")]
 Texts = dict[str, str]
 # Copied into pools as one value. Merged by key, a map that is emptied would become null, and hand edits would stay.
 Whole = Annotated[Schemaless, ATOMIC]
+_NOT_ENFORCED = Meta(description="Stored in the pool for another pool controller. --run-pools does not enforce it.")
+
+# Stored envs can have a value of any type in a scale policy, because the policies once had no schema. If a field with
+# `type: integer` or `type: string` holds another type, the API server refuses every server-side apply to that env, even
+# one that corrects the value, and the next update erases its managedFields. So these fields refuse a new value of
+# another type by other means: a pattern that no string matches, and an enum without a type.
+Seconds = Annotated[int, Meta(ge=0, le=2**31 - 1)] | Annotated[str, Meta(pattern="an integer without quotes^")]
+_SCALE_UP_MODES = Meta(extra_json_schema={"enum": ["Conservative", "Default", "Aggressive"], "default": "Default"})
+_POLICY = Meta(extra_json_schema={"default": {}, "x-kubernetes-preserve-unknown-fields": True})
 
 
 class _Fields(Struct, rename="camel", kw_only=True):
@@ -23,7 +32,7 @@ class _Fields(Struct, rename="camel", kw_only=True):
 
 
 class Runtime(_Fields, kw_only=True):
-    """A server that runs inside each sandbox."""
+    """Describes a server inside each sandbox. sandbox-controller copies it to the pool, and does not probe it."""
 
     name: str
     port: Int32 | None = None
@@ -48,6 +57,8 @@ class VisibilityRule(_Fields, kw_only=True):
 
 
 class Visibility(_Fields, kw_only=True):
+    """Stored for other programs. sandbox-controller lets any env use any template."""
+
     rules: list[VisibilityRule] | None = None
 
 
@@ -73,8 +84,8 @@ class MemberPoolSpec(_Body, kw_only=True):
     default_startup_timeout: Duration | None = None
     default_idle_timeout: Duration | None = None
     max_unavailable: IntOrString | None = None
-    network_policy: Whole | None = None
-    gateway: Whole | None = None
+    network_policy: Annotated[Whole, _NOT_ENFORCED] | None = None
+    gateway: Annotated[Whole, _NOT_ENFORCED] | None = None
 
 
 class PoolSpec(MemberPoolSpec, kw_only=True):
@@ -84,7 +95,7 @@ class PoolSpec(MemberPoolSpec, kw_only=True):
 
 
 class PoolStatus(_Fields, kw_only=True):
-    """Written by the controller that runs the pool's Pods."""
+    """Written by the controller that runs the pool's Pods. sandbox-controller does that with --run-pools."""
 
     phase: Literal["Pending", "Ready", "ScalingUp", "ScalingDown", "Degraded", "Terminating"] | None = None
     idle_replicas: Int32 | None = None
@@ -130,6 +141,11 @@ class MemberMetadata(_Fields, kw_only=True):
 
 
 class MemberConfig(MemberMetadata, kw_only=True):
+    """minReplicas and maxReplicas bound the autoscaling of this member's pool, and 0 means no bound.
+
+    instanceType, multiplier and the priorities are stored for other programs.
+    """
+
     inline_resources: Resources | None = None
     scaling_group: str = "default"
     update_strategy: UpdateStrategy | None = None
@@ -166,7 +182,7 @@ class TemplateRef(_Fields, kw_only=True):
 
 
 class Volume(_Fields, kw_only=True):
-    """Stored, but not supported: the members of an env with volumes are not rendered."""
+    """Mounts an existing PersistentVolumeClaim of the env's namespace in the main container."""
 
     claim_name: str
     mount_path: str
@@ -181,35 +197,70 @@ class Overrides(_Fields, kw_only=True):
     pod_creation_image_policy: ImagePolicy | None = None
     default_startup_timeout: Duration | None = None
     default_idle_timeout: Duration | None = None
-    network_policy: Schemaless | None = None
-    gateway: Schemaless | None = None
+    network_policy: Annotated[Schemaless, _NOT_ENFORCED] | None = None
+    gateway: Annotated[Schemaless, _NOT_ENFORCED] | None = None
     update_strategy: UpdateStrategy | None = None
     volumes: Annotated[list[Volume], Meta(max_length=8)] | None = None
-    envd: Schemaless | None = None
+    envd: Annotated[Schemaless, Meta(description="verbose sets the variable AGENTBOX_ENVD_VERBOSE.")] | None = None
 
 
 class Defaults(_Fields, kw_only=True):
+    """Stored for other programs."""
+
     instance_type: str | None = None
     multiplier: Annotated[Int32, Meta(ge=1)] | None = None
 
 
+class ScaleUpPolicy(_Fields, kw_only=True):
+    """When a pool grows. The times are whole seconds.
+
+    A pool grows if no Pod has been idle for idleThresholdSeconds, cooldownSeconds have passed since it last grew, and
+    a claim was tried within idleZeroQuietWindowSeconds. mode and saturationCooldownSeconds are stored for other
+    programs.
+    """
+
+    mode: Annotated[Any, _SCALE_UP_MODES] = None
+    cooldown_seconds: Seconds = 30
+    idle_threshold_seconds: Seconds = 30
+    idle_zero_quiet_window_seconds: Seconds = 300
+    saturation_cooldown_seconds: Seconds = 60
+
+
+class ScaleDownPolicy(_Fields, kw_only=True):
+    """When a pool shrinks. The times are whole seconds.
+
+    A pool shrinks at most once in stabilizationSeconds, and by no more than the Pods that have been idle for
+    idleTimeoutSeconds. protectionWindowSeconds is stored for other programs.
+    """
+
+    idle_timeout_seconds: Seconds = 300
+    stabilization_seconds: Seconds = 60
+    protection_window_seconds: Seconds = 10
+
+
 class AutoscalingGroup(_Fields, kw_only=True):
+    """Scales the pools of the members whose config.scalingGroup is this name, unless the member sets spec.replicas.
+
+    minReplicas and maxReplicas bound the sum of the group's replicas. They only limit each step: a minimum never grows
+    a pool, and a maximum never shrinks one.
+    """
+
     name: str
     enabled: bool = False
-    min_replicas: Int32 = 0
-    max_replicas: Int32 | None = None
-    scale_up_policy: Schemaless | None = None
-    scale_down_policy: Schemaless | None = None
+    min_replicas: Count = 0
+    max_replicas: Count | None = None
+    scale_up_policy: Annotated[ScaleUpPolicy, _POLICY] | None = None
+    scale_down_policy: Annotated[ScaleDownPolicy, _POLICY] | None = None
 
 
 class Autoscaling(_Fields, kw_only=True):
-    """Stored for an autoscaler. This controller does not act on it."""
+    """With --run-pools, sandbox-controller scales the pools of each enabled group. Otherwise this is only stored."""
 
     groups: Annotated[list[AutoscalingGroup], list_by("name")] | None = None
 
 
 class EnvSpec(_Fields, kw_only=True):
-    """Binds a template to member pools."""
+    """Binds a template to member pools. Members become pools in either mode."""
 
     template_ref: TemplateRef
     mode: Literal["WarmPool", "OnDemandJob"] = "WarmPool"

@@ -52,7 +52,7 @@ spec:
               runtimes:
                 type: array
                 items:
-                  description: A server that runs inside each sandbox.
+                  description: Describes a server inside each sandbox. sandbox-controller copies it to the pool, and does not probe it.
                   type: object
                   properties:
                     name:
@@ -85,6 +85,7 @@ spec:
               description:
                 type: string
               visibility:
+                description: Stored for other programs. sandbox-controller lets any env use any template.
                 type: object
                 properties:
                   rules:
@@ -179,7 +180,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: Binds a template to member pools.
+        description: Binds a template to member pools. Members become pools in either mode.
         type: object
         required:
         - spec
@@ -191,7 +192,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: Binds a template to member pools.
+            description: Binds a template to member pools. Members become pools in either mode.
             type: object
             properties:
               templateRef:
@@ -251,7 +252,7 @@ spec:
                               runtimes:
                                 type: array
                                 items:
-                                  description: A server that runs inside each sandbox.
+                                  description: Describes a server inside each sandbox. sandbox-controller copies it to the pool, and does not probe it.
                                   type: object
                                   properties:
                                     name:
@@ -306,11 +307,17 @@ spec:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-map-type: atomic
+                                description: Stored in the pool for another pool controller. --run-pools does not enforce it.
                               gateway:
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                                 x-kubernetes-map-type: atomic
+                                description: Stored in the pool for another pool controller. --run-pools does not enforce it.
                           config:
+                            description: |-
+                              minReplicas and maxReplicas bound the autoscaling of this member's pool, and 0 means no bound.
+
+                              instanceType, multiplier and the priorities are stored for other programs.
                             type: object
                             properties:
                               labels:
@@ -422,9 +429,11 @@ spec:
                   networkPolicy:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    description: Stored in the pool for another pool controller. --run-pools does not enforce it.
                   gateway:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    description: Stored in the pool for another pool controller. --run-pools does not enforce it.
                   updateStrategy:
                     description: A member's values win over the env's. The defaults are autoUpdate true and maxUnavailable 20%.
                     type: object
@@ -439,7 +448,7 @@ spec:
                   volumes:
                     type: array
                     items:
-                      description: 'Stored, but not supported: the members of an env with volumes are not rendered.'
+                      description: Mounts an existing PersistentVolumeClaim of the env's namespace in the main container.
                       type: object
                       properties:
                         claimName:
@@ -458,7 +467,9 @@ spec:
                   envd:
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                    description: verbose sets the variable AGENTBOX_ENVD_VERBOSE.
               defaults:
+                description: Stored for other programs.
                 type: object
                 properties:
                   instanceType:
@@ -468,12 +479,17 @@ spec:
                     minimum: 1
                     format: int32
               autoscaling:
-                description: Stored for an autoscaler. This controller does not act on it.
+                description: With --run-pools, sandbox-controller scales the pools of each enabled group. Otherwise this is only stored.
                 type: object
                 properties:
                   groups:
                     type: array
                     items:
+                      description: |-
+                        Scales the pools of the members whose config.scalingGroup is this name, unless the member sets spec.replicas.
+
+                        minReplicas and maxReplicas bound the sum of the group's replicas. They only limit each step: a minimum never grows
+                        a pool, and a maximum never shrinks one.
                       type: object
                       properties:
                         name:
@@ -483,16 +499,103 @@ spec:
                           default: false
                         minReplicas:
                           type: integer
+                          minimum: 0
                           format: int32
                           default: 0
                         maxReplicas:
                           type: integer
+                          minimum: 0
                           format: int32
                         scaleUpPolicy:
+                          description: |-
+                            When a pool grows. The times are whole seconds.
+
+                            A pool grows if no Pod has been idle for idleThresholdSeconds, cooldownSeconds have passed since it last grew, and
+                            a claim was tried within idleZeroQuietWindowSeconds. mode and saturationCooldownSeconds are stored for other
+                            programs.
                           type: object
+                          properties:
+                            mode:
+                              x-kubernetes-preserve-unknown-fields: true
+                              enum:
+                              - Conservative
+                              - Default
+                              - Aggressive
+                              default: Default
+                            cooldownSeconds:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                              minimum: 0
+                              maximum: 2147483647
+                              pattern: an integer without quotes^
+                              default: 30
+                            idleThresholdSeconds:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                              minimum: 0
+                              maximum: 2147483647
+                              pattern: an integer without quotes^
+                              default: 30
+                            idleZeroQuietWindowSeconds:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                              minimum: 0
+                              maximum: 2147483647
+                              pattern: an integer without quotes^
+                              default: 300
+                            saturationCooldownSeconds:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                              minimum: 0
+                              maximum: 2147483647
+                              pattern: an integer without quotes^
+                              default: 60
+                          default: {}
                           x-kubernetes-preserve-unknown-fields: true
                         scaleDownPolicy:
+                          description: |-
+                            When a pool shrinks. The times are whole seconds.
+
+                            A pool shrinks at most once in stabilizationSeconds, and by no more than the Pods that have been idle for
+                            idleTimeoutSeconds. protectionWindowSeconds is stored for other programs.
                           type: object
+                          properties:
+                            idleTimeoutSeconds:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                              minimum: 0
+                              maximum: 2147483647
+                              pattern: an integer without quotes^
+                              default: 300
+                            stabilizationSeconds:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                              minimum: 0
+                              maximum: 2147483647
+                              pattern: an integer without quotes^
+                              default: 60
+                            protectionWindowSeconds:
+                              anyOf:
+                              - type: integer
+                              - type: string
+                              x-kubernetes-int-or-string: true
+                              minimum: 0
+                              maximum: 2147483647
+                              pattern: an integer without quotes^
+                              default: 10
+                          default: {}
                           x-kubernetes-preserve-unknown-fields: true
                       required:
                       - name
@@ -727,7 +830,7 @@ spec:
               runtimes:
                 type: array
                 items:
-                  description: A server that runs inside each sandbox.
+                  description: Describes a server inside each sandbox. sandbox-controller copies it to the pool, and does not probe it.
                   type: object
                   properties:
                     name:
@@ -782,14 +885,16 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-map-type: atomic
+                description: Stored in the pool for another pool controller. --run-pools does not enforce it.
               gateway:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-map-type: atomic
+                description: Stored in the pool for another pool controller. --run-pools does not enforce it.
             required:
             - replicas
           status:
-            description: Written by the controller that runs the pool's Pods.
+            description: Written by the controller that runs the pool's Pods. sandbox-controller does that with --run-pools.
             type: object
             properties:
               phase:
