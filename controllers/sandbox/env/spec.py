@@ -3,7 +3,7 @@
 from typing import Any
 
 from controllers.sandbox.fields import dig
-from controllers.sandbox.kinds import Json
+from controllers.sandbox.kinds import HASH_LABEL, Json
 
 BODY = ("template", "idleImage", "runtimes")
 TIMEOUTS = ("defaultStartupTimeout", "defaultIdleTimeout")
@@ -12,6 +12,12 @@ TIMEOUTS = ("defaultStartupTimeout", "defaultIdleTimeout")
 def is_snapshot(member: Json) -> bool:
     containers = dig(member, "spec", "template", "spec", "containers")
     return isinstance(containers, list) and bool(containers)
+
+
+def snapshot_hash(member: Json) -> str:
+    """Return the hash label of a snapshot, or "". Agent-Sandbox sets that label when it stores a render in a member."""
+    labels = (dig(each, "metadata", "labels", HASH_LABEL) for each in (dig(member, "spec", "template"), member))
+    return next((each for each in labels if each and isinstance(each, str)), "") if is_snapshot(member) else ""
 
 
 def template_name(env: Json) -> str:
