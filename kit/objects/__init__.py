@@ -12,6 +12,7 @@ from kit.objects.names import annotations_problem, label_problem, name_problem, 
 from kit.objects.object import Kind, Object
 from kit.objects.owners import is_owned_by, owner_reference
 from kit.objects.patches import changed_fields, merge_patch_between, without_nulls
+from kit.objects.paths import path_text
 from kit.objects.selectors import FieldSelector, LabelSelector
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "namespace_problem",
     "owner_reference",
     "parse_duration",
+    "path_text",
     "set_condition",
     "timestamp",
     "without_nulls",

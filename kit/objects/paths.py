@@ -11,7 +11,10 @@ _PLAIN = re.compile(r"[\w-]+")
 
 
 def path_text(path: FieldPath) -> str:
-    """As in `spec.containers[0].image` and `metadata.labels["example.com/team"]`."""
+    """Write a field's path, such as one from `CrdSchema.problems`, for a message.
+
+    Examples are `spec.containers[0].image` and `metadata.labels["example.com/team"]`.
+    """
     steps = (
         f".{step}" if isinstance(step, str) and _PLAIN.fullmatch(step) else f"[{json.dumps(step, ensure_ascii=False)}]"
         for step in path

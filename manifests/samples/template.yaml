@@ -9,8 +9,6 @@ spec:
   runtimes:
     - name: files
       port: 8000
-      readinessProbe:
-        httpGet: {path: /, port: 8000}
   template:
     metadata:
       labels:

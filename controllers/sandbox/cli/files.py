@@ -5,12 +5,14 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from controllers.sandbox.cli.common import tell
+from controllers.sandbox.env.field_checks import field_warnings, invalid_max_unavailable
 from controllers.sandbox.env.preview import PreviewFailure
 from controllers.sandbox.env.problems import override_of, summarise
 from controllers.sandbox.env.pull_secret import PREFIX
 from controllers.sandbox.env.spec import template_name
 from controllers.sandbox.env.status import is_told
 from controllers.sandbox.kinds import API_VERSION, ENV, POOL, SECRET, TEMPLATE, schemas
+from controllers.sandbox.settings import Settings
 from kit import Object
 from kit.files import FileError, Manifest, read_manifests
 
@@ -21,18 +23,22 @@ class Files:
     An error is printed on standard error and sets `failed`. The remaining objects are still read.
     """
 
-    def __init__(self, sources: Sequence[str], namespace: str, *, recursive: bool) -> None:
+    def __init__(self, sources: Sequence[str], namespace: str, settings: Settings, *, recursive: bool) -> None:
         self.templates: dict[str, Object] = {}
         self.envs: dict[str, Object] = {}
         self.secrets: set[str] = set()
         self.failed = False
         self._namespace = namespace
+        self._settings = settings
         self._manifests: dict[str, Manifest] = {}
         self._unreadable_templates: set[str] = set()
         empty = [source for source in sources if not self._take_all(source, recursive)]
         if empty and not self.failed:
             names = ", ".join("standard input" if each == "-" else each for each in empty)
             (self.fail if len(empty) == len(sources) else self.warn)(f"there is no object in {names}")
+        for obj in (*self.templates.values(), *self.envs.values()):
+            for path, message in field_warnings(obj, settings):
+                self.warn(f"{self._manifests[str(obj)].where(*path)}: {obj}: {message}")
 
     def fail(self, text: str) -> None:
         self.failed = True
@@ -84,7 +90,7 @@ class Files:
     def _take(self, manifest: Manifest) -> None:
         kind = (manifest.api_version, manifest.kind_name)
         if kind == (API_VERSION, ENV.name):
-            self._keep(self.envs, self._read(manifest, namespaced=True), manifest)
+            self._keep(self.envs, self._read_env(manifest), manifest)
         elif kind == (API_VERSION, TEMPLATE.name):
             try:
                 self._keep(self.templates, self._read(manifest, namespaced=False), manifest)
@@ -103,6 +109,12 @@ class Files:
         obj.pop("status", None)
         namespace = obj.metadata.pop("namespace", None) or self._namespace
         return obj | {"metadata": obj.metadata | {"namespace": namespace}} if namespaced else obj
+
+    def _read_env(self, manifest: Manifest) -> Object:
+        env = self._read(manifest, namespaced=True)
+        if invalid := list(invalid_max_unavailable(env, self._settings.cluster_id)):
+            raise FileError(*(f"{manifest.where(*path)}: {env}: {message}" for path, message in invalid))
+        return env
 
     def _keep(self, kept: dict[str, Object], obj: Object, manifest: Manifest) -> None:
         if kept.get(obj.key, obj) != obj:

@@ -26,7 +26,7 @@ def render(
 
     A FILE is YAML or JSON, a folder, or - for standard input. Exits with 1 if anything could not be rendered.
     """
-    given = Files(files, namespace or "default", recursive=recursive)
+    given = Files(files, namespace or "default", settings, recursive=recursive)
     state = State(templates=given.templates, secrets=given.secrets if settings.pull_secret else set())
     changes, failures = preview(list(given.envs.values()), state, settings)
     given.report(failures, absent="is not among the files")

@@ -4,8 +4,9 @@ import logging
 
 from controllers.sandbox.env.caches import RenderCaches
 from controllers.sandbox.env.cluster_id_check import cluster_problem
+from controllers.sandbox.env.field_checks import field_warnings, invalid_max_unavailable
 from controllers.sandbox.env.planning import plan_member
-from controllers.sandbox.env.problems import Problem, override_of, summarise
+from controllers.sandbox.env.problems import Problem, override_of, some, summarise
 from controllers.sandbox.env.spec import segments, template_name
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import TEMPLATE
@@ -29,11 +30,12 @@ _Failures = list[tuple[str, Problem]]
 class Admission:
     def __init__(self, informers: InformerFactory, settings: Settings) -> None:
         self._client = Client(informers.client.transport, clock=informers.client.clock, timeout=PATIENCE)
+        self._settings = settings
         self._caches = RenderCaches(informers, pull_secret=settings.pull_secret)
         self._cluster_id = settings.cluster_id
 
     def judge_env(self, request: AdmissionRequest) -> None:
-        """Deny an env that has a member that cannot be rendered.
+        """Deny an env that has a member that cannot be rendered, and warn of fields that have no effect.
 
         A member that already failed before this update only causes a warning, so that the env can still be scaled, or
         fixed one step at a time.
@@ -55,9 +57,12 @@ class Admission:
             raise PermanentError(summarise(faults)[0].message)
         for problem in summarise(failures):
             request.warn(problem.message)
+        self._judge_max_unavailable(request, env, old)
+        for warning in field_warnings(env, self._settings):
+            request.warn(warning.message)
 
     def judge_template(self, request: AdmissionRequest) -> None:
-        """Warn about the envs that the template would break.
+        """Warn about the envs that the template would break, and of its fields that have no effect.
 
         A template is never denied, because the same `kubectl apply` may go on to fix those envs.
         """
@@ -79,6 +84,17 @@ class Admission:
             request.warn(text)
         if len(broken) > _MOST_WARNINGS:
             request.warn(f"nor can {len(broken) - _MOST_WARNINGS} more; sandbox-controller diff lists all")
+        for warning in field_warnings(template, self._settings):
+            request.warn(warning.message)
+
+    def _judge_max_unavailable(self, request: AdmissionRequest, env: Object, old: Object | None) -> None:
+        """Deny an invalid value that is new. One that is already stored only causes a warning."""
+        invalid = [each.message for each in invalid_max_unavailable(env, self._cluster_id)]
+        stored = {each.message for each in invalid_max_unavailable(old or {}, self._cluster_id)}
+        if new := [message for message in invalid if message not in stored]:
+            raise PermanentError(some(new, "; "))
+        if invalid:
+            request.warn(some(invalid, "; "))
 
     def _failures(self, env: Object, template: Object | None) -> _Failures:
         has_secret = self._caches.has_secret(env)
