@@ -44,7 +44,7 @@ def diff(
     coloured = color == "always" or (color == "auto" and sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
     try:
         with closing(Client.from_kubeconfig(kubeconfig, context=context)) as client:
-            given = Files(files, namespace or client.namespace, recursive=recursive)
+            given = Files(files, namespace or client.namespace, settings, recursive=recursive)
             envs, state = after_applying(given, client, pull_secret=settings.pull_secret)
             changes, failures = preview(envs, state, settings)
             for change in changes:
