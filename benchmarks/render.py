@@ -23,6 +23,7 @@ def inputs() -> Iterator[tuple[str, str, int]]:
     for count in (1, 100, 1000, 10_000):
         yield f"{count} envs", "---\n".join([template, *(to_yaml(new_env(each, 3)) for each in range(count))]), 0
     yield "too large", "#" * (64 * 2**20 + 1), 1
+    yield "many values", template + "    filler: [" + "{}," * 7_000_000 + "]\n", 1
     yield "too deep", "[" * 10**7, 1
     yield "aliases", "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 90)), 1
 

@@ -9,6 +9,9 @@ from kit.objects.paths import FieldPath
 
 DEEPEST = 100
 TOO_DEEP = f"values are nested more deeply than the limit of {DEEPEST} levels"
+# A key, a scalar, a map and a list each count as one value, which can take 300 bytes of memory. No object that the API
+# server accepts has this many, so the limit matters only for a very long List.
+MOST_VALUES = 2_000_000
 # What aliases may add to a file, with each value counted as its text and `_OVERHEAD` more.
 MOST_EXPANSION = 16 * 2**20
 _OVERHEAD = 16
@@ -22,6 +25,10 @@ class FileError(ValueError):
     def __init__(self, *problems: str) -> None:
         super().__init__("\n".join(problems))
         self.problems = problems
+
+
+def raise_error(error: FileError) -> None:
+    raise error
 
 
 class Repeat(NamedTuple):
@@ -84,24 +91,34 @@ class Builder:
         self._anchors: dict[str, _Anchored] = {}
         self._size = 0
         self._expansion = 0
+        self._values = 0
+
+    def take(self) -> list[Document]:
+        """Return the complete documents, and forget them and any incomplete one."""
+        documents, self.documents = self.documents, []
+        self._document, self._open, self._anchors, self._values = Document(self._source), [], {}, 0
+        return documents
 
     def error(self, line: int, cause: str) -> FileError:
         return FileError(f"{self._source}, line {line}: {cause}")
 
     def begin(self, kind: type, line: int, anchor: str | None = None) -> None:
+        self._count(line)
         self._require_depth(1, line)
         opened = _Open(kind(), kind(), line, anchor, self._size)
-        self._document.lines[id(opened.value)] = opened.lines
         self._open.append(opened)
         self._size += _OVERHEAD
 
     def end(self) -> None:
         ended = self._open.pop()
+        if ended.lines:
+            self._document.lines[id(ended.value)] = ended.lines
         if ended.anchor is not None:
             self._anchors[ended.anchor] = _Anchored(ended.value, self._size - ended.size_before, ended.height)
         self._add(ended.value, ended.line, ended.height)
 
     def scalar(self, value: Scalar | object, line: int, anchor: str | None = None) -> None:
+        self._count(line)
         if type(value) is float and not math.isfinite(value):
             raise self.error(line, "JSON has no infinity and no NaN; put the value in quotes if it is text")
         size = _OVERHEAD + (len(value) if type(value) is str else 0)
@@ -119,6 +136,12 @@ class Builder:
             raise self.error(line, f"aliases expand to more than the limit of {MOST_EXPANSION >> 20} MiB")
         self._require_depth(found.height, line)
         self._add(found.value, line, found.height)
+
+    def _count(self, line: int) -> None:
+        self._values += 1
+        if self._values > MOST_VALUES:
+            start = self._open[0].line if self._open else line
+            raise self.error(start, f"this document has more than the limit of {MOST_VALUES:,} keys and values")
 
     def _require_depth(self, more: int, line: int) -> None:
         if len(self._open) + more > DEEPEST:
@@ -154,6 +177,7 @@ class Builder:
         if isinstance(parent.merged, set) and parent.key in parent.merged:
             parent.merged.remove(parent.key)
         else:
+            self._values += len(self._open)  # the path is kept too
             path = tuple(len(each.value) if each.key is None else each.key for each in self._open)
             path = tuple(step for step in path if step is not MERGE)
             self._document.repeats.append(Repeat(path, parent.key_line, parent.lines[parent.key]))
@@ -166,4 +190,4 @@ class Builder:
                 raise self.error(parent.key_line, "not valid YAML: << takes a map, or a list of maps")
             merged.update(name for name in each if name not in parent.value)
             parent.value.update(each)
-            parent.lines.update(self._document.lines[id(each)])
+            parent.lines.update(self._document.lines[id(each)] if each else {})

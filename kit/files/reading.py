@@ -3,18 +3,20 @@
 import functools
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kit.files.documents import Document, FileError, Repeat
-from kit.files.parsing import LARGEST, parse
+from kit.files.documents import Document, FileError, Repeat, raise_error
+from kit.files.parsing import LARGEST, documents_in
 from kit.objects import CrdSchema, Object
 from kit.objects.codec import decode, encode
 from kit.objects.paths import FieldPath, nearest, path_text
+from kit.runtime import shortened
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 _LARGEST_OBJECT = 3 * 2**20
+_LONGEST_NAME = 253
 _MOST_PROBLEMS = 20  # of one object
 
 
@@ -41,7 +43,7 @@ class Manifest:
 
     def to_object(self, schema: CrdSchema | None = None) -> Object:
         """With a `schema`, it is checked as the API server would, and gets its defaults. Raises `FileError`."""
-        about = f"{self.kind_name} {self.name}".strip()
+        about = f"{shortened(self.kind_name, _LONGEST_NAME)} {shortened(self.name, _LONGEST_NAME)}".strip()
         problems = [_twice(self._document, each, len(self._path), f"{about}: ") for each in self._repeats]
         if len(encoded := encode(self._content)) > _LARGEST_OBJECT:
             raise FileError(f"{self.where()}: {about}: as JSON it is larger than the API server's limit of 3 MiB")
@@ -55,12 +57,8 @@ class Manifest:
         return schema.with_defaults(obj) if schema else obj
 
 
-def _raise(error: FileError) -> None:
-    raise error
-
-
 def read_manifests(
-    *sources: str | os.PathLike[str], recursive: bool = False, on_error: Callable[[FileError], None] = _raise
+    *sources: str | os.PathLike[str], recursive: bool = False, on_error: Callable[[FileError], None] = raise_error
 ) -> Iterator[Manifest]:
     """Each source is a file, a folder, or `-` for standard input. Lists are opened, and empty documents skipped.
 
@@ -73,16 +71,16 @@ def read_manifests(
                 for file in _files_in(Path(name), recursive):
                     yield from read_manifests(file, on_error=on_error)
                 continue
-            documents = parse(_bytes_of(source), name)
+            documents = documents_in(_bytes_of(source), name, on_error)
         except OSError as error:
             on_error(FileError(f"{error.filename or name}: {error.strerror}"))
-        except FileError as error:
-            on_error(error)
         else:
             yield from manifests_in(documents, on_error)
 
 
-def manifests_in(documents: list[Document], on_error: Callable[[FileError], None] = _raise) -> Iterator[Manifest]:
+def manifests_in(
+    documents: Iterable[Document], on_error: Callable[[FileError], None] = raise_error
+) -> Iterator[Manifest]:
     for document in documents:
         yield from _manifests(document, (), document.value, document.repeats, on_error)
 
