@@ -10,7 +10,7 @@ import click
 from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options, tell, write
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.cli.predicted_state import after_applying
-from controllers.sandbox.env.preview import PoolChange, preview
+from controllers.sandbox.env.preview import PoolChange, PreviewFailure, preview
 from controllers.sandbox.kinds import Json
 from controllers.sandbox.settings import Settings
 from kit import Client, Object, PermanentError
@@ -42,21 +42,22 @@ def diff(
     and 2 if anything failed.
     """
     coloured = color == "always" or (color == "auto" and sys.stdout.isatty() and not os.environ.get("NO_COLOR"))
+    failures: list[PreviewFailure] = []
+    counts: Counter[str] = Counter()
     try:
         with closing(Client.from_kubeconfig(kubeconfig, context=context)) as client:
             given = Files(files, namespace or client.namespace, settings, recursive=recursive)
             envs, state = after_applying(given, client, pull_secret=settings.pull_secret)
-            changes, failures = preview(envs, state, settings)
-            for change in changes:
+            for change in preview(envs, state, settings, failures):
+                counts["create" if not change.before else "change" if change.after else "delete"] += 1
                 write("".join(f"{line}\n" for line in _lines(change, coloured=coloured)))
     except (ApiError, ConfigError, KindNotServedError, PermanentError, TransportError) as error:
         tell(str(error))
         return FAILED
     given.report(failures, absent="is neither among the files nor in the cluster")
-    if changes:
-        counts = Counter("create" if not each.before else "change" if each.after else "delete" for each in changes)
+    if counts:
         tell("pools: " + ", ".join(f"{counts[each]} to {each}" for each in ("create", "change", "delete")))
-    return FAILED if given.failed else DIFFERENT if changes else 0
+    return FAILED if given.failed else DIFFERENT if counts else 0
 
 
 def _lines(change: PoolChange, *, coloured: bool) -> list[str]:

@@ -1,12 +1,13 @@
 """`sandbox-controller render`."""
 
 import json
+from collections.abc import Iterable
 
 import click
 
 from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options, write
 from controllers.sandbox.cli.files import Files
-from controllers.sandbox.env.preview import State, preview
+from controllers.sandbox.env.preview import PreviewFailure, State, preview
 from controllers.sandbox.settings import Settings
 from kit.files import to_yaml
 
@@ -28,15 +29,26 @@ def render(
     """
     given = Files(files, namespace or "default", settings, recursive=recursive)
     state = State(templates=given.templates, secrets=given.secrets if settings.pull_secret else set())
-    changes, failures = preview(list(given.envs.values()), state, settings)
+    failures: list[PreviewFailure] = []
+    pools = (change.after for change in preview(list(given.envs.values()), state, settings, failures))
+    (_write_json if output == "json" else _write_yaml)(pools)
     given.report(failures, absent="is not among the files")
     if not (given.envs or given.failed):
         given.warn("there is no SandboxEnv among the files")
-    pools = [change.after for change in changes]
-    if output == "json":
-        listed = {"apiVersion": "v1", "kind": "List", "items": pools}
-        write(json.dumps(listed, indent=2, sort_keys=True, ensure_ascii=False) + "\n")
-    else:
-        for number, pool in enumerate(pools):
-            write("---\n" * bool(number) + to_yaml(pool))
     return int(given.failed)
+
+
+def _write_yaml(pools: Iterable[object]) -> None:
+    for number, pool in enumerate(pools):
+        write("---\n" * bool(number) + to_yaml(pool))
+
+
+def _write_json(pools: Iterable[object]) -> None:
+    """Write one indented List, a pool at a time."""
+    write('{\n  "apiVersion": "v1",\n  "items": [')
+    separator = ""
+    for pool in pools:
+        text = json.dumps(pool, indent=2, sort_keys=True, ensure_ascii=False)
+        write(separator + f"\n{text}".replace("\n", "\n    "))
+        separator = ","
+    write("\n  " * bool(separator) + '],\n  "kind": "List"\n}\n')

@@ -1,6 +1,6 @@
 """Predicts how the controller would change the pools of some envs. This module does no I/O."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from controllers.sandbox.env.cluster_id_check import cluster_problem
 from controllers.sandbox.env.planning import plan_member
 from controllers.sandbox.env.problems import Problem
 from controllers.sandbox.env.pull_secret import pull_secret_name
+from controllers.sandbox.env.render import owner_reference_for_env
 from controllers.sandbox.env.spec import segments, template_name
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import POOL, Json, schemas
@@ -52,13 +53,16 @@ class PreviewFailure(NamedTuple):
     place: tuple[int | str, ...] = ()
 
 
-def preview(envs: list[Object], state: State, settings: Settings) -> tuple[list[PoolChange], list[PreviewFailure]]:
-    """Return the changes and the failures that syncing `envs` would produce.
+def preview(
+    envs: list[Object], state: State, settings: Settings, failures: list[PreviewFailure]
+) -> Iterator[PoolChange]:
+    """Yield the changes that syncing `envs` would make, and append the failures to `failures`.
 
+    No changed pool is kept, because all the pools together can be far larger than the envs and templates.
     Deletions come first, so that one env can use a pool name that another env gives up.
     """
     cluster_id = settings.cluster_id
-    pools, changes, failures, active = dict(state.pools), [], [], []
+    pools, active = dict(state.pools), []
     by_owner: dict[str, list[Object]] = {}
     for pool in pools.values():
         for uid in {reference.get("uid", "") for reference in pool.owner_references}:
@@ -74,11 +78,13 @@ def preview(envs: list[Object], state: State, settings: Settings) -> tuple[list[
         for pool in owned:
             if pool.name not in names and not pool.deleting:
                 del pools[pool.key]
-                changes.append(PoolChange(pool, None))
+                yield PoolChange(pool, None)
 
     for env, members in active:
         template = state.templates.get(template_name(env))
         has_secret = secret_key(env) in state.secrets
+        # Another env that names one of these pools needs to know only that the pool is not its own.
+        taken = Object(metadata={"ownerReferences": [owner_reference_for_env(env)]})
         for index, member in enumerate(members):
             live = pools.get(key := f"{env.namespace}/{member['name']}")
             sent, problem = plan_member(env, template, member, has_secret, live, state.extract)
@@ -86,10 +92,10 @@ def preview(envs: list[Object], state: State, settings: Settings) -> tuple[list[
                 place = (list(segments(env)).index(cluster_id), "members", index)
                 failures.append(PreviewFailure(env, problem, member["name"], place))
             if sent is not None:
-                pools[key] = sent if live is None else _applied(live, state.extract(live), sent)
-                if live is None or changed_fields(live, pools[key]):
-                    changes.append(PoolChange(live, pools[key]))
-    return changes, failures
+                after = sent if live is None else _applied(live, state.extract(live), sent)
+                if live is None or changed_fields(live, after):
+                    pools[key] = taken
+                    yield PoolChange(live, after)
 
 
 def secret_key(env: Object) -> str:
