@@ -24,3 +24,9 @@ def main() -> None:
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(130)
+    except MemoryError:
+        if sys.argv[1:2] not in (["render"], ["diff"]):
+            raise
+    # This is outside the `except` block, so that the traceback and all that it holds have been freed.
+    tell("out of memory; give it fewer or smaller objects at a time, or more memory")
+    sys.exit(2 if sys.argv[1:2] == ["diff"] else 1)

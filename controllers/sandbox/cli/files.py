@@ -16,6 +16,13 @@ from controllers.sandbox.settings import Settings
 from kit import Object
 from kit.files import FileError, Manifest, read_manifests
 
+# The envs and templates stay in memory, where one key or value can take 400 bytes.
+MOST_VALUES = 2_000_000
+
+
+class _TooManyValuesError(Exception):
+    pass
+
 
 class Files:
     """The objects in the files.
@@ -32,10 +39,13 @@ class Files:
         self._settings = settings
         self._manifests: dict[str, Manifest] = {}
         self._unreadable_templates: set[str] = set()
-        empty = [source for source in sources if not self._take_all(source, recursive)]
-        if empty and not self.failed:
-            names = ", ".join("standard input" if each == "-" else each for each in empty)
-            (self.fail if len(empty) == len(sources) else self.warn)(f"there is no object in {names}")
+        self._values = 0
+        try:
+            self._take_sources(sources, recursive)
+        except _TooManyValuesError as error:
+            # The rest of the input may hold a template or a later version of an object, so no part of it is used.
+            self.fail(str(error))
+            self.templates, self.envs, self.secrets = {}, {}, set()
         for obj in (*self.templates.values(), *self.envs.values()):
             for path, message in field_warnings(obj, settings):
                 self.warn(f"{self._manifests[str(obj)].where(*path)}: {obj}: {message}")
@@ -77,6 +87,12 @@ class Files:
         for problem in error.problems:
             self.fail(problem)
 
+    def _take_sources(self, sources: Sequence[str], recursive: bool) -> None:
+        empty = [source for source in sources if not self._take_all(source, recursive)]
+        if empty and not self.failed:
+            names = ", ".join("standard input" if each == "-" else each for each in empty)
+            (self.fail if len(empty) == len(sources) else self.warn)(f"there is no object in {names}")
+
     def _take_all(self, source: str, recursive: bool) -> bool:
         """Read every object in `source`, and return whether there was any."""
         manifest = None
@@ -106,6 +122,12 @@ class Files:
 
     def _read(self, manifest: Manifest, *, namespaced: bool) -> Object:
         obj = manifest.to_object(schemas()[manifest.kind_name])
+        self._values += _count_values(obj)
+        if self._values > MOST_VALUES:
+            raise _TooManyValuesError(
+                f"{manifest.where()}: the envs and templates have more than the limit of {MOST_VALUES:,} keys and "
+                "values in all; give fewer at a time"
+            )
         obj.pop("status", None)
         namespace = obj.metadata.pop("namespace", None) or self._namespace
         return obj | {"metadata": obj.metadata | {"namespace": namespace}} if namespaced else obj
@@ -131,6 +153,12 @@ class Files:
         elif override := override_of(problem):
             path = ("spec", "overrides", override)
         return f"{manifest.where(*path)}: "
+
+
+def _count_values(value: object) -> int:
+    if isinstance(value, dict):
+        return 1 + len(value) + sum(map(_count_values, value.values()))
+    return 1 + sum(map(_count_values, value)) if isinstance(value, list) else 1
 
 
 def _refuse_misspelling(manifest: Manifest) -> None:
