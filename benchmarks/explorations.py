@@ -21,8 +21,8 @@ ROOT = Path(__file__).parent.parent
 _SANDBOX_WAIVERS = [
     # A pool keeps its count once its member no longer sets one, so that an autoscaler can take over.
     "history:spec.clusters.members.spec",
-    # These are stored for other programs.
-    *(f"ignored:spec.{each}" for each in ("mode", "templateRef.version", "defaults", "autoscaling", "overrides.envd")),
+    # These are stored for other programs. Only the pool controller acts on `autoscaling`.
+    *(f"ignored:spec.{each}" for each in ("mode", "templateRef.version", "defaults", "autoscaling")),
 ]
 _POD = {"containers": [{"name": "main", "image": "app:1", "envFrom": [{"configMapRef": {"name": "settings"}}]}]}
 _PODS = {"selector": {"matchLabels": {"app": "a"}}, "template": {"metadata": {"labels": {"app": "a"}}, "spec": _POD}}
