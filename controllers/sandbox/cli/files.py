@@ -162,11 +162,13 @@ def _count_values(value: object) -> int:
 
 
 def _refuse_misspelling(manifest: Manifest) -> None:
-    """Raise an error for a misspelled sandbox kind or apiVersion, which would otherwise be skipped silently."""
+    """Raise an error for a misspelled List, sandbox kind or apiVersion, which would otherwise be skipped."""
     names = {each.name.lower(): each.name for each in (ENV, TEMPLATE, POOL)}
     given, api_version = (
         unicodedata.normalize("NFKC", each[:100]) for each in (manifest.kind_name, manifest.api_version)
     )
+    if api_version == "v1" and manifest.kind_name != "List" and given.lower().strip(" .") == "list":
+        raise FileError(f"{manifest.where('kind')}: kind: there is no {given}; did you mean List?")
     near = difflib.get_close_matches(given.lower(), names, n=1, cutoff=0.85)
     if not near or (kind := names[near[0]]) == POOL.name:
         return

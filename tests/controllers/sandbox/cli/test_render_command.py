@@ -84,6 +84,7 @@ def test_as_json_it_is_one_list_even_of_none():
         ([env() | {"kind": "SandboxEnvs"}], "line 2: kind: there is no SandboxEnvs; did you mean SandboxEnv?"),
         ([env() | {"kind": "\uff33\uff41\uff4e\uff44boxEnv"}], "did you mean SandboxEnv?"),
         ([env() | {"apiVersion": "agent.navix.sh/v1"}], "line 1: apiVersion: that of a SandboxEnv is agents.navix.sh/"),
+        ([{"apiVersion": "v1", "kind": "list", "items": [env()]}], "kind: there is no list; did you mean List?"),
         ([env(member("good"))], 'SandboxEnv default/other: PoolNotOwned: member "good"'),
     ],
 )
