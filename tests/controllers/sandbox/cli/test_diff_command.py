@@ -9,6 +9,7 @@ from controllers.sandbox import ENV, POOL
 from controllers.sandbox.cli.diff import _shown, diff
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.cli.predicted_state import after_applying
+from controllers.sandbox.settings import Settings
 from kit import Client
 from kit.files import difference, to_yaml
 from tests.support.kinds import SECRET
@@ -147,7 +148,7 @@ def test_a_file_is_merged_as_the_real_kubectl_would(real, first, file):
     text = to_yaml(env(namespace=real.namespace, **FILES[file]))
 
     with CliRunner().isolation(input=text):
-        [foretold], _ = after_applying(Files(["-"], "", recursive=False), real.user, pull_secret=False)
+        [foretold], _ = after_applying(Files(["-"], "", Settings(), recursive=False), real.user, pull_secret=False)
     again = first.replace("create", "apply").split()
     stored = json.loads(
         real.plane.kubectl(*again, *["--force-conflicts"] * (len(again) > 1), "-f-", "-o=json", input=text)
