@@ -12,7 +12,9 @@ from kit.objects.names import annotations_problem, label_problem, name_problem, 
 from kit.objects.object import Kind, Object
 from kit.objects.owners import is_owned_by, owner_reference
 from kit.objects.patches import changed_fields, merge_patch_between, without_nulls
+from kit.objects.quantities import canonical_quantity
 from kit.objects.selectors import FieldSelector, LabelSelector
+from kit.objects.takeover import with_fields_of
 
 __all__ = [
     "ATOMIC",
@@ -33,6 +35,7 @@ __all__ = [
     "Schemaless",
     "Time",
     "annotations_problem",
+    "canonical_quantity",
     "changed_fields",
     "cluster_role",
     "custom_resource_definition",
@@ -48,5 +51,6 @@ __all__ = [
     "parse_duration",
     "set_condition",
     "timestamp",
+    "with_fields_of",
     "without_nulls",
 ]

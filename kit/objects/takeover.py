@@ -1,6 +1,6 @@
 """Rewrites `managedFields`, so that a manager's next apply removes fields that it did not write."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from kit.objects.codec import Json, deep_copy
 from kit.objects.field_walk import Place
@@ -16,16 +16,38 @@ def with_sole_owner(live: Json, places: Iterable[Place], manager: str, subresour
     return [each for each in entries if each["fieldsV1"]]
 
 
-def with_fields_of(live: Json, replaced: Collection[str], manager: str) -> list[Json] | None:
+def with_fields_of(
+    live: Json, replaced: Collection[str], manager: str, *, within: Collection[Sequence[str]] | None = None
+) -> list[Json] | None:
     """The `managedFields` of `live`, changed so that the applies of `manager` own all that the replaced managers own.
 
-    It returns `None` if those managers own nothing. What they have written to a subresource stays theirs.
+    Patch the result into the object's metadata, with its `resourceVersion`. The next apply of `manager` then removes
+    those of the fields that it does not set. `live` must come from the client, because a cache has no `managedFields`.
+
+    `within` limits the change to these paths, such as `("spec", "template")`. What the replaced managers have written
+    to a subresource stays theirs. It returns `None` if there is nothing to take over.
     """
     entries, ours = _entries_with_ours(live, manager, "")
     theirs = [it for it in entries if it is not ours and it.get("manager") in replaced and not it.get("subresource")]
-    for entry in theirs:
-        _merge(ours.setdefault("fieldsV1", {}), entry.get("fieldsV1") or {})
-    return [each for each in entries if each not in theirs] if theirs else None
+    taken = [part for entry in theirs for part in _cut_out(entry, within)]
+    for part in taken:
+        _merge(ours.setdefault("fieldsV1", {}), part)
+    return [each for each in entries if each.get("fieldsV1")] if taken else None
+
+
+def _cut_out(entry: Json, paths: Collection[Sequence[str]] | None) -> Iterator[Json]:
+    """Remove the fields at these paths from the entry, or all of its fields, and yield them as `fieldsV1` trees."""
+    if paths is None:
+        yield entry.pop("fieldsV1", None) or {}
+    for path in paths or ():
+        steps, part = tuple(f"f:{name}" for name in path), entry.get("fieldsV1")
+        for step in steps:
+            part = (part or {}).get(step)
+        if part is not None:
+            _remove(entry["fieldsV1"], steps)
+            for step in reversed(steps):
+                part = {step: part}
+            yield part
 
 
 def _entries_with_ours(live: Json, manager: str, subresource: str) -> tuple[list[Json], Json]:
