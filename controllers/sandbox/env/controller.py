@@ -1,9 +1,11 @@
 """The SandboxEnv handler. It decides which changes trigger a sync, and runs the steps of a sync in order."""
 
 import logging
+from collections.abc import Container, Iterator
 
 from controllers.sandbox.env.caches import RenderCaches
 from controllers.sandbox.env.cluster_id_check import cluster_problem
+from controllers.sandbox.env.limits import MOST_MEMBERS, limit_problem
 from controllers.sandbox.env.pool_sync import POOL_REJECTED, PoolSync
 from controllers.sandbox.env.problems import Problem
 from controllers.sandbox.env.pull_secret import PREFIX
@@ -14,7 +16,7 @@ from controllers.sandbox.settings import Settings
 from events import Event, EventfulError
 from kit import ControllerHandler, ControllerKit, InformerFactory, Object, Result, TransientError, Watch
 from kit.controller import generation_changed, labels_changed
-from kit.objects import merge_patch_between
+from kit.objects import is_owned_by, merge_patch_between
 from kit.runtime import ApiError, ConflictError
 from kit.workqueue import ExponentialBackoff
 
@@ -35,10 +37,12 @@ class SandboxHandler(ControllerHandler):
     def __init__(self, informers: InformerFactory, settings: Settings) -> None:
         self._client = informers.client
         self._cluster_id = settings.cluster_id
+        self._refresh_snapshots = settings.refresh_snapshots
         self._caches = RenderCaches(informers, pull_secret=settings.pull_secret)
         self._envs = self._caches.envs
         self._pools = informers.informer(POOL)
-        self._envs.add_index("member", _member_keys)
+        self._envs.add_index("member", self._member_keys)
+        self._checked_pools: dict[str, set[int]] = {}  # `PoolSync.checked` of each env's last sync
         self._rejections = ExponentialBackoff(first=5, longest=600)
         self.need_periodic_sync = bool(self._envs.resync_period)
 
@@ -60,18 +64,27 @@ class SandboxHandler(ControllerHandler):
     def sync(self, env: Object) -> Result:
         if env.deleting:
             return Result()
-        owned = self._pools.owned_by(env)
-        if problem := cluster_problem(env, self._cluster_id, owns_pools=bool(owned)):
+        template = self._caches.templates.get(template_name(env))
+        members = segments(env).get(self._cluster_id, [])
+        problem = cluster_problem(env, self._cluster_id, owns_pools=any(self._owned_pools(env)))
+        if problem := problem or limit_problem(env, template, members):
             self._warn(env, [problem])
             return Result(self._write_status(env, guarded_status(env, problem, self._client.clock.time())), event=None)
 
-        template = self._caches.templates.get(template_name(env))
-        work = PoolSync(self._client, self._pools, env, template, self._caches.has_secret(env))
-        outcomes = [work.sync_member(member) for member in segments(env).get(self._cluster_id, [])]
-        names = {outcome.name for outcome in outcomes}
-        for pool in owned:
-            if pool.name not in names:
-                work.delete(pool)
+        work = PoolSync(
+            self._client,
+            self._pools,
+            env,
+            template,
+            self._caches.has_secret(env),
+            refresh_snapshots=self._refresh_snapshots,
+            checked_before=self._checked_pools.pop(env.key, set()),
+        )
+        outcomes = [work.sync_member(member) for member in members]
+        for pool in self._owned_pools(env, apart_from={outcome.name for outcome in outcomes}):
+            work.delete(pool)
+        if work.checked:
+            self._checked_pools[env.key] = work.checked
 
         # The Event is recorded here and not returned, because the kit would drop it if the sync failed later.
         if event := work.event:
@@ -90,6 +103,18 @@ class SandboxHandler(ControllerHandler):
 
     def on_gone(self, namespace: str, name: str) -> None:
         self._rejections.forget(f"{namespace}/{name}")
+        self._checked_pools.pop(f"{namespace}/{name}", None)
+
+    def _member_keys(self, env: Object) -> list[str]:
+        members = segments(env).get(self._cluster_id, [])
+        return [f"{env.namespace}/{member['name']}" for member in members[:MOST_MEMBERS]]
+
+    def _owned_pools(self, env: Object, apart_from: Container[str] = ()) -> Iterator[Object]:
+        """Decode the env's pools one at a time, because together they can be large."""
+        for namespace, _, name in (key.partition("/") for key in self._pools.keys_by_index("owner", env.uid)):
+            pool = None if name in apart_from else self._pools.get(name, namespace=namespace)
+            if pool is not None and is_owned_by(pool, env):
+                yield pool
 
     def _warn(self, env: Object, problems: list[Problem]) -> None:
         """Log and record a Warning for each problem that the status does not report yet.
@@ -130,10 +155,6 @@ def _with_warning(error: Exception) -> Exception:
     if isinstance(refusal, ApiError) and not isinstance(refusal, ConflictError):
         return EventfulError(error, Event("Warning", "PoolWriteFailed", f"{refusal}; it is being retried"))
     return error
-
-
-def _member_keys(env: Object) -> list[str]:
-    return [f"{env.namespace}/{member['name']}" for members in segments(env).values() for member in members]
 
 
 def _env_of_secret(secret: Object) -> tuple[str, str] | None:

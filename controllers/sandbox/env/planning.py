@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from controllers.sandbox.env.problems import Problem
+from controllers.sandbox.env.problems import RENDER_FAILED, Problem
 from controllers.sandbox.env.pull_secret import stamp
 from controllers.sandbox.env.render import Inputs, materialize_from_member, render_sandbox_pool
-from controllers.sandbox.env.spec import BODY, is_snapshot, template_name, update_strategy
+from controllers.sandbox.env.snapshots import refreshed_pool
+from controllers.sandbox.env.spec import BODY, auto_updates, is_snapshot, snapshot_hash, template_name
 from controllers.sandbox.env.validation import RenderError, validate_pool
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import HASH_LABEL, TEMPLATE_NAME_ANNOTATION, TEMPLATE_VERSION_ANNOTATION, Json
@@ -36,12 +37,23 @@ def plan_member(
     has_pull_secret: bool,
     live: Object | None = None,
     extract: Callable[[Object], Object] = Object.copy,
+    *,
+    refresh_snapshots: bool = False,
 ) -> Plan:
     """Plan one member's pool. The controller, the webhook, `render` and `diff` all use this function.
 
     `extract` returns the fields of `live` that the controller's field manager owns.
     """
-    pool, problem = _new_pool(env, template, member, has_pull_secret)
+    is_frozen = is_snapshot(member) and not (refresh_snapshots and snapshot_hash(member))
+    is_held = not is_frozen and not auto_updates(env, member)
+    # A held snapshot does not depend on its template. A missing pool is made from the snapshot. An existing pool keeps
+    # its live values, because it may have followed the template since the snapshot was written.
+    is_held_snapshot = is_held and is_snapshot(member)
+    if is_frozen or (is_held_snapshot and live is None):
+        pool, problem = _validated(lambda: materialize_from_member(env, member, has_pull_secret))
+    else:
+        pool, problem = _rendered(env, template, member, has_pull_secret)
+        problem = None if is_held_snapshot else problem
     replicas = dig(member, "spec", "replicas")
     if live is None:
         return Plan(pool, problem)
@@ -53,27 +65,29 @@ def plan_member(
         ours = extract(live)
         ours.setdefault("spec", {})["replicas"] = replicas
         return Plan(ours, problem)
-    if replicas is None or _is_held(env, member):
-        return Plan(_with_live_values(pool, env, member, live, extract(live), has_pull_secret))
+    if replicas is None or is_held:
+        return Plan(_with_live_values(pool, env, member, live, extract(live), has_pull_secret, is_held=is_held))
     return Plan(pool)
 
 
-def _new_pool(env: Object, template: Object | None, member: Json, has_pull_secret: bool) -> Plan:
+def _rendered(env: Object, template: Object | None, member: Json, has_pull_secret: bool) -> Plan:
+    if template is None:
+        return Plan(None, Problem("TemplateNotFound", f'SandboxTemplate "{template_name(env)}" does not exist'))
+    if is_snapshot(member):
+        return _validated(lambda: refreshed_pool(env, template, member, has_pull_secret))
+    return _validated(lambda: render_sandbox_pool(Inputs(env, template, member, has_pull_secret)))
+
+
+def _validated(build: Callable[[], Object]) -> Plan:
     try:
-        if is_snapshot(member):
-            pool = materialize_from_member(env, member, has_pull_secret)
-        elif template is None:
-            return Plan(None, Problem("TemplateNotFound", f'SandboxTemplate "{template_name(env)}" does not exist'))
-        else:
-            pool = render_sandbox_pool(Inputs(env, template, member, has_pull_secret))
-        validate_pool(pool)
+        validate_pool(pool := build())
     except RenderError as error:
-        return Plan(None, Problem("RenderFailed", str(error)))
+        return Plan(None, Problem(RENDER_FAILED, str(error)))
     return Plan(pool)
 
 
 def _with_live_values(
-    pool: Object, env: Object, member: Json, live: Object, ours: Object, has_pull_secret: bool
+    pool: Object, env: Object, member: Json, live: Object, ours: Object, has_pull_secret: bool, *, is_held: bool
 ) -> Object:
     """Return a copy of `pool` that does not change the fields of `live` that must keep their values.
 
@@ -86,7 +100,7 @@ def _with_live_values(
     pool.metadata.update(uid=live.uid, resourceVersion=live.resource_version)
     if dig(member, "spec", "replicas") is None:
         _take(spec, our_spec, ("replicas",))
-    if _is_held(env, member):
+    if is_held:
         _take(spec, our_spec, _HELD_SPEC)
         _take(pool.metadata["labels"], ours.labels, (HASH_LABEL,))
         _take(pool.metadata["annotations"], ours.annotations, _HELD_ANNOTATIONS)
@@ -97,10 +111,6 @@ def _with_live_values(
         if stamped["template"] != dig(live, "spec", "template"):
             spec |= stamped
     return pool
-
-
-def _is_held(env: Object, member: Json) -> bool:
-    return not is_snapshot(member) and not update_strategy(env, member, "autoUpdate", True)
 
 
 def _take(target: Json, source: Mapping[str, Any], names: tuple[str, ...]) -> None:

@@ -4,14 +4,16 @@ from typing import NamedTuple
 
 from controllers.sandbox.env.planning import NOT_OWNED, plan_member
 from controllers.sandbox.env.problems import Problem, some
-from controllers.sandbox.env.status import Outcome
-from controllers.sandbox.kinds import HASH_LABEL, Json
+from controllers.sandbox.env.snapshots import outdated_problem
+from controllers.sandbox.env.status import Outcome, reported_part
+from controllers.sandbox.env.takeover import dropped_fields, managed_fields_after_takeover
+from controllers.sandbox.kinds import HASH_LABEL, POOL, Json
 from events import Event
 from kit import Client, Object, TransientError
 from kit.controller import SUCCESS_SYNCED
 from kit.informers import Lister
-from kit.objects import changed_fields
-from kit.runtime import ApiError, NotOwnedError, is_transient, shortened
+from kit.objects import changed_fields, is_owned_by
+from kit.runtime import ApiError, NotFoundError, NotOwnedError, is_transient, shortened
 
 POOL_REJECTED = "PoolRejected"
 
@@ -30,12 +32,26 @@ class PoolSync:
     """Writes the pools of one env.
 
     A failure of one pool does not stop the others. Errors that should be retried are collected in `errors`.
+
+    A cached pool does not show who owns its fields, so the pool is fetched when it has a field that the plan lacks.
+    `checked` records those fetches. The env's next sync gets that set as `checked_before`, and does not repeat them.
     """
 
     def __init__(
-        self, client: Client, pools: Lister, env: Object, template: Object | None, has_pull_secret: bool
+        self,
+        client: Client,
+        pools: Lister,
+        env: Object,
+        template: Object | None,
+        has_pull_secret: bool,
+        *,
+        refresh_snapshots: bool,
+        checked_before: set[int],
     ) -> None:
         self.errors: list[Exception] = []
+        self.checked: set[int] = set()
+        self._checked_before = checked_before
+        self._refresh = refresh_snapshots
         self._client = client
         self._pools = pools
         self._env = env
@@ -57,6 +73,11 @@ class PoolSync:
             else:
                 cause = _explanation(error)
                 outcome.problem = outcome.problem or Problem(POOL_REJECTED, f"its pool was refused: {cause}")
+        owned = outcome.pool if outcome.pool is not None and is_owned_by(outcome.pool, self._env) else None
+        outcome.outdated = outdated_problem(
+            self._env, self._template, member, self._has_pull_secret, owned, refresh=self._refresh
+        )
+        outcome.pool = outcome.pool and reported_part(outcome.pool)
         return outcome
 
     def delete(self, pool: Object) -> None:
@@ -77,13 +98,46 @@ class PoolSync:
     def _live(self, member: Json) -> Object | None:
         return self._pools.get(member["name"], namespace=self._env.namespace)
 
-    def _sync(self, outcome: Outcome) -> None:
-        live = outcome.pool
+    def _plan(self, outcome: Outcome) -> Object | None:
         pool, outcome.problem = plan_member(
-            self._env, self._template, outcome.member, self._has_pull_secret, live, self._client.extract
+            self._env,
+            self._template,
+            outcome.member,
+            self._has_pull_secret,
+            outcome.pool,
+            self._client.extract,
+            refresh_snapshots=self._refresh,
         )
-        if pool is None:
+        return pool
+
+    def _plan_with_takeover(self, outcome: Outcome) -> Object | None:
+        """Take fields over before the apply, so that one write both changes the hash and removes the dropped fields."""
+        pool, live = self._plan(outcome), outcome.pool
+        if pool is None or live is None or not (dropped := dropped_fields(live, pool)):
+            return pool
+        check = hash((live.uid, dropped))
+        if check not in self._checked_before and check not in self.checked:
+            outcome.pool = self._taken_over(live)
+            pool = self._plan(outcome)
+        self.checked.add(check)
+        return pool
+
+    def _taken_over(self, cached: Object) -> Object | None:
+        """Return the pool after the takeover, which changes no value, or `None` if the pool is gone."""
+        try:
+            live = self._client.get(POOL, cached.name, namespace=cached.namespace)
+            is_ours = is_owned_by(live, self._env) and not live.deleting
+            if not is_ours or (entries := managed_fields_after_takeover(live, self._env)) is None:
+                return live
+            metadata = {"resourceVersion": live.resource_version, "managedFields": entries}
+            return self._client.patch(live, {"metadata": metadata})
+        except NotFoundError:
+            return None
+
+    def _sync(self, outcome: Outcome) -> None:
+        if (pool := self._plan_with_takeover(outcome)) is None:
             return
+        live = outcome.pool
         result = self._client.apply(pool, owner=self._env, create_only=live is None)
         outcome.pool = result.object
         if not result.changed:

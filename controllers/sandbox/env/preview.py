@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from controllers.sandbox.env.cluster_id_check import cluster_problem
-from controllers.sandbox.env.planning import plan_member
+from controllers.sandbox.env.limits import limit_problem
+from controllers.sandbox.env.planning import Plan, plan_member
 from controllers.sandbox.env.problems import Problem
 from controllers.sandbox.env.pull_secret import pull_secret_name
+from controllers.sandbox.env.snapshots import outdated_problem
 from controllers.sandbox.env.spec import segments, template_name
+from controllers.sandbox.env.takeover import dropped_fields, managed_fields_after_takeover
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import POOL, Json, schemas
 from controllers.sandbox.settings import Settings
@@ -44,6 +47,7 @@ class PreviewFailure(NamedTuple):
     """A problem of an env or of one of its members.
 
     For a member's problem, `name` is the member's name and `place` is the path to the member from `spec.clusters`.
+    An outdated snapshot is listed too, although it fails nothing.
     """
 
     env: Object
@@ -66,30 +70,50 @@ def preview(envs: list[Object], state: State, settings: Settings) -> tuple[list[
 
     for env in (env for env in envs if not env.deleting):
         owned = [pool for pool in by_owner.get(env.uid, ()) if is_owned_by(pool, env)]
-        if problem := cluster_problem(env, cluster_id, owns_pools=bool(owned)):
+        template, members = state.templates.get(template_name(env)), segments(env).get(cluster_id, [])
+        if problem := cluster_problem(env, cluster_id, owns_pools=bool(owned)) or limit_problem(env, template, members):
             failures.append(PreviewFailure(env, problem))
             continue
-        active.append((env, members := segments(env).get(cluster_id, [])))
+        active.append((env, template, members))
         names = {member["name"] for member in members}
         for pool in owned:
             if pool.name not in names and not pool.deleting:
                 del pools[pool.key]
                 changes.append(PoolChange(pool, None))
 
-    for env, members in active:
-        template = state.templates.get(template_name(env))
-        has_secret = secret_key(env) in state.secrets
+    for env, template, members in active:
         for index, member in enumerate(members):
             live = pools.get(key := f"{env.namespace}/{member['name']}")
-            sent, problem = plan_member(env, template, member, has_secret, live, state.extract)
-            if problem is not None:
+            after, problems = _synced(env, template, member, live, state, refresh=settings.refresh_snapshots)
+            for problem in problems:
                 place = (list(segments(env)).index(cluster_id), "members", index)
                 failures.append(PreviewFailure(env, problem, member["name"], place))
-            if sent is not None:
-                pools[key] = sent if live is None else _applied(live, state.extract(live), sent)
-                if live is None or changed_fields(live, pools[key]):
-                    changes.append(PoolChange(live, pools[key]))
+            if after is not None and (live is None or changed_fields(live, after)):
+                pools[key] = after
+                changes.append(PoolChange(live, after))
     return changes, failures
+
+
+def _synced(
+    env: Object, template: Object | None, member: Json, live: Object | None, state: State, *, refresh: bool
+) -> tuple[Object | None, list[Problem]]:
+    """Return the pool with the member's name as a sync would leave it, and the member's problems."""
+    has_secret = secret_key(env) in state.secrets
+
+    def plan(pool: Object | None) -> Plan:
+        return plan_member(env, template, member, has_secret, pool, state.extract, refresh_snapshots=refresh)
+
+    sent, problem = plan(live)
+    after = sent or live
+    if live is not None and sent is not None:
+        taken_over = live
+        if dropped_fields(live, sent) and (entries := managed_fields_after_takeover(live, env)):
+            taken_over = live | {"metadata": live.metadata | {"managedFields": entries}}
+            sent = plan(taken_over).pool or sent
+        after = _applied(live, state.extract(taken_over), sent)
+    owned = after if live is None or is_owned_by(live, env) else None
+    outdated = outdated_problem(env, template, member, has_secret, owned, refresh=refresh)
+    return after, [each for each in (problem, outdated) if each]
 
 
 def secret_key(env: Object) -> str:

@@ -6,6 +6,10 @@ from typing import NamedTuple
 
 from kit.runtime import shortened
 
+RENDER_FAILED = "RenderFailed"
+# Stands in for a member's name when a problem is about the whole env. No pool can have this name.
+WHOLE_ENV = "\0"
+
 _SHOWN = 3
 _CAUSE_LENGTH = 600
 
@@ -32,6 +36,8 @@ def summarise(failures: Iterable[tuple[str, Problem]]) -> list[Problem]:
 
 
 def _sentence(members: list[str], cause: str) -> str:
+    if members == [WHOLE_ENV]:
+        return cause
     listed = some([f'"{shortened(name, 253)}"' for name in members], ", ")
     return f"member{'s' * (len(members) > 1)} {listed}: {shortened(cause, _CAUSE_LENGTH)}"
 

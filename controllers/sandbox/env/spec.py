@@ -3,15 +3,31 @@
 from typing import Any
 
 from controllers.sandbox.fields import dig
-from controllers.sandbox.kinds import Json
+from controllers.sandbox.kinds import HASH_LABEL, Json
 
 BODY = ("template", "idleImage", "runtimes")
 TIMEOUTS = ("defaultStartupTimeout", "defaultIdleTimeout")
+# The fields of a pool's spec that rendering decides. `replicas` is not among them, because an autoscaler may own it.
+RENDERED_FIELDS = (
+    *BODY,
+    *TIMEOUTS,
+    "templateName",
+    "podCreationImagePolicy",
+    "maxUnavailable",
+    "networkPolicy",
+    "gateway",
+)
 
 
 def is_snapshot(member: Json) -> bool:
     containers = dig(member, "spec", "template", "spec", "containers")
     return isinstance(containers, list) and bool(containers)
+
+
+def snapshot_hash(member: Json) -> str:
+    """Return the hash label of a snapshot, or "". Agent-Sandbox sets that label when it stores a render in a member."""
+    labels = (dig(each, "metadata", "labels", HASH_LABEL) for each in (dig(member, "spec", "template"), member))
+    return next((each for each in labels if each and isinstance(each, str)), "") if is_snapshot(member) else ""
 
 
 def template_name(env: Json) -> str:
@@ -30,3 +46,7 @@ def update_strategy(env: Json, member: Json, name: str, default: Any) -> Any:
     """
     values = (dig(member, "config", "updateStrategy", name), dig(env, "spec", "overrides", "updateStrategy", name))
     return next((value for value in values if value is not None), default)
+
+
+def auto_updates(env: Json, member: Json) -> bool:
+    return bool(update_strategy(env, member, "autoUpdate", True))

@@ -1,9 +1,10 @@
 """Computes an env's status from its members and their pools. This module does no I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from controllers.sandbox.env.problems import Problem, summarise
+from controllers.sandbox.env.resources import reported_resources
 from controllers.sandbox.env.spec import template_name
 from controllers.sandbox.fields import dig, main_container
 from controllers.sandbox.kinds import TEMPLATE_VERSION_ANNOTATION, Json
@@ -14,21 +15,40 @@ READY = "Ready"
 TEMPLATE_CONSISTENT = "TemplateConsistent"
 _INT32_MAX = 2**31 - 1
 
+# The fields of an `observedMembers` entry that are computed here. Other controllers write the rest.
+_FROM_CONFIG = ("instanceType", "multiplier", "scalingGroup")
+_FROM_POOL = (
+    *("desiredReplicas", "currentReplicas", "idleCount", "runningCount", "pendingRequests"),
+    *("updatedReplicas", "updateRevision", "templateVersion", "effectiveResources"),
+)
+
 
 @dataclass
 class Outcome:
     """The state of a member after a sync.
 
-    `pool` is the pool with the member's name, even if the env does not own it.
+    `pool` is the pool with the member's name, even if the env does not own it. `outdated` is set for a snapshot that
+    is behind its template.
     """
 
     member: Json
     pool: Object | None = None
     problem: Problem | None = None
+    outdated: Problem | None = None
 
     @property
     def name(self) -> str:
         return str(self.member["name"])
+
+
+def reported_part(pool: Object) -> Object:
+    """Return the parts of the pool that the env's status depends on, so that a sync need not keep each pool whole."""
+    metadata = {name: pool.metadata.get(name) for name in ("name", "namespace", "ownerReferences", "deletionTimestamp")}
+    metadata["annotations"] = {TEMPLATE_VERSION_ANNOTATION: pool.annotations.get(TEMPLATE_VERSION_ANNOTATION)}
+    spec = {name: dig(pool, "spec", name) for name in ("replicas", "templateName")}
+    resources = reported_resources(dig(main_container(pool.get("spec")), "resources"))
+    spec["template"] = {"spec": {"containers": [{"resources": resources}]}}
+    return Object(without_nulls({"metadata": metadata, "spec": spec, "status": pool.get("status")}))
 
 
 def problems_of(outcomes: list[Outcome]) -> list[Problem]:
@@ -53,14 +73,14 @@ def full_status(env: Object, cluster_id: str, outcomes: list[Outcome], now: floa
 
     status["memberCount"] = len(observed)
     status["desiredReplicas"], status["runningReplicas"], status["idleReplicas"] = _totals(observed)
-    status.pop("scalingGroups", None)
+    earlier_groups = status.pop("scalingGroups", None)
     if groups := _scaling_groups([each for each in observed if each["name"] in pools]):
-        status["scalingGroups"] = groups
+        status["scalingGroups"] = _with_others_fields(groups, earlier_groups)
     status["clusters"] = _clusters(status.get("clusters") or [], cluster_id, observed, now)
 
     for name, problem, otherwise in (
         (READY, _unready(cluster_id, outcomes, observed), ("AllMembersActive", "every member has its pool")),
-        (TEMPLATE_CONSISTENT, _inconsistency(env, pools.values()), ("TemplatesMatch", "no pool is behind")),
+        (TEMPLATE_CONSISTENT, _inconsistency(env, outcomes, pools.values()), ("TemplatesMatch", "no pool is behind")),
     ):
         set_condition(status, name, problem is None, *(problem or otherwise), generation=env.generation, now=now)
     return status
@@ -73,7 +93,7 @@ def _observe(env: Object, outcome: Outcome, owned: Object | None) -> Json:
         state = "Active" if owned and dig(owned, "spec", "templateName") == template_name(env) else "Inconsistent"
     config = outcome.member.get("config") or {}
     observed: Json = {"name": outcome.name, "state": state}
-    observed |= {name: config.get(name) for name in ("instanceType", "multiplier", "scalingGroup")}
+    observed |= {name: config.get(name) for name in _FROM_CONFIG}
     if owned is not None:
         replicas, status = dig(owned, "spec", "replicas") or 0, owned.get("status") or {}
         resources = config.get("inlineResources", dig(main_container(owned.get("spec")), "resources"))
@@ -86,7 +106,7 @@ def _observe(env: Object, outcome: Outcome, owned: Object | None) -> Json:
             "updatedReplicas": status.get("updatedReplicas", 0),
             "updateRevision": status.get("updateRevision"),
             "templateVersion": owned.annotations.get(TEMPLATE_VERSION_ANNOTATION),
-            "effectiveResources": without_nulls(resources) if isinstance(resources, dict) else None,
+            "effectiveResources": reported_resources(resources),
         }
     return {name: value for name, value in observed.items() if name == "name" or value not in (None, "")}
 
@@ -105,12 +125,24 @@ def _scaling_groups(observed: list[Json]) -> list[Json]:
 
 
 def _clusters(entries: list[Json], cluster_id: str, observed: list[Json], now: float) -> list[Json]:
-    local: Json = {"clusterID": cluster_id, "isLocal": True} | ({"observedMembers": observed} if observed else {})
     by_id = {each["clusterID"]: each for each in entries if each["clusterID"] == cluster_id or not each.get("isLocal")}
     before = dict(by_id.get(cluster_id, {}))
     taken_at = before.pop("lastSnapshotTime", None)
+    local: Json = before | {"clusterID": cluster_id, "isLocal": True}
+    earlier_members = local.pop("observedMembers", None)
+    if observed:
+        local["observedMembers"] = _with_others_fields(observed, earlier_members, computed=_FROM_CONFIG + _FROM_POOL)
     by_id[cluster_id] = local | {"lastSnapshotTime": taken_at if taken_at and before == local else timestamp(now)}
     return list(by_id.values())
+
+
+def _with_others_fields(entries: list[Json], earlier: list[Json] | None, computed: Container[str] = ()) -> list[Json]:
+    """Add to each entry the other fields of the earlier entry with its name.
+
+    `computed` names the fields that are not kept even if the new entry lacks them.
+    """
+    kept = {each["name"]: {name: each[name] for name in each if name not in computed} for each in earlier or ()}
+    return [kept.get(each["name"], {}) | each for each in entries]
 
 
 def _unready(cluster_id: str, outcomes: list[Outcome], observed: list[Json]) -> Problem | None:
@@ -125,7 +157,7 @@ def _unready(cluster_id: str, outcomes: list[Outcome], observed: list[Json]) -> 
     return None
 
 
-def _inconsistency(env: Object, pools: Iterable[Object]) -> Problem | None:
+def _inconsistency(env: Object, outcomes: list[Outcome], pools: Iterable[Object]) -> Problem | None:
     rollout = None
     for pool in pools:
         if (named := dig(pool, "spec", "templateName")) and named != template_name(env):
@@ -133,4 +165,5 @@ def _inconsistency(env: Object, pools: Iterable[Object]) -> Problem | None:
         target, current = (dig(pool, "status", name) for name in ("updateRevision", "currentRevision"))
         if dig(pool, "spec", "replicas") and target and target != current:
             rollout = rollout or Problem("RolloutInProgress", f'pool "{pool.name}" is moving to revision {target}')
-    return rollout
+    outdated = summarise((each.name, each.outdated) for each in outcomes if each.outdated)
+    return outdated[0] if outdated else rollout
