@@ -8,6 +8,7 @@ from controllers.sandbox.cli.common import tell
 from controllers.sandbox.env.preview import PreviewFailure
 from controllers.sandbox.env.problems import override_of, summarise
 from controllers.sandbox.env.pull_secret import PREFIX
+from controllers.sandbox.env.snapshots import SNAPSHOT_OUTDATED
 from controllers.sandbox.env.spec import template_name
 from controllers.sandbox.env.status import is_told
 from controllers.sandbox.kinds import API_VERSION, ENV, POOL, SECRET, TEMPLATE, schemas
@@ -55,7 +56,9 @@ class Files:
                 unreadable = template_name(env) in self._unreadable_templates
                 message = message.replace("does not exist", "cannot be read" if unreadable else absent)
             text = f"{self._where(group[0])}{env}: {problem.reason}: {message}"
-            if env.key not in self.envs and is_told(env, problem):
+            if problem.reason == SNAPSHOT_OUTDATED:
+                self.warn(text)
+            elif env.key not in self.envs and is_told(env, problem):
                 self.warn(f"{text} (as its status says already)")
             else:
                 self.fail(text)

@@ -4,8 +4,9 @@ import logging
 
 from controllers.sandbox.env.caches import RenderCaches
 from controllers.sandbox.env.cluster_id_check import cluster_problem
+from controllers.sandbox.env.limits import limit_problem
 from controllers.sandbox.env.planning import plan_member
-from controllers.sandbox.env.problems import Problem, override_of, summarise
+from controllers.sandbox.env.problems import WHOLE_ENV, Problem, override_of, summarise
 from controllers.sandbox.env.spec import segments, template_name
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import TEMPLATE
@@ -31,6 +32,7 @@ class Admission:
         self._client = Client(informers.client.transport, clock=informers.client.clock, timeout=PATIENCE)
         self._caches = RenderCaches(informers, pull_secret=settings.pull_secret)
         self._cluster_id = settings.cluster_id
+        self._refresh = settings.refresh_snapshots
 
     def judge_env(self, request: AdmissionRequest) -> None:
         """Deny an env that has a member that cannot be rendered.
@@ -83,8 +85,10 @@ class Admission:
     def _failures(self, env: Object, template: Object | None) -> _Failures:
         has_secret = self._caches.has_secret(env)
         members = segments(env).get(self._cluster_id, [])
-        problems = ((member["name"], plan_member(env, template, member, has_secret).problem) for member in members)
-        return [(name, problem) for name, problem in problems if problem]
+        if problem := limit_problem(env, template, members):
+            return [(WHOLE_ENV, problem)]
+        plans = (plan_member(env, template, each, has_secret, refresh_snapshots=self._refresh) for each in members)
+        return [(member["name"], plan.problem) for member, plan in zip(members, plans, strict=True) if plan.problem]
 
     def _template_of(self, old: Object, env: Object, template: Object | None) -> Object | None:
         name = template_name(old)
