@@ -7,6 +7,16 @@ from controllers.sandbox.kinds import HASH_LABEL, Json
 
 BODY = ("template", "idleImage", "runtimes")
 TIMEOUTS = ("defaultStartupTimeout", "defaultIdleTimeout")
+# The fields of a pool's spec that rendering decides. `replicas` is not among them, because an autoscaler may own it.
+RENDERED_FIELDS = (
+    *BODY,
+    *TIMEOUTS,
+    "templateName",
+    "podCreationImagePolicy",
+    "maxUnavailable",
+    "networkPolicy",
+    "gateway",
+)
 
 
 def is_snapshot(member: Json) -> bool:
@@ -36,3 +46,7 @@ def update_strategy(env: Json, member: Json, name: str, default: Any) -> Any:
     """
     values = (dig(member, "config", "updateStrategy", name), dig(env, "spec", "overrides", "updateStrategy", name))
     return next((value for value in values if value is not None), default)
+
+
+def auto_updates(env: Json, member: Json) -> bool:
+    return bool(update_strategy(env, member, "autoUpdate", True))

@@ -5,8 +5,9 @@ import logging
 from controllers.sandbox.env.caches import RenderCaches
 from controllers.sandbox.env.cluster_id_check import cluster_problem
 from controllers.sandbox.env.field_checks import field_warnings, invalid_max_unavailable
+from controllers.sandbox.env.limits import limit_problem
 from controllers.sandbox.env.planning import plan_member
-from controllers.sandbox.env.problems import Problem, override_of, some, summarise
+from controllers.sandbox.env.problems import WHOLE_ENV, Problem, override_of, some, summarise
 from controllers.sandbox.env.spec import segments, template_name
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import TEMPLATE
@@ -32,7 +33,6 @@ class Admission:
         self._client = Client(informers.client.transport, clock=informers.client.clock, timeout=PATIENCE)
         self._settings = settings
         self._caches = RenderCaches(informers, pull_secret=settings.pull_secret)
-        self._cluster_id = settings.cluster_id
 
     def judge_env(self, request: AdmissionRequest) -> None:
         """Deny an env that has a member that cannot be rendered, and warn of fields that have no effect.
@@ -43,7 +43,7 @@ class Admission:
         env, old = request.object, request.old_object
         if env is None or env.deleting or request.subresource:
             return
-        if problem := cluster_problem(env, self._cluster_id, owns_pools=False):
+        if problem := cluster_problem(env, self._settings.cluster_id, owns_pools=False):
             request.warn(problem.message)
         template = self._caches.templates.get(template_name(env))
         failures = self._failures(env, template)
@@ -89,8 +89,8 @@ class Admission:
 
     def _judge_max_unavailable(self, request: AdmissionRequest, env: Object, old: Object | None) -> None:
         """Deny an invalid value that is new. One that is already stored only causes a warning."""
-        invalid = [each.message for each in invalid_max_unavailable(env, self._cluster_id)]
-        stored = {each.message for each in invalid_max_unavailable(old or {}, self._cluster_id)}
+        invalid = [each.message for each in invalid_max_unavailable(env, self._settings.cluster_id)]
+        stored = {each.message for each in invalid_max_unavailable(old or {}, self._settings.cluster_id)}
         if new := [message for message in invalid if message not in stored]:
             raise PermanentError(some(new, "; "))
         if invalid:
@@ -98,9 +98,12 @@ class Admission:
 
     def _failures(self, env: Object, template: Object | None) -> _Failures:
         has_secret = self._caches.has_secret(env)
-        members = segments(env).get(self._cluster_id, [])
-        problems = ((member["name"], plan_member(env, template, member, has_secret).problem) for member in members)
-        return [(name, problem) for name, problem in problems if problem]
+        members = segments(env).get(self._settings.cluster_id, [])
+        if problem := limit_problem(env, template, members):
+            return [(WHOLE_ENV, problem)]
+        refresh = self._settings.refresh_snapshots
+        plans = (plan_member(env, template, each, has_secret, refresh_snapshots=refresh) for each in members)
+        return [(member["name"], plan.problem) for member, plan in zip(members, plans, strict=True) if plan.problem]
 
     def _template_of(self, old: Object, env: Object, template: Object | None) -> Object | None:
         name = template_name(old)
