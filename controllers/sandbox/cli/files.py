@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from controllers.sandbox.cli.common import tell
+from controllers.sandbox.env.field_checks import field_warnings, invalid_max_unavailable
 from controllers.sandbox.env.preview import PreviewFailure
 from controllers.sandbox.env.problems import override_of, summarise
 from controllers.sandbox.env.pull_secret import PREFIX
@@ -12,8 +13,16 @@ from controllers.sandbox.env.snapshots import SNAPSHOT_OUTDATED
 from controllers.sandbox.env.spec import template_name
 from controllers.sandbox.env.status import is_told
 from controllers.sandbox.kinds import API_VERSION, ENV, POOL, SECRET, TEMPLATE, schemas
+from controllers.sandbox.settings import Settings
 from kit import Object
 from kit.files import FileError, Manifest, read_manifests
+
+# The envs and templates stay in memory, where one key or value can take 400 bytes.
+MOST_VALUES = 2_000_000
+
+
+class _TooManyValuesError(Exception):
+    pass
 
 
 class Files:
@@ -22,18 +31,25 @@ class Files:
     An error is printed on standard error and sets `failed`. The remaining objects are still read.
     """
 
-    def __init__(self, sources: Sequence[str], namespace: str, *, recursive: bool) -> None:
+    def __init__(self, sources: Sequence[str], namespace: str, settings: Settings, *, recursive: bool) -> None:
         self.templates: dict[str, Object] = {}
         self.envs: dict[str, Object] = {}
         self.secrets: set[str] = set()
         self.failed = False
         self._namespace = namespace
+        self._settings = settings
         self._manifests: dict[str, Manifest] = {}
         self._unreadable_templates: set[str] = set()
-        empty = [source for source in sources if not self._take_all(source, recursive)]
-        if empty and not self.failed:
-            names = ", ".join("standard input" if each == "-" else each for each in empty)
-            (self.fail if len(empty) == len(sources) else self.warn)(f"there is no object in {names}")
+        self._values = 0
+        try:
+            self._take_sources(sources, recursive)
+        except _TooManyValuesError as error:
+            # The rest of the input may hold a template or a later version of an object, so no part of it is used.
+            self.fail(str(error))
+            self.templates, self.envs, self.secrets = {}, {}, set()
+        for obj in (*self.templates.values(), *self.envs.values()):
+            for path, message in field_warnings(obj, settings):
+                self.warn(f"{self._manifests[str(obj)].where(*path)}: {obj}: {message}")
 
     def fail(self, text: str) -> None:
         self.failed = True
@@ -74,6 +90,12 @@ class Files:
         for problem in error.problems:
             self.fail(problem)
 
+    def _take_sources(self, sources: Sequence[str], recursive: bool) -> None:
+        empty = [source for source in sources if not self._take_all(source, recursive)]
+        if empty and not self.failed:
+            names = ", ".join("standard input" if each == "-" else each for each in empty)
+            (self.fail if len(empty) == len(sources) else self.warn)(f"there is no object in {names}")
+
     def _take_all(self, source: str, recursive: bool) -> bool:
         """Read every object in `source`, and return whether there was any."""
         manifest = None
@@ -87,7 +109,7 @@ class Files:
     def _take(self, manifest: Manifest) -> None:
         kind = (manifest.api_version, manifest.kind_name)
         if kind == (API_VERSION, ENV.name):
-            self._keep(self.envs, self._read(manifest, namespaced=True), manifest)
+            self._keep(self.envs, self._read_env(manifest), manifest)
         elif kind == (API_VERSION, TEMPLATE.name):
             try:
                 self._keep(self.templates, self._read(manifest, namespaced=False), manifest)
@@ -103,9 +125,21 @@ class Files:
 
     def _read(self, manifest: Manifest, *, namespaced: bool) -> Object:
         obj = manifest.to_object(schemas()[manifest.kind_name])
+        self._values += _count_values(obj)
+        if self._values > MOST_VALUES:
+            raise _TooManyValuesError(
+                f"{manifest.where()}: the envs and templates have more than the limit of {MOST_VALUES:,} keys and "
+                "values in all; give fewer at a time"
+            )
         obj.pop("status", None)
         namespace = obj.metadata.pop("namespace", None) or self._namespace
         return obj | {"metadata": obj.metadata | {"namespace": namespace}} if namespaced else obj
+
+    def _read_env(self, manifest: Manifest) -> Object:
+        env = self._read(manifest, namespaced=True)
+        if invalid := list(invalid_max_unavailable(env, self._settings.cluster_id)):
+            raise FileError(*(f"{manifest.where(*path)}: {env}: {message}" for path, message in invalid))
+        return env
 
     def _keep(self, kept: dict[str, Object], obj: Object, manifest: Manifest) -> None:
         if kept.get(obj.key, obj) != obj:
@@ -124,12 +158,20 @@ class Files:
         return f"{manifest.where(*path)}: "
 
 
+def _count_values(value: object) -> int:
+    if isinstance(value, dict):
+        return 1 + len(value) + sum(map(_count_values, value.values()))
+    return 1 + sum(map(_count_values, value)) if isinstance(value, list) else 1
+
+
 def _refuse_misspelling(manifest: Manifest) -> None:
-    """Raise an error for a misspelled sandbox kind or apiVersion, which would otherwise be skipped silently."""
+    """Raise an error for a misspelled List, sandbox kind or apiVersion, which would otherwise be skipped."""
     names = {each.name.lower(): each.name for each in (ENV, TEMPLATE, POOL)}
     given, api_version = (
         unicodedata.normalize("NFKC", each[:100]) for each in (manifest.kind_name, manifest.api_version)
     )
+    if api_version == "v1" and manifest.kind_name != "List" and given.lower().strip(" .") == "list":
+        raise FileError(f"{manifest.where('kind')}: kind: there is no {given}; did you mean List?")
     near = difflib.get_close_matches(given.lower(), names, n=1, cutoff=0.85)
     if not near or (kind := names[near[0]]) == POOL.name:
         return

@@ -1,6 +1,6 @@
 """Predicts how the controller would change the pools of some envs. This module does no I/O."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from controllers.sandbox.env.limits import limit_problem
 from controllers.sandbox.env.planning import Plan, plan_member
 from controllers.sandbox.env.problems import Problem
 from controllers.sandbox.env.pull_secret import pull_secret_name
+from controllers.sandbox.env.render import owner_reference_for_env
 from controllers.sandbox.env.snapshots import outdated_problem
 from controllers.sandbox.env.spec import segments, template_name
 from controllers.sandbox.env.takeover import dropped_fields, managed_fields_after_takeover
@@ -56,13 +57,16 @@ class PreviewFailure(NamedTuple):
     place: tuple[int | str, ...] = ()
 
 
-def preview(envs: list[Object], state: State, settings: Settings) -> tuple[list[PoolChange], list[PreviewFailure]]:
-    """Return the changes and the failures that syncing `envs` would produce.
+def preview(
+    envs: list[Object], state: State, settings: Settings, failures: list[PreviewFailure]
+) -> Iterator[PoolChange]:
+    """Yield the changes that syncing `envs` would make, and append the failures to `failures`.
 
+    No changed pool is kept, because all the pools together can be far larger than the envs and templates.
     Deletions come first, so that one env can use a pool name that another env gives up.
     """
     cluster_id = settings.cluster_id
-    pools, changes, failures, active = dict(state.pools), [], [], []
+    pools, active = dict(state.pools), []
     by_owner: dict[str, list[Object]] = {}
     for pool in pools.values():
         for uid in {reference.get("uid", "") for reference in pool.owner_references}:
@@ -79,9 +83,11 @@ def preview(envs: list[Object], state: State, settings: Settings) -> tuple[list[
         for pool in owned:
             if pool.name not in names and not pool.deleting:
                 del pools[pool.key]
-                changes.append(PoolChange(pool, None))
+                yield PoolChange(pool, None)
 
     for env, template, members in active:
+        # Another env that names one of these pools needs to know only that the pool is not its own.
+        taken = Object(metadata={"ownerReferences": [owner_reference_for_env(env)]})
         for index, member in enumerate(members):
             live = pools.get(key := f"{env.namespace}/{member['name']}")
             after, problems = _synced(env, template, member, live, state, refresh=settings.refresh_snapshots)
@@ -89,9 +95,8 @@ def preview(envs: list[Object], state: State, settings: Settings) -> tuple[list[
                 place = (list(segments(env)).index(cluster_id), "members", index)
                 failures.append(PreviewFailure(env, problem, member["name"], place))
             if after is not None and (live is None or changed_fields(live, after)):
-                pools[key] = after
-                changes.append(PoolChange(live, after))
-    return changes, failures
+                pools[key] = taken
+                yield PoolChange(live, after)
 
 
 def _synced(

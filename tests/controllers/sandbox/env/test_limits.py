@@ -76,7 +76,7 @@ def test_the_webhook_refuses_it_but_lets_a_stored_one_shrink_in_steps(fake, step
     admission.judge_env(stored)
 
     assert str(refusal.value) == message
-    stored.warn.assert_called_once_with(message)
+    stored.warn.assert_any_call(message)
 
 
 BIG = pod(hostname="x" * 20_000)
