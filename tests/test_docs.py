@@ -124,7 +124,7 @@ def test_the_operator_page_names_each_member_of_the_context():
         "docs/client.md",
         "docs/fake-cluster.md",
         "docs/informers.md",
-        "docs/sandbox.md",
+        "docs/sandbox-pools.md",
         "docs/simulation.md",
         "docs/workloads.md",
     ],
@@ -223,13 +223,15 @@ def test_the_manager_pages_own_assertions_hold(cluster):
 
 def test_the_manual_has_every_flag():
     page = (ROOT / "docs/sandbox.md").read_text() + (ROOT / "docs/operations.md").read_text()
-    pages = {"diff": "preview", "render": "preview", "rbac": "controllers", "new": "tutorial", "cluster": "tutorial"}
+    pages = {"diff": ["preview"], "render": ["preview"], "rbac": ["controllers", "sandbox"]}
+    pages |= {name: ["tutorial"] for name in ("new", "cluster")}
 
     assert [option.opts[0] for option in command.params if f"`{option.opts[0]}" not in page] == []
     for name, inner in (command.commands | cli.main.commands).items():
         flags = [each.opts[0] for each in inner.params if each.opts[0].startswith("-")]
         flags = flags if name == "new" else [f"`{flag}" for flag in flags]  # those of `new` stand within its usage
-        assert [flag for flag in flags if flag not in (ROOT / f"docs/{pages[name]}.md").read_text()] == []
+        text = "".join((ROOT / f"docs/{each}.md").read_text() for each in pages.get(name, ["sandbox"]))
+        assert [flag for flag in flags if flag not in text] == []
 
 
 def test_the_lifecycle_pages_test_passes_and_its_dependencies_are_as_it_says(fake_world):

@@ -1,9 +1,11 @@
 """Reads the code in the manual's pages."""
 
 import re
+import textwrap
 
 from tests.support.kinds import ROOT
 
 
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page, language="python"):
+    found = re.findall(rf"^( *)```{language}\n(.*?)^\1```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    return [textwrap.dedent(block) for _, block in found]
