@@ -28,6 +28,36 @@ def until_at_rest(controller: Replica) -> None:
         time.sleep(0.05)
 
 
+def warm_up(world: RealWorld, pods: int) -> None:
+    """The stand-in for the kubelet takes minutes for so many Pods. So it starts one, and the others get its status."""
+
+    def is_warm(count: int) -> bool:
+        status = (world.find(POOL, "warm") or Object()).get("status", {})
+        return (status.get("phase"), status.get("idleReplicas")) == ("Ready", count)
+
+    def first_is_warm() -> bool:
+        world.settle()
+        return is_warm(1)
+
+    def clusters(replicas: int) -> list[object]:
+        return [{"clusterID": "local", "members": [{"name": "warm", "spec": {"replicas": replicas}}]}]
+
+    [template] = read_manifests(MANIFESTS / "samples/template.yaml")
+    spec = {
+        "templateRef": {"name": world.user.create(template.to_object()).name},
+        "overrides": {"podCreationImagePolicy": "PoolDefaultImage"},
+    }
+    world.create(ENV, "bench", spec=spec | {"clusters": clusters(1)})
+    world.run_workloads()
+    wait_for(first_is_warm, "the first Pod to be warm")
+    [first] = world.list(POD)
+    world.patch(ENV, "bench", spec={"clusters": clusters(pods)})
+    wait_for(lambda: len(world.user.list(POD, metadata_only=True)) == pods, "the Pods to exist", timeout=600)
+    for pod in world.list(POD):
+        world.user.patch(pod, {"status": first["status"]}, subresource="status")
+    wait_for(lambda: is_warm(pods), "the Pods to be warm", timeout=600)
+
+
 def measure(client: Client, controller: Replica, pods: list[Object], *, rest: bool) -> dict[str, float]:
     """Updates and claims take turns, so that both meet the same load."""
     updates: list[float] = []
@@ -55,20 +85,7 @@ def claims(pods: int, runs: int) -> None:
         plane.start_controllers()
         deployment = Deployment(plane, MANIFESTS / "overlays/pools")
         with RealWorld(plane) as world, deployment.start(plane.kubeconfig.with_name("controller.log")) as controller:
-            world.run_workloads()
-            [template] = read_manifests(MANIFESTS / "samples/template.yaml")
-            spec = {
-                "templateRef": {"name": world.user.create(template.to_object()).name},
-                "overrides": {"podCreationImagePolicy": "PoolDefaultImage"},
-                "clusters": [{"clusterID": "local", "members": [{"name": "warm", "spec": {"replicas": pods}}]}],
-            }
-            world.create(ENV, "bench", spec=spec)
-
-            def phase() -> object:
-                world.settle()
-                return (world.find(POOL, "warm") or Object()).get("status", {}).get("phase")
-
-            wait_for(lambda: phase() == "Ready", "the Pods to be warm", timeout=3600)
+            warm_up(world, pods)
             # Claims take Pods from the start of the list, so the updates use those at its end.
             spare, each = world.list(POD), pods // 50
             until_at_rest(controller)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import click
 
-from controllers.sandbox import crds
-from controllers.sandbox.handler import sandbox_kit
+from controllers.sandbox import POOL, crds
+from controllers.sandbox.handler import pool_operator, sandbox_kit
 from examples import database, replicator, widget, widget_operator
 from examples.reloader.pipelines import OPT_IN, reloader
 from examples.webapp.handler import webapp_kit
@@ -24,8 +24,21 @@ _SANDBOX_WAIVERS = [
     # These are stored for other programs. Only the pool controller acts on `autoscaling`.
     *(f"ignored:spec.{each}" for each in ("mode", "templateRef.version", "defaults", "autoscaling")),
 ]
+_POOL_WAIVERS = [
+    # A Pod is never repaired, because it may be someone's sandbox. It is replaced only if the hash label changes, and
+    # it is the env's controller that computes that label.
+    "drift:Pod",
+    "history:spec.containers.image",
+    # These are read by claimers, by the env's controller and by other programs.
+    *(f"ignored:spec.{each}" for each in ("defaultStartupTimeout", "defaultIdleTimeout", "templateName", "runtimes")),
+    "ignored:spec.maxUnavailable",  # it counts only during a rollout
+]
 _POD = {"containers": [{"name": "main", "image": "app:1", "envFrom": [{"configMapRef": {"name": "settings"}}]}]}
 _PODS = {"selector": {"matchLabels": {"app": "a"}}, "template": {"metadata": {"labels": {"app": "a"}}, "spec": _POD}}
+_WARM_POD = {
+    "metadata": {"labels": {"agentbox.navix.sh/template-hash": "a"}},
+    "spec": {"containers": [{"name": "main", "image": "app:1"}]},
+}
 _COPIES = {"sourceNamespace": "home", "secretName": "token", "namespaceSelector": {"matchLabels": {"team": "red"}}}
 
 
@@ -69,6 +82,13 @@ EXPLORATIONS: dict[str, Callable[..., Exploration]] = {
         CONFIG_MAP.new("settings", data={"level": "info"}),
     ),
     "sandbox": functools.partial(explore, sandbox_kit, ROOT / "manifests/samples", crds=crds(), waive=_SANDBOX_WAIVERS),
+    "pool": functools.partial(
+        explore,
+        pool_operator(),
+        POOL.new("a", spec={"replicas": 2, "idleImage": "idle:1", "template": _WARM_POD}),
+        crds=crds(),
+        waive=_POOL_WAIVERS,
+    ),
 }
 
 

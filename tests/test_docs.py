@@ -7,14 +7,16 @@ import inspect
 import re
 
 import pytest
+import yaml
+from click.testing import CliRunner
 from kubernetes.client import CoreV1Api
 from kubernetes.config import new_client_from_config
 
-from controllers.sandbox import TEMPLATE
+from controllers.sandbox import TEMPLATE, claim
 from controllers.sandbox.cli.run import command
 from events import Event
 from kit import Client, Context, ControllerKit, InformerFactory, cli
-from kit.kinds import SERVICE
+from kit.kinds import PERSISTENT_VOLUME_CLAIM, SERVICE
 from kit.objects import owner_reference
 from kit.operator import marks
 from kit.testing import SimulationError, explore
@@ -23,6 +25,9 @@ from scripts.public_api import PACKAGES
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
 from tests.support.manual import blocks
 from tests.support.operators import ready
+from tests.support.pools import Pools
+
+CLAIM_SPEC = {"accessModes": ["ReadOnlyMany"], "resources": {"requests": {"storage": "1Gi"}}}
 
 
 def run(page, **given):
@@ -136,6 +141,29 @@ def test_a_pages_own_assertions_hold(cluster, page, monkeypatch):
     run(page, client=client, informers=InformerFactory(client))
 
     assert all(re.search("assert[ _]", block) for block in blocks(page))
+
+
+def test_the_sandbox_pages_claims_work_and_leave_nothing_claimed(fake_world):
+    pools = Pools(fake_world, with_envs=True)
+    fake_world.load(ROOT / "manifests/samples")
+
+    run("docs/sandbox.md", client=pools.client)
+
+    fake_world.settle()
+    assert pools.phases() == {"idle": 4}
+
+
+@pytest.mark.parametrize("env", blocks("docs/sandbox-pools.md", "yaml"), ids=["volumes", "autoscaling"])
+def test_the_pools_pages_envs_get_a_sandbox_and_no_warning(env, fake_world, tmp_path):
+    files = [tmp_path / "env.yaml", ROOT / "manifests/samples/template.yaml"]
+    files[0].write_text(env)
+    pools = Pools(fake_world, with_envs=True)
+    fake_world.create(PERSISTENT_VOLUME_CLAIM, "datasets", spec=CLAIM_SPEC)
+    fake_world.load(*files)
+    name = yaml.safe_load(env)["metadata"]["name"]
+
+    assert claim(pools.client, name).pod.name.startswith(name)
+    assert CliRunner().invoke(command, ["render", "--run-pools", *map(str, files)]).stderr == ""
 
 
 def test_the_handler_of_the_controllers_page(fake):

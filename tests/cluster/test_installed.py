@@ -19,6 +19,7 @@ from kit.runtime import VERSION
 from kit.testing import wait_for
 from kit.testing.binaries import in_cache, installed
 from tests.support.kinds import ROOT
+from tests.support.manual import blocks
 
 NEWEST_PYTHON = "3.15"
 LOWEST = ROOT / "tests/lowest-versions.txt"
@@ -51,7 +52,7 @@ class Terminal:
         assert process.wait() == status, script
         return log.read_text()
 
-    def start_cluster(self, command="controller-kit cluster"):
+    def start_cluster(self, command):
         """And does as it says."""
         process, log = self.start(command)
         wait_for(lambda: "export PATH" in log.read_text() or process.poll() is not None, timeout=120)
@@ -95,13 +96,6 @@ def terminal_of(tmp_path):
         yield lambda python: Terminal(tmp_path / "user", python, stack)
 
 
-def require_sandbox_controller_to_work(terminal):
-    terminal.run("sandbox-controller crds | kubectl apply -f -; kubectl wait --for=condition=Established crd --all")
-    terminal.start("sandbox-controller")
-    terminal.run(f"kubectl apply -f '{ROOT}/manifests/samples'; kubectl wait --for=condition=Ready sandboxenv/research")
-    assert "research-small" in terminal.run("kubectl get sandboxpools")
-
-
 def test_the_lowest_versions_are_the_lower_bounds():
     config = configparser.ConfigParser()
     config.read(ROOT / "setup.cfg")
@@ -126,8 +120,9 @@ def test_from_the_sdists_wheel_with_the_lowest_versions_a_new_project_passes_and
 
     terminal.run(f"pip install --no-compile --constraint '{LOWEST}' '{wheel}[testing]'")
     terminal.run("controller-kit new shop --group example.com --kind Till; cd shop; pytest -k 'not faults'")
-    terminal.start_cluster()
-    require_sandbox_controller_to_work(terminal)
+    terminal.start_cluster("controller-kit cluster --workloads")
+    (terminal.folder / "manifests").symlink_to(ROOT / "manifests")
+    assert re.search(r"^research-small-\w+ .* running$", terminal.run(blocks("docs/sandbox.md", "sh")[0]), re.M)
 
     # What the image and the Pod do, without either.
     terminal.run("pip install --no-compile ./shop")
@@ -175,7 +170,10 @@ def test_from_a_git_url_on_the_newest_python_the_tutorial_works_as_written(sourc
                 terminal.folder /= folders[-1]
 
     stop(controller)
-    require_sandbox_controller_to_work(terminal)
+    terminal.run("sandbox-controller crds | kubectl apply -f -; kubectl wait --for=condition=Established crd --all")
+    terminal.start("sandbox-controller")
+    terminal.run(f"kubectl apply -f '{ROOT}/manifests/samples'; kubectl wait --for=condition=Ready sandboxenv/research")
+    assert "research-small" in terminal.run("kubectl get sandboxpools")
 
 
 def stop(controller):

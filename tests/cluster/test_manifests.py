@@ -14,6 +14,7 @@ from kit import Kind
 from kit.runtime import VERSION, ForbiddenError
 from kit.testing import wait_for
 from tests.support.kinds import EVENT, ROOT
+from tests.support.manual import blocks
 from tests.support.sandbox import member
 
 POD = Kind("v1", "Pod")
@@ -119,6 +120,19 @@ def test_any_installation_can_leave_out_the_crds_and_nothing_else(control_plane,
     whole = built(MANIFESTS / folder)
 
     assert built(tmp_path) == [each for each in whole if each["kind"] != "CustomResourceDefinition"] != whole
+
+
+def test_the_sandbox_pages_installation_for_a_takeover_runs_pools_and_has_no_crds(control_plane, tmp_path):
+    shutil.copytree(MANIFESTS, tmp_path / "manifests")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/kustomization.yaml").write_text(*blocks("docs/sandbox.md", "yaml"))
+
+    built = {each["kind"]: each for each in yaml.safe_load_all(control_plane.kubectl("kustomize", f"{tmp_path}/mine"))}
+
+    [container] = built["Deployment"]["spec"]["template"]["spec"]["containers"]
+    assert container["args"][-2:] == ["--run-pools", "--local-cluster-id=ID"]
+    assert container["image"].startswith("REGISTRY/")
+    assert "CustomResourceDefinition" not in built
 
 
 def test_the_overlay_without_crds_is_the_rest_of_the_default_installation(control_plane):

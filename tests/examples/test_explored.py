@@ -19,6 +19,7 @@ FIELDS = {
     "webapp": ["spec.replicas", "spec.features.metrics"],
     "reloader": ["spec.replicas", "data.level of ConfigMap default/settings"],
     "sandbox": ["spec.templateRef.name", "spec.clusters.members.spec.replicas"],
+    "pool": ["spec.replicas", "spec.idleImage"],
 }
 
 

@@ -20,6 +20,10 @@ def test_the_manifests_are_what_the_code_generates(command):
     assert run(*command.split()).stdout == (ROOT / file).read_text(), f"run: sandbox-controller {command} > {file}"
 
 
+def test_rbac_gives_rights_to_pods_only_with_run_pools():
+    assert ["pods" in run("rbac", *flags).stdout for flags in ([], ["--run-pools"])] == [False, True]
+
+
 def test_version():
     assert run("--version").stdout == f"sandbox-controller {VERSION}\n"
 
@@ -40,6 +44,7 @@ def test_version():
         (["--namespace", ""], 2, "'' is not a namespace's name"),
         (["--local-cluster-id", ""], 2, "--local-cluster-id"),
         (["--selector", "a b"], 2, "cannot be read from 'a b' on"),
+        (["--kubeconfig", "good", "--context", "a", "-l", "a=b", "--run-pools"], 2, "cannot go with --selector"),
         (["--selector", ""], 2, "is blank"),
         (["--selector", "a=b", "--leader-elect"], 2, "--selector needs a --leader-election-id of its own"),
         (["--leader-election-id", "Upper"], 2, "--leader-election-id"),
