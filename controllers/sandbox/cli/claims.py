@@ -1,6 +1,7 @@
 """`sandbox-controller claim`, `keep-alive` and `release`."""
 
 import json
+import re
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -38,7 +39,7 @@ def _in_a_cluster(function: Callable[..., Any]) -> Callable[..., Any]:
 def _of_a_sandbox(function: Callable[..., Any]) -> Callable[..., Any]:
     text = "Fail unless the Pod still serves the claim with this sandbox id."
     with_id = click.option("--id", "sandbox_id", metavar="UUID", help=text)(_in_a_cluster(function))
-    return click.argument("pod", callback=lambda _context, _option, name: name.removeprefix("pod/"))(with_id)
+    return click.argument("pod", callback=lambda _context, _option, name: re.sub("^pods?/", "", name))(with_id)
 
 
 @contextmanager
@@ -71,7 +72,7 @@ def claim(env: str, output: str, kubeconfig: str | None, context: str | None, **
         pod.metadata.pop("managedFields", None)
         try:
             write({"name": f"{pod.name}\n", "json": json.dumps(pod, indent=2) + "\n", "yaml": to_yaml(pod)}[output])
-        except OSError:
+        except BaseException:
             sandbox.release(client, claimed)  # nobody has learnt its name
             raise
 

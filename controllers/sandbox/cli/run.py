@@ -20,7 +20,7 @@ _print_crds, _print_rbac = manifest_commands(PROGRAM, access=ACCESS, crds=crds()
 
 
 @click.command(params=list(_print_rbac.params), help=_print_rbac.help, context_settings=SETTINGS)
-@click.option("--run-pools", is_flag=True, help="Likewise.")
+@click.option("--run-pools", is_flag=True, envvar="SANDBOX_CONTROLLER_RUN_POOLS", help="Add the rights that it needs.")
 @click.pass_context
 def rbac(context: click.Context, /, run_pools: bool, **options: Any) -> None:
     access = [*ACCESS, *pool_operator().access] if run_pools else ACCESS

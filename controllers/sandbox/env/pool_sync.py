@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from controllers.sandbox.env.planning import NOT_OWNED, plan_member
-from controllers.sandbox.env.problems import Problem, some
+from controllers.sandbox.env.problems import Problem, explanation, some
 from controllers.sandbox.env.snapshots import outdated_problem
 from controllers.sandbox.env.status import Outcome, reported_part
 from controllers.sandbox.env.takeover import dropped_fields, managed_fields_after_takeover
@@ -13,7 +13,7 @@ from kit import Client, Object, TransientError
 from kit.controller import SUCCESS_SYNCED
 from kit.informers import Lister
 from kit.objects import changed_fields, is_owned_by
-from kit.runtime import ApiError, NotFoundError, NotOwnedError, is_transient, shortened
+from kit.runtime import NotFoundError, NotOwnedError, is_transient, shortened
 
 POOL_REJECTED = "PoolRejected"
 
@@ -71,7 +71,7 @@ class PoolSync:
             if is_transient(error):
                 self.errors.append(error)
             else:
-                cause = _explanation(error)
+                cause = explanation(error)
                 outcome.problem = outcome.problem or Problem(POOL_REJECTED, f"its pool was refused: {cause}")
         owned = outcome.pool if outcome.pool is not None and is_owned_by(outcome.pool, self._env) else None
         outcome.outdated = outdated_problem(
@@ -177,14 +177,3 @@ def _message(changes: list[_PoolWrite]) -> str:
         for (operation, fields), names in alike.items()
     ]
     return some(clauses, "; ", _SHOWN)
-
-
-def _explanation(error: Exception) -> str:
-    if not isinstance(error, ApiError):
-        return str(error)
-    # The API server lists causes in a random order. Without sorting, each sync could produce a different message, and
-    # so write the status and record an Event again.
-    causes = sorted(
-        f"{each['field']}: {each['message']}" for each in error.causes if each.get("field") and "message" in each
-    )
-    return "; ".join(causes) or error.message

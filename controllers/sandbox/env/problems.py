@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kit.runtime import shortened
+from kit.runtime import ApiError, shortened
 
 RENDER_FAILED = "RenderFailed"
 # Stands in for a member's name when a problem is about the whole env. No pool can have this name.
@@ -40,6 +40,17 @@ def _sentence(members: list[str], cause: str) -> str:
         return cause
     listed = some([f'"{shortened(name, 253)}"' for name in members], ", ")
     return f"member{'s' * (len(members) > 1)} {listed}: {shortened(cause, _CAUSE_LENGTH)}"
+
+
+def explanation(error: Exception) -> str:
+    if not isinstance(error, ApiError):
+        return str(error)
+    # The API server lists causes in a random order. Without sorting, each sync could produce a different message, and
+    # so write the status and record an Event again.
+    causes = sorted(
+        f"{each['field']}: {each['message']}" for each in error.causes if each.get("field") and "message" in each
+    )
+    return "; ".join(causes) or error.message
 
 
 def some(parts: list[str], separator: str, most: int = _SHOWN) -> str:

@@ -15,7 +15,7 @@ from controllers.sandbox.env.spec import segments
 from controllers.sandbox.fields import dig, main_container
 from controllers.sandbox.kinds import ENV, POOL
 from controllers.sandbox.pool import marks, transitions
-from controllers.sandbox.pool.pods import is_claimable, phase_of, sandbox_id, waiting_reason, was_made_with_own_image
+from controllers.sandbox.pool.pods import is_claimable, main_image, phase_of, sandbox_id, waiting_reason
 from controllers.sandbox.pool.sandbox import FIELD_MANAGER, ClaimError, Sandbox, read_claimed, release
 from controllers.sandbox.pool.spec import PodRecipe
 from controllers.sandbox.pool.times import LONGEST_TIMEOUT, time_in
@@ -62,6 +62,8 @@ def claim(
     for name, seconds in (("timeout", timeout), ("startup_timeout", startup_timeout), ("idle_timeout", idle_timeout)):
         if seconds is not None and not 0 <= seconds <= LONGEST_TIMEOUT:
             raise ValueError(f"{name} must be from 0 to {LONGEST_TIMEOUT} seconds, not {seconds!r}")
+    if startup_timeout == 0:
+        raise ClaimError("the startup timeout must be above 0, because a sandbox cannot be starting for ever")
     if image is not None and not is_image_reference(image):
         raise ClaimError(f'"{shortened(image, 300)}" is not an image reference, such as host/path:tag')
     target = ENV.new(env, namespace=namespace or client.namespace)
@@ -107,6 +109,7 @@ class Claimer:
         self._id = request.sandbox_id
         self._unanswered: tuple[Object, transitions.Terms] | None = None  # a write that may have taken effect
         self._claimed: Object | None = None
+        self._image_before: str | None = None
 
     def step(self) -> Sandbox | None:
         """Return the sandbox if it runs. Otherwise set `why_waiting`, or raise if waiting cannot help."""
@@ -115,6 +118,8 @@ class Claimer:
                 self._claimed = self._read_starting(self._claimed)
             elif not (self._unanswered and self._take(*self._unanswered)):
                 self._search()
+            if self._claimed is not None:
+                self._claimed = self._started_if_unchanged(self._claimed)
         except (ApiError, TransportError) as error:
             if isinstance(error, ApiError) and error.status < 500 and error.status != 429:
                 raise
@@ -125,6 +130,8 @@ class Claimer:
         if phase_of(self._claimed) == marks.RUNNING:
             return Sandbox(self._client, self._claimed)
         self.why_waiting = f"{self._claimed} is still starting{_detail(self._claimed)}"
+        if transitions.has_started(self._claimed):
+            self.why_waiting += ", although its image runs; check that sandbox-controller runs with --run-pools"
         return None
 
     def give_up(self) -> None:
@@ -143,6 +150,17 @@ class Claimer:
         except ClaimError as error:
             # The controller deletes a Pod as soon as it has timed out, so only the last look at it has the cause.
             raise ClaimError(f"the sandbox did not start{_detail(pod)}: {error}") from None
+
+    def _started_if_unchanged(self, pod: Object) -> Object:
+        """An admission webhook may rewrite the claimed image to the Pod's old one, as when it adds a mirror's name.
+
+        The container then does not restart, so the controller would never see the sandbox start.
+        """
+        if phase_of(pod) == marks.STARTING and main_image(pod) == self._image_before:
+            patch = transitions.starting_to_running(pod, self._client.clock.time())
+            with contextlib.suppress(ConflictError, NotFoundError):  # the next step reads the Pod again
+                return self._client.patch(pod, patch, type="strategic", field_manager=FIELD_MANAGER)
+        return pod
 
     def _search(self) -> None:
         try:
@@ -184,15 +202,12 @@ class Claimer:
         if pool.deleting or not is_owned_by(pool, env):
             return "its pool is being deleted" if pool.deleting else "its pool is not this env's"
         try:
-            terms = self._terms(recipe := pool.spec_as(PodRecipe))
+            terms = self._terms(pool.spec_as(PodRecipe))
         except (EventfulError, ValueError) as error:
             return str(error)
         self._stamp(pool)
         for pod in self._candidates(pool):
-            # An admission webhook may have rewritten the image, for example to use a mirror. It would do so again, the
-            # container would not restart, and the sandbox would never count as started.
-            keeps_image = not self._request.image and was_made_with_own_image(pod, recipe)
-            if self._take(pod, terms._replace(image=pod["spec"]["containers"][0]["image"]) if keeps_image else terms):
+            if self._take(pod, terms):
                 return None
         return _why_empty(pool)
 
@@ -201,13 +216,9 @@ class Claimer:
             raise ClaimError(f'"{self._request.image}" is the idle image, which cannot be claimed')
         if not (image := self._request.image or dig(main_container({"template": recipe.template}), "image")):
             raise ValueError("its pool's template has no image, and the claim names none")
-        startup = (
-            _seconds(self._request.startup_timeout, recipe.default_startup_timeout)
-            or transitions.DEFAULT_STARTUP_TIMEOUT
-        )
-        return transitions.Terms(
-            self._id, image, startup, _seconds(self._request.idle_timeout, recipe.default_idle_timeout)
-        )
+        startup = _seconds(self._request.startup_timeout, recipe.default_startup_timeout, "defaultStartupTimeout")
+        idle = _seconds(self._request.idle_timeout, recipe.default_idle_timeout, "defaultIdleTimeout")
+        return transitions.Terms(self._id, image, startup or transitions.DEFAULT_STARTUP_TIMEOUT, idle)
 
     def _stamp(self, pool: Object) -> None:
         """Tell the autoscaler that the pool is in demand."""
@@ -238,7 +249,7 @@ class Claimer:
         After a failure that leaves the outcome open, the next step calls this again. The write is then either made, or
         can never be made, and the Pod shows whose it is.
         """
-        self._unanswered = (pod, terms)
+        self._unanswered, self._image_before = (pod, terms), main_image(pod)
         try:
             patch = transitions.claiming(pod, terms, self._client.clock.time())
             self._claimed = self._client.patch(pod, patch, type="strategic", field_manager=FIELD_MANAGER)
@@ -251,8 +262,11 @@ class Claimer:
         return self._claimed is not None
 
 
-def _seconds(given: float | None, default: str) -> int | None:
-    seconds = parse_duration(default or "0") if given is None else given
+def _seconds(given: float | None, default: str, field: str) -> int | None:
+    try:
+        seconds = parse_duration(default or "0") if given is None else given
+    except ValueError as error:
+        raise ValueError(f"its pool's spec.{field}: {error}") from None
     return min(math.ceil(seconds), LONGEST_TIMEOUT) if seconds > 0 else None
 
 

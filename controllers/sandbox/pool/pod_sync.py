@@ -1,8 +1,10 @@
 """Creates, changes and deletes one pool's Pods during one sync."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from controllers.sandbox.env.problems import explanation
 from controllers.sandbox.env.render import DEFAULT_MAX_UNAVAILABLE
 from controllers.sandbox.max_unavailable import pods_allowed
 from controllers.sandbox.pool import deletions, transitions
@@ -120,7 +122,12 @@ class PodSync:
             for _ in range(min(missing, BATCH)):
                 self._client.create(pod)
                 self._has_written = True
-        except (ApiError, PermanentError, TransportError) as error:
+        except ApiError as error:
+            # The Pod's name is random, so with it each retry would write the status and record another Event.
+            cause = re.sub(r'^pods "[^"]*" is forbidden: ', "", explanation(error))
+            refusal = type(error)(error.status, error.reason, f"a new Pod was refused: {cause}")
+            self._errors.append(refusal if error.status in (400, 403, 422) else error)
+        except (PermanentError, TransportError) as error:
             self._errors.append(error)
         if self._has_written and (unenforced := [it for it in ("networkPolicy", "gateway") if pool["spec"].get(it)]):
             message = (

@@ -3,7 +3,7 @@
 from controllers.sandbox.fields import dig, main_container
 from controllers.sandbox.kinds import HASH_LABEL, LAST_APPLIED_ANNOTATION, Json
 from controllers.sandbox.pool import marks
-from controllers.sandbox.pool.marks import FAILED, IDLE, RUNNING, STARTING
+from controllers.sandbox.pool.marks import FAILED, IDLE, RUNNING, STARTING, STOPPING
 from controllers.sandbox.pool.spec import PodRecipe
 from kit import Object, PermanentError
 from kit.kinds import POD
@@ -61,8 +61,11 @@ def phase_of(pod: Object) -> str:
     phase = pod.labels.get(marks.PHASE_LABEL)
     if phase not in marks.PHASES:
         phase = FAILED if dig(pod, "status", "phase") == "Failed" else IDLE
-    # If someone resets the label of a claimed Pod, the Pod must not go to a second user.
-    return RUNNING if phase == IDLE and sandbox_id(pod) is not None else phase
+    if phase == IDLE and sandbox_id(pod) is not None:
+        return RUNNING  # someone has reset the label of a claimed Pod, which must not go to a second user
+    if phase == IDLE and marks.UPDATE_STATE in pod.annotations:
+        return STOPPING  # Agent-Sandbox has made it idle again after a claim, so it may hold that user's files
+    return phase
 
 
 def sandbox_id(pod: Object) -> str | None:
@@ -77,9 +80,9 @@ def is_claimable(pod: Object) -> bool:
     return phase_of(pod) == IDLE and _is_ready(pod) and not pod.deleting and not has_ended(pod)
 
 
-def was_made_with_own_image(pod: Object, recipe: PodRecipe) -> bool:
-    """Whether the Pod was created with the image that the pool's template has now, and not with the idle image."""
-    return not recipe.uses_idle_image and recipe.revision is not None and pod.labels.get(HASH_LABEL) == recipe.revision
+def main_image(pod: Object) -> str | None:
+    image: str | None = pod["spec"]["containers"][0].get("image")
+    return image
 
 
 def has_ended(pod: Object) -> bool:

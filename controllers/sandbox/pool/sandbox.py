@@ -84,13 +84,15 @@ def read_claimed(client: Client, pod: Object, wanted_id: str | None) -> Object:
     try:
         live = client.get(POD, pod.name, namespace=pod.namespace)
     except NotFoundError:
-        raise _ClaimEndedError(f"{pod} does not exist") from None
+        raise _ClaimEndedError(
+            f"{pod} does not exist; if the controller stopped it, its pool's Events say why"
+        ) from None
     if pod.uid not in ("", live.uid):
         raise _ClaimEndedError(f"{pod} has been deleted, and another Pod has its name")
     if marks.POOL_LABEL not in live.labels or phase_of(live) == marks.IDLE:
         raise ClaimError(f"{pod} is not a claimed sandbox")
     if wanted_id not in (None, sandbox_id(live)):
-        raise ClaimError(f"{pod} does not serve the sandbox {wanted_id}")
+        raise ClaimError(f"{pod} does not serve the sandbox {wanted_id!r}")
     if live.deleting or has_ended(live) or not is_claimed(live):
         reasons = (live.annotations.get(key) for key in (marks.FAILURE_REASON, marks.STOP_REASON))
         reason = next(filter(None, reasons), "it is being deleted" if live.deleting else "its containers have ended")

@@ -25,6 +25,10 @@ class PodRecipe(Struct, rename="camel"):
 
     @property
     def revision(self) -> str | None:
-        """The hash that new Pods get. Without one, no Pod is ever out of date."""
-        revision = dig(self.template, "metadata", "labels", HASH_LABEL)
-        return revision if isinstance(revision, str) and revision else None
+        return revision_of(self.template)
+
+
+def revision_of(template: object) -> str | None:
+    """Return the hash that new Pods get. Without one, no Pod is ever out of date."""
+    revision = dig(template, "metadata", "labels", HASH_LABEL)
+    return revision if isinstance(revision, str) and revision else None

@@ -2,10 +2,11 @@
 
 from collections import Counter
 
+from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import HASH_LABEL
 from controllers.sandbox.pool.marks import FAILED, IDLE, PHASE_LABEL, PHASES, POOL_LABEL, RUNNING, STARTING, STOPPING
 from controllers.sandbox.pool.pods import is_claimable, phase_of, waiting_reason
-from controllers.sandbox.pool.spec import PodRecipe
+from controllers.sandbox.pool.spec import PodRecipe, revision_of
 from controllers.sandbox.types import PodReport
 from kit import Context, Object
 from kit.objects import timestamp
@@ -16,13 +17,14 @@ PoolContext = Context[PodRecipe, PodReport]
 
 
 def report(ctx: PoolContext, pods: list[Object]) -> None:
-    status, replicas = ctx.status, ctx.spec.replicas
+    # The typed spec is not used, so that a pool whose spec is invalid can still be deleted.
+    status, replicas = ctx.status, dig(ctx.obj, "spec", "replicas") or 0
     counts = Counter(map(phase_of, pods))
     unavailable = [pod for pod in pods if phase_of(pod) == IDLE and not is_claimable(pod)]
     status.idle_replicas, status.unavailable_idle_replicas = counts[IDLE], len(unavailable)
     status.starting_replicas, status.running_replicas = counts[STARTING], counts[RUNNING]
     status.stopping_replicas, status.failed_replicas = counts[STOPPING], counts[FAILED]
-    _report_revisions(status, pods, ctx.spec.revision)
+    _report_revisions(status, pods, revision_of(dig(ctx.obj, "spec", "template")))
     _report_selectors(status, ctx.obj.name)
     _report_idle_zero(status, ctx.client.clock.time())
 

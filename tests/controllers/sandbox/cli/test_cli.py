@@ -24,6 +24,15 @@ def test_rbac_gives_rights_to_pods_only_with_run_pools():
     assert ["pods" in run("rbac", *flags).stdout for flags in ([], ["--run-pools"])] == [False, True]
 
 
+def test_a_full_disk_is_one_line():
+    command = f"'{sys.executable}' -m controllers.sandbox render manifests/samples >/dev/full"
+
+    done = subprocess.run(command, shell=True, capture_output=True, text=True, cwd=ROOT, timeout=60)
+
+    assert done.returncode == 2
+    assert done.stderr == "sandbox-controller: cannot write to standard output: No space left on device\n"
+
+
 def test_version():
     assert run("--version").stdout == f"sandbox-controller {VERSION}\n"
 

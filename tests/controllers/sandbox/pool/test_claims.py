@@ -1,5 +1,6 @@
 """`claim`, `keep_alive` and `release`, and what the controller does with a claimed Pod."""
 
+import dataclasses
 import json
 import uuid
 
@@ -14,8 +15,8 @@ from kit.objects import timestamp
 from kit.runtime import ForbiddenError, TransportError
 from kit.testing import FakeInformers
 from kit.testing.interceptor import Interceptor, refusal
-from tests.support.pools import PHASE, PREFIX, Pools, marks
-from tests.support.sandbox import member, pod
+from tests.support.pools import PHASE, PREFIX, Pools, marks, revision
+from tests.support.sandbox import member, pod, segment
 
 WARM = {"podCreationImagePolicy": "PoolDefaultImage"}
 
@@ -83,17 +84,49 @@ def test_a_claim_with_no_image_change_is_one_write_of_the_pod_and_lists_only_a_f
     ]
 
 
-def test_an_image_that_admission_has_rewritten_is_kept_unless_the_template_has_changed_since(pools):
-    pools.add_env(member(replicas=2), overrides=WARM)
-    for each in pools.pods():
-        pools.world.user.patch(each, pod("mirror.example/app:1"), type="strategic")
+def test_a_sandbox_runs_at_once_if_admission_rewrites_its_image_to_the_one_that_the_pod_has(pools):
+    pools.add_env(member(replicas=1), overrides=WARM)
+    pools.world.user.patch(*pools.pods(), pod("mirror.example/app:1"), type="strategic")
     pools.world.settle()
 
-    first = pools.claim(timeout=0)
-    pools.change_template(template=pod("app:2"))  # the claimed Pod pauses the rollout
-    second = pools.claim()
+    def add_mirror(request, send):
+        body = request.body and request.body.replace(b'"image":"app:1"', b'"image":"mirror.example/app:1"')
+        return send(dataclasses.replace(request, body=body))
 
-    assert [each.pod["spec"]["containers"][0]["image"] for each in (first, second)] == ["mirror.example/app:1", "app:2"]
+    sandbox = claim(intercepted(pools, add_mirror), "e", timeout=0)
+
+    pools.world.advance(600)
+    assert (sandbox.pod["spec"]["containers"][0]["image"], pools.phases()) == ("mirror.example/app:1", {"running": 1})
+
+
+def test_a_claim_gets_the_templates_image_even_from_a_pod_with_the_same_hash_and_another_image(pools):
+    snapshot = {"templateName": "default", "replicas": 1, "idleImage": "idle:1"} | WARM
+    pools.add_env({"name": "m", "spec": snapshot | {"template": revision("a", "app:1")}})
+    edited = {"name": "m", "spec": snapshot | {"template": revision("a", "app:2")}}
+    pools.world.patch(ENV, "e", spec={"clusters": [segment(edited)]})
+    pools.world.settle()
+
+    assert pools.claim().pod["status"]["containerStatuses"][0]["image"] == "app:2"
+
+
+def test_a_pod_that_agent_sandbox_has_made_idle_again_is_replaced_and_never_claimed(pools):
+    pools.add_env(member(replicas=1), overrides=WARM)
+    [used] = pools.names()
+    state = json.dumps({"phase": "completed", "targetPodPhase": "idle"})
+    pools.world.patch(POD, used, metadata={"annotations": {PREFIX + "inplace-update-state": state}})
+
+    sandbox = pools.claim()
+
+    assert used != sandbox.pod.name
+    assert pools.names() == {sandbox.pod.name}
+
+
+def test_a_pools_invalid_timeout_is_named(pools):
+    pools.add_env(member(replicas=1), overrides=WARM)
+    pools.world.patch(POOL, "m", spec={"defaultIdleTimeout": "1d"})
+
+    with pytest.raises(ClaimError, match=r"its pool's spec\.defaultIdleTimeout: '1d' is not a duration"):
+        pools.claim(timeout=0)
 
 
 def test_members_are_tried_in_order_unless_one_is_named(pools):
@@ -141,6 +174,7 @@ def test_a_claim_waits_for_a_pod_and_then_fails_with_each_members_reason(pools):
     ("name", "options", "cause"),
     [
         ("typo", {}, "SandboxEnv default/typo does not exist"),
+        ("e", {"startup_timeout": 0}, "the startup timeout must be above 0"),
         ("e", {"member": "typo"}, 'has no member "typo"; it has m'),
         ("e", {"image": "Bad Image"}, '"Bad Image" is not an image reference'),
         ("e", {"image": "docker.io/library/idle:1"}, "is the idle image"),
@@ -320,7 +354,7 @@ def test_release_and_keep_alive_refuse_a_pod_that_does_not_serve_that_claim(pool
         for name in (idle, "plain"):
             with pytest.raises(ClaimError, match="is not a claimed sandbox"):
                 function(pools.client, name)
-        with pytest.raises(ClaimError, match="does not serve the sandbox other"):
+        with pytest.raises(ClaimError, match="does not serve the sandbox 'other'"):
             function(pools.client, sandbox.pod.name, sandbox_id="other")
     assert release(pools.client, sandbox.pod.name, namespace="default", sandbox_id=sandbox.id) is True
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from controllers.sandbox import POOL
+from controllers.sandbox import POOL, crds
 from controllers.sandbox.pool.pod_sync import BATCH, MOST_REPLICAS
 from kit.kinds import POD
 from kit.objects import owner_reference
@@ -223,6 +223,39 @@ def test_a_pool_whose_pods_cannot_be_made_says_why_and_stops_no_other(pools, nam
     pools.world.delete(POOL, name)
     pools.world.settle()
     pools.world.assert_absent(POOL, name)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"containers": [{"name": "Upper", "image": "a"}]}, "spec.containers[0].name: Invalid value"),
+        ({"priorityClassName": "absent"}, "no PriorityClass with name absent"),
+    ],
+    ids=["invalid", "forbidden"],
+)
+def test_a_refused_pod_gives_the_same_message_at_each_retry(real_world, change, cause):
+    pools = Pools(real_world)
+    pools.add_pool(template={"spec": pod()["spec"] | change})
+    before = pools.pool()
+
+    pools.world.advance(20)
+
+    assert pools.condition("Ready")[2].startswith(f"a new Pod was refused: {cause}")
+    assert pools.pool().resource_version == before.resource_version
+
+
+def test_a_pool_whose_spec_is_invalid_can_be_deleted(pools):
+    pools.add_pool()
+    [crd] = [each for each in crds() if each["spec"]["names"]["kind"] == POOL.name]
+    fields = crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]
+    fields["template"] = {"x-kubernetes-preserve-unknown-fields": True}  # as in Agent-Sandbox's CRD
+    pools.world.install(crd)
+    pools.change(template="oops")
+
+    pools.world.delete(POOL, "m")
+    pools.world.settle()
+
+    assert (pools.pool(), pools.pods()) == (None, [])
 
 
 def test_a_pod_that_cannot_be_deleted_does_not_stop_the_others(pools):
