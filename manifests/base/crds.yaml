@@ -488,8 +488,8 @@ spec:
                       description: |-
                         Scales the pools of the members whose config.scalingGroup is this name, unless the member sets spec.replicas.
 
-                        minReplicas and maxReplicas bound the sum of the group's replicas. They only limit each step: a minimum never grows
-                        a pool, and a maximum never shrinks one.
+                        Nothing is scaled unless enabled is true. minReplicas and maxReplicas bound the sum of the group's replicas.
+                        minReplicas only stops a scale-down, and maxReplicas only stops a scale-up.
                       type: object
                       properties:
                         name:

@@ -172,6 +172,6 @@ def test_the_commands_claim_keep_alive_and_release_a_sandbox_that_the_autoscaler
     gone = f"sandbox-controller: Pod {site.world.namespace}/{name} does not exist;"
     status, _, told = site.command("keep-alive", name)
     assert (status, told.startswith(gone)) == (1, True)
-    assert site.command("claim", "e")[1] == f"{site.world.list(POD)[0].name}\n"
+    assert site.command("claim", "sandboxenv/e")[1] == f"{site.world.list(POD)[0].name}\n"
     site.world.delete(ENV, "e")
     site.run_kubelet_until(lambda: not site.world.list(POD) and not site.pool())

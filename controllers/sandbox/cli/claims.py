@@ -32,6 +32,11 @@ def _duration_option(name: str, text: str, default: str | None = None) -> Callab
     return click.option(name, metavar="DURATION", default=default, callback=_duration, help=text)
 
 
+def _name_of(kind: str) -> Callable[[click.Context, click.Parameter, str], str]:
+    """Accept KIND/NAME too, as kubectl prints and takes it."""
+    return lambda _context, _option, text: re.sub(rf"^{kind}s?(\.[a-z.]+)?/", "", text)
+
+
 def _in_a_cluster(function: Callable[..., Any]) -> Callable[..., Any]:
     return namespace_option("Without it: the context's.")(cluster_options(function))
 
@@ -39,7 +44,7 @@ def _in_a_cluster(function: Callable[..., Any]) -> Callable[..., Any]:
 def _of_a_sandbox(function: Callable[..., Any]) -> Callable[..., Any]:
     text = "Fail unless the Pod still serves the claim with this sandbox id."
     with_id = click.option("--id", "sandbox_id", metavar="UUID", help=text)(_in_a_cluster(function))
-    return click.argument("pod", callback=lambda _context, _option, name: re.sub("^pods?/", "", name))(with_id)
+    return click.argument("pod", callback=_name_of("pod"))(with_id)
 
 
 @contextmanager
@@ -52,7 +57,7 @@ def _connected(kubeconfig: str | None, context: str | None) -> Iterator[Client]:
 
 
 @click.command(context_settings=SETTINGS)
-@click.argument("env")
+@click.argument("env", callback=_name_of("sandboxenv"))
 @click.option("--member", metavar="NAME", help="Without it, the env's members are tried in order.")
 @click.option("--image", metavar="IMAGE", help="What the main container runs. Without it: the template's image.")
 @_duration_option("--timeout", "How long to wait for a running sandbox.", f"{claiming.DEFAULT_TIMEOUT}s")
@@ -91,5 +96,5 @@ def release(pod: str, kubeconfig: str | None, context: str | None, **options: An
     """End the claim of the sandbox in POD. The controller deletes the Pod, and creates a new one."""
     with _connected(kubeconfig, context) as client:
         if not sandbox.release(client, pod, **options):
-            namespace = options["namespace"] or client.namespace
-            tell(f"nothing to release: Pod {namespace}/{pod} does not exist, or its sandbox has already stopped")
+            name = f"{options['namespace'] or client.namespace}/{pod}"
+            tell(f"nothing to release: the sandbox in Pod {name} has stopped, or the name or --namespace is wrong")

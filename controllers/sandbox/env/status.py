@@ -164,6 +164,9 @@ def _inconsistency(env: Object, outcomes: list[Outcome], pools: Iterable[Object]
             return Problem("TemplateMismatch", f'pool "{pool.name}" names the template "{named}"')
         target, current = (dig(pool, "status", name) for name in ("updateRevision", "currentRevision"))
         if dig(pool, "spec", "replicas") and target and target != current:
-            rollout = rollout or Problem("RolloutInProgress", f'pool "{pool.name}" is moving to revision {target}')
+            message = f'pool "{pool.name}" is moving to revision {target}'
+            if claimed := sum(dig(pool, "status", name) or 0 for name in ("startingReplicas", "runningReplicas")):
+                message += f"; that pauses while at least maxUnavailable Pods are claimed (claimed: {claimed})"
+            rollout = rollout or Problem("RolloutInProgress", message)
     outdated = summarise((each.name, each.outdated) for each in outcomes if each.outdated)
     return outdated[0] if outdated else rollout

@@ -12,7 +12,9 @@ from controllers.sandbox.settings import Settings
 
 _NOT_ENFORCED = "--run-pools does not restrict or inspect a sandbox's traffic; use a Kubernetes NetworkPolicy"
 _STORED_ONLY = "sandbox-controller only stores this for other programs"
-_NOT_A_SNAPSHOT = "a member whose spec.template has no containers is rendered from the template; use spec.overrides"
+_NOT_A_SNAPSHOT = (
+    "a member with no containers in spec.template follows the template; delete this, or use spec.overrides"
+)
 _FROZEN = "a frozen snapshot is used as it is; remove the member's spec.template to render it"
 _NO_AUTOSCALER = "only a controller with --run-pools scales pools"
 _NO_PROBES = "--run-pools does not probe or configure a runtime"

@@ -60,14 +60,15 @@ def claim(
     not called for `idle_timeout` seconds. Both default to the pool's values. An `idle_timeout` of 0 means none.
     """
     for name, seconds in (("timeout", timeout), ("startup_timeout", startup_timeout), ("idle_timeout", idle_timeout)):
-        if seconds is not None and not 0 <= seconds <= LONGEST_TIMEOUT:
+        if seconds is not None and not (isinstance(seconds, int | float) and 0 <= seconds <= LONGEST_TIMEOUT):
             raise ValueError(f"{name} must be from 0 to {LONGEST_TIMEOUT} seconds, not {seconds!r}")
     if startup_timeout == 0:
         raise ClaimError("the startup timeout must be above 0, because a sandbox cannot be starting for ever")
     if image is not None and not is_image_reference(image):
         raise ClaimError(f'"{shortened(image, 300)}" is not an image reference, such as host/path:tag')
     target = ENV.new(env, namespace=namespace or client.namespace)
-    claimer = Claimer(client, target, ClaimRequest(str(uuid.uuid4()), member, image, startup_timeout, idle_timeout))
+    request = ClaimRequest(str(uuid.uuid4()), member, image, startup_timeout, idle_timeout, can_wait=timeout > 0)
+    claimer = Claimer(client, target, request)
     try:
         for _ in _tries(client, timeout):
             if sandbox := claimer.step():
@@ -96,6 +97,7 @@ class ClaimRequest(NamedTuple):
     image: str | None = None
     startup_timeout: float | None = None
     idle_timeout: float | None = None
+    can_wait: bool = True
 
 
 class Claimer:
@@ -207,6 +209,9 @@ class Claimer:
             return str(error)
         self._stamp(pool)
         for pod in self._candidates(pool):
+            if not self._request.can_wait and main_image(pod) != terms.image:
+                # The claim would be canceled at once, and a warm Pod would be lost.
+                return f"its idle Pods need time to start {terms.image}, so the timeout must be above 0"
             if self._take(pod, terms):
                 return None
         return _why_empty(pool)

@@ -67,7 +67,7 @@ def judge(fake, stepped):
         ),
         (
             env(member(spec={"replicas": 1, "idleImage": "i", "maxUnavailable": 0, "template": {"metadata": {}}})),
-            'member "m": spec.idleImage, spec.maxUnavailable, spec.template have no effect: a member whose',
+            'member "m": spec.idleImage, spec.maxUnavailable, spec.template have no effect: a member with no',
         ),
         (
             env(member(), member("n", spec=SNAPSHOT), overrides={"image": "a:2", "envd": {"verbose": False}}),

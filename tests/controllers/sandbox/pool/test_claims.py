@@ -93,7 +93,7 @@ def test_a_sandbox_runs_at_once_if_admission_rewrites_its_image_to_the_one_that_
         body = request.body and request.body.replace(b'"image":"app:1"', b'"image":"mirror.example/app:1"')
         return send(dataclasses.replace(request, body=body))
 
-    sandbox = claim(intercepted(pools, add_mirror), "e", timeout=0)
+    sandbox = claim(intercepted(pools, add_mirror), "e", timeout=1)
 
     pools.world.advance(600)
     assert (sandbox.pod["spec"]["containers"][0]["image"], pools.phases()) == ("mirror.example/app:1", {"running": 1})
@@ -127,6 +127,15 @@ def test_a_pools_invalid_timeout_is_named(pools):
 
     with pytest.raises(ClaimError, match=r"its pool's spec\.defaultIdleTimeout: '1d' is not a duration"):
         pools.claim(timeout=0)
+
+
+def test_the_env_says_that_a_claimed_pod_pauses_the_rollout(pools):
+    pools.add_env(member(replicas=4))
+    pools.claim()
+
+    pools.change_template(idleImage="idle:2")
+
+    assert pools.condition("TemplateConsistent", ENV)[2].endswith("maxUnavailable Pods are claimed (claimed: 1)")
 
 
 def test_members_are_tried_in_order_unless_one_is_named(pools):
@@ -175,6 +184,7 @@ def test_a_claim_waits_for_a_pod_and_then_fails_with_each_members_reason(pools):
     [
         ("typo", {}, "SandboxEnv default/typo does not exist"),
         ("e", {"startup_timeout": 0}, "the startup timeout must be above 0"),
+        ("e", {"timeout": 0}, "its idle Pods need time to start app:1, so the timeout must be above 0"),
         ("e", {"member": "typo"}, 'has no member "typo"; it has m'),
         ("e", {"image": "Bad Image"}, '"Bad Image" is not an image reference'),
         ("e", {"image": "docker.io/library/idle:1"}, "is the idle image"),
@@ -190,7 +200,7 @@ def test_a_mistake_fails_without_a_wait(pools, name, options, cause):
     assert (pools.world.clock.monotonic(), pools.phases()) == (began, {"idle": 2})
 
 
-@pytest.mark.parametrize("seconds", [-1, float("nan"), float("inf")])
+@pytest.mark.parametrize("seconds", [-1, float("nan"), float("inf"), "10m"])
 def test_a_timeout_must_be_a_number_of_seconds(pools, seconds):
     with pytest.raises(ValueError, match="idle_timeout must be from 0"):
         pools.claim(idle_timeout=seconds)
