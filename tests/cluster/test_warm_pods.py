@@ -169,9 +169,9 @@ def test_the_commands_claim_keep_alive_and_release_a_sandbox_that_the_autoscaler
     assert site.command("release", name) == (0, "", "")
     site.until_warm(1)
 
-    gone = f"sandbox-controller: Pod {site.world.namespace}/{name} does not exist;"
-    status, _, told = site.command("keep-alive", name)
-    assert (status, told.startswith(gone)) == (1, True)
+    gone = f"sandbox-controller: Pod {site.world.namespace}/{name} does not exist; "
+    gone += "if the controller stopped it, its pool's Events say why\n"
+    assert site.command("keep-alive", name) == (1, "", gone)
     assert site.command("claim", "sandboxenv/e")[1] == f"{site.world.list(POD)[0].name}\n"
     site.world.delete(ENV, "e")
     site.run_kubelet_until(lambda: not site.world.list(POD) and not site.pool())

@@ -11,6 +11,7 @@ from controllers.sandbox.pool import deletions, transitions
 from controllers.sandbox.pool.cache import pods_of
 from controllers.sandbox.pool.marks import POD_FINALIZER, POOL_LABEL, STARTING, STOPPING
 from controllers.sandbox.pool.pods import has_ended, is_claimed, new_pod, phase_of, waiting_reason
+from controllers.sandbox.pool.spec import revision_of
 from controllers.sandbox.pool.status import PoolContext, report
 from controllers.sandbox.pool.times import latest_time
 from kit import Object, PermanentError
@@ -98,7 +99,7 @@ class PodSync:
             self._create(recipe.replicas - len(self._pods))
         elif len(self._pods) > recipe.replicas:
             self._delete(deletions.surplus(self._pods, recipe.replicas))
-        elif recipe.revision and (outdated := deletions.outdated(self._pods, recipe.revision)):
+        elif (revision := revision_of(recipe.template)) and (outdated := deletions.outdated(self._pods, revision)):
             self._delete(deletions.next_to_replace(self._pods, outdated, max(self._max_unavailable(), 1)))
 
     def _max_unavailable(self) -> int:
@@ -122,13 +123,8 @@ class PodSync:
             for _ in range(min(missing, BATCH)):
                 self._client.create(pod)
                 self._has_written = True
-        except ApiError as error:
-            # The Pod's name is random, so with it each retry would write the status and record another Event.
-            cause = re.sub(r'^pods "[^"]*" is forbidden: ', "", explanation(error))
-            refusal = type(error)(error.status, error.reason, f"a new Pod was refused: {cause}")
-            self._errors.append(refusal if error.status in (400, 403, 422) else error)
-        except (PermanentError, TransportError) as error:
-            self._errors.append(error)
+        except (ApiError, PermanentError, TransportError) as error:
+            self._errors.append(_without_pod_name(error))
         if self._has_written and (unenforced := [it for it in ("networkPolicy", "gateway") if pool["spec"].get(it)]):
             message = (
                 f"sandbox-controller does not enforce spec.{' or spec.'.join(unenforced)} on the Pods that it runs"
@@ -150,3 +146,11 @@ class PodSync:
             pass  # the Pod has changed, and that change triggers another sync
         except (ApiError, TransportError) as error:
             self._errors.append(error)
+
+
+def _without_pod_name(error: Exception) -> Exception:
+    """A new Pod's name is random, so with it each retry would write the status and record another Event."""
+    if not isinstance(error, ApiError) or error.status not in (400, 403, 422):
+        return error
+    cause = re.sub(r'^pods "[^"]*" is forbidden: ', "", explanation(error))
+    return type(error)(error.status, error.reason, f"a new Pod was refused: {cause}")

@@ -4,7 +4,7 @@ from controllers.sandbox.fields import dig, main_container
 from controllers.sandbox.kinds import HASH_LABEL, LAST_APPLIED_ANNOTATION, Json
 from controllers.sandbox.pool import marks
 from controllers.sandbox.pool.marks import FAILED, IDLE, RUNNING, STARTING, STOPPING
-from controllers.sandbox.pool.spec import PodRecipe
+from controllers.sandbox.pool.spec import PodRecipe, revision_of
 from kit import Object, PermanentError
 from kit.kinds import POD
 from kit.objects import deep_copy, find_condition, owner_reference
@@ -23,10 +23,12 @@ def new_pod(pool: Object, recipe: PodRecipe) -> Object:
     if recipe.uses_idle_image:
         container["image"] = recipe.idle_image
     labels = _inherited(pool, template, "labels") | {marks.POOL_LABEL: pool.name, marks.PHASE_LABEL: IDLE}
+    if revision := revision_of(template):
+        labels[HASH_LABEL] = revision
     metadata = {
         "generateName": f"{pool.name}-",
         "namespace": pool.namespace,
-        "labels": labels | ({HASH_LABEL: recipe.revision} if recipe.revision else {}),
+        "labels": labels,
         "annotations": _inherited(pool, template, "annotations"),
         "ownerReferences": [owner_reference(pool)],
     }
@@ -80,9 +82,8 @@ def is_claimable(pod: Object) -> bool:
     return phase_of(pod) == IDLE and _is_ready(pod) and not pod.deleting and not has_ended(pod)
 
 
-def main_image(pod: Object) -> str | None:
-    image: str | None = pod["spec"]["containers"][0].get("image")
-    return image
+def main_image(pod: Object) -> str:
+    return str(pod["spec"]["containers"][0]["image"])
 
 
 def has_ended(pod: Object) -> bool:

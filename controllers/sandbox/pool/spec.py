@@ -23,10 +23,6 @@ class PodRecipe(Struct, rename="camel"):
     def uses_idle_image(self) -> bool:
         return self.pod_creation_image_policy == "IdleImage" and bool(self.idle_image)
 
-    @property
-    def revision(self) -> str | None:
-        return revision_of(self.template)
-
 
 def revision_of(template: object) -> str | None:
     """Return the hash that new Pods get. Without one, no Pod is ever out of date."""

@@ -13,7 +13,7 @@ from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import Json
 from controllers.sandbox.pool import marks
 from controllers.sandbox.pool.marks import RUNNING, STARTING, STOPPING
-from controllers.sandbox.pool.pods import main_status, phase_of
+from controllers.sandbox.pool.pods import main_image, main_status, phase_of
 from controllers.sandbox.pool.times import latest_time, seconds_in
 from kit import Object
 from kit.objects import timestamp
@@ -52,7 +52,7 @@ def claiming(pod: Object, terms: Terms, now: float) -> Json:
         "targetImages": {main["name"]: terms.image},
         "lastContainerStatuses": {main["name"]: {name: status.get(name, "") for name in ("imageID", "containerID")}},
     }
-    if terms.image == main["image"]:
+    if terms.image == main_image(pod):
         patch = _patch(pod, RUNNING, annotations | _marks_of_start(pod, state, now))
     else:
         patch = _patch(pod, STARTING, annotations | {marks.UPDATE_STATE: json.dumps(state)})
@@ -84,7 +84,7 @@ def has_started(pod: Object) -> bool:
         return False
     before = dig(_update_state(pod), "lastContainerStatuses", status["name"])
     has_new_image = dig(before, "imageID") not in (None, "", status.get("imageID"))
-    has_target_image = is_same_image(status.get("image", ""), pod["spec"]["containers"][0]["image"])
+    has_target_image = is_same_image(status.get("image", ""), main_image(pod))
     return status.get("containerID") != dig(before, "containerID") and (has_new_image or has_target_image)
 
 
