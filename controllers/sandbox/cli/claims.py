@@ -9,11 +9,12 @@ from typing import Any
 
 import click
 
-from controllers.sandbox.cli.common import SETTINGS, cluster_options, namespace_option, tell, write
+from controllers.sandbox.cli.common import SETTINGS, cluster_options, namespace_option, tell
 from controllers.sandbox.pool import claiming, sandbox
 from controllers.sandbox.pool.times import LONGEST_TIMEOUT
 from kit import Client, PermanentError
 from kit.files import to_yaml
+from kit.manager import write_output
 from kit.objects import parse_duration
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
 
@@ -76,7 +77,9 @@ def claim(env: str, output: str, kubeconfig: str | None, context: str | None, **
         pod = claimed.pod.copy()
         pod.metadata.pop("managedFields", None)
         try:
-            write({"name": f"{pod.name}\n", "json": json.dumps(pod, indent=2) + "\n", "yaml": to_yaml(pod)}[output])
+            write_output(
+                {"name": f"{pod.name}\n", "json": json.dumps(pod, indent=2) + "\n", "yaml": to_yaml(pod)}[output]
+            )
         except BaseException:
             sandbox.release(client, claimed)  # nobody has learnt its name
             raise

@@ -18,22 +18,8 @@ PROGRAM = AGENT_NAME
 SETTINGS = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 120}
 
 
-class OutputError(click.ClickException):
-    exit_code = 2  # for `diff`, 1 means that a pool would change
-
-
 def tell(text: str) -> None:
     click.echo(f"{PROGRAM}: {one_line(text)}", err=True)
-
-
-def write(text: str) -> None:
-    """Write to standard output in UTF-8 whatever the locale, because kubectl reads UTF-8."""
-    try:
-        click.echo(text.encode(errors="replace"), nl=False)
-    except BrokenPipeError:
-        raise  # the reader has left, as `head` does, and click ends quietly
-    except OSError as error:
-        raise OutputError(f"cannot write to standard output: {error.strerror}") from None
 
 
 def _not_blank(context: click.Context, option: click.Parameter, text: str) -> str:

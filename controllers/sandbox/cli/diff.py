@@ -7,7 +7,7 @@ from contextlib import closing
 
 import click
 
-from controllers.sandbox.cli.common import SETTINGS, cluster_options, file_options, sandbox_options, tell, write
+from controllers.sandbox.cli.common import SETTINGS, cluster_options, file_options, sandbox_options, tell
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.cli.predicted_state import after_applying
 from controllers.sandbox.env.preview import PoolChange, PreviewFailure, preview
@@ -15,6 +15,7 @@ from controllers.sandbox.kinds import Json
 from controllers.sandbox.settings import Settings
 from kit import Client, Object, PermanentError
 from kit.files import difference
+from kit.manager import write_output
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
 
 DIFFERENT, FAILED = 1, 2
@@ -49,7 +50,7 @@ def diff(
             envs, state = after_applying(given, client, pull_secret=settings.pull_secret)
             for change in preview(envs, state, settings, failures):
                 counts["create" if not change.before else "change" if change.after else "delete"] += 1
-                write("".join(f"{line}\n" for line in _lines(change, coloured=coloured)))
+                write_output("".join(f"{line}\n" for line in _lines(change, coloured=coloured)))
     except (ApiError, ConfigError, KindNotServedError, PermanentError, TransportError) as error:
         tell(str(error))
         return FAILED

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 
 import click
 
-from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options, write
+from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_options
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.env.preview import PreviewFailure, State, preview
 from controllers.sandbox.settings import Settings
 from kit.files import to_yaml
+from kit.manager import write_output
 
 
 @click.command(context_settings=SETTINGS)
@@ -40,15 +41,15 @@ def render(
 
 def _write_yaml(pools: Iterable[object]) -> None:
     for number, pool in enumerate(pools):
-        write("---\n" * bool(number) + to_yaml(pool))
+        write_output("---\n" * bool(number) + to_yaml(pool))
 
 
 def _write_json(pools: Iterable[object]) -> None:
     """Write one indented List, a pool at a time."""
-    write('{\n  "apiVersion": "v1",\n  "items": [')
+    write_output('{\n  "apiVersion": "v1",\n  "items": [')
     separator = ""
     for pool in pools:
         text = json.dumps(pool, indent=2, sort_keys=True, ensure_ascii=False)
-        write(separator + f"\n{text}".replace("\n", "\n    "))
+        write_output(separator + f"\n{text}".replace("\n", "\n    "))
         separator = ","
-    write("\n  " * bool(separator) + '],\n  "kind": "List"\n}\n')
+    write_output("\n  " * bool(separator) + '],\n  "kind": "List"\n}\n')

@@ -7,6 +7,7 @@ import click
 
 from kit.files import to_yaml
 from kit.manager.command.flags import LEASE_NAME, NAMESPACE
+from kit.manager.command.output import write_output
 from kit.manager.election.elector import LEASE, MOST_SHARDS
 from kit.objects import Access, Kind, Object, cluster_role
 from kit.objects.access import RBAC, binding, rule
@@ -51,5 +52,4 @@ def _lease_role(account: Object, lease: str, shards: int) -> Object:
 
 
 def _print(objects: Iterable[Mapping[str, Any]]) -> None:
-    """Print the objects as YAML. The output is UTF-8 in every locale, because kubectl reads UTF-8."""
-    click.echo("---\n".join(to_yaml(each, sort_keys=False) for each in objects).encode(), nl=False)
+    write_output("---\n".join(to_yaml(each, sort_keys=False) for each in objects))

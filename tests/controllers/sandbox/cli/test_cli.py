@@ -24,8 +24,11 @@ def test_rbac_gives_rights_to_pods_only_with_run_pools():
     assert ["pods" in run("rbac", *flags).stdout for flags in ([], ["--run-pools"])] == [False, True]
 
 
-def test_a_full_disk_is_one_line():
-    command = f"'{sys.executable}' -m controllers.sandbox render manifests/samples >/dev/full"
+@pytest.mark.parametrize("unbuffered", ["", "1"], ids=["buffered", "unbuffered"])
+@pytest.mark.parametrize("arguments", ["render manifests/samples", "rbac"])
+def test_a_full_disk_is_one_line(arguments, unbuffered, monkeypatch):
+    monkeypatch.setenv("PYTHONUNBUFFERED", unbuffered)
+    command = f"'{sys.executable}' -m controllers.sandbox {arguments} >/dev/full"
 
     done = subprocess.run(command, shell=True, capture_output=True, text=True, cwd=ROOT, timeout=60)
 
