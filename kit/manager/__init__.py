@@ -3,7 +3,6 @@
 from kit.manager.command.logs import configure_logging
 from kit.manager.command.manifests import manifest_commands
 from kit.manager.command.options import manager_options
-from kit.manager.command.output import write_output
 from kit.manager.election.elector import LeaderElection
 from kit.manager.manager import Manager
 from kit.manager.serving.admission import AdmissionRequest
@@ -17,5 +16,4 @@ __all__ = [
     "configure_logging",
     "manager_options",
     "manifest_commands",
-    "write_output",
 ]

@@ -13,8 +13,7 @@ from controllers.sandbox.cli.common import SETTINGS, cluster_options, namespace_
 from controllers.sandbox.pool import claiming, sandbox
 from controllers.sandbox.pool.times import LONGEST_TIMEOUT
 from kit import Client, PermanentError
-from kit.files import to_yaml
-from kit.manager import write_output
+from kit.files import to_yaml, write_output
 from kit.objects import parse_duration
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
 

@@ -14,8 +14,7 @@ from controllers.sandbox.env.preview import PoolChange, PreviewFailure, preview
 from controllers.sandbox.kinds import Json
 from controllers.sandbox.settings import Settings
 from kit import Client, Object, PermanentError
-from kit.files import difference
-from kit.manager import write_output
+from kit.files import difference, write_output
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
 
 DIFFERENT, FAILED = 1, 2

@@ -9,8 +9,7 @@ from controllers.sandbox.cli.common import SETTINGS, file_options, sandbox_optio
 from controllers.sandbox.cli.files import Files
 from controllers.sandbox.env.preview import PreviewFailure, State, preview
 from controllers.sandbox.settings import Settings
-from kit.files import to_yaml
-from kit.manager import write_output
+from kit.files import to_yaml, write_output
 
 
 @click.command(context_settings=SETTINGS)

@@ -5,9 +5,8 @@ from typing import Any
 
 import click
 
-from kit.files import to_yaml
+from kit.files import to_yaml, write_output
 from kit.manager.command.flags import LEASE_NAME, NAMESPACE
-from kit.manager.command.output import write_output
 from kit.manager.election.elector import LEASE, MOST_SHARDS
 from kit.objects import Access, Kind, Object, cluster_role
 from kit.objects.access import RBAC, binding, rule
