@@ -19,6 +19,8 @@ from kit.runtime import PermanentError
 T = TypeVar("T")
 
 _NONE: Mapping[str, Any] = MappingProxyType({})  # read-only, since a write to it would be lost
+# The annotation of an object that is shown with an empty spec, because its spec could not be converted to this version.
+UNCONVERTED = "controller-kit/unconverted"
 _API_VERSION = re.compile(r"(?:[a-z0-9][a-z0-9.-]*/)?[a-z][a-z0-9-]*")
 
 
@@ -140,6 +142,9 @@ class Object(dict[str, Any]):
         If it does not fit, the error is permanent and has an `InvalidSpec` Event.
         """
         spec = self.get("spec", {})
+        if UNCONVERTED in self.annotations:
+            message = f"the spec could not be converted from its stored version; the annotation {UNCONVERTED} says why"
+            raise EventfulError(f"{self}: {message}", Event("Warning", "InvalidSpec", message))
         try:
             typed = convert(spec, spec_type)
         except msgspec.ValidationError as error:

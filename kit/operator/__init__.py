@@ -4,5 +4,6 @@ from kit.operator.context import Context
 from kit.operator.custom_resource import CustomResource
 from kit.operator.entries import Owns, Reads
 from kit.operator.program import ControllerFunction, Operator
+from kit.operator.version import Version
 
-__all__ = ["Context", "ControllerFunction", "CustomResource", "Operator", "Owns", "Reads"]
+__all__ = ["Context", "ControllerFunction", "CustomResource", "Operator", "Owns", "Reads", "Version"]

@@ -11,8 +11,10 @@ from kit.objects.crd.annotations import class_of
 from kit.objects.crd.type_schemas import schema_of
 from kit.objects.crd.wire_fields import wire_fields
 from kit.objects.names import plural_of
-from kit.operator.existing_crd import CrdSource, read_crd, root_schema
+from kit.operator.existing_crd import CrdSource, check_version, read_crd, root_schema
 from kit.operator.type_variables import Spec_co, Status_co
+from kit.operator.version import DeclaredVersion, Version
+from kit.operator.versioned_crd import joined_versions, other_versions, with_conversion
 
 READY = "Ready"
 _READY_COLUMN = Column(READY, f'.status.conditions[?(@.type=="{READY}")].status')
@@ -35,6 +37,9 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
 
     `crd` is an existing CRD, or the path of a file with one, to use in place of a generated one. Only the status
     fields that it declares are then written.
+
+    `versions` has the kind's other versions. This one is the hub: each `Version` converts to and from it. It is also
+    the version in which objects are stored, unless `stored` names another. `deprecated` is as in `Version`.
     """
 
     def __init__(
@@ -51,34 +56,38 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
         scale: Scale | None = None,
         rules: Sequence[msgspec.Meta] = (),
         crd: CrdSource | None = None,
+        versions: Sequence[Version] = (),
+        stored: str | None = None,
+        deprecated: bool | str = False,
     ) -> None:
         super().__init__(api_version, name)
         if "." not in self.group:
             raise ValueError(f"{name}: a custom kind's group needs a dot; write its apiVersion as example.com/v1")
-        wire_fields(spec)
-        if status is not None:
-            _check_status(status)
         self.spec_type = spec
         self.status_type = status
+        hub = DeclaredVersion(self.version, spec, status, columns, scale, rules, deprecated)
+        others = other_versions(self, hub, versions)
+        for each in (hub, *others):
+            wire_fields(each.spec)
+            if each.status is not None:
+                _check_status(each.status)
         if crd is not None:
-            if plural or short_names or columns or scale or rules or not namespaced:
+            if plural or short_names or not namespaced or stored or any(each.has_options for each in (hub, *others)):
                 raise ValueError(
-                    f"{name}: with crd=, leave out plural, namespaced, short_names, columns, scale and rules"
+                    f"{name}: with crd=, leave out plural, namespaced, short_names, columns, scale and rules, "
+                    "and also stored, served and deprecated"
                 )
             self._crd = read_crd(crd, self, spec, status)
-            return
-        has_ready = any(each.name.lower() == READY.lower() for each in columns)
-        generated = custom_resource_definition(
-            self,
-            plural=plural or plural_of(name),
-            spec=cast(type, Annotated[spec, *rules]) if rules else spec,
-            status=status or _KitStatus,
-            namespaced=namespaced,
-            short_names=short_names,
-            columns=columns if has_ready else [_READY_COLUMN, *columns],
-            scale=scale,
-        )
-        self._crd = _with_kit_status(generated, self)
+            for each in others:
+                check_version(self._crd, crd, each)
+        else:
+
+            def generate(version: DeclaredVersion) -> Object:
+                kind = Kind(f"{self.group}/{version.name}", name)
+                return _generated(kind, version, plural or plural_of(name), namespaced, short_names)
+
+            self._crd = joined_versions(generate, hub, others, stored or self.version)
+        self._crd = with_conversion(self._crd, self, hub, others)
 
     @property
     def crd(self) -> Object:
@@ -89,6 +98,24 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
         return isinstance(other, Kind) and (self.api_version, self.name) == (other.api_version, other.name)
 
     __hash__ = Kind.__hash__
+
+
+def _generated(
+    kind: Kind, version: DeclaredVersion, plural: str, namespaced: bool, short_names: Sequence[str]
+) -> Object:
+    columns = version.columns or ()
+    has_ready = any(each.name.lower() == READY.lower() for each in columns)
+    generated = custom_resource_definition(
+        kind,
+        plural=plural,
+        spec=cast(type, Annotated[version.spec, *version.rules]) if version.rules else version.spec,
+        status=version.status or _KitStatus,
+        namespaced=namespaced,
+        short_names=short_names,
+        columns=columns if has_ready else [_READY_COLUMN, *columns],
+        scale=version.scale,
+    )
+    return _with_kit_status(generated, kind)
 
 
 def _with_kit_status(crd: Object, kind: Kind) -> Object:

@@ -8,9 +8,10 @@ from typing import Any
 from kit.files import FileError, read_manifests
 from kit.objects import Kind, Object
 from kit.objects.codec import Json
-from kit.objects.crd.definition import CRD
+from kit.objects.crd.definition import CRD, schema_of_version
 from kit.objects.crd.wire_fields import wire_fields
 from kit.objects.object import as_object
+from kit.operator.version import DeclaredVersion
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +22,8 @@ _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def read_crd(source: CrdSource, kind: Kind, spec: type, status: type | None) -> Object:
-    if isinstance(source, str | os.PathLike):
-        where, found = os.fspath(source), [each.to_object() for each in read_manifests(source)]
-    else:
-        where, found = "crd=", [as_object(source)]
+    where = _title(source)
+    found = [as_object(source)] if isinstance(source, Mapping) else [it.to_object() for it in read_manifests(source)]
     crd = next((each for each in found if version_in(each, kind)), None)
     if crd is None:
         others = ", ".join(name for each in found for name in _served_by(each)) or "no apiextensions.k8s.io/v1 CRD"
@@ -40,6 +39,21 @@ def read_crd(source: CrdSource, kind: Kind, spec: type, status: type | None) -> 
     return CRD.new(crd.name, metadata=metadata, spec=crd["spec"])
 
 
+def check_version(crd: Object, source: CrdSource, version: DeclaredVersion) -> None:
+    """Check one of the other versions, which need not be served."""
+    entries = {each["name"]: each for each in crd["spec"]["versions"]}
+    if version.name not in entries:
+        raise FileError(f"{_title(source)}: {crd.name} has no version {version.name}; it has {', '.join(entries)}")
+    for part, cls in (("spec", version.spec), ("status", version.status)):
+        if cls is not None:
+            schema = schema_in(schema_of_version(entries[version.name]), part)
+            _check_fields(f"{_title(source)}, version {version.name}", part, cls, schema)
+
+
+def _title(source: CrdSource) -> str:
+    return "crd=" if isinstance(source, Mapping) else os.fspath(source)
+
+
 def version_in(crd: Object, kind: Kind) -> Json:
     """The entry of `spec.versions` that serves the kind. It is empty if the object is not a CRD of that kind."""
     return next((version for served, version in _versions(crd) if served == (kind.api_version, kind.name)), {})
@@ -50,7 +64,7 @@ def has_status(crd: Object, kind: Kind) -> bool:
 
 
 def root_schema(crd: Object, kind: Kind) -> Json:
-    return (version_in(crd, kind).get("schema") or {}).get("openAPIV3Schema") or {}
+    return schema_of_version(version_in(crd, kind))
 
 
 def schema_in(schema: Json | None, name: str) -> Json | None:

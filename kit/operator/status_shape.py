@@ -7,7 +7,7 @@ import msgspec
 
 from kit.objects import Object
 from kit.objects.codec import Json, convert, deep_copy
-from kit.objects.crd.wire_fields import wire_fields
+from kit.objects.crd.wire_fields import fitting_fields, wire_fields
 from kit.operator.custom_resource import CustomResource
 from kit.operator.existing_crd import has_status, root_schema, schema_in
 
@@ -40,12 +40,9 @@ class StatusShape:
         stored = {name: value for name, value in (obj.get("status") or {}).items() if name in self._fields}
         if (typed := self._typed(stored)) is not None:
             return typed, stored
-        fitting: Json = {}
-        for name, value in stored.items():
-            if self._typed(fitting | {name: value}) is None:
-                log.warning("%s: status.%s does not fit its type, so it reads as its default", obj, name)
-            else:
-                fitting[name] = value
+        fitting = fitting_fields(stored, self._type)
+        for name in (each for each in stored if each not in fitting):
+            log.warning("%s: status.%s does not fit its type, so it reads as its default", obj, name)
         return self._typed(fitting), fitting
 
     def declared(self, status: Json) -> Json:

@@ -10,6 +10,7 @@ from kit.manager.command.flags import LEASE_NAME, NAMESPACE
 from kit.manager.election.elector import LEASE, MOST_SHARDS
 from kit.objects import Access, Kind, Object, cluster_role
 from kit.objects.access import RBAC, binding, rule
+from kit.objects.crd.conversion import with_service
 
 
 def manifest_commands(
@@ -20,14 +21,16 @@ def manifest_commands(
     `name` must be the name that is passed to `manager_options`.
     """
     access, crds = list(access), list(crds)
+    where = "Where the controller's Pods run."
 
-    @click.command("crds")
-    def print_crds() -> None:
+    @click.command("crds", context_settings={"show_default": True})
+    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help=f"{where} A conversion calls them.")
+    def print_crds(namespace: str) -> None:
         """Print the CustomResourceDefinitions."""
-        _print(crds)
+        _print(with_service(each, f"{name}-webhook", namespace) for each in _distinct(crds))
 
     @click.command("rbac", context_settings={"show_default": True})
-    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help="Where the controller's Pods run.")
+    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help=where)
     @click.option("--leader-election-id", type=LEASE_NAME, default=name, help="As the controller is given.")
     @click.option("--shards", type=click.IntRange(1, MOST_SHARDS), default=1, metavar="N", help="Likewise.")
     def print_rbac(namespace: str, leader_election_id: str, shards: int) -> None:
@@ -37,6 +40,17 @@ def manifest_commands(
         _print([account, *(each for role in roles for each in (role, binding(role, account)))])
 
     return [print_crds, print_rbac] if crds else [print_rbac]
+
+
+def _distinct(crds: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    found: dict[str, Mapping[str, Any]] = {}
+    for crd in crds:
+        if found.setdefault(name := Object(crd).name, crd) != crd:
+            raise click.ClickException(
+                f"there are two different CRDs named {name}, and applying the second would replace the first; "
+                "for several versions, declare one CustomResource with versions=[Version(...)]"
+            )
+    return list(found.values())
 
 
 def _lease_role(account: Object, lease: str, shards: int) -> Object:

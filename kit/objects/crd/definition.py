@@ -1,6 +1,6 @@
 """Builds a CustomResourceDefinition from the types of a kind's spec and status."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from kit.objects.codec import Json
@@ -69,3 +69,8 @@ def custom_resource_definition(
     return CRD.new(
         f"{plural}.{kind.group}", spec={"group": kind.group, "names": names, "scope": scope, "versions": [version]}
     )
+
+
+def schema_of_version(entry: Mapping[str, Any]) -> Json:
+    """The schema in one entry of a CRD's `spec.versions`."""
+    return (entry.get("schema") or {}).get("openAPIV3Schema") or {}

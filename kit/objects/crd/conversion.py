@@ -1,0 +1,162 @@
+"""Converts whole objects between the versions of a custom kind. Every conversion goes through one version, the hub."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from kit.objects.codec import Json, deep_copy, encode, same
+from kit.objects.crd.kept_fields import KeptField, as_annotations, restored, take_kept
+from kit.objects.crd.part_conversion import ConversionError, PartConversion
+from kit.objects.crd.structural import Schema
+from kit.objects.crd.value_rules import PatternError, RuleViolation, problems_of
+from kit.objects.names import annotations_problem
+from kit.objects.object import UNCONVERTED, Kind, Object
+
+WEBHOOK_PORT = 443
+
+
+class _Unconverted(msgspec.Struct):
+    """The content of the annotation that stands in for a spec which could not be converted."""
+
+    problem: str
+    version: str
+    spec: Json
+
+
+class Conversion:
+    """`to_hub` has, for each other version, the conversions of its spec and of its status."""
+
+    def __init__(self, hub: Kind, stored: str, path: str, to_hub: Mapping[str, list[PartConversion]]) -> None:
+        self.hub = hub
+        self.stored = stored
+        self.path = path
+        self.to_hub = to_hub
+        self._specs = {part.version: part for spec, _ in to_hub.values() for part in (spec.source, spec.target)}
+
+    def convert(self, given: Mapping[str, Any], api_version: str) -> Object:
+        """Return the object in that version, or raise a `ConversionError` that names it.
+
+        A failure would fail every list of the kind in that version. So if only the spec cannot be converted, the result
+        has an empty spec and says why in an annotation. Such a result is never stored: on the way to the stored
+        version, the error is raised, which makes the API server refuse the write.
+        """
+        obj = Object(given)
+        try:
+            target = self._version(api_version)
+            self._version(obj.get("apiVersion"))
+            obj = self._with_original_spec(obj)
+            try:
+                converted = self._through_hub(obj, target)
+            except ConversionError as error:
+                if target == self.stored or not isinstance(obj.get("spec"), dict):
+                    raise
+                note = encode(_Unconverted(str(error), obj.kind.version, obj["spec"]), sort=True).decode()
+                rest = self._through_hub(_without_spec(obj), target)
+                converted = _annotated(rest, {**rest.annotations, UNCONVERTED: note})
+                converted["spec"] = self._specs[target].stored({})
+            if problem := annotations_problem(converted.annotations):
+                raise ConversionError(f"the annotations cannot keep what that version lacks: {problem}")
+        except ConversionError as error:
+            message = f"cannot convert {obj} from {given.get('apiVersion')} to {api_version}: {error}"
+            raise ConversionError(message) from error.__cause__
+        return converted
+
+    def _version(self, api_version: object) -> str:
+        group, _, version = str(api_version).rpartition("/")
+        if group != self.hub.group or version not in self._specs:
+            raise ConversionError(f"this release knows only {', '.join(self._specs)} of {self.hub.group}")
+        return version
+
+    def _with_original_spec(self, obj: Object) -> Object:
+        """An object whose spec could not be converted comes back when its status or its metadata is written."""
+        annotations = dict(obj.annotations)
+        if (text := annotations.pop(UNCONVERTED, None)) is None:
+            return obj
+        obj = _annotated(obj, annotations)
+        with suppress(msgspec.DecodeError, RecursionError):
+            note = msgspec.json.decode(text, type=_Unconverted)
+            if note.version in self._specs and same(obj.get("spec"), self._specs[obj.kind.version].stored({})):
+                return self._through_hub(_without_spec(obj), note.version) | {"spec": note.spec}
+        return obj
+
+    def _through_hub(self, obj: Object, target: str) -> Object:
+        source = obj.kind.version
+        if source == target:
+            return obj
+        if source != self.hub.version:
+            obj = self._step(obj, self.to_hub[source])
+        if target != self.hub.version:
+            obj = self._step(obj, [each.reversed() for each in self.to_hub[target]])
+        return obj
+
+    def _step(self, obj: Object, parts: list[PartConversion]) -> Object:
+        annotations, changes = dict(obj.annotations), {}
+        for part in parts:
+            name, source, target = part.source.name, part.source, part.target
+            if not isinstance(obj.get(name), dict):
+                continue
+            converted, lost = part.convert(obj[name])
+            take_kept(annotations, source.version, name)  # those are out of date
+            annotations |= as_annotations(source.version, lost)
+            kept = [
+                msgspec.structs.replace(it, path=it.path[1:]) for it in take_kept(annotations, target.version, name)
+            ]
+            changes[name] = _restored_if_valid(converted, kept, target.schema)
+        api_version = f"{self.hub.group}/{parts[0].target.version}"
+        return _annotated(obj | changes | {"apiVersion": api_version}, annotations)
+
+
+def _restored_if_valid(value: Json, kept: list[KeptField], schema: Schema) -> Json:
+    """The API server does not validate the result of a conversion, and anyone may have edited the annotations."""
+
+    def new_problems(candidate: Json) -> set[RuleViolation]:
+        with suppress(PatternError):
+            return set(problems_of(candidate, schema)) - set(problems_of(value, schema))
+        return set()
+
+    if kept and new_problems(restored(value, kept, schema)):
+        kept = [each for each in kept if not new_problems(restored(value, [each], schema))]
+    fields: Json = restored(value, kept, schema)
+    return fields
+
+
+def _without_spec(obj: Object) -> Object:
+    return Object({name: value for name, value in obj.items() if name != "spec"})
+
+
+def _annotated(obj: Object, annotations: dict[str, str]) -> Object:
+    metadata = {name: value for name, value in obj.metadata.items() if name != "annotations"}
+    return obj | {"metadata": metadata | ({"annotations": annotations} if annotations else {})}
+
+
+class ConvertingCrd(Object):
+    """A CRD that brings its conversion along, so that whatever installs the CRD can also convert its objects."""
+
+    def __init__(self, crd: Mapping[str, Any], conversion: Conversion) -> None:
+        super().__init__(crd)
+        self.conversion = conversion
+
+    def _like(self, content: Json) -> Object:
+        return ConvertingCrd(content, self.conversion)
+
+
+def conversion_of(crd: Mapping[str, Any]) -> Conversion | None:
+    return crd.conversion if isinstance(crd, ConvertingCrd) else None
+
+
+def webhook_conversion(client_config: Json) -> Json:
+    """The `spec.conversion` of a CRD."""
+    return {"strategy": "Webhook", "webhook": {"clientConfig": client_config, "conversionReviewVersions": ["v1"]}}
+
+
+def with_service(crd: Mapping[str, Any], name: str, namespace: str) -> Mapping[str, Any]:
+    """Name the Service of the conversion webhook, unless the CRD has no conversion or names a Service already."""
+    if conversion_of(crd) is None:
+        return crd
+    named = Object(deep_copy(dict(crd)))
+    config = named["spec"]["conversion"]["webhook"]["clientConfig"]
+    if "service" in config:
+        config["service"] = {"name": name, "namespace": namespace} | config["service"]
+    return named

@@ -1,0 +1,77 @@
+"""A kind with two versions. v1 has `host` and `legacy`, and v2 has `hosts` and `tls` instead."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from kit import CustomResource, Kind
+from kit.operator import Version
+
+
+class PortV1(Struct):
+    name: str
+    port: int
+
+
+class SiteSpecV1(Struct, rename="camel"):
+    host: str
+    size: int = 1
+    legacy: str | None = None
+    ports: list[PortV1] | None = None
+
+
+class SiteStatusV1(Struct):
+    address: str | None = None
+
+
+class Tls(Struct, rename="camel"):
+    secret_name: str
+    strict: bool | None = None
+
+
+class PortV2(Struct):
+    name: str
+    port: int
+    protocol: str | None = None
+
+
+class SiteSpec(Struct, rename="camel"):
+    hosts: list[str]
+    replicas: int = 1
+    tls: Tls | None = None
+    ports: list[PortV2] | None = None
+
+
+class SiteStatus(Struct):
+    url: str | None = None
+    visits: int | None = None
+
+
+def to_v2(spec: SiteSpecV1) -> SiteSpec:
+    if spec.host == "broken":
+        raise ValueError("that host has no place in v2")
+    ports = None if spec.ports is None else [PortV2(each.name, each.port) for each in spec.ports]
+    return SiteSpec(hosts=[spec.host] if spec.host else [], replicas=spec.size, ports=ports)
+
+
+def to_v1(spec: SiteSpec) -> SiteSpecV1:
+    ports = None if spec.ports is None else [PortV1(each.name, each.port) for each in spec.ports]
+    return SiteSpecV1(host=spec.hosts[0] if spec.hosts else "", size=spec.replicas, ports=ports)
+
+
+def site(group: str = "versions.example.com", *, stored: str | None = None, **options: Any) -> CustomResource:
+    old = Version(
+        "v1",
+        spec=SiteSpecV1,
+        to_hub=to_v2,
+        from_hub=to_v1,
+        status=SiteStatusV1,
+        status_to_hub=lambda status: SiteStatus(url=status.address),
+        status_from_hub=lambda status: SiteStatusV1(address=status.url),
+        **options,
+    )
+    return CustomResource(f"{group}/v2", "Site", spec=SiteSpec, status=SiteStatus, versions=[old], stored=stored)
+
+
+def in_v1(kind: Kind) -> Kind:
+    return Kind(f"{kind.group}/v1", kind.name)
