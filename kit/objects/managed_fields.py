@@ -29,7 +29,9 @@ def applied_in(entries: list[Json]) -> tuple[Applied, ...]:
         if entry.get("operation") == "Apply" and "fieldsV1" in entry:
             others = [each.get("fieldsV1") or {} for each in entries if each is not entry]
             fields = packed(_with_shared_maps_marked(entry["fieldsV1"], others))
-            found.append(Applied(entry.get("manager", ""), entry.get("subresource", ""), fields))
+            found.append(
+                Applied(entry.get("manager", ""), entry.get("subresource", ""), fields, entry.get("apiVersion", ""))
+            )
     return tuple(found)
 
 
@@ -48,6 +50,12 @@ def applied_fields(obj: Object, manager: str, subresource: str) -> Json:
             fields: Json = decode(entry.fields)
             return fields
     return {}
+
+
+def has_applied_in_other_version(obj: Object, manager: str, subresource: str) -> bool:
+    """If so, the paths in `applied_fields` are those of that version, and may mean nothing in the object's own."""
+    ours = (each for each in applied_entries(obj) or () if (each.manager, each.subresource) == (manager, subresource))
+    return any(each.api_version not in ("", obj.get("apiVersion")) for each in ours)
 
 
 def owned_finalizers(fields: Json) -> list[str]:

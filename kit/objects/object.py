@@ -67,6 +67,7 @@ class Applied(msgspec.Struct, frozen=True, gc=False):
     manager: str
     subresource: str
     fields: bytes
+    api_version: str = ""  # the version whose fields those are
 
 
 class Object(dict[str, Any]):

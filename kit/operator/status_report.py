@@ -9,7 +9,7 @@ from kit.client import Client
 from kit.client.editing import Editor, ObjectGoneError
 from kit.objects import Object, merge_patch_between, set_condition, without_nulls
 from kit.objects.codec import Json, decode, encode
-from kit.objects.managed_fields import applied_fields, owned_part
+from kit.objects.managed_fields import applied_fields, has_applied_in_other_version, owned_part
 from kit.objects.patches import merge_patched
 from kit.operator.custom_resource import READY
 from kit.operator.status_shape import StatusShape
@@ -52,6 +52,9 @@ class StatusReport:
         self._stored: Json = obj.get("status") or {}
         self._owned = applied_fields(obj, manager, "status").get("f:status", {})
         self.typed, self._read = shape.read(obj)
+        if has_applied_in_other_version(obj, manager, "status"):
+            # Its fields had other names there. The next apply would remove each one that it does not repeat.
+            self._owned |= {f"f:{name}": {} for name in self._read}
         self._unedited = _as_json(self.typed)
 
     def write(

@@ -15,13 +15,16 @@ from pathlib import Path
 from typing import Any, Self
 
 from kit.client import Client
-from kit.objects import Kind, find_condition
+from kit.manager.serving.conversion import ConversionWebhook
+from kit.objects import Kind, Object, find_condition
+from kit.objects.crd.conversion import conversion_of, webhook_conversion
 from kit.objects.object import as_object
 from kit.runtime import ApiError, ConfigError, KindNotServedError, TransportError
 from kit.runtime.facade import core_of
 from kit.testing.accounts import grant
 from kit.testing.binaries import BinariesUnavailableError, find_binaries, missing_programs, program_path
 from kit.testing.calls import Call
+from kit.testing.loopback_webhooks import LoopbackWebhooks
 from kit.testing.programs import API_SERVER, Programs
 from kit.testing.waiting import wait_for
 
@@ -65,6 +68,7 @@ class ControlPlane:
 
     def _start(self) -> None:
         self._kit_core.folder = Path(tempfile.mkdtemp(prefix="control-plane-"))
+        self._kit_core.webhooks = LoopbackWebhooks(self._kit_core.folder)
         atexit.register(self._stop)
         try:
             token = secrets.token_hex(16)
@@ -142,9 +146,12 @@ class ControlPlane:
         return client
 
     def install(self, *crds: Mapping[str, Any]) -> None:
-        """Apply CustomResourceDefinitions, and wait until their kinds are served."""
+        """Apply CustomResourceDefinitions, and wait until their kinds are served.
+
+        If a CRD is that of a `CustomResource` with conversion functions, this process serves its conversion webhook.
+        """
         client = self.client()
-        for crd in [client.apply(as_object(each)).object for each in crds]:
+        for crd in [client.apply(self._with_webhook(each)).object for each in crds]:
             wait_for(functools.partial(_is_served, client, crd), f"{crd} to be served")
             self._kit_core.crds.add(crd.name)
 
@@ -187,6 +194,13 @@ class ControlPlane:
 
     def __exit__(self, *_: object) -> None:
         self._stop()
+
+    def _with_webhook(self, crd: Mapping[str, Any]) -> Object:
+        installed = as_object(crd)
+        if conversion := conversion_of(crd):
+            config = self._kit_core.webhooks.serve(f"/convert-{installed.name}", ConversionWebhook(conversion).answer)
+            installed["spec"]["conversion"] = webhook_conversion(config)
+        return installed
 
     def _write_kubeconfig(self, user: str, token: str, namespace: str = "default") -> Path:
         cluster = {"server": f"https://127.0.0.1:{self._port}"}

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from kit.testing.binaries import program_path
+from kit.testing.loopback_webhooks import LoopbackWebhooks
 
 API_SERVER = "kube-apiserver"
 
@@ -14,6 +15,7 @@ class Programs:
     def __init__(self, binaries: Path) -> None:
         self.binaries = binaries
         self.folder = Path()  # set when the control plane starts
+        self.webhooks = LoopbackWebhooks(self.folder)  # likewise
         self.crds: set[str] = set()  # the names of the installed CRDs
         # What kube-controller-manager was last started with, and the CRDs that were installed by then.
         self.controllers: tuple[str, ...] = ()
@@ -45,6 +47,7 @@ class Programs:
     def kill_all(self) -> None:
         for program in reversed(list(self._processes)):
             self.kill(program)
+        self.webhooks.close()
 
     def check_alive(self) -> bool:
         """Raises `RuntimeError`, with the end of its log, if a program has exited."""

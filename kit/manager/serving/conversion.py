@@ -9,8 +9,8 @@ from kit.manager.serving.calls import LimitedCalls
 from kit.manager.serving.server import HttpReply
 from kit.objects.codec import Json, decode, encode
 from kit.objects.crd.conversion import Conversion
-from kit.objects.object import UNCONVERTED
-from kit.runtime import Clock, one_line
+from kit.objects.object import UNCONVERTED, Object, qualified_name
+from kit.runtime import Clock, PermanentError, one_line
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +33,13 @@ class ConversionWebhook:
     """It reads no cache and makes no request, so it can answer before the manager's caches have filled."""
 
     def __init__(self, conversion: Conversion, clock: Clock | None = None) -> None:
-        self.conversion = conversion
+        self._conversions = {qualified_name(conversion.hub): conversion}
         self.path = conversion.path
         self.calls = LimitedCalls(f"the webhook at {self.path}", clock or Clock(), MOST_CONVERSIONS)
+
+    def add(self, conversion: Conversion) -> None:
+        """Convert another kind too. Existing CRDs often have one path, such as `/convert`, for all their kinds."""
+        self._conversions[qualified_name(conversion.hub)] = conversion
 
     def answer(self, body: bytes, timeout: float = CONVERSION_TIMEOUT) -> HttpReply:
         """Answer a ConversionReview. A failure also has the status 200, so that the client is told its message."""
@@ -53,9 +57,14 @@ class ConversionWebhook:
         return HttpReply(200, encode(reply), "application/json")
 
     def _converted(self, request: _ConversionRequest) -> msgspec.Raw:
-        converted = [self.conversion.convert(each, request.desired) for each in request.objects or ()]
+        converted = [self._convert(Object(each), request.desired) for each in request.objects or ()]
         for each in converted:
             if note := each.annotations.get(UNCONVERTED):
                 problem = decode(note.encode())["problem"]
                 log.warning("%s is shown with an empty spec in %s: %s", each, request.desired, problem)
         return msgspec.Raw(encode(converted))
+
+    def _convert(self, obj: Object, api_version: str) -> Object:
+        if (conversion := self._conversions.get(qualified_name(obj.kind))) is None:
+            raise PermanentError(f"{self.path} does not convert {obj.kind}")
+        return conversion.convert(obj, api_version)

@@ -73,7 +73,7 @@ class PartConversion:
                 filled_in = self.source.normalised(completed(value, self.source.schema))
 
         def outcome(result: Json) -> tuple[Json, list[KeptField]]:
-            lost = lost_fields(value, way_back.results(result)[-1], (name,))
+            lost = [it for it in lost_fields(value, way_back.results(result)[-1], (name,)) if it.value is not None]
             # A default that the way back fills in is no loss.
             return result, [it for it in lost if it.value is not UNSET or it.becomes != _at(filled_in, it.path[1:])]
 
@@ -87,6 +87,7 @@ class PartConversion:
         # Fields that neither type knows, such as the conditions, are copied.
         copied = self._by_name({name: inner for name, inner in value.items() if name not in known})
         own = {name: inner for name, inner in value.items() if name in self.source.known}
+        own = pruned_and_defaulted(own, schema, defaults=False)  # a map that an apply has emptied is null
         whole = completed(own, schema)
         try:
             results = [self._call(self.there, whole)]

@@ -11,6 +11,7 @@ from kit.objects import Kind, Object, without_nulls
 from kit.objects.codec import decode, encode
 from kit.objects.crd.structural import ANYTHING, Schema
 from kit.objects.crd.value_rules import problems_of
+from kit.objects.object import qualified_name
 from kit.objects.patches import edits
 from kit.objects.paths import path_text
 from kit.runtime import ApiError, KindNotServedError
@@ -44,7 +45,9 @@ class Samples:
             self._check_values(name, listed)
 
     def set_primary(self, kinds: Collection[Kind]) -> None:
-        self.primary = tuple(index for index, obj in enumerate(self.inputs.objects) if obj.kind in kinds)
+        """A sample may be in another version than the one that the controller works in."""
+        names = set(map(qualified_name, kinds))
+        self.primary = tuple(at for at, obj in enumerate(self.inputs.objects) if qualified_name(obj.kind) in names)
         if not self.primary:
             wanted = " or ".join(sorted(map(str, kinds)))
             raise ValueError(f"none of the samples is of a kind that the controller syncs; add one of {wanted}")

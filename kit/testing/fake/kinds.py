@@ -9,6 +9,7 @@ from typing import Any, cast
 
 from kit.objects import Kind, Scale
 from kit.objects.codec import Json, decode, encode
+from kit.objects.crd.conversion import Conversion, conversion_of
 from kit.objects.crd.structural import ANYTHING, Schema
 from kit.testing.fake.refusals import NotModelledError
 
@@ -56,6 +57,8 @@ class Served:
     name_rules: Schema = ANYTHING
     stored_as: "Served | None" = None  # the kind's storage version, if this is another version
     needs_webhook: bool = False  # to convert an object between the CRD's versions
+    conversion: Conversion | None = None  # what that webhook does, if the CRD came with its functions
+    schemas: Mapping[str, Schema] | None = None  # with a conversion: that of each API version, served or not
 
     @functools.cached_property
     def place(self) -> str:
@@ -73,6 +76,8 @@ class Catalogue:
 
     def install(self, crd: Mapping[str, Any]) -> None:
         versions, spec = _served_by(encode(crd)), crd["spec"]
+        if conversion := conversion_of(crd):
+            versions = _with_conversion(versions, spec, conversion)
         for key, earlier in list(self.custom.items()):
             if (earlier.kind.group, earlier.plural) == (spec["group"], spec["names"]["plural"]):
                 del self.custom[key]
@@ -203,6 +208,16 @@ def _served_by(encoded_crd: bytes) -> tuple[Served, ...]:
         raise ValueError(
             f"the CustomResourceDefinition {crd.get('metadata', {}).get('name')} has no {missing}"
         ) from None
+
+
+def _with_conversion(versions: tuple[Served, ...], spec: Json, conversion: Conversion) -> tuple[Served, ...]:
+    schemas = {it.kind.api_version: it.schema for it in (_custom(spec, each) for each in spec["versions"])}
+    plain = versions[0].stored_as or versions[0]
+    stored = replace(plain, conversion=conversion, schemas=schemas)
+    return tuple(
+        stored if each is plain else replace(each, conversion=conversion, schemas=schemas, stored_as=stored)
+        for each in versions
+    )
 
 
 def _custom(spec: Json, version: Json) -> Served:

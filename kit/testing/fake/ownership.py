@@ -1,7 +1,7 @@
 """Server-side apply: which manager owns which field, and how an applied object merges into a live one."""
 
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
@@ -108,21 +108,35 @@ def _order(live: list[str], applied: list[str]) -> list[str]:
     return order + waiting
 
 
+class VersionView(NamedTuple):
+    """One API version of a kind. `show` converts an object of any version to it."""
+
+    schema: Schema
+    show: Callable[[Json], Json] = lambda obj: obj
+
+
 def without(obj: Json, schema: Schema, earlier: Paths, owned: Paths) -> Json:
-    """`obj` without what a manager applied `earlier` and nobody has `owned` since.
+    """`obj` without what a manager applied `earlier` and nobody has `owned` since."""
+    view = VersionView(schema)
+    return without_in_versions(obj, view, earlier, [(view, owned)])
+
+
+def without_in_versions(obj: Json, view: VersionView, earlier: Paths, owned: list[tuple[VersionView, Paths]]) -> Json:
+    """As `without`, where each set of paths belongs to one version. The result is in the version of `earlier`.
 
     These are the server's three passes, since no simpler rule gives their results: remove all of it; put back what is
     owned; put back what was never the manager's.
     """
 
-    def fields(value: Any) -> set[Path]:
-        return _with_declared_parents(_claims(value or {}, schema), schema)
+    def fields(value: Json, seen_in: VersionView) -> set[Path]:
+        return _with_declared_parents(claims(seen_in.show(value), seen_in.schema), seen_in.schema)
 
-    ownable, was_ours = _ownable(obj), _with_declared_parents(earlier, schema)
-    everything = fields(ownable)
-    left = fields(_removed(ownable, schema, was_ours)) | _with_declared_parents(owned, schema)
-    left = fields(_removed(ownable, schema, everything - left))
-    return _removed(obj, schema, (everything - left) & was_ours) or {}
+    was_ours = _with_declared_parents(earlier, view.schema)
+    left = _removed(view.show(obj), view.schema, was_ours)
+    for each, paths in owned:
+        unowned = fields(obj, each) - fields(left, each) - _with_declared_parents(paths, each.schema)
+        left = _removed(each.show(obj), each.schema, unowned)
+    return _removed(view.show(obj), view.schema, (fields(obj, view) - fields(left, view)) & was_ours) or {}
 
 
 def _with_declared_parents(paths: Paths, root: Schema) -> set[Path]:
@@ -151,14 +165,27 @@ def _removed(obj: Json, schema: Schema, paths: set[Path]) -> Any:
 
 
 def after_write(
-    owners: Owners, writer: FieldManager, old: Json, new: Json, schema: Schema, claimed: Paths | None
+    owners: Owners,
+    writer: FieldManager,
+    old: Json,
+    new: Json,
+    schema: Schema,
+    claimed: Paths | None,
+    views: Mapping[str, VersionView] | None = None,
 ) -> Owners:
-    """Whoever changes a field takes it from all others. An apply owns what it `claimed`; an update, what it changed."""
+    """Whoever changes a field takes it from all others. An apply owns what it `claimed`; an update, what it changed.
+
+    `views` has the other API versions, if their fields are not those of this one.
+    """
     if claimed is not None and owners.keys() <= {writer}:
         result = {writer: claimed}
     else:
         changed, lost = _difference([_ownable(old), _ownable(new)], schema)
         result = {manager: paths if paths.isdisjoint(lost) else paths - lost for manager, paths in owners.items()}
+        for manager in owners:
+            if views and (view := views.get(manager.api_version)):
+                pair = [_ownable(view.show(each)) for each in (old, new)]
+                result[manager] = owners[manager] - _difference(pair, view.schema)[1]
         result[writer] = result.get(writer, frozenset()) | changed if claimed is None else claimed
     return {manager: paths for manager, paths in result.items() if paths}
 

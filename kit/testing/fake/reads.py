@@ -99,8 +99,13 @@ class FakeStream:
             return
         if storage.changed_at.get(place, 0) > self._version:
             for revision in storage.since(self._version):
-                if revision.place == place:
-                    self._add(revision)
+                try:
+                    if revision.place == place:
+                        self._add(revision)
+                except RefusedError as failed_conversion:
+                    self._lines.append(event_line("ERROR", encode(failed_conversion.status)))
+                    self._ended = True
+                    return
         self._version = max(self._version, storage.version)
         if self._clock.monotonic() >= self._ends_at:
             self._lines.append(event_line("BOOKMARK", encode({"metadata": {"resourceVersion": str(self._version)}})))

@@ -5,16 +5,15 @@ from typing import NamedTuple
 from kit.objects import Object
 from kit.objects.codec import encode, same
 from kit.objects.crd.structural import pruned_and_defaulted
-from kit.testing.fake.conversions import converted
+from kit.testing.fake.conversions import converted, through_webhook
 from kit.testing.fake.kinds import Served
 from kit.testing.fake.ownership import Owners, managed_fields, seen_from
-from kit.testing.fake.refusals import NotModelledError
 
 
 class Stored:
     """Never changed once it is stored, so versions share their parts."""
 
-    __slots__ = ("_shown", "key", "obj", "owners", "served")
+    __slots__ = ("_converted", "_shown", "key", "obj", "owners", "served")
 
     def __init__(self, served: Served, obj: Object, owners: Owners) -> None:
         self.served = served
@@ -22,6 +21,7 @@ class Stored:
         self.owners = owners
         self.key = obj.key
         self._shown: dict[bool, bytes] = {}
+        self._converted: dict[tuple[Served, bool], Stored] = {}
 
     @property
     def is_event(self) -> bool:
@@ -45,14 +45,12 @@ class Stored:
         source, target = self.served.kind.api_version, served.kind.api_version
         if not served.custom:
             return Stored(served, converted(self.obj, served), seen_from(self.owners, source, target))
-        if served.needs_webhook:
-            raise NotModelledError(
-                f"the fake cluster calls no conversion webhook, so it cannot convert {self.obj} from {source} to "
-                f"{target}; use only the CRD's storage version, or a ControlPlane"
-            )
-        content = pruned_and_defaulted({**self.obj, "metadata": {}}, served.schema, defaults=defaults)
-        obj = Object(content, apiVersion=target, metadata=self.obj["metadata"])
-        return Stored(served, obj, seen_from(self.owners, source, target))
+        if (served, defaults) not in self._converted:
+            obj = through_webhook(self.obj, served, target) if served.needs_webhook else self.obj
+            content = pruned_and_defaulted({**obj, "metadata": {}}, served.schema, defaults=defaults)
+            obj = Object(content, apiVersion=target, metadata=obj["metadata"])
+            self._converted[served, defaults] = Stored(served, obj, seen_from(self.owners, source, target))
+        return self._converted[served, defaults]
 
     def in_storage_version(self) -> "Stored":
         """The server fills in that version's defaults whenever it reads the object."""

@@ -11,6 +11,7 @@ from kit.runtime import Clock
 from kit.runtime.api_errors import UNCONVERTIBLE
 from kit.testing.fake import ownership
 from kit.testing.fake.built_ins.admission import admitted, after_validation
+from kit.testing.fake.conversions import version_views
 from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded, zero_of
 from kit.testing.fake.grace_periods import grace_period, shortened
 from kit.testing.fake.kinds import Served, namespace_kind
@@ -115,11 +116,8 @@ class Writes:
                 found = old.obj if old.served.custom else _tracked(target, zero_of(schema), old.obj)
                 everything = ownership.after_write({}, first, zero_of(schema), found, schema, None)
                 old = Stored(old.served, old.obj, everything)
+            body = _pruned(ownership.merged(old.obj, body, schema), old, writer, claimed)
             old = Stored(old.served, old.obj, ownership.with_applier(old.owners, writer))
-            body = ownership.merged(old.obj, body, schema)
-            if not (earlier := old.owners.get(writer, frozenset())) <= claimed:
-                kept = claimed.union(*(paths for owner, paths in old.owners.items() if owner != writer))
-                body = ownership.without(body, schema, earlier, kept)
         elif uid := Object(body).uid:
             raise conflict(f"uid mismatch: the provided object specified UID {uid}, and none was found")
         try:
@@ -221,7 +219,8 @@ class Writes:
             return Stored(served, new, {})  # the server tracks no update of an object that has no manager
         start = before if old else zero_of(served.schema)
         tracked = _tracked(target, start, result)
-        return Stored(served, new, ownership.after_write(owners, writer, start, tracked, served.schema, claimed))
+        owners = ownership.after_write(owners, writer, start, tracked, served.schema, claimed, version_views(served))
+        return Stored(served, new, owners)
 
     def _require_open_namespace(self, target: RequestTarget) -> None:
         found = self._storage.get(namespace_kind(), target.namespace)
@@ -230,6 +229,23 @@ class Writes:
         # A test need not create its namespaces, but one that has been deleted is known to be absent.
         if not found and target.namespace in self._storage.removed_namespaces:
             raise RefusedError(404, "NotFound", f'namespaces "{target.namespace}" not found')
+
+
+def _pruned(merged: Json, old: Stored, applier: FieldManager, claimed: Paths) -> Json:
+    """Remove what the applier has stopped applying. It may have applied that in another API version."""
+    before = next((each for each in old.owners if each._replace(api_version="") == applier), applier)
+    earlier, views = old.owners.get(before, frozenset()), version_views(old.served)
+    others = {owner: paths for owner, paths in old.owners.items() if owner != before} | {applier: claimed}
+    if earlier <= claimed and not (views and before.api_version):
+        return merged
+    if before.api_version not in views:
+        return ownership.without(merged, old.served.schema, earlier, frozenset().union(*others.values()))
+    owned = [
+        (views[version], frozenset().union(*(paths for each, paths in others.items() if each.api_version == version)))
+        for version in dict.fromkeys([before.api_version, *(each.api_version for each in others)])
+        if version in views
+    ]
+    return views[""].show(ownership.without_in_versions(merged, views[before.api_version], earlier, owned))
 
 
 def _read(body: Json, target: RequestTarget) -> Object:

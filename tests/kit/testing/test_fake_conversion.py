@@ -1,0 +1,175 @@
+"""A kind with conversion functions behaves on the fake cluster as it does on the real API server."""
+
+import itertools
+
+import pytest
+
+from kit import Context, CustomResource, Operator
+from kit.kinds import CONFIG_MAP
+from kit.runtime import ApiError
+from kit.testing import SETTLE, FakeCluster, Simulation, explore
+from tests.support.twins import Side, Twins
+from tests.support.versions import SiteSpec, SiteSpecV1, SiteStatus, SiteStatusV1, in_v1, site
+
+_names = (f"site-{number}" for number in itertools.count())
+
+
+class SiteTwins(Twins):
+    def __init__(self, control_plane, stored):
+        self.v2 = site(f"stored-in-{stored}.test.example", stored=stored)
+        self.v1 = in_v1(self.v2)
+        control_plane.install(self.v2.crd)
+        namespace = f"sites-in-{stored}"
+        self.fake, self.real = (
+            Side(FakeCluster(self.v2.crd).client(), namespace),
+            Side(control_plane.client(), namespace),
+        )
+        self.name = ""
+
+    def apply(self, kind, manager, **fields):
+        options = {"field_manager": manager, "subresource": "status" if "status" in fields else None}
+        self.same(lambda side: side.client.apply(side.new(kind, self.name, **fields), **options).object)
+
+    def patch(self, kind, **spec):
+        self.same(lambda side: side.client.patch(side.new(kind, self.name), {"spec": spec}, field_manager="patcher"))
+
+    def get(self, kind):
+        return self.same(lambda side: side.get(kind, self.name))
+
+
+@pytest.fixture(scope="module", params=["v1", "v2"])
+def installed(control_plane, request):
+    return SiteTwins(control_plane, request.param)
+
+
+@pytest.fixture
+def twins(installed):
+    installed.name = next(_names)
+    return installed
+
+
+def test_an_edit_in_the_old_version_keeps_what_only_the_new_one_has(twins):
+    ports = [{"name": "a", "port": 1, "protocol": "UDP"}, {"name": "b", "port": 2}]
+    twins.apply(twins.v2, "user", spec={"hosts": ["a", "b"], "tls": {"secretName": "s"}, "ports": ports})
+    twins.apply(twins.v2, "controller", status={"url": "u", "visits": 3})
+    assert twins.get(twins.v1)["status"] == {"address": "u"}
+
+    twins.patch(twins.v1, size=4, ports=[{"name": "c", "port": 3}, {"name": "a", "port": 9}])
+
+    new = twins.get(twins.v2)
+    ports = [{"name": "c", "port": 3}, {"name": "a", "port": 9, "protocol": "UDP"}]
+    assert new["spec"] == {"hosts": ["a", "b"], "replicas": 4, "tls": {"secretName": "s"}, "ports": ports}
+    assert (new["status"], new["metadata"].get("annotations")) == ({"url": "u", "visits": 3}, None)
+
+
+def test_an_apply_removes_what_it_drops_while_others_write_in_the_other_version(twins):
+    twins.apply(twins.v1, "user", spec={"host": "a", "size": 3, "legacy": "x"})
+    twins.apply(twins.v2, "controller", status={"url": "u", "visits": 3})
+
+    twins.apply(twins.v1, "user", spec={"host": "a"})
+
+    assert twins.get(twins.v1)["spec"] == {"host": "a", "size": 1}
+    assert twins.get(twins.v2)["status"] == {"url": "u", "visits": 3}
+
+
+def test_an_applier_can_move_to_the_new_version_and_back(twins):
+    twins.apply(twins.v1, "user", spec={"host": "a", "legacy": "x", "ports": [{"name": "a", "port": 1}]})
+    twins.patch(twins.v1, size=7)
+
+    twins.apply(twins.v2, "user", spec={"hosts": ["b", "c"], "tls": {"secretName": "s", "strict": True}})
+    assert twins.get(twins.v1)["spec"] == {"host": "b", "size": 7}
+
+    twins.apply(twins.v2, "user", spec={"hosts": ["b", "c"], "tls": {"secretName": "s"}})
+    assert twins.get(twins.v2)["spec"] == {"hosts": ["b", "c"], "replicas": 7, "tls": {"secretName": "s"}}
+
+    twins.apply(twins.v1, "user", spec={"host": "d"})
+    assert twins.get(twins.v2)["spec"] == {"hosts": ["d"], "replicas": 7}
+
+
+def test_a_required_field_that_is_owned_in_the_other_version_does_not_cost_the_applier_its_own(twins):
+    twins.apply(twins.v1, "user", spec={"host": "a", "size": 3})
+    twins.apply(twins.v2, "other", spec={"hosts": ["a"]})
+
+    twins.apply(twins.v1, "user", spec={"size": 3})
+
+    assert twins.get(twins.v2)["spec"] == {"hosts": ["a"], "replicas": 3}
+
+
+def test_a_spec_that_cannot_be_converted_is_refused_or_shown_empty_but_fails_no_list(twins):
+    for side in (twins.fake, twins.real):
+        broken = side.new(twins.v1, twins.name, spec={"host": "broken"})
+        if twins.v2.crd["spec"]["versions"][0]["storage"]:
+            with pytest.raises(ApiError, match=f"{twins.name} from .*to_v2 failed on the spec: ValueError") as caught:
+                side.client.create(broken)
+            assert caught.value.status == 500
+            continue
+        side.client.create(broken)
+        [shown] = side.list(twins.v2, field_selector={"metadata.name": twins.name})
+        assert "no place in v2" in shown.annotations["controller-kit/unconverted"]
+        side.client.apply_status(shown, {"url": "u"})
+        stored = side.get(twins.v1, twins.name)
+        assert (stored["spec"], stored["status"]) == ({"host": "broken", "size": 1}, {"address": "u"})
+        assert not stored.annotations
+
+
+def site_operator(kind):
+    operator = Operator("sites")
+
+    @operator.controller(kind, owns=[CONFIG_MAP])
+    def sync(ctx: Context[SiteSpec, SiteStatus]) -> None:
+        ctx.apply(CONFIG_MAP.new(ctx.obj.name, data={"spec": str(ctx.spec)}))
+        ctx.status.visits = ctx.spec.replicas
+
+    return operator
+
+
+def test_a_release_in_the_new_version_keeps_the_status_and_the_children_of_the_old_release(any_world):
+    new = site("released.test.example", stored="v1")
+    first = Operator("sites")
+
+    @first.controller(
+        CustomResource(f"{new.group}/v1", "Site", spec=SiteSpecV1, status=SiteStatusV1), owns=[CONFIG_MAP]
+    )
+    def sync(ctx):
+        ctx.apply(CONFIG_MAP.new(ctx.obj.name))
+        ctx.status.address = "set only once"
+
+    releases = [first]
+    any_world.install(*first.crds)
+    any_world.add(lambda informers: releases[-1](informers))
+    any_world.create(in_v1(new), "a", spec={"host": "a"})
+    any_world.create(in_v1(new), "b", spec={"host": "broken"})
+    any_world.settle()
+    child = any_world.assert_has(CONFIG_MAP, "a")
+
+    any_world.install(new.crd)
+    releases.append(site_operator(new))
+    any_world.restart()
+    any_world.settle()
+
+    any_world.assert_has(new, "a", status={"url": "set only once", "visits": 1})
+    any_world.assert_has(new, "b", status={"url": "set only once", "conditions": [{"reason": "InvalidSpec"}]})
+    owner = {"apiVersion": new.api_version}
+    any_world.assert_has(CONFIG_MAP, "a", metadata={"uid": child.uid, "ownerReferences": [owner]})
+
+
+@pytest.fixture(params=["fake_world", pytest.param("real_world", marks=pytest.mark.cluster)])
+def any_world(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.mark.parametrize("stored", ["v1", "v2"])
+def test_the_simulation_and_the_explorer_convert(stored):
+    kind = site(stored=stored)
+
+    def scenario(world):
+        world.create(in_v1(kind), "a", spec={"host": "a", "legacy": "x"})
+        yield SETTLE
+        world.patch(kind, "a", spec={"replicas": 2})
+        yield SETTLE
+        world.assert_has(in_v1(kind), "a", spec={"size": 2, "legacy": "x"})
+        world.assert_has(kind, "a", status={"visits": 2})
+
+    assert Simulation(site_operator(kind), scenario).run(seeds=3) > 3
+    sample = in_v1(kind).new("a", spec={"host": "a"})
+    assert "spec.size" in explore(site_operator(kind), sample, waive=["ignored:spec.legacy"], budget=90).varied
