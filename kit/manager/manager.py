@@ -1,6 +1,5 @@
 """Several kits on shared informers, with leader election or shards, probes, metrics and webhooks."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
@@ -21,9 +20,11 @@ from kit.manager.serving.admission import AdmissionRequest, Webhook
 from kit.manager.serving.calls import LimitedCalls
 from kit.manager.serving.probes import Probe
 from kit.manager.serving.server import Address, GetHandler, HttpReply, Server, parse_address
-from kit.manager.serving.webhooks import TlsServer, WebhookServer
+from kit.manager.serving.webhook_set import WebhookSet
+from kit.manager.serving.webhooks import WebhookServer
 from kit.manager.sharding.balancer import ShardBalancer
 from kit.manager.sharding.leadership import ShardLeadership
+from kit.manager.webhook_startup import WebhookStartup
 from kit.runtime.errors import refuse_async
 from kit.runtime.facade import core_of
 
@@ -55,8 +56,7 @@ class Manager:
         self._workers = workers
         self._metrics_address = parse_address(metrics_address)
         self._probe_address = parse_address(health_probe_address)
-        self._webhook_server = webhook_server
-        self._webhooks: dict[str, Webhook] = {}
+        self._webhooks = WebhookSet()
 
         self._leadership = leadership = _leadership(self.client, leader_election)
         self._runner = Runner(
@@ -76,6 +76,9 @@ class Manager:
         self._readiness.add("not-stopping", lambda: not run.must_stop())
         for name, check in leadership.ready_checks().items():
             self._readiness.add(name, check)
+        self._webhook_startup = WebhookStartup(webhook_server, self._webhooks, self.client, self._metrics)
+        if webhook_server and webhook_server.cert_secret:
+            self._readiness.add("webhook-certificate", lambda: self._webhook_startup.has_started)
 
     @property
     def is_leader(self) -> bool:
@@ -110,12 +113,8 @@ class Manager:
         Every replica serves it, in a thread for each request, if the manager has a `webhook_server`.
         """
         self._runner.require_not_started("a webhook")
-        if not re.fullmatch(r"(/[a-z0-9]([-a-z0-9.]*[a-z0-9])?)+", path):
-            raise ValueError(f"a webhook's path is like /validate-widget, with only lower-case DNS names, not {path!r}")
-        if path in self._webhooks:
-            raise ValueError(f"the manager already has a webhook at {path}")
         refuse_async(function, f"the webhook at {path}")
-        self._webhooks[path] = Webhook(path, function, mutating, self.client.clock)
+        self._webhooks.add(Webhook(path, function, mutating, self.client.clock))
 
     def add_health_check(self, name: str, check: Callable[[], object]) -> None:
         """`/healthz` fails while `check` raises, returns `False` or takes longer than 10 s."""
@@ -139,7 +138,7 @@ class Manager:
 
     def _is_running(self) -> bool:
         """A webhook whose calls all hang answers nothing more, and only a restart ends those calls."""
-        is_stuck = any(each.calls.is_stuck for each in self._webhooks.values())
+        is_stuck = any(each.calls.is_stuck for each in self._webhooks.by_path.values())
         return self._runner.supervisor.failure() is None and not is_stuck
 
     def _scrape(self, rest: str, query: Mapping[str, list[str]]) -> HttpReply:
@@ -157,9 +156,7 @@ class Manager:
         with ExitStack() as stack:
             for address, served in routes.items():
                 stack.enter_context(Server(address, served, threads, clock))
-            if self._webhook_server and self._webhooks:
-                posts = {path: self._metrics.observed(path, each.answer) for path, each in self._webhooks.items()}
-                stack.enter_context(TlsServer(self._webhook_server, posts, threads, clock))
+            stack.enter_context(self._webhook_startup.serving(self._runner.supervisor))
             yield
 
 

@@ -58,6 +58,7 @@ _HISTOGRAMS: dict[str, tuple[str, Sequence[str], Sequence[float]]] = {
     ),
 }
 _IN_FLIGHT = "controller_runtime_webhook_requests_in_flight"
+_EXPIRY = "controller_kit_webhook_certificate_expiry_timestamp_seconds"
 _GAUGES = {
     "controller_runtime_max_concurrent_reconciles": ("Workers.", _CONTROLLER),
     "controller_runtime_active_workers": ("Workers that are in a sync.", _CONTROLLER),
@@ -67,6 +68,7 @@ _GAUGES = {
     "leader_election_master_status": ("1 on the replica that holds the Lease, otherwise 0.", ("name",)),
     "controller_kit_informer_objects": ("Objects in the cache.", _INFORMER),
     "controller_kit_informer_last_contact_age_seconds": ("Time since the server last answered or sent.", _INFORMER),
+    _EXPIRY: ("When the certificate that this replica serves from a Secret expires.", ("secret",)),
 }
 
 _GaugeValue = tuple[str, Sequence[str], float]
@@ -82,6 +84,7 @@ class Metrics(Collector):
         self._informer_sets = informer_sets
         self._leadership = leadership
         self._kits: dict[KitCore, int] = {}
+        self._expiries: dict[str, Callable[[], float | None]] = {}
         self.families: dict[str, Any] = {name: Counter(name, *each, registry=None) for name, each in _COUNTERS.items()}
         for name, (text, labels, buckets) in _HISTOGRAMS.items():
             self.families[name] = Histogram(name, text, labels, buckets=buckets, registry=None)
@@ -97,6 +100,9 @@ class Metrics(Collector):
         self._kits = self._kits | {kit: workers}
         kit.worker.observer = series = _WorkSeries(self.families, kit.name)
         kit.queue.observe(series)
+
+    def observe_certificate(self, secret: str, expires_at: Callable[[], float | None]) -> None:
+        self._expiries = {secret: expires_at}
 
     def observed(self, path: str, post: PostHandler) -> PostHandler:
         requests = self.families["controller_runtime_webhook_requests_total"]
@@ -133,6 +139,9 @@ class Metrics(Collector):
         yield from _of_informers(informer for each in self._informer_sets() for informer in each.informers())
         for lease, is_held in self._leadership.leases().items():
             yield "leader_election_master_status", [lease], is_held
+        for secret, expires_at in self._expiries.items():
+            if (expiry := expires_at()) is not None:
+                yield _EXPIRY, [secret], expiry
 
 
 def as_in_go(families: Iterable[Collector]) -> Iterator[Metric]:

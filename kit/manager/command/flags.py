@@ -81,6 +81,7 @@ def _rate(text: str) -> float:
 
 
 NAMESPACE, LEASE_NAME = _Parsed("NAME", _namespace), _Parsed("NAME", _lease_name)
+OBJECT_NAME = LEASE_NAME  # most kinds have the same rule for names
 
 
 def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]]:
@@ -124,7 +125,11 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         duration("--leader-elect-retry-period", LeaderElection.retry_period, "How often the leader renews."),
         flag("--metrics-bind-address", address, "Serve /metrics there, as in :8080. Without it, or 0: off."),
         flag("--health-probe-bind-address", address, "Serve /healthz and /readyz there. Without it, or 0: off."),
-        flag("--webhook-cert-path", _Parsed("FOLDER", _text), "Serve webhooks with its certificate. Without it: off."),
+        flag("--webhook-cert-secret", OBJECT_NAME, "Serve webhooks with a certificate that is kept in this Secret."),
+        flag(
+            "--webhook-configuration-name", OBJECT_NAME, "Whose caBundles to keep. Without it: the controller's name."
+        ),
+        flag("--webhook-cert-path", _Parsed("FOLDER", _text), "Serve webhooks with the certificate in this folder."),
         flag("--webhook-cert-name", _Parsed("FILE", _text), "In that folder.", default=WebhookServer.cert_name),
         flag("--webhook-cert-key", _Parsed("FILE", _text), "In that folder.", default=WebhookServer.cert_key),
         flag("--webhook-bind-address", address, "Serve webhooks there. 0 is off.", default=WebhookServer.address),

@@ -22,7 +22,7 @@ from kit.manager.election.elector import LeaderElection
 from kit.manager.manager import Manager
 from kit.manager.serving.server import parse_address
 from kit.manager.serving.webhooks import WebhookServer
-from kit.objects import Kind
+from kit.objects import Kind, name_problem
 from kit.runtime import CacheSyncError, ConfigError, RunError, one_line
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def manager_options(name: str, *, primary: Kind | None = None) -> Callable[[Call
             configure_logging(level, given.pop("log_format"), packages=[function.__module__.partition(".")[0]])
             try:
                 with handling_signals(_exit_quietly):
-                    manager = _manager(given, primary)
+                    manager = _manager(given, primary, name)
                     with _short_pauses():
                         return function(*arguments, manager=manager, **given)
             except (ConfigError, click.UsageError) as error:
@@ -106,11 +106,11 @@ def _exit_quietly(number: int) -> None:
     sys.exit(0)
 
 
-def _manager(given: dict[str, Any], primary: Kind | None) -> Manager:
+def _manager(given: dict[str, Any], primary: Kind | None, name: str) -> Manager:
     """Build the manager, and remove the values of the standard flags from `given`."""
     selectors = {primary: selector} if primary and (selector := given.pop("selector")) else {}
     election = _election(given, narrowed=bool(selectors))
-    webhook_server = _webhook_server(given)
+    webhook_server = _webhook_server(given, name)
     client = Client.from_kubeconfig(
         given.pop("kubeconfig"),
         context=given.pop("context"),
@@ -155,14 +155,26 @@ def _is_default(flag: str) -> bool:
     return click.get_current_context().get_parameter_source(flag) is ParameterSource.DEFAULT
 
 
-def _webhook_server(given: dict[str, Any]) -> WebhookServer | None:
+def _webhook_server(given: dict[str, Any], controller: str) -> WebhookServer | None:
     settings = {name: given.pop(f"webhook_{name}") for name in ("cert_path", "cert_name", "cert_key", "bind_address")}
+    secret, configuration = given.pop("webhook_cert_secret"), given.pop("webhook_configuration_name")
     if parse_address(address := settings.pop("bind_address")) is None:
         return None
+    if secret is not None:
+        if settings["cert_path"] is not None:
+            raise click.UsageError("give either --webhook-cert-secret or --webhook-cert-path, and not both")
+        if configuration is None and name_problem(controller):
+            raise click.UsageError(f"{controller!r} cannot be an object's name, so give --webhook-configuration-name")
+        return WebhookServer(address=address, cert_secret=secret, configuration_name=configuration or controller)
+    if configuration is not None:
+        raise click.UsageError("--webhook-configuration-name has no effect without --webhook-cert-secret")
     if settings["cert_path"] is not None:
         return WebhookServer(address=address, **settings)
     if address != WebhookServer.address:
-        raise click.UsageError("--webhook-bind-address needs --webhook-cert-path: the API server calls only over TLS")
+        raise click.UsageError(
+            "--webhook-bind-address needs --webhook-cert-path or --webhook-cert-secret, "
+            "because the API server calls only over TLS"
+        )
     return None
 
 

@@ -1,11 +1,12 @@
-"""Loads a server's TLS certificate, and reloads it when its files change."""
+"""Loads a server's TLS certificate: from memory, or from files, which are loaded again when they change."""
 
 import logging
 import ssl
 import threading
 from pathlib import Path
 
-from kit.runtime import RunError
+from kit.runtime import ConfigError, RunError
+from kit.runtime.key_files import private_file
 
 log = logging.getLogger(__name__)
 
@@ -40,8 +41,7 @@ class Certificate:
             return None
 
     def _load(self) -> ssl.SSLContext:
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.minimum_version = ssl.TLSVersion.TLSv1_2
+        context = _server_context()
         try:
             for file in self._files:
                 file.open("rb").close()  # OpenSSL's error would not say which file is missing
@@ -54,3 +54,19 @@ class Certificate:
         except OSError as error:
             raise RunError(f"cannot read {error.filename or self._files[0]}: {error.strerror}") from None
         return context
+
+
+def context_for(certificate_and_key: bytes) -> ssl.SSLContext:
+    context = _server_context()
+    try:
+        with private_file(certificate_and_key) as file:
+            context.load_cert_chain(file, password="")
+    except OSError as error:
+        raise ConfigError(f"cannot load the certificate and its key: {error.strerror or error}") from None
+    return context
+
+
+def _server_context() -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    return context

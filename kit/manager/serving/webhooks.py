@@ -1,18 +1,18 @@
-"""The HTTPS server for admission webhooks."""
+"""The HTTPS server for webhooks."""
 
 import os
 import re
 import socket
+import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
 from kit.manager.serving.calls import CALL_TIMEOUT
-from kit.manager.serving.certificates import Certificate
 from kit.manager.serving.connections import PortLimits
 from kit.manager.serving.server import NOT_FOUND, HttpReply, RouteHandler, Server, parse_address
+from kit.objects import name_problem
 from kit.runtime import Clock
 from kit.runtime.threads import Threads
 
@@ -26,17 +26,35 @@ PostHandler = Callable[[bytes, float], HttpReply]
 
 @dataclass(frozen=True)
 class WebhookServer:
-    """Settings of a manager's webhook server. `cert_path` is the folder with the certificate and key, both PEM."""
+    """Settings of a manager's webhook server. Give it either `cert_path` or `cert_secret`.
 
-    cert_path: str | os.PathLike[str]
+    `cert_path` is a folder with a certificate and key that somebody else provides, both PEM.
+
+    `cert_secret` names a Secret in the client's namespace. The replicas keep a certificate of their own in it, and
+    renew it. They also write the `caBundle` of the webhook configurations that are named `configuration_name`, and of
+    the CRDs whose conversion they serve. This needs the extra `webhooks`.
+    """
+
+    cert_path: str | os.PathLike[str] | None = None
     _: KW_ONLY
     address: str = ":9443"
     cert_name: str = "tls.crt"
     cert_key: str = "tls.key"
+    cert_secret: str | None = None
+    configuration_name: str | None = None
 
     def __post_init__(self) -> None:
         if parse_address(self.address) is None:
             raise ValueError(f"webhooks need an address such as :9443, not {self.address!r}")
+        if (self.cert_path is None) == (self.cert_secret is None):
+            raise ValueError("a WebhookServer takes its certificate from either cert_path or cert_secret; give one")
+        if (self.cert_secret is None) != (self.configuration_name is None):
+            raise ValueError(
+                "cert_secret and configuration_name go together; the latter is usually the controller's name"
+            )
+        for setting, name in (("cert_secret", self.cert_secret), ("configuration_name", self.configuration_name)):
+            if name is not None and (problem := name_problem(name)):
+                raise ValueError(f"{setting} {problem}")
 
 
 class TlsServer(Server):
@@ -44,19 +62,23 @@ class TlsServer(Server):
     limits = PortLimits(connections=128, blocked_after=2, patience=0.25, drain_timeout=10)
 
     def __init__(
-        self, settings: WebhookServer, posts: Mapping[str, PostHandler], threads: Threads, clock: Clock
+        self,
+        address: str,
+        context: Callable[[], ssl.SSLContext],
+        posts: Mapping[str, PostHandler],
+        threads: Threads,
+        clock: Clock,
     ) -> None:
-        folder = Path(settings.cert_path)
-        self.certificate = Certificate(folder / settings.cert_name, folder / settings.cert_key)
+        """`context` is called for each new connection, so that a renewed certificate needs no restart."""
+        self._context = context
         self.posts = posts
-        address = parse_address(settings.address)
-        assert address is not None
-        super().__init__(address, dict.fromkeys(posts, _only_post), threads, clock, _TlsHandler)
+        parsed = parse_address(address)
+        assert parsed is not None
+        super().__init__(parsed, dict.fromkeys(posts, _only_post), threads, clock, _TlsHandler)
 
     def get_request(self) -> tuple[socket.socket, Any]:
         plain, client_address = super().get_request()
-        context = self.certificate.context()
-        return context.wrap_socket(plain, server_side=True, do_handshake_on_connect=False), client_address
+        return self._context().wrap_socket(plain, server_side=True, do_handshake_on_connect=False), client_address
 
     def finish_request(self, request: Any, client_address: Any) -> None:
         request.do_handshake()  # in the connection's own thread, so that a stalled client blocks no other client

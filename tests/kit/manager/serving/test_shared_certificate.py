@@ -1,0 +1,380 @@
+"""The replicas' rounds are stepped on the fake cluster, and each claim about trust is checked by a TLS handshake."""
+
+import base64
+import random
+import ssl
+import sys
+import tempfile
+
+import pytest
+
+from kit import Client
+from kit.kinds import MUTATING_WEBHOOK_CONFIGURATION as MUTATING
+from kit.kinds import SECRET
+from kit.kinds import VALIDATING_WEBHOOK_CONFIGURATION as VALIDATING
+from kit.manager import WebhookServer
+from kit.manager.serving.shared_certificate.renewal import DAY, LIFETIME, OVERLAP, PROPAGATION, RENEW_BEFORE, Renewal
+from kit.runtime import ConfigError, RunError
+from kit.testing import FakeClock, wait_for
+from kit.testing.interceptor import Interceptor, refusal
+from tests.support.certificates import PATHS, bundles, count_authorities, handshake, webhook
+from tests.support.pki import Authority
+
+HOST = "shop-webhook.default.svc"
+DUE = LIFETIME - RENEW_BEFORE + 1
+SERVER = WebhookServer(cert_secret="cert", configuration_name="shop", address="127.0.0.1:0")
+
+
+def configuration(kind, **service):
+    service = {"name": "shop-webhook", "namespace": "default", "path": PATHS[kind]} | service
+    return kind.new("shop", webhooks=[webhook("a", {"service": service})])
+
+
+class Site:
+    def __init__(self, cluster):
+        self.cluster, self.user, self.clock = cluster, cluster.client("user"), cluster.clock
+        self.replicas = []
+        for kind in PATHS:
+            self.user.create(configuration(kind))
+
+    def new_replica(self, around=lambda call, request, send: send(request), clock=None):
+        client = Client(Interceptor(self.cluster.client("replica").transport, around), clock=clock or self.clock)
+        return Renewal(client, "cert", "shop", {(kind, "shop"): [path] for kind, path in PATHS.items()})
+
+    def start(self, **options):
+        replica = self.new_replica(**options)
+        replica.step()
+        assert replica.is_complete
+        self.replicas.append(replica)
+        return replica
+
+    def secret(self):
+        return self.user.get(SECRET, "cert", namespace="default")
+
+    def bundles(self):
+        return [bundle for kind in PATHS for bundle in bundles(self.user.get(kind, "shop"))]
+
+    def served(self):
+        """The certificates that the replicas serve. It raises unless every caBundle trusts each of them."""
+        return {handshake(each.context(), bundle, HOST) for each in self.replicas for bundle in self.bundles()}
+
+    def rounds(self, *waits):
+        for seconds in waits:
+            self.clock.advance(seconds)
+            for replica in self.replicas:
+                replica.step()
+                self.served()
+
+    def writes(self):
+        return len([each for each in self.cluster.calls("replica") if each.is_write])
+
+
+@pytest.fixture
+def site(cluster, caplog):
+    caplog.set_level("DEBUG")
+    yield Site(cluster)
+    text = "".join(each.getMessage() for each in caplog.get_records("call"))
+    assert "PRIVATE KEY" not in text
+    assert "LS0tLS1CRUdJTi" not in text  # how PEM begins in base64
+
+
+def test_replicas_share_one_certificate_and_then_write_nothing(site):
+    site.start()
+    writes = site.writes()
+
+    site.start()
+    site.rounds(0, DAY, 200 * DAY)
+
+    assert (len(site.served()), site.writes()) == (1, writes)
+    assert sorted(site.secret()["data"]) == ["ca.crt", "ca.key", "tls.crt", "tls.key"]
+
+
+def test_a_renewal_first_spreads_the_new_ca_then_serves_it_and_last_drops_the_old_one(site):
+    first = site.start()
+    site.start()
+    old, old_bundle = site.served(), site.bundles()[0]
+
+    site.rounds(DUE, PROPAGATION - 1)
+    assert (site.served(), list(map(count_authorities, site.bundles())), first.step()) == (old, [2, 2], 1)
+
+    site.rounds(1)
+    assert (len(site.served() - old), len(site.served()), count_authorities(site.bundles()[0])) == (1, 1, 2)
+    assert first.expires_at == pytest.approx(site.clock.time() + LIFETIME, abs=60)
+
+    site.rounds(OVERLAP)
+    assert list(map(count_authorities, site.bundles())) == [1, 1]
+    with pytest.raises(ssl.SSLCertVerificationError):
+        handshake(first.context(), old_bundle, HOST)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_interleaving_of_replicas_leaves_a_served_certificate_untrusted(site, seed):
+    """Before any request of one replica, another replica may do a whole round."""
+    chance, busy = random.Random(seed), []
+
+    def step_one():
+        if idle := [each for each in site.replicas if each not in busy]:
+            busy.append(chance.choice(idle))
+            busy[-1].step()
+            busy.pop()
+
+    def around(call, request, send):
+        if chance.random() < 0.15:
+            step_one()
+        response = send(request)
+        site.served()
+        return response
+
+    for _ in range(3):
+        replica = site.new_replica(around)
+        while not replica.is_complete:
+            replica.step()
+        site.replicas.append(replica)
+    old = site.served()
+    if seed % 2:
+        site.user.delete(site.secret())
+    else:
+        site.clock.advance(DUE)
+    for _ in range(12):
+        step_one()
+        site.clock.advance(chance.choice([0, PROPAGATION]))
+    site.rounds(0, PROPAGATION, PROPAGATION, OVERLAP)
+
+    assert (len(site.served()), site.served() & old, count_authorities(site.bundles()[0])) == (1, set(), 1)
+
+
+@pytest.mark.parametrize("position", range(1, 8))
+def test_a_replica_that_starts_in_the_middle_of_anothers_start_agrees_with_it(site, position):
+    calls = []
+
+    def around(call, request, send):
+        if call.resource:
+            calls.append(call)
+            if len(calls) == position:
+                site.start()
+        return send(request)
+
+    site.start(around=around)
+
+    assert (len(site.replicas), len(site.served()), count_authorities(site.bundles()[0])) == (2, 1, 1)
+
+
+def test_a_slow_replica_does_not_overwrite_a_newer_bundle(site):
+    fast, is_armed = site.start(), False
+
+    def around(call, request, send):
+        nonlocal is_armed
+        if is_armed and call.verb == "patch":
+            is_armed = False
+            site.user.delete(site.secret())
+            fast.step()
+        return send(request)
+
+    slow = site.start(around=around)
+    site.user.update(configuration(VALIDATING) | {"metadata": site.user.get(VALIDATING, "shop").metadata})
+    is_armed = True
+    slow.step()
+
+    assert (is_armed, site.bundles()) == (False, [site.secret()["data"]["ca.crt"]] * 2)
+
+
+def test_a_bundle_that_cannot_be_written_holds_up_the_renewal_and_is_reported(site, caplog):
+    is_refused = False
+
+    def around(call, request, send):
+        if is_refused and (call.verb, call.resource) == ("patch", "validatingwebhookconfigurations"):
+            return refusal(403, "no such right")
+        return send(request)
+
+    site.start(around=around)
+    old, is_refused = site.served(), True
+    site.rounds(DUE, DAY, DAY)
+    assert (site.served(), list(map(count_authorities, site.bundles()))) == (old, [1, 2])
+    assert "cannot keep the webhook certificate in Secret default/cert current: no such right" in caplog.text
+
+    is_refused = False
+    site.rounds(0, PROPAGATION)
+    assert site.served().isdisjoint(old)
+
+
+DAMAGE = {
+    "deleted": None,
+    "emptied": dict.fromkeys(["ca.crt", "ca.key", "tls.crt", "tls.key"]),
+    "not PEM": {"tls.key": "bm8="},
+    "another key": {"tls.key": base64.b64encode(Authority().issue("x").key.encode()).decode()},
+    "another CA": {"ca.crt": base64.b64encode(Authority().certificate.encode()).decode()},
+}
+
+
+@pytest.mark.parametrize("is_newcomer_first", [False, True], ids=["by a running replica", "by a new replica"])
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_a_lost_secret_is_replaced_without_a_moment_of_distrust(site, damage, is_newcomer_first):
+    running = site.start()
+    [old] = site.served()
+    site.user.patch(site.secret(), {"data": damage}) if damage else site.user.delete(site.secret())
+    if is_newcomer_first:
+        site.start()
+
+    site.rounds(0)
+    assert handshake(running.context(), site.bundles()[0], HOST) == old
+    site.rounds(PROPAGATION, OVERLAP)
+
+    assert (len(site.served() - {old}), old in site.served(), count_authorities(site.bundles()[0])) == (1, False, 1)
+
+
+@pytest.mark.parametrize("skew", [-2 * LIFETIME, -DAY, DAY, 2 * LIFETIME])
+def test_replicas_whose_clocks_disagree_come_to_rest_with_a_valid_certificate(site, skew):
+    class Skewed(FakeClock):
+        def monotonic(self):
+            return site.clock.monotonic()
+
+        def time(self):
+            return site.clock.time() + skew
+
+    site.start(clock=Skewed())
+    site.start()
+    site.rounds(0, PROPAGATION, PROPAGATION, OVERLAP, OVERLAP)
+    writes = site.writes()
+    site.rounds(OVERLAP, OVERLAP)
+
+    assert (site.writes(), len(site.served())) == (writes, 1)
+    assert site.replicas[0].expires_at > site.clock.time() + RENEW_BEFORE
+
+
+def test_the_certificate_gains_the_hosts_that_are_called_and_other_servers_are_left_alone(site, caplog):
+    replica = site.start()
+    calls = [
+        {"url": "https://[0:0::1]:9443/validate"},
+        {"url": "https://Laptop.example/validate"},
+        {"url": "https://elsewhere.example/check"},
+        {"service": {"name": "shop-webhook", "namespace": "other", "path": "/validate"}},
+    ]
+    site.user.patch(VALIDATING.new("shop"), {"webhooks": [webhook(f"w{n}", each) for n, each in enumerate(calls)]})
+    site.user.patch(MUTATING.new("shop"), {"webhooks": configuration(MUTATING, namespace="other")["webhooks"]})
+    replica.step()
+    writes = site.writes()
+    replica.step()
+
+    ours, also_ours, *others = site.bundles()
+    assert (also_ours, others, site.writes()) == (ours, ["", "", ""], writes)
+    assert len({handshake(replica.context(), ours, host) for host in ("::1", "laptop.example", HOST)}) == 1
+    assert caplog.text.count("shop does not call /mutate at a URL, or at a Service in the namespace default") == 1
+
+
+def test_a_configuration_that_comes_later_gets_its_bundle(site, caplog):
+    for kind in PATHS:
+        site.user.delete(kind.new("shop"))
+    site.start()
+    assert (
+        "ValidatingWebhookConfiguration shop does not exist, so the API server does not call /validate" in caplog.text
+    )
+
+    for kind in PATHS:
+        site.user.create(configuration(kind))
+    site.rounds(0)
+
+    assert len(site.served()) == 1
+
+
+def test_it_takes_over_from_cert_manager_only_when_told_to_and_keeps_its_ca_for_a_while(site):
+    theirs, annotation = base64.b64encode(Authority().certificate.encode()).decode(), "cert-manager.io/inject-ca-from"
+    injected = configuration(VALIDATING)
+    injected["webhooks"][0]["clientConfig"]["caBundle"] = theirs
+    site.user.patch(injected, injected | {"metadata": {"annotations": {annotation: "default/x"}}})
+    replica = site.new_replica()
+    replica.step()
+    assert (site.writes(), f"remove its annotation {annotation}" in str(replica.problems[0])) == (0, True)
+
+    site.user.patch(injected, {"metadata": {"annotations": None}})
+    site.start()
+    assert base64.b64decode(site.bundles()[0]).startswith(base64.b64decode(theirs))
+    site.rounds(OVERLAP)
+    assert count_authorities(site.bundles()[0]) == 1
+
+
+def test_a_refusal_that_quotes_the_keys_is_logged_without_them(site, caplog):
+    def around(call, request, send):
+        is_keys = call.resource == "secrets" and b"tls.key" in (request.body or b"")
+        return refusal(422, f"the policy refuses {request.body.decode()}") if is_keys else send(request)
+
+    site.new_replica(around).step()
+
+    assert '"tls.key":"[redacted]"' in caplog.text
+
+
+def test_an_empty_secret_that_was_made_in_advance_is_used(site):
+    site.user.create(
+        SECRET.new("cert", namespace="default", type="kubernetes.io/tls", data={"tls.crt": "", "tls.key": ""})
+    )
+
+    site.start()
+
+    assert len(site.served()) == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files in memory")
+def test_it_needs_no_writable_folder(site, monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    site.start()
+    assert len(site.served()) == 1
+
+    monkeypatch.delattr("os.memfd_create")
+    (replica := site.new_replica()).step()
+    assert "cannot load the certificate and its key: No such file" in str(replica.problems[0])
+    (tmp_path / "absent").mkdir()
+    replica.step()
+    assert (replica.is_complete, list((tmp_path / "absent").iterdir())) == (True, [])
+
+
+@pytest.fixture
+def rig(new_rig, site):
+    rig = new_rig(webhook_server=SERVER, elect=True)
+    rig.manager.add_webhook("/validate", lambda request: None)
+    return rig
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"data": {"password": "c2VjcmV0"}}, "was not made by this controller"),
+        ({"metadata": {"annotations": {"controller-kit/certificate-for": "bank"}}}, "holds the certificate of bank"),
+    ],
+)
+def test_a_manager_does_not_start_on_somebody_elses_secret(rig, site, fields, cause):
+    theirs = site.user.create(SECRET.new("cert", namespace="default", **fields))
+
+    with pytest.raises(RunError, match=f"Secret default/cert {cause}, so it is left alone"):
+        rig.manager.run()
+
+    assert (site.secret(), site.bundles()) == (theirs, ["", ""])
+
+
+def test_a_manager_is_not_ready_without_its_certificate_and_can_be_stopped_meanwhile(rig, site, caplog):
+    site.user.patch(VALIDATING.new("shop"), {"metadata": {"annotations": {"cert-manager.io/inject-ca-from": "a/b"}}})
+    rig.start()
+    wait_for(lambda: "cert-manager writes the caBundle" in caplog.text)
+
+    assert (rig.get("/healthz")[0], "[-]webhook-certificate" in rig.get("/readyz")[1]) == (200, True)
+    rig.manager.stop()
+    assert rig.running.result(30) is None
+
+
+def test_a_manager_without_cryptography_names_the_extra(rig, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cryptography", None)
+
+    with pytest.raises(ConfigError, match=r"controller-kit\[webhooks\]"):
+        rig.manager.run()
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({}, "either cert_path or cert_secret"),
+        ({"cert_path": "a", "cert_secret": "b", "configuration_name": "c"}, "either cert_path or cert_secret"),
+        ({"cert_secret": "b"}, "go together"),
+        ({"cert_secret": "ns/b", "configuration_name": "c"}, "cert_secret 'ns/b' must be"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        WebhookServer(**settings)
