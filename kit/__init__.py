@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     from kit.informers import InformerFactory
     from kit.manager import Manager, manager_options
     from kit.objects import Kind, Object
-    from kit.operator import Context, CustomResource, Operator
+    from kit.operator import AdmissionContext, Context, CustomResource, Operator
     from kit.runtime import PermanentError, TransientError
 
 __all__ = [
+    "AdmissionContext",
     "Client",
     "Context",
     "ControllerHandler",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from prometheus_client import CollectorRegistry
 
@@ -72,13 +73,15 @@ class Manager:
         self._health = Probe("healthz", self.client.clock)
         self._health.add("running", self._is_running)
         self._readiness = Probe("readyz", self.client.clock)
-        self._readiness.add("caches", self._runner.caches_have_filled)
+        self._webhook_startup = startup = WebhookStartup(
+            webhook_server, self._webhooks, run, self.client, self._metrics
+        )
+        self._readiness.add("caches", self._unless_converting(self._runner.caches_have_filled))
         self._readiness.add("not-stopping", lambda: not run.must_stop())
         for name, check in leadership.ready_checks().items():
-            self._readiness.add(name, check)
-        self._webhook_startup = WebhookStartup(webhook_server, self._webhooks, self.client, self._metrics)
+            self._readiness.add(name, self._unless_converting(check))  # the election begins after the caches
         if webhook_server and webhook_server.cert_secret:
-            self._readiness.add("webhook-certificate", lambda: self._webhook_startup.has_started)
+            self._readiness.add("webhook-certificate", lambda: startup.is_over)
 
     @property
     def is_leader(self) -> bool:
@@ -116,6 +119,14 @@ class Manager:
         refuse_async(function, f"the webhook at {path}")
         self._webhooks.add(Webhook(path, function, mutating, self.client.clock))
 
+    def add_conversion(self, crd: Mapping[str, Any]) -> None:
+        """Serve the conversion webhook of a `CustomResource` that has several versions, given as its `crd`.
+
+        Every replica serves it, if the manager has a `webhook_server`. An `Operator`'s kinds need no such call.
+        """
+        self._runner.require_not_started("a conversion")
+        self._webhooks.add_conversion(crd, self.client.clock)
+
     def add_health_check(self, name: str, check: Callable[[], object]) -> None:
         """`/healthz` fails while `check` raises, returns `False` or takes longer than 10 s."""
         refuse_async(check, f"the check {name}")
@@ -135,6 +146,9 @@ class Manager:
     def stop(self) -> None:
         """Make `run` return, from any thread. It does not wait for that."""
         self._runner.stop()
+
+    def _unless_converting(self, check: Callable[[], bool]) -> Callable[[], bool]:
+        return lambda: check() or self._webhook_startup.awaits_own_conversion()
 
     def _is_running(self) -> bool:
         """A webhook whose calls all hang answers nothing more, and only a restart ends those calls."""
@@ -156,7 +170,7 @@ class Manager:
         with ExitStack() as stack:
             for address, served in routes.items():
                 stack.enter_context(Server(address, served, threads, clock))
-            stack.enter_context(self._webhook_startup.serving(self._runner.supervisor))
+            stack.enter_context(self._webhook_startup.serving())
             yield
 
 

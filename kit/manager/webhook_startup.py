@@ -1,76 +1,98 @@
-"""Starts a manager's webhook server, once it has a certificate."""
+"""Starts a manager's webhook server, once it has a certificate, and before the caches."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kit.client import Client
 from kit.controller.supervisor import Supervisor
+from kit.informers.shared_informer import SharedInformer
 from kit.manager.metrics import Metrics
-from kit.manager.serving.certificates import Certificate
 from kit.manager.serving.webhook_set import WebhookSet, declared_webhooks
 from kit.manager.serving.webhooks import TlsServer, WebhookServer
-from kit.runtime import ConfigError
+from kit.runtime import ConfigError, ForbiddenError, KindNotServedError, NotFoundError, UnauthorizedError
 
 if TYPE_CHECKING:
     from kit.manager.serving.shared_certificate.keeper import CertificateKeeper
 
 log = logging.getLogger(__name__)
 
+# How long the caches get to fill through other replicas' conversion webhooks, before this replica asks for requests.
+CONVERSION_PATIENCE = 5.0
+_NOT_ABOUT_CONVERSION = (ForbiddenError, UnauthorizedError, NotFoundError, KindNotServedError)
+
 
 class WebhookStartup:
-    def __init__(self, settings: WebhookServer | None, webhooks: WebhookSet, client: Client, metrics: Metrics) -> None:
+    def __init__(
+        self, settings: WebhookServer | None, webhooks: WebhookSet, run: Supervisor, client: Client, metrics: Metrics
+    ) -> None:
         self._settings = settings
         self._webhooks = webhooks
+        self._run = run
         self._client = client
         self._metrics = metrics
-        self.has_started = False
+        self._serving_since: float | None = None
+        self.is_over = False  # whether the server is up, or will not be started
 
     @contextmanager
-    def serving(self, run: Supervisor) -> Iterator[None]:
+    def serving(self) -> Iterator[None]:
         """Serve inside a `with` block. If the run must stop before there is a certificate, nothing is served."""
-        declared = [webhook for each in run.factories for webhook in declared_webhooks(each).by_path.values()]
-        for webhook in declared:
-            self._webhooks.add(webhook)
+        declared = [declared_webhooks(each) for each in self._run.factories]
+        for each in declared:
+            self._webhooks.include(each, self._client.clock)
         with ExitStack() as stack:
             if self._settings and self._webhooks.by_path:
-                self._start(self._settings, run, stack)
-            elif declared:
+                self._start(self._settings, stack)
+            elif paths := [path for each in declared for path in each.by_path]:
                 log.warning(
                     "the manager has no webhook server, so it does not serve %s. To turn the server on, "
                     "pass --webhook-cert-secret or --webhook-cert-path",
-                    " and ".join(each.path for each in declared),
+                    " and ".join(paths),
                 )
-            self.has_started = True
+            self.is_over = True
             yield
 
-    def _start(self, settings: WebhookServer, run: Supervisor, stack: ExitStack) -> None:
-        if settings.cert_path is not None:
-            folder = Path(settings.cert_path)
-            context = Certificate(folder / settings.cert_name, folder / settings.cert_key).context
-        else:
-            keeper = self._keeper(settings)
+    def awaits_own_conversion(self) -> bool:
+        """Whether the only caches that are still empty may be waiting for this replica's conversion webhook.
+
+        The replica must then count as ready. A Service sends requests only to ready Pods, so otherwise no replica could
+        start while no other replica runs.
+        """
+        since = self._serving_since
+        if since is None or self._client.clock.monotonic() - since < CONVERSION_PATIENCE:
+            return False
+        empty = [it for each in self._run.informer_sets for it in each.informers() if not it.has_synced]
+        return bool(empty) and all(map(self._may_need_conversion, empty))
+
+    def _may_need_conversion(self, informer: SharedInformer) -> bool:
+        has_other_cause = any(isinstance(each.last_error, _NOT_ABOUT_CONVERSION) for each in informer.reflectors)
+        return self._webhooks.converts(informer.kind) and not has_other_cause
+
+    def _start(self, settings: WebhookServer, stack: ExitStack) -> None:
+        context, clock = None, self._client.clock
+        if settings.cert_secret and settings.configuration_name:
+            keeper = self._keeper(settings.cert_secret, settings.configuration_name)
             stack.callback(keeper.stop)
-            if not keeper.start(run):
+            if not keeper.start(self._run):
                 return
             context = keeper.context
         posts = {path: self._metrics.observed(path, each.answer) for path, each in self._webhooks.by_path.items()}
-        stack.enter_context(TlsServer(settings.address, context, posts, run.threads, self._client.clock))
+        stack.enter_context(TlsServer(settings, posts, self._run.threads, clock, context))
+        self._serving_since = clock.monotonic()
 
-    def _keeper(self, settings: WebhookServer) -> "CertificateKeeper":
-        require_cryptography()
+    def _keeper(self, secret: str, configuration_name: str) -> "CertificateKeeper":
+        _require_cryptography()
         from kit.manager.serving.shared_certificate.keeper import CertificateKeeper
 
-        secret, name = str(settings.cert_secret), str(settings.configuration_name)
-        keeper = CertificateKeeper(self._client, secret, name, self._webhooks.paths_by_caller(name))
+        paths = self._webhooks.paths_by_caller(configuration_name)
+        keeper = CertificateKeeper(self._client, secret, configuration_name, paths)
         self._metrics.observe_client(keeper.client)
         self._metrics.observe_certificate(secret, lambda: keeper.expires_at)
         return keeper
 
 
-def require_cryptography() -> None:
+def _require_cryptography() -> None:
     with suppress(ImportError):
         import cryptography
 

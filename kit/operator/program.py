@@ -10,18 +10,27 @@ from kit.client.finalizers import check_finalizer
 from kit.controller import ControllerKit
 from kit.informers import InformerFactory
 from kit.manager import Manager, manager_options, manifest_commands
+from kit.manager.command.options import require_webhook_server
+from kit.manager.serving.admission import Webhook
+from kit.manager.serving.webhook_set import declared_webhooks
 from kit.objects import Access, Kind, Object, cluster_role, namespace_problem
+from kit.objects.crd.conversion import conversion_of
 from kit.objects.models import kind_of
+from kit.objects.selectors import Selector
+from kit.operator.admission_context import AdmissionContext
+from kit.operator.admission_function import OPERATIONS, AdmissionFunction, FailurePolicy, Operation
 from kit.operator.context import Context
 from kit.operator.custom_resource import CustomResource
 from kit.operator.declaration import Declaration, Function, checked_function, checked_list
 from kit.operator.entries import Owns, Reads, by_kind
 from kit.operator.handler import kit_for
 from kit.operator.marks import function_finalizer
-from kit.operator.type_variables import Outside_co, Spec_co, Status_co
+from kit.operator.type_variables import Model, Outside_co, Spec_co, Status_co
+from kit.operator.webhook_command import webhook_command
 
 Spec = TypeVar("Spec")
 Status = TypeVar("Status")
+Admitting = Callable[[AdmissionContext[Spec]], None]
 
 
 class ControllerFunction(Generic[Spec_co, Status_co, Outside_co]):
@@ -64,6 +73,7 @@ class Operator(Generic[Outside_co]):
         self.name = name
         self._kit_core = outside  # the testing kit asks whether there is one
         self._declarations: list[Declaration] = []
+        self._admission: list[AdmissionFunction] = []
 
     @overload
     def controller(
@@ -136,11 +146,113 @@ class Operator(Generic[Outside_co]):
 
         return declare
 
+    @overload
+    def validating(  # type: ignore[overload-overlap]  # a CustomResource is also a Kind
+        self,
+        kind: CustomResource[Spec, Any],
+        *,
+        operations: Iterable[Operation] = OPERATIONS,
+        label_selector: Selector = None,
+        failure_policy: FailurePolicy = "Fail",
+        plural: str | None = None,
+    ) -> Callable[[Admitting[Spec]], Admitting[Spec]]: ...
+
+    @overload
+    def validating(
+        self,
+        kind: type[Model],
+        *,
+        operations: Iterable[Operation] = OPERATIONS,
+        label_selector: Selector = None,
+        failure_policy: FailurePolicy = "Fail",
+        plural: str | None = None,
+    ) -> Callable[[Admitting[Model]], Admitting[Model]]: ...
+
+    @overload
+    def validating(
+        self,
+        kind: Kind,
+        *,
+        operations: Iterable[Operation] = OPERATIONS,
+        label_selector: Selector = None,
+        failure_policy: FailurePolicy = "Fail",
+        plural: str | None = None,
+    ) -> Callable[[Admitting[Object]], Admitting[Object]]: ...
+
+    def validating(
+        self,
+        kind: Kind | type,
+        *,
+        operations: Iterable[Operation] = OPERATIONS,
+        label_selector: Selector = None,
+        failure_policy: FailurePolicy = "Fail",
+        plural: str | None = None,
+    ) -> Callable[[Admitting[Any]], Admitting[Any]]:
+        """A decorator for the function that checks each create and update of `kind`, before the API server stores it.
+
+        The function takes an `AdmissionContext`, and raises `PermanentError` to refuse. It is not called for an object
+        that is being deleted, nor for an update that changes only finalizers or owner references.
+
+        `label_selector` limits it to some objects. With the `failure_policy` `"Ignore"`, a write goes through if the
+        function fails or no replica answers. `plural` is for a plain `Kind`, where English rules give the wrong one.
+        """
+        return self._admitting(kind, False, operations, label_selector, failure_policy, plural)
+
+    @overload
+    def mutating(  # type: ignore[overload-overlap]  # a CustomResource is also a Kind
+        self,
+        kind: CustomResource[Spec, Any],
+        *,
+        operations: Iterable[Operation] = OPERATIONS,
+        label_selector: Selector = None,
+        failure_policy: FailurePolicy = "Fail",
+        plural: str | None = None,
+    ) -> Callable[[Admitting[Spec]], Admitting[Spec]]: ...
+
+    @overload
+    def mutating(
+        self,
+        kind: type[Model],
+        *,
+        operations: Iterable[Operation] = OPERATIONS,
+        label_selector: Selector = None,
+        failure_policy: FailurePolicy = "Fail",
+        plural: str | None = None,
+    ) -> Callable[[Admitting[Model]], Admitting[Model]]: ...
+
+    @overload
+    def mutating(
+        self,
+        kind: Kind,
+        *,
+        operations: Iterable[Operation] = OPERATIONS,
+        label_selector: Selector = None,
+        failure_policy: FailurePolicy = "Fail",
+        plural: str | None = None,
+    ) -> Callable[[Admitting[Object]], Admitting[Object]]: ...
+
+    def mutating(
+        self,
+        kind: Kind | type,
+        *,
+        operations: Iterable[Operation] = OPERATIONS,
+        label_selector: Selector = None,
+        failure_policy: FailurePolicy = "Fail",
+        plural: str | None = None,
+    ) -> Callable[[Admitting[Any]], Admitting[Any]]:
+        """Like `validating`, for a function that may also edit `ctx.new`. It runs before the validating functions.
+
+        Only its edits are stored. Fields that the type lacks are kept, and the type's defaults are not added.
+        """
+        return self._admitting(kind, True, operations, label_selector, failure_policy, plural)
+
     @property
     def crds(self) -> list[Object]:
-        """The CRD of each `CustomResource` that a controller names, apart from optional entries."""
+        """The CRD of each `CustomResource` that a controller or a webhook names, apart from optional entries."""
         found: dict[str, Object] = {}
-        for crd in (kind.crd for each in self._declarations for kind in each.custom_resources()):
+        kinds = [kind for each in self._declarations for kind in each.custom_resources()]
+        kinds += [each.kind for each in self._admission if isinstance(each.kind, CustomResource)]
+        for crd in (kind.crd for kind in kinds):
             if found.setdefault(crd.name, crd) != crd:
                 raise ValueError(f"{self.name} has two different CustomResources for {crd.name}; declare it once")
         return list(found.values())
@@ -156,35 +268,73 @@ class Operator(Generic[Outside_co]):
         return cluster_role(self.name, self.access, crds=self.crds)
 
     def __call__(self, informers: InformerFactory, outside: object = None) -> list[ControllerKit]:
-        """Build a kit for each controller. `outside` replaces the outside system."""
+        """Build a kit for each controller. `outside` replaces the outside system.
+
+        A manager that runs on these informers also serves the operator's webhooks.
+        """
         self._require_controllers()
         if outside is None and (make_outside := self._kit_core) is not None:
             outside = make_outside()
+        webhooks, clock = declared_webhooks(informers), informers.client.clock
+        for function in self._admission:
+            webhooks.add(Webhook(function.path, function, function.mutating, clock))
+        for crd in filter(conversion_of, self.crds):
+            webhooks.add_conversion(crd, clock)
         role = self.role
         return [kit_for(each, informers, outside, role) for each in self._declarations]
 
     @property
     def command(self) -> click.Group:
-        """The click command that `main` runs: the standard flags, and the subcommands `crds` and `rbac`."""
+        """The click command that `main` runs: the standard flags, and subcommands such as `crds` and `rbac`."""
         self._require_controllers()
-        first, *others = self._declarations
+        first = (self._declarations or self._admission)[0]
+        converted = [crd.name for crd in self.crds if conversion_of(crd)]
+        has_webhooks = bool(self._admission or converted)
 
         def run(manager: Manager) -> None:
             """Run the controller until SIGTERM or SIGINT."""
+            if has_webhooks:
+                require_webhook_server(self.name)
             manager.add(self(manager.informers))
             manager.run()
 
         run.__module__ = first.function.__module__  # `--log-level debug` applies to the package of this function
-        with_flags = manager_options(self.name, primary=None if others else first.kind)(run)
+        with_flags = manager_options(self.name, primary=first.kind if len(self._declarations) == 1 else None)(run)
         subcommands = manifest_commands(self.name, access=self.access, crds=self.crds)
+        if has_webhooks:
+            subcommands.append(webhook_command(self.name, self._admission, converted))
         return click.group(self.name, invoke_without_command=True, commands=subcommands)(with_flags)
 
     def main(self, arguments: Sequence[str] | None = None) -> None:
         """Run `command` with the process's arguments, and exit."""
         self.command.main(arguments)
 
+    def _admitting(
+        self,
+        kind: Kind | type,
+        mutating: bool,
+        operations: Iterable[Operation],
+        label_selector: Selector,
+        failure_policy: FailurePolicy,
+        plural: str | None,
+    ) -> Callable[[Admitting[Any]], Admitting[Any]]:
+        word = "mutating" if mutating else "validating"
+        if callable(kind) and not isinstance(kind, type):
+            raise TypeError(f"the decorator needs the kind, as in @operator.{word}(WIDGET)")
+
+        def declare(function: Admitting[Any]) -> Admitting[Any]:
+            new = AdmissionFunction(
+                self.name, kind, function, mutating, operations, label_selector, failure_policy, plural
+            )
+            if any(each.path == new.path for each in self._admission):
+                raise ValueError(f"{self.name} already has a {word} function for {new.kind.name}; join the two")
+            self._admission.append(new)
+            return function
+
+        return declare
+
     def _require_controllers(self) -> None:
-        if not self._declarations:
+        if not self._declarations and not self._admission:
             raise ValueError(
                 f"{self.name} has no controller; import the module with its @operator.controller function first"
             )

@@ -1,6 +1,7 @@
 """What the tests of the shared webhook certificate have in common."""
 
 import base64
+import functools
 import ssl
 from contextlib import suppress
 
@@ -22,6 +23,7 @@ def count_authorities(ca_bundle):
     return base64.b64decode(ca_bundle).count(b"BEGIN CERTIFICATE")
 
 
+@functools.lru_cache(64)
 def handshake(server_context, ca_bundle, host):
     """Return the server's certificate, or raise if a strict client with this caBundle would not accept it.
 

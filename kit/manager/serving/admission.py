@@ -2,12 +2,14 @@
 
 import base64
 import logging
+import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
 
+from kit.kinds import SECRET
 from kit.manager.serving.calls import CALL_TIMEOUT, LimitedCalls, UnansweredError
 from kit.manager.serving.server import FAILED, HttpReply
 from kit.objects import Object
@@ -15,6 +17,7 @@ from kit.objects.codec import Json, decode, deep_copy, encode
 from kit.objects.patches import json_patch_between
 from kit.runtime import Clock, is_transient, one_line
 from kit.runtime.errors import CacheSyncError, is_expected
+from kit.runtime.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +93,7 @@ class Webhook:
             return HttpReply(503, b"the caches are not filled yet\n")
         except Exception as error:
             if is_transient(error):
-                log.error("%s failed on %s: %s", self.path, about, error, exc_info=not is_expected(error))
+                self._log_failure(about, error, body)
                 return HttpReply(503, f"{error}\n".encode()) if isinstance(error, UnansweredError) else FAILED
             # The error's message is not logged: it is meant for the object's author, and may quote a Secret.
             log.info("%s refused %s", self.path, about)
@@ -100,6 +103,17 @@ class Webhook:
             }
         response = {"uid": sent.uid, "warnings": request.warnings} | verdict
         return HttpReply(200, encode(_REVIEW | {"response": response}), "application/json")
+
+    def _log_failure(self, about: str, error: Exception, body: bytes) -> None:
+        redact, sent = Redactor(), decode(body)["request"]  # decoded again, because the function may have edited it
+        for obj in filter(None, (sent.get("object"), sent.get("oldObject"))):
+            if (obj.get("apiVersion"), obj.get("kind")) == (SECRET.api_version, SECRET.name):
+                redact.add(obj)
+        trace = "".join(traceback.format_exception(error))
+        if redact(trace) == trace:
+            log.error("%s failed on %s: %s", self.path, about, error, exc_info=not is_expected(error))
+        else:  # the record must not carry the error itself
+            log.error("%s failed on %s: %s\n%s", self.path, about, type(error).__name__, redact(trace).rstrip())
 
     def _verdict(self, request: AdmissionRequest) -> Json:
         before = deep_copy(request.object) if self.mutating else None

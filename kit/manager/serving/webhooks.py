@@ -6,10 +6,12 @@ import socket
 import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
 
 from kit.manager.serving.calls import CALL_TIMEOUT
+from kit.manager.serving.certificates import Certificate
 from kit.manager.serving.connections import PortLimits
 from kit.manager.serving.server import NOT_FOUND, HttpReply, RouteHandler, Server, parse_address
 from kit.objects import name_problem
@@ -63,18 +65,19 @@ class TlsServer(Server):
 
     def __init__(
         self,
-        address: str,
-        context: Callable[[], ssl.SSLContext],
+        settings: WebhookServer,
         posts: Mapping[str, PostHandler],
         threads: Threads,
         clock: Clock,
+        context: Callable[[], ssl.SSLContext] | None = None,
     ) -> None:
-        """`context` is called for each new connection, so that a renewed certificate needs no restart."""
-        self._context = context
+        """`context` is called for each new connection. Without it, the certificate comes from `settings.cert_path`."""
+        folder = Path(settings.cert_path or "")
+        self._context = context or Certificate(folder / settings.cert_name, folder / settings.cert_key).context
         self.posts = posts
-        parsed = parse_address(address)
-        assert parsed is not None
-        super().__init__(parsed, dict.fromkeys(posts, _only_post), threads, clock, _TlsHandler)
+        address = parse_address(settings.address)
+        assert address is not None
+        super().__init__(address, dict.fromkeys(posts, _only_post), threads, clock, _TlsHandler)
 
     def get_request(self) -> tuple[socket.socket, Any]:
         plain, client_address = super().get_request()

@@ -98,10 +98,10 @@ class BundleHolder:
             if service := config.get("service"):
                 if service["namespace"] != self._client.namespace:
                     continue
-                host, path = f"{service['name']}.{service['namespace']}.svc", service.get("path")
+                host, path = f"{service['name']}.{service['namespace']}.svc", service.get("path") or "/"
             else:
                 url = urlsplit(config.get("url") or "")
-                host, path = url.hostname or "", url.path
+                host, path = url.hostname or "", url.path or "/"
             if path in self._paths:
                 yield ClientConfig(pointer, canonical_host(host), path, config.get("caBundle") or "")
 

@@ -1,6 +1,7 @@
 """Reads and writes the Secret in which the replicas share their keys."""
 
 import base64
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,10 +15,11 @@ from kit.manager.serving.shared_certificate.signing import UNREADABLE, KeyPair, 
 from kit.objects import Object
 from kit.runtime import ApiError, ConfigError
 from kit.runtime.facade import core_of
-from kit.runtime.redaction import Redactor
+from kit.runtime.redaction import REDACTED
 
 MARK = "controller-kit/certificate-for"
 FIELD_MANAGER = "controller-kit/webhook-certificate"
+_BASE64_RUN = re.compile(r"[A-Za-z0-9+/=]{24,}")
 
 
 @dataclass(frozen=True)
@@ -103,11 +105,8 @@ class CertificateSecret:
         try:
             return self._client.patch(live, patch, field_manager=FIELD_MANAGER)
         except ApiError as error:
-            # A refusal, such as an admission policy's, may quote the Secret.
-            redact = Redactor()
-            redact.add(live)
-            redact.add({"data": data})
-            raise type(error)(error.status, error.reason, redact(error.message)) from None
+            # An admission policy's refusal may quote the keys, whole or cut short.
+            raise type(error)(error.status, error.reason, _BASE64_RUN.sub(REDACTED, error.message)) from None
 
 
 def _keys_in(secret: Object) -> Keys | None:

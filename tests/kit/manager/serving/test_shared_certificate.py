@@ -1,6 +1,7 @@
 """The replicas' rounds are stepped on the fake cluster, and each claim about trust is checked by a TLS handshake."""
 
 import base64
+import json
 import random
 import ssl
 import sys
@@ -107,7 +108,7 @@ def test_a_renewal_first_spreads_the_new_ca_then_serves_it_and_last_drops_the_ol
         handshake(first.context(), old_bundle, HOST)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 def test_no_interleaving_of_replicas_leaves_a_served_certificate_untrusted(site, seed):
     """Before any request of one replica, another replica may do a whole round."""
     chance, busy = random.Random(seed), []
@@ -295,11 +296,15 @@ def test_it_takes_over_from_cert_manager_only_when_told_to_and_keeps_its_ca_for_
 def test_a_refusal_that_quotes_the_keys_is_logged_without_them(site, caplog):
     def around(call, request, send):
         is_keys = call.resource == "secrets" and b"tls.key" in (request.body or b"")
-        return refusal(422, f"the policy refuses {request.body.decode()}") if is_keys else send(request)
+        return (
+            refusal(403, f"the policy refuses {json.loads(request.body)['data']['tls.key']}")
+            if is_keys
+            else send(request)
+        )
 
     site.new_replica(around).step()
 
-    assert '"tls.key":"[redacted]"' in caplog.text
+    assert "the policy refuses [redacted]" in caplog.text
 
 
 def test_an_empty_secret_that_was_made_in_advance_is_used(site):

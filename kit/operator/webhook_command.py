@@ -1,0 +1,93 @@
+"""The subcommand that prints what an operator's webhooks need: a Service, their configurations, and rights."""
+
+import re
+from collections.abc import Sequence
+
+import click
+
+from kit.files import to_yaml, write_output
+from kit.kinds import CLUSTER_ROLE, CUSTOM_RESOURCE_DEFINITION, ROLE, SERVICE, SERVICE_ACCOUNT
+from kit.manager.command.flags import NAMESPACE, OBJECT_NAME
+from kit.objects import Kind, Object
+from kit.objects.access import binding, rule
+from kit.objects.codec import Json
+from kit.objects.crd.conversion import WEBHOOK_PORT
+from kit.objects.names import plural_of
+from kit.operator.admission_function import AdmissionFunction
+
+_KEEP_CURRENT = ("get", "list", "watch", "patch")
+
+
+def webhook_command(name: str, functions: Sequence[AdmissionFunction], converted: Sequence[str]) -> click.Command:
+    """`converted` has the names of the CRDs whose conversion the operator serves."""
+    service = f"{name}-webhook"
+
+    @click.command("webhooks", context_settings={"show_default": True})
+    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help="Where the controller's Pods run.")
+    @click.option("--webhook-cert-secret", type=OBJECT_NAME, default=f"{service}-cert", help="As the controller gets.")
+    @click.option("--webhook-configuration-name", type=OBJECT_NAME, default=name, help="Likewise.")
+    @click.option("--url", callback=_checked_url, help="Call this, such as https://127.0.0.1:9443, and no Service.")
+    def print_webhooks(
+        namespace: str, webhook_cert_secret: str, webhook_configuration_name: str, url: str | None
+    ) -> None:
+        """Print the webhooks' Service and configurations, and the rights for their certificate."""
+        if url is None and not re.fullmatch(r"[a-z].{,62}", service):
+            raise click.ClickException(
+                f"{service} cannot be a Service's name; give the Operator a name that begins with a letter and has at "
+                "most 55 characters"
+            )
+        # A webhook that is down would otherwise refuse the Pods, or the Secret, that it needs to come back.
+        spared = [] if url else [namespace, "kube-system"]
+
+        def entry(function: AdmissionFunction) -> Json:
+            target = {"name": service, "namespace": namespace, "path": function.path, "port": WEBHOOK_PORT}
+            client_config = {"url": url + function.path} if url else {"service": target}
+            return function.registration(client_config, spared if function.is_for_built_in_kind else ())
+
+        configurations = [
+            kind.new(
+                webhook_configuration_name, webhooks=[entry(it) for it in functions if it.configuration_kind == kind]
+            )
+            for kind in dict.fromkeys(each.configuration_kind for each in functions)
+        ]
+        holders = {each.kind: [each.name] for each in configurations}
+        holders |= {CUSTOM_RESOURCE_DEFINITION: list(converted)} if converted else {}
+        rights = _rights(SERVICE_ACCOUNT.new(name, namespace=namespace), webhook_cert_secret, holders)
+        objects = [*rights, *([] if url else [_service(service, namespace, name)]), *configurations]
+        write_output("---\n".join(to_yaml(each, sort_keys=False) for each in objects))
+        if url is None:
+            click.echo(
+                f"The Pods need the label app.kubernetes.io/name={name}, a container port 9443 that is named webhook, "
+                f"and the flag --webhook-cert-secret={webhook_cert_secret}.",
+                err=True,
+            )
+        if spared and (kinds := sorted({each.kind.name for each in functions if each.is_for_built_in_kind})):
+            places = " and ".join(dict.fromkeys(spared))
+            click.echo(f"The webhooks for {', '.join(kinds)} are not called in {places}.", err=True)
+
+    return print_webhooks
+
+
+def _checked_url(context: click.Context, parameter: click.Parameter, url: str | None) -> str | None:
+    if url is not None and not re.fullmatch(r"https://[^/?#@\s]+/?", url):
+        raise click.BadParameter(f"{url!r} must be like https://127.0.0.1:9443, without a path")
+    return url and url.removesuffix("/")
+
+
+def _service(service: str, namespace: str, operator: str) -> Object:
+    # The port is found by its name, so the Pods of an earlier release that serves no webhooks get no requests.
+    port = {"name": "webhook", "port": WEBHOOK_PORT, "targetPort": "webhook"}
+    spec = {"selector": {"app.kubernetes.io/name": operator}, "ports": [port]}
+    return SERVICE.new(service, namespace=namespace, spec=spec)
+
+
+def _rights(account: Object, secret: str, holders: dict[Kind, list[str]]) -> list[Object]:
+    """`holders` has the names of the objects that have a caBundle. Every rule is limited by name."""
+    name = f"{account.name}-webhook"
+    of_secret = rule("", "secrets", "create", *_KEEP_CURRENT) | {"resourceNames": [secret]}
+    of_bundles = [
+        rule(kind.group, plural_of(kind.name), *_KEEP_CURRENT) | {"resourceNames": names}
+        for kind, names in holders.items()
+    ]
+    roles = [ROLE.new(name, namespace=account.namespace, rules=[of_secret]), CLUSTER_ROLE.new(name, rules=of_bundles)]
+    return [each for role in roles for each in (role, binding(role, account))]
