@@ -72,7 +72,8 @@ class AdmissionFunction:
             "name": self.name,
             "admissionReviewVersions": ["v1"],
             "clientConfig": client_config,
-            "rules": [rule | {"operations": self.operations}],
+            # Without the default scope, a server-side apply would see a change, and conflict with an earlier apply.
+            "rules": [rule | {"operations": self.operations, "scope": "*"}],
             "matchConditions": [{"name": "not-being-deleted", "expression": is_not_deleting}],
             "sideEffects": "None",
             "failurePolicy": self.failure_policy,
