@@ -71,8 +71,7 @@ def with_conversion(crd: Object, kind: Kind, hub: DeclaredVersion, others: list[
         config = {"service": {"path": path, "port": WEBHOOK_PORT}}
     config.pop("caBundle", None)  # a saved one would replace the current one at each apply
     crd["spec"]["conversion"] = webhook_conversion(config)
-    stored = next((name for name, entry in entries.items() if entry.get("storage")), hub.name)
-    return ConvertingCrd(crd, Conversion(kind, stored, path, to_hub))
+    return ConvertingCrd(crd, Conversion(kind, path, to_hub))
 
 
 def _path_in(config: Json) -> str:

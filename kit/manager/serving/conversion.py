@@ -8,8 +8,8 @@ import msgspec
 from kit.manager.serving.calls import LimitedCalls
 from kit.manager.serving.server import HttpReply
 from kit.objects.codec import Json, decode, encode
-from kit.objects.crd.conversion import Conversion
-from kit.objects.object import UNCONVERTED, Object, qualified_name
+from kit.objects.crd.conversion import Conversion, unconverted_spec
+from kit.objects.object import Object, qualified_name
 from kit.runtime import Clock, PermanentError, one_line
 
 log = logging.getLogger(__name__)
@@ -59,9 +59,8 @@ class ConversionWebhook:
     def _converted(self, request: _ConversionRequest) -> msgspec.Raw:
         converted = [self._convert(Object(each), request.desired) for each in request.objects or ()]
         for each in converted:
-            if note := each.annotations.get(UNCONVERTED):
-                problem = decode(note.encode())["problem"]
-                log.warning("%s is shown with an empty spec in %s: %s", each, request.desired, problem)
+            if note := unconverted_spec(each):
+                log.warning("%s has an empty spec in %s: %s", each, request.desired, one_line(note.problem))
         return msgspec.Raw(encode(converted))
 
     def _convert(self, obj: Object, api_version: str) -> Object:

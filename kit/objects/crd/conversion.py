@@ -17,7 +17,7 @@ from kit.objects.object import UNCONVERTED, Kind, Object
 WEBHOOK_PORT = 443
 
 
-class _Unconverted(msgspec.Struct):
+class UnconvertedSpec(msgspec.Struct):
     """The content of the annotation that stands in for a spec which could not be converted."""
 
     problem: str
@@ -25,12 +25,17 @@ class _Unconverted(msgspec.Struct):
     spec: Json
 
 
+def unconverted_spec(obj: Object) -> UnconvertedSpec | None:
+    with suppress(KeyError, msgspec.DecodeError, RecursionError):  # anyone may have edited the annotation
+        return msgspec.json.decode(obj.annotations[UNCONVERTED], type=UnconvertedSpec)
+    return None
+
+
 class Conversion:
     """`to_hub` has, for each other version, the conversions of its spec and of its status."""
 
-    def __init__(self, hub: Kind, stored: str, path: str, to_hub: Mapping[str, list[PartConversion]]) -> None:
+    def __init__(self, hub: Kind, path: str, to_hub: Mapping[str, list[PartConversion]]) -> None:
         self.hub = hub
-        self.stored = stored
         self.path = path
         self.to_hub = to_hub
         self._specs = {part.version: part for spec, _ in to_hub.values() for part in (spec.source, spec.target)}
@@ -38,9 +43,9 @@ class Conversion:
     def convert(self, given: Mapping[str, Any], api_version: str) -> Object:
         """Return the object in that version, or raise a `ConversionError` that names it.
 
-        A failure would fail every list of the kind in that version. So if only the spec cannot be converted, the result
-        has an empty spec and says why in an annotation. Such a result is never stored: on the way to the stored
-        version, the error is raised, which makes the API server refuse the write.
+        If only the spec cannot be converted, the result has an empty spec, and an annotation has the cause and the
+        original. An error would fail every list of the kind, and the API server could not even update that object to
+        correct it, since it converts the old object too.
         """
         obj = Object(given)
         try:
@@ -50,9 +55,9 @@ class Conversion:
             try:
                 converted = self._through_hub(obj, target)
             except ConversionError as error:
-                if target == self.stored or not isinstance(obj.get("spec"), dict):
+                if not isinstance(obj.get("spec"), dict):
                     raise
-                note = encode(_Unconverted(str(error), obj.kind.version, obj["spec"]), sort=True).decode()
+                note = encode(UnconvertedSpec(str(error), obj.kind.version, obj["spec"]), sort=True).decode()
                 rest = self._through_hub(_without_spec(obj), target)
                 converted = _annotated(rest, {**rest.annotations, UNCONVERTED: note})
                 converted["spec"] = self._specs[target].stored({})
@@ -71,14 +76,13 @@ class Conversion:
 
     def _with_original_spec(self, obj: Object) -> Object:
         """An object whose spec could not be converted comes back when its status or its metadata is written."""
-        annotations = dict(obj.annotations)
-        if (text := annotations.pop(UNCONVERTED, None)) is None:
+        if UNCONVERTED not in obj.annotations:
             return obj
-        obj = _annotated(obj, annotations)
-        with suppress(msgspec.DecodeError, RecursionError):
-            note = msgspec.json.decode(text, type=_Unconverted)
-            if note.version in self._specs and same(obj.get("spec"), self._specs[obj.kind.version].stored({})):
-                return self._through_hub(_without_spec(obj), note.version) | {"spec": note.spec}
+        note = unconverted_spec(obj)
+        obj = _annotated(obj, {key: text for key, text in obj.annotations.items() if key != UNCONVERTED})
+        own = self._specs[obj.kind.version]
+        if note and note.version in self._specs and same(own.stored(obj.get("spec") or {}), own.stored({})):
+            return self._through_hub(_without_spec(obj), note.version) | {"spec": note.spec}
         return obj
 
     def _through_hub(self, obj: Object, target: str) -> Object:

@@ -6,7 +6,6 @@ import pytest
 
 from kit import Context, CustomResource, Operator
 from kit.kinds import CONFIG_MAP
-from kit.runtime import ApiError
 from kit.testing import SETTLE, FakeCluster, Simulation, explore
 from tests.support.twins import Side, Twins
 from tests.support.versions import SiteSpec, SiteSpecV1, SiteStatus, SiteStatusV1, in_v1, site
@@ -95,21 +94,17 @@ def test_a_required_field_that_is_owned_in_the_other_version_does_not_cost_the_a
     assert twins.get(twins.v2)["spec"] == {"hosts": ["a"], "replicas": 3}
 
 
-def test_a_spec_that_cannot_be_converted_is_refused_or_shown_empty_but_fails_no_list(twins):
-    for side in (twins.fake, twins.real):
-        broken = side.new(twins.v1, twins.name, spec={"host": "broken"})
-        if twins.v2.crd["spec"]["versions"][0]["storage"]:
-            with pytest.raises(ApiError, match=f"{twins.name} from .*to_v2 failed on the spec: ValueError") as caught:
-                side.client.create(broken)
-            assert caught.value.status == 500
-            continue
-        side.client.create(broken)
-        [shown] = side.list(twins.v2, field_selector={"metadata.name": twins.name})
-        assert "no place in v2" in shown.annotations["controller-kit/unconverted"]
-        side.client.apply_status(shown, {"url": "u"})
-        stored = side.get(twins.v1, twins.name)
-        assert (stored["spec"], stored["status"]) == ({"host": "broken", "size": 1}, {"address": "u"})
-        assert not stored.annotations
+def test_a_spec_that_cannot_be_converted_fails_no_request_and_can_be_corrected(twins):
+    twins.apply(twins.v1, "user", spec={"host": "broken"})
+    twins.apply(twins.v2, "controller", status={"url": "u"})
+
+    shown, original = twins.get(twins.v2), twins.get(twins.v1)
+    assert shown["spec"] == {"replicas": 1}
+    assert "to_v2 failed on the spec: ValueError" in shown["metadata"]["annotations"]["controller-kit/unconverted"]
+    assert (original["spec"], original["status"]) == ({"host": "broken", "size": 1}, {"address": "u"})
+
+    twins.apply(twins.v1, "user", spec={"host": "a"})
+    assert "annotations" not in twins.get(twins.v2)["metadata"]
 
 
 def site_operator(kind):
