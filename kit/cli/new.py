@@ -44,8 +44,10 @@ def new(folder: Path, group: str, kind: str, plural: str | None, cluster_scoped:
 
 
 def _write_manifests(project: Path, names: dict[str, str]) -> None:
-    for command in (["crds"], ["rbac", f"--namespace={names['name']}-system"]):
-        (project / "manifests" / f"{command[0]}.yaml").write_bytes(_printed_by(project, names["package"], command))
+    for subcommand in ("crds", "rbac"):
+        printed = _printed_by(project, names["package"], [subcommand, f"--namespace={names['name']}-system"])
+        (project / "manifests" / f"{subcommand}.yaml").write_bytes(printed)
+    shutil.copyfile(project / "manifests/crds.yaml", project / "tests/released-crds.yaml")
 
 
 def _printed_by(project: Path, package: str, command: list[str]) -> bytes:

@@ -10,6 +10,7 @@ from kit.testing.fake.refusals import NotModelledError
 from kit.testing.golden import assert_golden
 from kit.testing.informers import FakeInformers
 from kit.testing.real_world import RealWorld
+from kit.testing.round_trip import assert_round_trip
 from kit.testing.scene import Scene
 from kit.testing.simulation.search import Simulation, SimulationError
 from kit.testing.simulation.user import SETTLE
@@ -35,6 +36,7 @@ __all__ = [
     "Workloads",
     "World",
     "assert_golden",
+    "assert_round_trip",
     "explore",
     "wait_for",
 ]

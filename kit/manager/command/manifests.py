@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from kit.files import to_yaml, write_output
+from kit.manager.command.crd_check import check_crds
 from kit.manager.command.flags import LEASE_NAME, NAMESPACE
 from kit.manager.election.elector import LEASE, MOST_SHARDS
 from kit.objects import Access, Kind, Object, cluster_role
@@ -25,9 +26,24 @@ def manifest_commands(
 
     @click.command("crds", context_settings={"show_default": True})
     @click.option("--namespace", "-n", type=NAMESPACE, default="default", help=f"{where} A conversion calls them.")
-    def print_crds(namespace: str) -> None:
+    @click.option(
+        "--check",
+        "files",
+        metavar="FILE",
+        multiple=True,
+        help="Print no CRD, and fail if a change from the CRDs in FILE would break stored objects or clients.",
+    )
+    @click.option(
+        "--allow", metavar="CHANGE", multiple=True, help="With --check: accept a change, such as v1:spec.size."
+    )
+    def print_crds(namespace: str, files: tuple[str, ...], allow: tuple[str, ...]) -> None:
         """Print the CustomResourceDefinitions."""
-        _print(with_service(each, f"{name}-webhook", namespace) for each in _distinct(crds))
+        if files:
+            check_crds(_distinct(crds), files, allow)
+        elif allow:
+            raise click.UsageError("--allow needs --check FILE")
+        else:
+            _print(with_service(each, f"{name}-webhook", namespace) for each in _distinct(crds))
 
     @click.command("rbac", context_settings={"show_default": True})
     @click.option("--namespace", "-n", type=NAMESPACE, default="default", help=where)

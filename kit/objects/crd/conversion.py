@@ -47,10 +47,10 @@ class Conversion:
         original. An error would fail every list of the kind, and the API server could not even update that object to
         correct it, since it converts the old object too.
         """
-        obj = Object(given)
+        obj, target = Object(given), api_version.rpartition("/")[2]
         try:
-            target = self._version(api_version)
-            self._version(obj.get("apiVersion"))
+            if not (self.has_version(api_version) and self.has_version(obj.get("apiVersion"))):
+                raise ConversionError(f"this release knows only {', '.join(self._specs)} of {self.hub.group}")
             obj = self._with_original_spec(obj)
             try:
                 converted = self._through_hub(obj, target)
@@ -68,11 +68,8 @@ class Conversion:
             raise ConversionError(message) from error.__cause__
         return converted
 
-    def _version(self, api_version: object) -> str:
-        group, _, version = str(api_version).rpartition("/")
-        if group != self.hub.group or version not in self._specs:
-            raise ConversionError(f"this release knows only {', '.join(self._specs)} of {self.hub.group}")
-        return version
+    def has_version(self, api_version: object) -> bool:
+        return any(api_version == f"{self.hub.group}/{each}" for each in self._specs)
 
     def _with_original_spec(self, obj: Object) -> Object:
         """An object whose spec could not be converted comes back when its status or its metadata is written."""

@@ -74,3 +74,9 @@ def custom_resource_definition(
 def schema_of_version(entry: Mapping[str, Any]) -> Json:
     """The schema in one entry of a CRD's `spec.versions`."""
     return (entry.get("schema") or {}).get("openAPIV3Schema") or {}
+
+
+def stored_version(crd: Mapping[str, Any]) -> Json:
+    """The entry of `spec.versions` in which objects are stored. A CRD with one version need not mark it."""
+    versions: list[Json] = crd["spec"]["versions"]
+    return next((each for each in versions if each.get("storage")), versions[0])

@@ -76,6 +76,15 @@ def item_keys(items: list[Any], schema: Schema) -> list[str] | None:
     return [f"k:{encode(each, sort=True).decode()}" for each in identities]
 
 
+def parts_of(value: Any, schema: Schema) -> dict[str, tuple[Any, Schema]] | None:
+    """The parts that can be owned one by one, or `None` if the value is owned whole."""
+    if isinstance(value, dict) and not schema.atomic_map:
+        return {f"f:{name}": (inner, schema.field(name) or ANYTHING) for name, inner in value.items()}
+    if isinstance(value, list) and schema.list_type != "atomic" and (keys := item_keys(value, schema)) is not None:
+        return {key: (item, schema.items or ANYTHING) for key, item in zip(keys, value, strict=True)}
+    return None
+
+
 def pruned_and_defaulted(value: Any, schema: Schema, *, keep_nulls: bool = False, defaults: bool = True) -> Any:
     """Drop unknown fields and fill in defaults, as the API server does before it stores a custom resource.
 

@@ -10,7 +10,7 @@ from kit.client import Request
 from kit.lifecycle import LAST_APPLIED_ANNOTATION
 from kit.objects import Object
 from kit.objects.codec import decode, encode
-from kit.objects.crd.structural import ANYTHING, Schema
+from kit.objects.crd.structural import ANYTHING, Schema, parts_of
 from kit.operator.children import SPARED
 from kit.operator.marks import CREATED_ONCE
 from kit.testing.fake import ownership
@@ -142,7 +142,7 @@ def _leaves(
     # A lifecycle handler's note of the last applied spec is a record, which a crash may rightly leave out of date.
     if path in _NOT_COMPARED or (len(path) == 3 and path[2].endswith(LAST_APPLIED_ANNOTATION)):
         return
-    parts = ownership.parts_of(value, schema) if isinstance(value, dict | list) else None
+    parts = parts_of(value, schema) if isinstance(value, dict | list) else None
     if parts is None:
         yield from ((inner_path, leaf, owned_as) for inner_path, leaf in _plain_leaves(value, path))
         return

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from kit.objects.codec import Json, decode, encode, same
-from kit.objects.crd.structural import ANYTHING, Schema, item_keys
+from kit.objects.crd.structural import ANYTHING, Schema, parts_of
 from kit.testing.fake.memo import by_content
 from kit.testing.fake.refusals import NotModelledError
 
@@ -46,15 +46,6 @@ def seen_from(owners: Owners, source: str, target: str) -> Owners:
 def with_applier(owners: Owners, applier: FieldManager) -> Owners:
     """An applier is one manager in all API versions, whereas an updater has an entry for each."""
     return {applier if each._replace(api_version="") == applier else each: paths for each, paths in owners.items()}
-
-
-def parts_of(value: Any, schema: Schema) -> dict[str, tuple[Any, Schema]] | None:
-    """The parts that can be owned one by one, or `None` if the value is owned whole."""
-    if isinstance(value, dict) and not schema.atomic_map:
-        return {f"f:{name}": (inner, schema.field(name) or ANYTHING) for name, inner in value.items()}
-    if isinstance(value, list) and schema.list_type != "atomic" and (keys := item_keys(value, schema)) is not None:
-        return {key: (item, schema.items or ANYTHING) for key, item in zip(keys, value, strict=True)}
-    return None
 
 
 def _rebuilt(like: Any, parts: Json) -> Any:

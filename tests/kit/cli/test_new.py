@@ -55,6 +55,18 @@ def test_each_shape_with_the_longest_names_is_tidy_typed_and_passes_its_tests(
     assert objects_of(project)["CustomResourceDefinition"]["spec"]["scope"] == scope
 
 
+@pytest.mark.parametrize(("flags", "code"), [([], "controller.py"), (["--handler"], "api.py")])
+def test_a_breaking_change_to_the_spec_fails_the_projects_tests(tmp_path, flags, code):
+    new(tmp_path / "a", flags=flags)
+    file = tmp_path / "a/a" / code
+    file.write_text(file.read_text().replace("le=10", "le=9"))
+
+    command = [sys.executable, "-m", "pytest", "tests/test_manifests.py", "-k", "last_release"]
+    done = subprocess.run(command, cwd=tmp_path / "a", capture_output=True, text=True, check=False)
+
+    assert (done.returncode, "maximum changes from 10 to 9" in done.stdout) == (1, True)
+
+
 def test_names_that_yaml_reads_as_booleans_stay_text(tmp_path):
     assert new(tmp_path / "no", kind="Y", plural="on").exit_code == 0
 
@@ -84,7 +96,8 @@ def test_one_plural_is_used_everywhere(tmp_path, given, used, unused, flags, cod
     done = new(tmp_path / "a", kind="Cactus", plural=given, flags=flags)
 
     texts = {each.name: each.read_text() for each in tmp_path.rglob("*.*") if each.suffix != ".whl"}
-    assert {name for name, text in texts.items() if used in text} == {"README.md", code, "crds.yaml", "rbac.yaml"}
+    files = {"README.md", code, "crds.yaml", "released-crds.yaml", "rbac.yaml"}
+    assert {name for name, text in texts.items() if used in text} == files
     assert [name for name, text in texts.items() if unused in text] == []
     assert f"a controller for {used}.example.com" in done.stdout
 
