@@ -2,6 +2,7 @@
 
 from kit.manager.command.logs import configure_logging
 from kit.manager.command.manifests import manifest_commands
+from kit.manager.command.migrate import migrate_command
 from kit.manager.command.options import manager_options
 from kit.manager.election.elector import LeaderElection
 from kit.manager.manager import Manager
@@ -16,4 +17,5 @@ __all__ = [
     "configure_logging",
     "manager_options",
     "manifest_commands",
+    "migrate_command",
 ]

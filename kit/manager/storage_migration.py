@@ -109,7 +109,7 @@ class Migration:
                     same_object = origin.new(obj.name, namespace=obj.namespace)
                     self._client.patch(same_object, {}, field_manager=FIELD_MANAGER)
                 if note := unconverted_spec(editor.refresh()):
-                    raise MigrationError(f"its spec cannot be converted from {note.version}: {note.problem}")
+                    raise MigrationError(f"it cannot be converted from {note.version}: {note.problem}")
             editor.patch_metadata(self._with_moved_managers)
 
     def _with_moved_managers(self, obj: Object) -> Json:

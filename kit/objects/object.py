@@ -144,7 +144,7 @@ class Object(dict[str, Any]):
         """
         spec = self.get("spec", {})
         if UNCONVERTED in self.annotations and not _is_filled_in(spec, spec_type):
-            message = f"the spec could not be converted from another version; the annotation {UNCONVERTED} says why"
+            message = f"the object could not be converted from another version; the annotation {UNCONVERTED} says why"
             raise EventfulError(f"{self}: {message}", Event("Warning", "InvalidSpec", message))
         try:
             typed = convert(spec, spec_type)

@@ -9,7 +9,7 @@ import click
 from kit.client.finalizers import check_finalizer
 from kit.controller import ControllerKit
 from kit.informers import InformerFactory
-from kit.manager import Manager, manager_options, manifest_commands
+from kit.manager import Manager, manager_options, manifest_commands, migrate_command
 from kit.manager.command.options import require_webhook_server
 from kit.manager.serving.admission import Webhook
 from kit.manager.serving.webhook_set import declared_webhooks
@@ -301,6 +301,8 @@ class Operator(Generic[Outside_co]):
         run.__module__ = first.function.__module__  # `--log-level debug` applies to the package of this function
         with_flags = manager_options(self.name, primary=first.kind if len(self._declarations) == 1 else None)(run)
         subcommands = manifest_commands(self.name, access=self.access, crds=self.crds)
+        if crds := self.crds:
+            subcommands.append(migrate_command(crds))
         if has_webhooks:
             subcommands.append(webhook_command(self.name, self._admission, converted))
         return click.group(self.name, invoke_without_command=True, commands=subcommands)(with_flags)

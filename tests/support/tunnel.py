@@ -39,7 +39,11 @@ class _Handler(socketserver.StreamRequestHandler):
             self.server.asked.append((first.split()[1].partition(":")[0], headers.get("Proxy-Authorization")))
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
         self.server.on_connect()
-        with socket.create_connection(("127.0.0.1", self.server.target_port)) as target, contextlib.suppress(OSError):
-            other = {self.request: target, target: self.request}
-            while data := (source := select.select(other, [], [])[0][0]).recv(65536):
-                other[source].sendall(data)
+        relay(self.request, self.server.target_port)
+
+
+def relay(connection, port):
+    with socket.create_connection(("127.0.0.1", port)) as target, contextlib.suppress(OSError):
+        other = {connection: target, target: connection}
+        while data := (source := select.select(other, [], [])[0][0]).recv(65536):
+            other[source].sendall(data)

@@ -59,6 +59,12 @@ def to_v1(spec: SiteSpec) -> SiteSpecV1:
     return SiteSpecV1(host=spec.hosts[0] if spec.hosts else "", size=spec.replicas, ports=ports)
 
 
+def status_to_v2(status: SiteStatusV1) -> SiteStatus:
+    if status.address == "broken":
+        raise ValueError("that address has no place in v2")
+    return SiteStatus(url=status.address)
+
+
 def site(group: str = "versions.example.com", *, stored: str | None = None, **options: Any) -> CustomResource:
     old = Version(
         "v1",
@@ -66,7 +72,7 @@ def site(group: str = "versions.example.com", *, stored: str | None = None, **op
         to_hub=to_v2,
         from_hub=to_v1,
         status=SiteStatusV1,
-        status_to_hub=lambda status: SiteStatus(url=status.address),
+        status_to_hub=status_to_v2,
         status_from_hub=lambda status: SiteStatusV1(address=status.url),
         **options,
     )

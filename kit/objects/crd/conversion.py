@@ -17,12 +17,13 @@ from kit.objects.object import UNCONVERTED, Kind, Object
 WEBHOOK_PORT = 443
 
 
-class UnconvertedSpec(msgspec.Struct):
-    """The content of the annotation that stands in for a spec which could not be converted."""
+class UnconvertedSpec(msgspec.Struct, omit_defaults=True):
+    """The annotation of an object that could not be converted. It has the `status` only if that has failed too."""
 
     problem: str
     version: str
     spec: Json
+    status: Json | None = None
 
 
 def unconverted_spec(obj: Object) -> UnconvertedSpec | None:
@@ -38,14 +39,16 @@ class Conversion:
         self.hub = hub
         self.path = path
         self.to_hub = to_hub
-        self._specs = {part.version: part for spec, _ in to_hub.values() for part in (spec.source, spec.target)}
+        parts = [part for steps in to_hub.values() for step in steps for part in (step.source, step.target)]
+        self._specs = {each.version: each for each in parts if each.name == "spec"}
+        self._statuses = {each.version: each for each in parts if each.name == "status"}
 
     def convert(self, given: Mapping[str, Any], api_version: str) -> Object:
         """Return the object in that version, or raise a `ConversionError` that names it.
 
-        If only the spec cannot be converted, the result has an empty spec, and an annotation has the cause and the
-        original. An error would fail every list of the kind, and the API server could not even update that object to
-        correct it, since it converts the old object too.
+        If a function fails, the result has an empty spec, and an annotation has the cause and the original. An error
+        would fail every list of the kind, and the API server could neither update nor delete that object, since it
+        converts the old object first.
         """
         obj, target = Object(given), api_version.rpartition("/")[2]
         try:
@@ -57,10 +60,7 @@ class Conversion:
             except ConversionError as error:
                 if not isinstance(obj.get("spec"), dict):
                     raise
-                note = encode(UnconvertedSpec(str(error), obj.kind.version, obj["spec"]), sort=True).decode()
-                rest = self._through_hub(_without_spec(obj), target)
-                converted = _annotated(rest, {**rest.annotations, UNCONVERTED: note})
-                converted["spec"] = self._specs[target].stored({})
+                converted = self._unconverted(obj, target, str(error))
             if problem := annotations_problem(converted.annotations):
                 raise ConversionError(f"the annotations cannot keep what that version lacks: {problem}")
         except ConversionError as error:
@@ -79,8 +79,26 @@ class Conversion:
         obj = _annotated(obj, {key: text for key, text in obj.annotations.items() if key != UNCONVERTED})
         own = self._specs[obj.kind.version]
         if note and note.version in self._specs and same(own.stored(obj.get("spec") or {}), own.stored({})):
-            return self._through_hub(_without_spec(obj), note.version) | {"spec": note.spec}
+            if note.status is None:
+                return self._through_hub(_without(obj, "spec"), note.version) | {"spec": note.spec}
+            rest = self._through_hub(_without(obj, "spec", "status"), note.version)
+            return rest | {"spec": note.spec, "status": note.status | self._untyped_status(obj)}
         return obj
+
+    def _unconverted(self, obj: Object, target: str, problem: str) -> Object:
+        note = UnconvertedSpec(problem, obj.kind.version, obj["spec"])
+        try:
+            rest = self._through_hub(_without(obj, "spec"), target)
+        except ConversionError:
+            rest = self._through_hub(_without(obj, "spec", "status"), target) | {"status": self._untyped_status(obj)}
+            note.status = {name: value for name, value in obj["status"].items() if name not in rest["status"]}
+        annotations = {**rest.annotations, UNCONVERTED: encode(note, sort=True).decode()}
+        return _annotated(rest, annotations) | {"spec": self._specs[target].stored({})}
+
+    def _untyped_status(self, obj: Object) -> Json:
+        """The conditions, and the other fields that need no function."""
+        known = self._statuses[obj.kind.version].known
+        return {name: value for name, value in (obj.get("status") or {}).items() if name not in known}
 
     def _through_hub(self, obj: Object, target: str) -> Object:
         source = obj.kind.version
@@ -123,8 +141,8 @@ def _restored_if_valid(value: Json, kept: list[KeptField], schema: Schema) -> Js
     return fields
 
 
-def _without_spec(obj: Object) -> Object:
-    return Object({name: value for name, value in obj.items() if name != "spec"})
+def _without(obj: Object, *parts: str) -> Object:
+    return Object({name: value for name, value in obj.items() if name not in parts})
 
 
 def _annotated(obj: Object, annotations: dict[str, str]) -> Object:

@@ -154,7 +154,7 @@ def any_world(request):
 
 
 @pytest.mark.parametrize("stored", ["v1", "v2"])
-def test_the_simulation_and_the_explorer_convert(stored):
+def test_the_simulation_converts(stored):
     kind = site(stored=stored)
 
     def scenario(world):
@@ -166,5 +166,12 @@ def test_the_simulation_and_the_explorer_convert(stored):
         world.assert_has(kind, "a", status={"visits": 2})
 
     assert Simulation(site_operator(kind), scenario).run(seeds=3) > 3
-    sample = in_v1(kind).new("a", spec={"host": "a"})
-    assert "spec.size" in explore(site_operator(kind), sample, waive=["ignored:spec.legacy"], budget=90).varied
+
+
+@pytest.mark.filterwarnings("ignore:explore has not finished")
+def test_the_explorer_takes_a_sample_in_another_version():
+    kind = site()
+
+    found = explore(site_operator(kind), in_v1(kind).new("a", spec={"host": "a"}), waive=["ignored:spec.legacy"], budget=25)
+
+    assert {"spec.host", "spec.size"} <= set(found.varied)

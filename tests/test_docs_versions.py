@@ -1,0 +1,41 @@
+"""The code on the page about changing a CRD runs, and prints what the page shows."""
+
+import pytest
+import yaml
+from click.testing import CliRunner
+
+from kit.testing import assert_round_trip
+from tests.support.manual import blocks
+
+PAGE = "docs/changing-a-crd.md"
+
+
+@pytest.fixture(scope="module")
+def page():
+    names = {"__name__": "page"}
+    for block in blocks(PAGE):
+        exec(compile(block, PAGE, "exec"), names)
+    return names
+
+
+def test_the_pages_own_tests_pass(page, fake_world):
+    page["test_an_old_client_erases_nothing"](fake_world)
+    page["test_the_functions_lose_only_what_v1_cannot_hold"]()
+
+    with pytest.raises(AssertionError) as caught:
+        assert_round_trip(page["SITE"], kept=["spec.hosts"])
+    assert blocks(PAGE, "text")[1] in str(caught.value)
+
+
+def test_the_pages_manifests_fit_together(page):
+    printed = {}
+    for line in blocks(PAGE, "sh")[1].splitlines():
+        done = CliRunner().invoke(page["operator"].command, line.partition(" > ")[0].split()[1:])
+        printed |= {each["kind"]: each for each in yaml.safe_load_all(done.stdout)}
+    [container] = map(yaml.safe_load, blocks(PAGE, "yaml"))
+
+    called = printed["CustomResourceDefinition"]["spec"]["conversion"]["webhook"]["clientConfig"]["service"]
+    service, [port] = printed["Service"]["metadata"], printed["Service"]["spec"]["ports"]
+    assert (called["name"], called["namespace"], called["port"]) == (service["name"], "sites-system", port["port"])
+    assert port["targetPort"] == container["ports"][0]["name"]
+    assert container["args"][0].partition("=")[2] in str(printed["Role"]["rules"])
