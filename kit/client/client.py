@@ -21,7 +21,7 @@ from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
 from kit.client.transport import JSON, Request, Transport
 from kit.client.watch import WatchStream, received
-from kit.client.witness import noting_secret
+from kit.client.witness import noting_secret, noting_write
 from kit.objects import Kind, Object
 from kit.objects.codec import Json, encode
 from kit.objects.object import as_object, is_partial
@@ -93,6 +93,11 @@ class Client:
         profile = find_profile(path, context)
         transport = HttpTransport(Credentials(profile, Clock()))
         return cls(transport, timeout=timeout, qps=qps, burst=burst, namespace=profile.namespace)
+
+    @property
+    def is_dry_run(self) -> bool:
+        """Whether the controller runs with `--dry-run`. If so, a handler should leave outside systems alone."""
+        return self._kit_core.sender.is_dry_run
 
     def close(self) -> None:
         """Close its idle connections."""
@@ -269,8 +274,11 @@ class Client:
         request = collection.deletion_request(
             resource, namespace, label_selector, field_selector, options, everything=everything
         )
-        deleted = collection.send_deletion(core, resource, request)
-        if not dry_run:
+        if dry_run:
+            return collection.send_deletion(core, resource, request)
+        with noting_write("deletecollection", kind.new("*", namespace=namespace)):
+            deleted = collection.send_deletion(core, resource, request)
+        if not self.is_dry_run:
             collection.note_deletions(core, kind, namespace, deleted)
         return deleted
 

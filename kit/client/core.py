@@ -13,12 +13,13 @@ from kit.client.pages import Page, parse_page
 from kit.client.sender import NOT_AN_OBJECT, Sender, parse_reply
 from kit.client.transport import JSON, Request, Response
 from kit.client.watch import received
-from kit.client.witness import current_witness, noting_secret
+from kit.client.witness import SentWrite, current_witness, note_get, note_list, note_write, noting_secret, noting_write
 from kit.objects import FieldSelector, Kind, LabelSelector, Object
-from kit.objects.codec import Json, encode
+from kit.objects.codec import Json, decode, encode
 from kit.objects.micro_times import with_micro_times
 from kit.objects.object import as_object
-from kit.objects.selectors import Selector
+from kit.objects.patches import changed_paths, patched_paths
+from kit.objects.selectors import Selector, names_in
 from kit.runtime import ApiError, GoneError, NotFoundError, TransportError, current_sync
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ PAGE = 500
 JSON_PATCH = "application/json-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 _DRY_RUN = {"dryRun": "All"}
+_VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch"}
 
 
 class ObjectList(list[T]):
@@ -73,7 +75,12 @@ class ClientCore:
     def get(self, kind: Kind, name: str, namespace: str | None, subresource: str | None = None) -> Object:
         resource = self.discovery.resource(kind)
         request = Request("GET", resource.path(namespace, name, subresource))
-        obj = received(parse_reply(data := self._send(request, resource, subresource).body))
+        try:
+            obj = received(parse_reply(data := self._send(request, resource, subresource).body))
+        except NotFoundError:
+            note_get(kind, resource.key(namespace, name), None)
+            raise
+        note_get(kind, resource.key(namespace, name), obj)
         if subresource is None:
             self.caches.note_reply(kind, obj, data)
         return noting_secret(kind, obj)
@@ -111,7 +118,7 @@ class ClientCore:
             found.extend(map(take, islice(page.items or (), limit and limit - len(found))))
             if not page.metadata.get("continue") or len(found) == limit:
                 found.resource_version = page.metadata.get("resourceVersion", "")
-                return found
+                return note_list(kind, namespace, names_in(label_selector, field_selector), found)
             paging["continue"] = page.metadata["continue"]
             del page  # before the next one arrives
 
@@ -160,23 +167,41 @@ class ClientCore:
         if dry_run:
             tried = self._send(Request(method, path, query | _DRY_RUN, body, content_type), resource, subresource)
             return tried.status == 201, received(parse_reply(tried.body))
-        witness = current_witness.get()
-        on_reply = witness.writing(target, lambda: live or self.caches.read(target), body) if witness else None
+        return self._witnessed_write(Request(method, path, query, body, content_type), target, subresource or "", live)
+
+    def _witnessed_write(
+        self, request: Request, target: Object, subresource: str, live: Object | None
+    ) -> tuple[bool, Object]:
+        kind, resource, body = target.kind, self.discovery.resource(target.kind), request.body or b""
+        witness, is_dry_run = current_witness.get(), self.sender.is_dry_run
+        before, on_reply = None, None
+        if witness and is_dry_run:
+            before = self.caches.read(target) or live  # `live` may be an earlier reply, which was never stored
+        elif witness:
+            before = live or self.caches.read(target)
+            on_reply = witness.writing(target, before, body)
+        sent = SentWrite(_VERBS[request.method], target, subresource, request.query["fieldManager"])
         try:
-            response = self._send(Request(method, path, query, body, content_type), resource, subresource)
-        except NotFoundError as error:
-            if subresource and subresource not in resource.subresources:
+            response = self._send(request, resource, subresource or None)
+        except (ApiError, TransportError) as error:
+            note_write(sent._replace(error=error))
+            if isinstance(error, NotFoundError) and subresource and subresource not in resource.subresources:
                 self.discovery.forget(kind)  # its CRD may gain one
                 raise NotFoundError(404, error.reason, f"{kind} has no {subresource} subresource") from None
             raise
-        reply = received(parse_reply(response.body))
-        if reply.get("kind") == kind.name:
+        reply, created = received(parse_reply(response.body)), response.status == 201
+        is_the_object = reply.get("kind") == kind.name
+        if witness:
+            witness.wrote(_with_effect(sent, body, before, reply, created) if is_the_object else sent)
+        if is_dry_run:
+            return created, reply
+        if is_the_object:
             self.caches.note_write(kind, reply, response.body)
             if on_reply:
-                on_reply(reply, response.status == 201)
+                on_reply(reply, created)
         elif self.caches.of(kind):
             self._catch_up(target, resource)
-        return response.status == 201, reply
+        return created, reply
 
     def try_json_patch(self, target: Object, subresource: str, patch: Sequence[Json]) -> None:
         """A dry run. It raises what the server would raise, and stores nothing."""
@@ -195,7 +220,8 @@ class ClientCore:
 
     def delete(self, target: Object, options: Json) -> bool:
         """Returns whether there was such an object. The caches have seen the outcome by then."""
-        if witness := current_witness.get():
+        is_dry_run = self.sender.is_dry_run
+        if not is_dry_run and (witness := current_witness.get()):
             witness.deleting(target)
         kind, resource = target.kind, self.discovery.resource(target.kind)
         request = Request("DELETE", resource.path(target.namespace, target.name), body=encode(options))
@@ -203,10 +229,13 @@ class ClientCore:
         key = resource.key(target.namespace, target.name)
         earlier = self.caches.uids(kind, key)
         try:
-            reply = received(parse_reply(data := self._send(request, resource).body))
+            with noting_write("delete", target):
+                reply = received(parse_reply(data := self._send(request, resource).body))
         except NotFoundError:
             self.caches.note_deletion(kind, key, earlier)
             return False
+        if is_dry_run:
+            return True
         if reply.get("kind") != "Status" and not reply.name:
             raise TransportError(NOT_AN_OBJECT)
         if not reply.deleting:
@@ -233,6 +262,14 @@ class ClientCore:
             self.caches.note_deletion(target.kind, key, earlier)
         except (ApiError, TransportError) as error:
             log.warning("%s was written, but its cached copy stays old until the watch catches up: %s", target, error)
+
+
+def _with_effect(sent: SentWrite, body: bytes, before: Object | None, reply: Object, created: bool) -> SentWrite:
+    if created:
+        return sent._replace(verb="create", target=reply)  # only the reply has a generated name
+    if before is not None:
+        return sent._replace(paths=changed_paths(before, reply))
+    return sent._replace(paths=patched_paths(decode(body))) if sent.verb == "patch" else sent
 
 
 def named(obj: Any) -> Object:

@@ -14,11 +14,13 @@ from msgspec import Raw
 from msgspec.json import Decoder
 from tenacity import RetryCallState, Retrying, retry_if_exception
 
+from kit.client.dry_run import as_dry_run
 from kit.client.failures import ANYTHING, error_from_response
 from kit.client.transport import READ_METHODS, BodyStream, Request, Response, Stream, Transport, WebSocket
 from kit.objects.codec import decode, decode_as
 from kit.runtime import ApiError, Clock, TransportError
 from kit.runtime.bucket import TokenBucket
+from kit.runtime.current import current_syncing
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +44,8 @@ class RequestObserver(Protocol):
 
 class Sender:
     def __init__(self, transport: Transport, clock: Clock, timeout: float, limit: TokenBucket | None) -> None:
-        # A manager sets these two. The fence is called before each attempt to write, and raises to forbid it.
+        # A manager sets these three. The fence is called before each attempt to write, and raises to forbid it.
+        self.belongs_to_dry_run = False
         self.fence: Callable[[], None] | None = None
         self.observer: RequestObserver | None = None
         self.transport = transport
@@ -51,11 +54,18 @@ class Sender:
         self._limit = limit
         self._warn_once = functools.lru_cache(maxsize=1024)(lambda text: log.warning("the API server warns: %s", text))
 
+    @property
+    def is_dry_run(self) -> bool:
+        """A client that a handler has made for itself counts too, while it is used in a sync of a dry run."""
+        return self.belongs_to_dry_run or ((syncing := current_syncing.get()) is not None and syncing.is_dry_run)
+
     def send(self, request: Request, timeout: float | None = None) -> Response:
         """The successful response. The timeout spans all attempts, and the server is told of it."""
         timeout = timeout or self._timeout
         if "?" in request.path:
             request = _move_query_out_of_path(request)
+        if request.method not in READ_METHODS and self.is_dry_run:
+            request = as_dry_run(request)
         self._wait_for_turn()
         deadline = self._clock.monotonic() + timeout
 
@@ -92,6 +102,8 @@ class Sender:
 
     def open_websocket(self, request: Request) -> WebSocket:
         """This counts as a write. The request's timeout spans all attempts."""
+        if self.is_dry_run:
+            request = as_dry_run(request)  # it raises, because the server has no dry run of a WebSocket
         deadline = self._clock.monotonic() + request.timeout
 
         def attempt(retry: bool) -> Response:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from kit.client.witness import note_wait
 from kit.components.actions import Actions
 from kit.components.apply_pass import RECHECK_DELAY, ApplyPass
 from kit.components.callback_errors import call, describe, without_texts
@@ -79,6 +80,8 @@ class ComponentReconciler:
             for entry in entries:
                 core_of(entry.resource).end_pass()
         self._stage(verdict)
+        if verdict is not None and verdict.reason in (Reason.BLOCKED, Reason.PREREQUISITE_NOT_MET):
+            note_wait(f"{self._subject} is held up: {verdict.message}")
         result = Result(self._actions.changed, wait, event=False)
         self._context.result = _combined(self._context.result, result)
         return result

@@ -4,8 +4,11 @@ import logging
 import threading
 import traceback
 
-from kit.runtime import Clock, Sync
+from kit.client import Client
+from kit.controller.records.sync_record import SyncRecord
+from kit.runtime import Sync
 from kit.runtime.current import Syncing
+from kit.runtime.facade import core_of
 from kit.runtime.threads import stack_of, warn_with_stack
 
 log = logging.getLogger(__name__)
@@ -13,11 +16,16 @@ log = logging.getLogger(__name__)
 HUNG_AFTER = 60.0
 
 
-class _ActiveSync(Syncing):
-    coroutine: object = None
+class ActiveSync(Syncing):
+    """`key` is the one in the queue. The worker sets it, and the `record` that the sync is filling in."""
 
-    def __init__(self, sync: Sync, began: float, by_thread: dict[int, "_ActiveSync"]) -> None:
-        self.sync, self.began, self.report_at_age = sync, began, HUNG_AFTER
+    coroutine: object = None
+    key = ""
+    record: SyncRecord | None = None
+
+    def __init__(self, sync: Sync, began: float, by_thread: dict[int, "ActiveSync"], *, is_dry_run: bool) -> None:
+        super().__init__(sync, is_dry_run=is_dry_run)
+        self.began, self.report_at_age = began, HUNG_AFTER
         self._by_thread = by_thread
 
     def __enter__(self) -> None:
@@ -30,15 +38,16 @@ class _ActiveSync(Syncing):
 
 
 class ActiveSyncs:
-    def __init__(self, controller: str, clock: Clock) -> None:
+    def __init__(self, controller: str, client: Client) -> None:
         self._controller = controller
-        self._clock = clock
-        self._by_thread: dict[int, _ActiveSync] = {}
+        self._clock = client.clock
+        self._sender = core_of(client).sender
+        self._by_thread: dict[int, ActiveSync] = {}
 
-    def track(self, key: str) -> Syncing:
+    def track(self, key: str) -> ActiveSync:
         """A context manager. Inside it, the calling thread counts as syncing `key`."""
         sync = Sync(self._controller, key, f"{int(self._clock.random() * 2**48):012x}")
-        return _ActiveSync(sync, self._clock.monotonic(), self._by_thread)
+        return ActiveSync(sync, self._clock.monotonic(), self._by_thread, is_dry_run=self._sender.belongs_to_dry_run)
 
     def note_coroutine(self, coroutine: object) -> None:
         """The calling thread's sync is now waiting for this coroutine."""
@@ -46,6 +55,9 @@ class ActiveSyncs:
 
     def ages(self) -> list[float]:
         return [self._clock.monotonic() - entry.began for entry in self._by_thread.copy().values()]
+
+    def with_stacks(self) -> list[tuple[ActiveSync, traceback.StackSummary]]:
+        return [(entry, _stack(thread, entry.coroutine)) for thread, entry in self._by_thread.copy().items()]
 
     def is_syncing(self, thread: threading.Thread) -> bool:
         return thread.ident in self._by_thread
@@ -57,7 +69,7 @@ class ActiveSyncs:
             if everything or age >= entry.report_at_age:
                 entry.report_at_age = age * 2
                 message = f"the sync of {entry.sync.key} has been running for {age:.0f}s"
-                with Syncing(entry.sync):
+                with Syncing(entry.sync, trace_id=entry.trace_id):
                     warn_with_stack(log, message, _stack(thread, entry.coroutine))
 
 

@@ -62,11 +62,11 @@ class Echoes:
             if len(self._writes) > REMEMBERED:
                 self._writes.popitem(last=False)
 
-    def release(self, key: str) -> bool:
-        """End the hold. Returns whether any change that was held back needs a sync."""
+    def release(self, key: str) -> list[Change]:
+        """End the hold. Returns the changes that were held back and need a sync."""
         with self._lock:
             held = self._held.pop(key, {})
-            return not all(self._is_echo(key, change) for changes in held.values() for change in changes)
+            return [change for changes in held.values() for change in changes if not self._is_echo(key, change)]
 
     def _is_echo(self, key: str, change: Change) -> bool:
         record, is_deletion = core_of(change), change.type == "deleted"
@@ -77,7 +77,7 @@ class Echoes:
 
 
 class OwnWrites:
-    """The writes of one sync. When the `with` block ends, `wake` is called if a change that was held back needs a sync.
+    """The writes of one sync. When the `with` block ends, `wake` gets each held change that needs a sync.
 
     `matters` gets an object's state before and after a write, and says whether the write needs another sync after all.
     """
@@ -87,7 +87,7 @@ class OwnWrites:
         echoes: Echoes,
         key: str,
         matters: Callable[[Object | None, Object | None], bool],
-        wake: Callable[[], None],
+        wake: Callable[[Change], None],
     ) -> None:
         self.has_changed = False
         self._echoes = echoes
@@ -99,8 +99,8 @@ class OwnWrites:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._echoes.release(self._key):
-            self._wake()
+        for change in self._echoes.release(self._key):
+            self._wake(change)
 
     def writing(self, target: Object, before: Object | None, body: bytes) -> OnReply:
         self._echoes.hold(self._key, target.name)

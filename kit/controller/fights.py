@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from kit.objects import Kind, Object
 from kit.objects.codec import encode
-from kit.objects.patches import edits
+from kit.objects.patches import edits_between_states
 from kit.objects.paths import FieldPath
 from kit.runtime import Clock
 from kit.runtime.backoff import doubling
@@ -30,7 +30,6 @@ UNCOMPARED_WRITES = 2
 REMEMBERED = 10_000
 
 _PRESENCE = 0  # in place of a value's hash, for a field that was removed or an object that was created
-_BY_SERVER = {("metadata", name) for name in ("resourceVersion", "generation", "managedFields")}
 
 
 class Fight(NamedTuple):
@@ -180,8 +179,8 @@ class Fights:
 def _changes(before: Object | None, after: Object) -> dict[FieldPath, int]:
     if before is None:
         return {(): _PRESENCE}
-    found = ((path, value) for _, path, value in edits(before, after) if path[:2] not in _BY_SERVER)
-    return {path: _PRESENCE if value is None else hash(encode(value, sort=True)) for path, value in found}
+    found = edits_between_states(before, after)
+    return {path: _PRESENCE if value is None else hash(encode(value, sort=True)) for _, path, value in found}
 
 
 def _is_within(path: FieldPath, outer: FieldPath) -> bool:

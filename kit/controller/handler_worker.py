@@ -11,7 +11,7 @@ from kit.informers.read_tracker import ReadTracker
 from kit.objects import Kind, Object
 from kit.objects.object import split_key
 from kit.runtime.facade import core_of
-from kit.workqueue import WorkQueue
+from kit.workqueue.queue import InspectableQueue
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ class HandlerWorker(Worker):
     def __init__(
         self,
         handler: ControllerHandler,
-        queue: WorkQueue,
+        queue: InspectableQueue,
         recorder: EventRecorder,
         client: Client,
         triggers: Triggers,
@@ -77,7 +77,7 @@ class HandlerWorker(Worker):
             self.warn(key, *left)
         return None
 
-    def _title(self, key: str) -> str:
+    def title(self, key: str) -> str:
         return f"{self._handler.kind.name} {key}"
 
     def _subject(self, key: str, read: Object | None) -> Object:

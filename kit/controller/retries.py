@@ -1,18 +1,12 @@
-"""What follows a failed sync: when the key is tried again, what is logged, and which Warning is recorded."""
+"""What follows a failed sync: when the key is tried again, and which Warning is recorded."""
 
-import logging
-import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from events import Event, has_event
-from kit.runtime import Clock, ConflictError, NotLeaderError, is_transient
-from kit.runtime.api_errors import DeletedMeanwhileError
-from kit.runtime.errors import is_expected, is_terminal, text_for_users
+from kit.runtime import Clock, NotLeaderError, is_transient
+from kit.runtime.errors import is_terminal, text_for_users
 from kit.workqueue import WorkQueue
-
-# The worker's own logger, so that all lines about a sync's outcome share a name.
-log = logging.getLogger("kit.controller.worker")
 
 SLOW_RETRIES = (5.0, 600.0)  # the first wait and the longest
 LASTING = 5.0  # a transient failure that goes on for so many seconds is shown in a Warning
@@ -38,14 +32,15 @@ class Retries:
         self._queue.forget(key)
         self._outages.pop(key, None)
 
-    def handle(self, key: str, title: str, errors: list[Exception], redact: Callable[[str], str]) -> list[Event]:
-        """Schedule the retry that the first error asks for, log each error, and return the Events to record."""
+    def failing_since(self, key: str) -> float | None:
+        """When the key's syncs began to fail, if they are still being retried."""
+        return outage.since if (outage := self._outages.get(key)) else None
+
+    def handle(self, key: str, errors: list[Exception], redact: Callable[[str], str]) -> list[Event]:
+        """Schedule the retry that the first error asks for, and return the Events to record."""
         now = self._clock.monotonic()
         outage = self._outages.setdefault(key, _Outage(now, {}))
         delay = self._retry(key, errors[0], outage)
-        next_step = "Waiting for the next change" if delay is None else f"Trying again in {delay:.3g}s"
-        for error in errors:
-            _log(title, error, next_step, redact)
         is_lasting = delay is None or now + delay - outage.since >= self.lasting
         events = [replace(each, message=redact(each.message)) for each in _events(errors, is_lasting=is_lasting)]
         if delay is None:
@@ -72,19 +67,6 @@ class Retries:
 def by_urgency(errors: list[Exception]) -> list[Exception]:
     """Of a TaskGroup's errors, the one that asks for the soonest retry comes first."""
     return sorted(errors, key=lambda error: (not is_transient(error), is_terminal(error)))
-
-
-def _log(title: str, error: Exception, next_step: str, redact: Callable[[str], str]) -> None:
-    if is_expected(error):
-        # These two only mean that the cache was a moment behind.
-        level = logging.INFO if isinstance(error, ConflictError | DeletedMeanwhileError) else logging.ERROR
-        log.log(level, "%s: %s. %s", title, redact(str(error)).removeprefix(f"{title}: "), next_step)
-        return
-    text, trace = repr(error), "".join(traceback.format_exception(error))
-    if (redact(text), redact(trace)) == (text, trace):
-        log.error("%s: %s. %s", title, text, next_step, exc_info=error)
-    else:  # the record must not carry the error itself
-        log.error("%s: %s. %s\n%s", title, type(error).__name__, next_step, redact(trace).rstrip())
 
 
 def _events(errors: list[Exception], *, is_lasting: bool) -> Iterator[Event]:

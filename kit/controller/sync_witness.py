@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Sequence
 from typing import Protocol
 
 from events import Event
@@ -11,12 +11,13 @@ from kit.client.core import fetch
 from kit.client.witness import OnReply
 from kit.controller.echoes import OwnWrites
 from kit.controller.fights import QUICK_ROUNDS, Fight, Fights, History
+from kit.controller.records.recording import Recording
+from kit.controller.records.sync_record import SyncRecord
 from kit.objects import Object
 from kit.objects.field_walk import managers_at
 from kit.objects.paths import path_text
 from kit.runtime import ApiError, KindNotServedError, TransportError, shortened
 from kit.runtime.facade import core_of
-from kit.runtime.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
@@ -38,19 +39,20 @@ class Listener(Protocol):
     def applied_child(self, child: Object, *, created: bool) -> None: ...
 
 
-class SyncWitness:
+class SyncWitness(Recording):
     """`read` is the identity of the object that is being synced, once that has been read.
 
-    An `Operator`'s sync also sets `own_writes`, and a `redactor` to take Secret data out of what is reported.
+    An `Operator`'s sync also sets `own_writes`. `errors` are those of a sync that has failed.
     """
 
-    __slots__ = ("_key", "_listener", "has_withheld_a_child", "own_writes", "read", "redactor")
+    __slots__ = ("_key", "_listener", "errors", "has_withheld_a_child", "own_writes", "read")
 
-    def __init__(self, listener: Listener, key: str) -> None:
+    def __init__(self, listener: Listener, key: str, record: SyncRecord) -> None:
+        super().__init__(record)
         self.read: Object | None = None
         self.has_withheld_a_child = False
         self.own_writes: OwnWrites | None = None
-        self.redactor: Redactor | None = None
+        self.errors: Sequence[Exception] = ()
         self._listener = listener
         self._key = key
 
@@ -72,11 +74,11 @@ class SyncWitness:
         if self.own_writes is not None:
             self.own_writes.deleting(target)
 
-    def writing(self, target: Object, known: Callable[[], Object | None], body: bytes = b"") -> OnReply | None:
-        for_fights = self._watch_for_fight(target, known)
+    def writing(self, target: Object, before: Object | None, body: bytes = b"") -> OnReply | None:
+        for_fights = self._watch_for_fight(target, before)
         if self.own_writes is None:
             return for_fights
-        for_echoes = self.own_writes.writing(target, known(), body)
+        for_echoes = self.own_writes.writing(target, before, body)
 
         def on_reply(reply: Object, created: bool) -> None:
             for_echoes(reply, created)
@@ -85,11 +87,10 @@ class SyncWitness:
 
         return on_reply
 
-    def _watch_for_fight(self, target: Object, known: Callable[[], Object | None]) -> OnReply | None:
+    def _watch_for_fight(self, target: Object, before: Object | None) -> OnReply | None:
         fights = self._listener.fights
         if not target.name or (history := fights.writing(self._key, self._identity(target))) is None:
             return None
-        before = known()
         if (
             before is None
             and history.writes > QUICK_ROUNDS

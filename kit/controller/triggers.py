@@ -11,6 +11,7 @@ from kit.controller.handler import ControllerHandler
 from kit.controller.keys import Keys, as_keys
 from kit.controller.left_behind import LeftBehind
 from kit.controller.predicates import Predicate
+from kit.controller.records.causes import queue_for, queue_for_change
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer
 from kit.informers.shared_informer import SharedInformer
@@ -19,7 +20,7 @@ from kit.objects.object import qualified_name
 from kit.objects.owners import controller_of
 from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
-from kit.workqueue import WorkQueue
+from kit.workqueue.queue import InspectableQueue
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,11 @@ _Mapper = Callable[[Object], Keys]
 
 class Triggers(Subscriptions):
     def __init__(
-        self, handler: ControllerHandler, queue: WorkQueue, primary: Informer, controlled: Iterable[Informer | Kind]
+        self,
+        handler: ControllerHandler,
+        queue: InspectableQueue,
+        primary: Informer,
+        controlled: Iterable[Informer | Kind],
     ) -> None:
         super().__init__(handler.agent_name)
         self._handler = handler
@@ -63,7 +68,7 @@ class Triggers(Subscriptions):
     def wake(self, key: str, change: Change) -> None:
         """Queue a key because of a change, unless that change is the echo of the key's own write."""
         if self.echoes is None or self.echoes.passes(key, change):
-            self._queue.add(key, background=change.initial or change.resync)
+            queue_for_change(self._queue, key, change)
 
     def follow_crd(self, informer: SharedInformer) -> None:
         """Sync every object when an optional kind's CRD is installed or deleted."""
@@ -72,7 +77,7 @@ class Triggers(Subscriptions):
     def queue_every_key(self) -> None:
         self._every_key_at = self._clock.monotonic()
         for record in core_of(self._primary).store.watched():
-            self._queue.add(record.key, background=True)
+            queue_for(self._queue, record.key, "everything", background=True)
 
     def _follow(self, source: Informer | Kind, mappers: list[_Mapper], predicate: Predicate | None) -> None:
         informer = self._primary.factory.informer(source) if isinstance(source, Kind) else source

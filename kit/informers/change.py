@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from kit.informers.difference import Difference, difference
 from kit.informers.record import Record
 from kit.objects import Object
 
@@ -12,13 +13,17 @@ class Change:
     `initial` marks an add from the first list, or from the replay that a late subscriber gets.
     """
 
-    __slots__ = ("_kit_core", "_new", "_old", "initial")
+    __slots__ = ("_difference", "_kit_core", "_managed_fields", "_new", "_old", "initial")
 
-    def __init__(self, old: Record | None, new: Record | None, *, initial: bool = False) -> None:
+    def __init__(
+        self, old: Record | None, new: Record | None, *, initial: bool = False, managed_fields: bytes = b"null"
+    ) -> None:
         latest = new or old
         assert latest is not None
         self._old, self._new = old, new
         self._kit_core = latest  # the last state known, for code that needs its metadata without decoding it
+        self._managed_fields = managed_fields  # those of the watch event, as JSON; a cache does not keep them
+        self._difference: Difference | None = None
         self.initial = initial
 
     @property
@@ -49,3 +54,10 @@ class Change:
 
     def __repr__(self) -> str:
         return f"<Change: {self.key} {self.type}>"
+
+
+def difference_of(change: Change) -> Difference:
+    """It is worked out once, because one change can trigger thousands of syncs. As a method, it would be public."""
+    if change._difference is None:  # noqa: SLF001
+        change._difference = difference(change._old, change._new, change._managed_fields)  # noqa: SLF001
+    return change._difference  # noqa: SLF001

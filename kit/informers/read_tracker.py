@@ -6,11 +6,12 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from kit.client.witness import note_get, note_list
 from kit.informers.change import Change
 from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.informers.query import Query
 from kit.objects import Object
-from kit.objects.selectors import spellings
+from kit.objects.selectors import names_in, spellings
 
 _LABELS = "labels"
 
@@ -110,7 +111,7 @@ class SyncReads:
     def get(self, source: Hashable, store: MultiNamespaceStore, name: str, namespace: str | None) -> Object | None:
         key = store.require_filled().resource.key(namespace, name)
         self.note_key(source, key)
-        return store.read(key)
+        return note_get(store.kind, key, store.read(key))
 
     def list(self, source: Hashable, store: MultiNamespaceStore, query: Query) -> builtins.list[Object]:
         """It reads through the index that leaves the fewest objects to check, and builds that index if needed."""
@@ -126,7 +127,8 @@ class SyncReads:
             store.add_index(repr(index), index)
         index, value = min(places, key=lambda place: store.count_in(repr(place[0]), place[1]))
         self._note(_Read(source, index, value, query))
-        return [obj for record in store.records(repr(index), value) if query.matches(obj := record.decode())]
+        found = [obj for record in store.records(repr(index), value) if query.matches(obj := record.decode())]
+        return note_list(store.kind, query.namespace, names_in(query.labels, query.fields), found)
 
     def covers(self, source: Hashable, obj: Object) -> bool:
         """Whether this sync has got the object by key, or made a query that selects this state of the object."""

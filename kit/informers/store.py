@@ -82,9 +82,12 @@ class Store:
 
     def take(self, obj: Encoded, *, deleted: bool) -> list[Change]:
         """Store one watch event."""
-        return self.put(obj.key, obj.uid, obj.version, self.selection.record(obj), deleted=deleted)
+        record = self.selection.record(obj)
+        return self.put(obj.key, obj.uid, obj.version, record, deleted=deleted, managed_fields=obj.managed_fields())
 
-    def put(self, key: str, uid: str, version: str, record: Record | None, *, deleted: bool) -> list[Change]:
+    def put(
+        self, key: str, uid: str, version: str, record: Record | None, *, deleted: bool, managed_fields: bytes = b"null"
+    ) -> list[Change]:
         """`take`, of an object that has been recorded, or could not be."""
         with self._lock:
             old, self._changed_at, self._changed_key = self._watched.get(key), version, key
@@ -95,7 +98,7 @@ class Store:
                 changes = [Change(record or old, None)] if old else []
             elif record is not None:
                 self._watched[key] = record
-                changes = _changes(old, record)
+                changes = _changes(old, record, managed_fields=managed_fields)
             if deleted or record is not None:
                 self.unreadable.discard(key)
             self.advance(version)
@@ -249,9 +252,11 @@ class Store:
                 index.put(key, now)
 
 
-def _changes(old: Record | None, new: Record, *, initial: bool = False) -> list[Change]:
+def _changes(
+    old: Record | None, new: Record, *, initial: bool = False, managed_fields: bytes = b"null"
+) -> list[Change]:
     if old is None:
-        return [Change(None, new, initial=initial)]
+        return [Change(None, new, initial=initial, managed_fields=managed_fields)]
     if old.uid != new.uid:
-        return [Change(old, None), Change(None, new)]
-    return [] if old is new or old.is_same_state(new) else [Change(old, new)]
+        return [Change(old, None), Change(None, new, managed_fields=managed_fields)]
+    return [] if old is new or old.is_same_state(new) else [Change(old, new, managed_fields=managed_fields)]

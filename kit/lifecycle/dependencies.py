@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kit.client import Client
 from kit.client.core import fetch
+from kit.client.witness import note_get
 from kit.controller import ControllerHandler
 from kit.informers import InformerFactory
 from kit.informers.read_tracker import SyncReads
@@ -139,7 +140,8 @@ class Dependencies:
         wanted = kind.new(name, namespace=namespace)
         store = self._informer(kind).store
         if store.answers_for(wanted):
-            return store.read(store.resource.key(namespace, name))
+            key = store.resource.key(namespace, name)
+            return note_get(kind, key, store.read(key))
         return self.fetch(identity)
 
     def _track(self, obj: Object, identities: list[Identity]) -> None:

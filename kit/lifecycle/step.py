@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from events import Event, EventfulError, EventRecorder
 from events.event import WrappingError
 from kit.client import Client
+from kit.client.witness import note_wait
 from kit.controller import Result
 from kit.lifecycle.contract import ReconcileParameters, ResourceManager, ResourceSpec
 from kit.lifecycle.dependencies import Declare, Dependencies, Found
@@ -21,7 +22,7 @@ from kit.lifecycle.status import ReconcileState, ResourceDefinition, Status
 from kit.objects import Object, deep_copy
 from kit.runtime import ApiError, PermanentError, shortened
 from kit.runtime.containment import contained
-from kit.runtime.errors import EscapedError, is_expected
+from kit.runtime.errors import DryRunError, EscapedError, is_expected
 from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
@@ -111,7 +112,9 @@ class Step:
         return AccessPermissions.parse(text)
 
     def call(self, what: str, reason: str, function: Callable[[], T]) -> T:
-        """Code of the user's that may act outside the cluster."""
+        """Code of the user's that may act outside the cluster. Only `verify` is known to change nothing there."""
+        if self.handler.client.is_dry_run and what != "verify":
+            raise DryRunError(f"calling {what}")
         if (fence := core_of(self.handler.client).sender.fence) is not None:
             fence()
         try:
@@ -153,6 +156,8 @@ class Step:
             core_of(self.handler.client).discovery.forget(self.obj.kind)  # an upgrade may add the status subresource
             raise StatusRefusedError(move.state, "the server dropped it; does the CRD have these fields in its status?")
         self.status = status
+        if move.state is not ReconcileState.FAILED and move.reason == "Dependency" and not retrying:
+            note_wait(message)
         if (old.state, old.message) == (move.state, message):
             return False
         level: Any = "Warning" if retrying or move.state is ReconcileState.FAILED else "Normal"

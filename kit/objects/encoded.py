@@ -28,8 +28,11 @@ class Encoded:
         self.uid: str = _text(metadata.get("uid", _NULL)) or ""
         self.version: str = _text(metadata.get("resourceVersion", _NULL)) or ""
 
+    def managed_fields(self) -> bytes:
+        return bytes(self._managed)
+
     def applied(self) -> tuple[Applied, ...]:
-        managed = bytes(self._managed)
+        managed = self.managed_fields()
         return _applied(managed) if b'"Apply"' in managed else ()
 
     def trimmed(self, kind: Kind, *, metadata_only: bool) -> bytes:

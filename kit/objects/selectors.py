@@ -10,6 +10,7 @@ from events import Event, EventfulError
 from kit.objects.codec import deep_copy
 from kit.objects.names import label_problem
 from kit.objects.official_models import is_model_class
+from kit.runtime.facade import core_of
 
 _WORD = r"[^\s!=<>(),]"
 _LABEL_TERM = re.compile(
@@ -194,3 +195,11 @@ class _SelectorModel(Protocol):
 
 
 Selector: TypeAlias = str | Mapping[str, Any] | LabelSelector | FieldSelector | _SelectorModel | None
+
+
+def names_in(labels: Selector, fields: Selector = None) -> Iterator[str]:
+    """The labels and fields that two selectors ask about, without the values that they ask for."""
+    if labels:
+        yield from (term[0] for term in core_of(LabelSelector(labels)))
+    if fields:
+        yield from (term[0] for term in core_of(FieldSelector(fields)))

@@ -26,6 +26,7 @@ from kit.operator.marks import (
 )
 from kit.runtime import AlreadyExistsError, ApiError, InvalidError, NotOwnedError
 from kit.runtime.api_errors import DeletedMeanwhileError
+from kit.runtime.errors import DryRunError
 from kit.runtime.facade import core_of
 
 Recreate = Literal["keep-dependents", "delete-dependents"]
@@ -83,6 +84,8 @@ class ChildWriter:
             if live.deleting:
                 return live
             is_gone = delete(live, PROPAGATIONS[recreate])
+            if self._client.is_dry_run:
+                raise DryRunError(f"creating {live} again, which it would delete because {fields} cannot be changed")
             self._report("Recreating", f"Deleted {live} to create it again, because {fields} cannot be changed")
             return (None if is_gone else self.current(live)) or self._apply(None)
 

@@ -16,7 +16,7 @@ from kit.operator.child_writer import Recreate
 from kit.operator.one_sync import OneSync
 from kit.operator.status_report import MET, NOT_MET, Verdict
 from kit.operator.type_variables import Model, Outside_co, Spec_co, Status_co
-from kit.runtime.errors import MisuseError
+from kit.runtime.errors import DryRunError, MisuseError
 
 T = TypeVar("T")
 
@@ -57,7 +57,12 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
 
     @property
     def outside(self) -> Outside_co:
-        """The outside system that the `Operator` has made, or the fake that a test has put in its place."""
+        """The outside system that the `Operator` has made, or the fake that a test has put in its place.
+
+        A `--dry-run` ends the sync here. To let it go on, skip the call `if ctx.client.is_dry_run`.
+        """
+        if self.client.is_dry_run:
+            raise DryRunError("the use of ctx.outside")
         if self._sync.setup.outside is None:
             raise MisuseError("there is no outside system; pass Operator(name, outside=a_function_that_makes_it)")
         return cast(Outside_co, self._sync.setup.outside)

@@ -7,11 +7,12 @@ from contextlib import suppress
 from typing import cast
 
 from kit.client.apply import Applier
-from kit.client.witness import current_witness
+from kit.client.witness import current_witness, note_wait
 from kit.controller import ControllerHandler, ControllerKit, Result
 from kit.controller.echoes import Echoes
 from kit.controller.keys import Keys
 from kit.controller.kit import ControllerCore
+from kit.controller.records.causes import queue_for_change
 from kit.controller.retries import by_urgency, event_of_failure
 from kit.controller.sync_witness import SyncWitness
 from kit.informers import InformerFactory
@@ -31,7 +32,7 @@ from kit.operator.status_shape import StatusShape
 from kit.runtime import is_transient
 from kit.runtime.api_errors import DeletedMeanwhileError
 from kit.runtime.containment import contained
-from kit.runtime.errors import MisuseError, is_expected, leaves
+from kit.runtime.errors import DryRunError, MisuseError, dry_run_stop, is_expected, leaves
 from kit.runtime.facade import core_of
 
 SOONEST_AFTER_FAILURE = 1.0  # a timer must not make a failing sync loop
@@ -76,7 +77,7 @@ class FunctionHandler(ControllerHandler):
         return key if kind == qualified_name(self.kind) and core_of(self.informer).store.uid_of(key) else None
 
     def sync(self, obj: Object, /) -> Result:
-        wake = functools.partial(self._core.queue.add, obj.key)
+        wake = functools.partial(queue_for_change, self._core.queue, obj.key)
         with SyncReads(self._tracker, obj.key) as reads:
             sync = OneSync(self._setup, obj, reads, self.recorder, wake)
             if isinstance(witness := current_witness.get(), SyncWitness):
@@ -105,6 +106,8 @@ class FunctionHandler(ControllerHandler):
 
     def _finalize(self, sync: OneSync) -> list[Exception]:
         if self._declaration.finalizer is not None and self._finalizers.awaits_function(sync.obj):
+            if self._setup.client.is_dry_run:
+                return [DryRunError("the finalizer function")]
             errors, _ = self._call(self._declaration.finalizer, sync)
             if errors or sync.waiting_for is not None:
                 return self._report(sync, errors, has_returned=False)
@@ -137,12 +140,15 @@ class FunctionHandler(ControllerHandler):
     def _report(self, sync: OneSync, errors: list[Exception], *, has_returned: bool) -> list[Exception]:
         """Write the status. Returns the errors, with that of the write."""
         sync.end()
+        if dry_run_stop(errors):
+            return errors  # nothing is known about the status that a real run would write
         errors = by_urgency(errors)
         if errors:
             event = event_of_failure(errors[0])
             ready = Verdict(False, event.reason, event.message)
         elif (waiting_for := sync.waiting_for or sync.deleting_child) is not None:
             ready = Verdict(False, WAITING, waiting_for)
+            note_wait(waiting_for)
         else:
             ready = Verdict(True, SYNCED)
         shape = self._setup.status_shape

@@ -10,8 +10,10 @@ from typing import Any, NoReturn, TypeVar
 from events import Event, EventRecorder
 from kit.client import Client, ExecResult
 from kit.client.apply import Applier
+from kit.client.witness import note_list
 from kit.components.health import why_not_ready
 from kit.controller.echoes import Echoes, OwnWrites
+from kit.informers import Change
 from kit.informers.read_tracker import SyncReads
 from kit.kinds import SECRET
 from kit.objects import Kind, Object
@@ -57,7 +59,12 @@ class OneSync:
     """`obj` is the kit's own copy of the object, which the function never gets."""
 
     def __init__(
-        self, setup: ControllerSetup, obj: Object, reads: SyncReads, recorder: EventRecorder, wake: Callable[[], None]
+        self,
+        setup: ControllerSetup,
+        obj: Object,
+        reads: SyncReads,
+        recorder: EventRecorder,
+        wake: Callable[[Change], None],
     ) -> None:
         self.setup = setup
         self.obj = obj
@@ -146,7 +153,7 @@ class OneSync:
 
     def children_of(self, kind: Kind) -> list[Object]:
         self.require_running()
-        found = self.children.of_kind(kind)
+        found = note_list(kind, None, ["owner"], self.children.of_kind(kind))
         for secret in found if kind == SECRET else ():
             self.redactor.add(secret)
         return found

@@ -3,6 +3,7 @@
 import inspect
 import re
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 
 from events import Event, EventfulError
@@ -58,6 +59,13 @@ class EscapedError(Exception):
 
 class NotLeaderError(TransientError):
     """A write was not sent, since this replica does not hold the Lease."""
+
+
+class DryRunError(NotLeaderError):
+    """A dry run has reached a step that could change something and cannot be tried out. The sync ends there."""
+
+    def __init__(self, step: str) -> None:
+        super().__init__(f"a dry run stops before {step}")
 
 
 class NotOwnedError(EventfulError):
@@ -131,6 +139,12 @@ def leaves(error: BaseException) -> list[BaseException]:
     if not isinstance(error, BaseExceptionGroup):
         return [error]
     return [leaf for each in error.exceptions for leaf in leaves(each)]
+
+
+def dry_run_stop(errors: Iterable[BaseException]) -> DryRunError | None:
+    """The error at which a dry run has stopped, if that is what all of these errors stem from."""
+    found = [next((each for each in causes(error) if isinstance(each, DryRunError)), None) for error in errors]
+    return found[0] if found and all(found) else None
 
 
 def refuse_async(function: object, who: str) -> None:

@@ -3,7 +3,10 @@
 import math
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Protocol
+
+import msgspec
 
 from kit.runtime import Clock
 from kit.workqueue.limiters import ExponentialBackoff, RateLimiter
@@ -11,6 +14,19 @@ from kit.workqueue.timers import Timers
 
 # While both lanes have keys, every tenth comes from the background lane, so that it never starves.
 BACKGROUND_TURN = 10
+
+
+# The causes that the queue knows by itself.
+ASKED, DUE = "asked", "due"
+MOST_CAUSES = 3
+
+
+class Ticket(msgspec.Struct, gc=False):
+    """Since when a key has been ready, and why. `more` counts the causes that came after the first few."""
+
+    since: float
+    causes: tuple[object, ...] = ()
+    more: int = 0
 
 
 class QueueObserver(Protocol):
@@ -42,7 +58,8 @@ class WorkQueue:
         self._dirty: dict[str, bool] = {}
         self._processing: dict[str, bool] = {}
         self._lanes: dict[bool, OrderedDict[str, None]] = {False: OrderedDict(), True: OrderedDict()}
-        self._dirty_since: dict[str, float] = {}
+        self._tickets: dict[str, Ticket] = {}  # of the dirty keys
+        self._taken: dict[str, Ticket] = {}  # of the keys that are being processed
         self._observer: QueueObserver | None = None
         self._timers = Timers()
         self._overtaken = 0
@@ -51,7 +68,7 @@ class WorkQueue:
     def add(self, key: str, *, background: bool = False) -> None:
         """A key that is being processed comes out once more, after `done`."""
         with self._lock:
-            self._add(key, background)
+            self._add(key, background, ASKED)
 
     def add_after(self, key: str, delay: float) -> None:
         """Add it in `delay` seconds, unless it is handed out sooner. Of two delays, the shorter wins."""
@@ -87,6 +104,7 @@ class WorkQueue:
 
     def done(self, key: str) -> None:
         with self._lock:
+            self._taken.pop(key, None)
             if self._processing.pop(key, None) is not None and key in self._dirty:
                 self._lanes[self._dirty[key]][key] = None
                 self._available.notify()
@@ -115,14 +133,22 @@ class WorkQueue:
             self._add_due()
             return {background: len(lane) for background, lane in self._lanes.items()}
 
-    def _add(self, key: str, background: bool) -> None:
+    def _add(self, key: str, background: bool, cause: object, since: float | None = None) -> None:
+        if self._shut_down:
+            return
         earlier = self._dirty.get(key)
-        if self._shut_down or earlier is False or earlier == background:
+        if earlier is None:
+            self._tickets[key] = Ticket(self._clock.monotonic() if since is None else since)
+            if self._observer is not None:
+                self._observer.added()
+        if cause not in (ticket := self._tickets[key]).causes:
+            if cause is None or len(ticket.causes) >= MOST_CAUSES:
+                ticket.more += 1
+            else:
+                ticket.causes += (cause,)
+        if earlier is False or earlier == background:
             return
         self._dirty[key] = background
-        if earlier is None and self._observer is not None:
-            self._dirty_since[key] = self._clock.monotonic()
-            self._observer.added()
         if key not in self._processing:
             self._lanes[True].pop(key, None)
             self._lanes[background][key] = None
@@ -133,7 +159,7 @@ class WorkQueue:
         if self._observer is not None:
             self._observer.delayed()
         if delay <= 0:
-            self._add(key, background)
+            self._add(key, background, DUE)
         elif not self._shut_down:
             soonest = self._timers.next_due()
             self._timers.set(key, self._clock.monotonic() + delay, background)
@@ -143,7 +169,7 @@ class WorkQueue:
 
     def _add_due(self) -> None:
         for timer in self._timers.take_due(self._clock.monotonic()):
-            self._add(timer.key, timer.background)
+            self._add(timer.key, timer.background, DUE, timer.due)
 
     def _take(self) -> str:
         fresh, waiting = self._lanes[False], self._lanes[True]
@@ -153,8 +179,9 @@ class WorkQueue:
             lane, self._overtaken = waiting, 0
         key, _ = lane.popitem(last=False)
         self._processing[key] = self._dirty.pop(key)
-        if self._observer is not None and key in self._dirty_since:
-            self._observer.taken(self._clock.monotonic() - self._dirty_since.pop(key))
+        self._taken[key] = ticket = self._tickets.pop(key)
+        if self._observer is not None:
+            self._observer.taken(self._clock.monotonic() - ticket.since)
         # The sync that starts now says for itself whether, and when, another is due.
         self._timers.cancel(key)
         return key
@@ -165,6 +192,22 @@ class InspectableQueue(WorkQueue):
 
     def observe(self, observer: QueueObserver) -> None:
         self._observer = observer
+
+    def add_because(self, key: str, cause: Callable[[], object], *, background: bool = False) -> None:
+        """Like `add`. `cause` is not called for a key that has enough causes, so a flood of changes stays cheap."""
+        ticket = self._tickets.get(key)
+        described = cause() if ticket is None or len(ticket.causes) < MOST_CAUSES else None
+        with self._lock:
+            self._add(key, background, described)
+
+    def ticket_of(self, key: str) -> Ticket | None:
+        """The ticket with which a key that is being processed was handed out."""
+        return self._taken.get(key)
+
+    def due_at(self, key: str) -> float | None:
+        """When the key will be ready, or since when it has been. `None` if only a change would add it."""
+        with self._lock:
+            return ticket.since if (ticket := self._tickets.get(key)) else self._timers.due_at(key)
 
     def has(self, key: str) -> bool:
         """Whether the key is ready or being processed."""

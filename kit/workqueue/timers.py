@@ -39,6 +39,9 @@ class Timers:
             heapq.heappop(self._heap)
         return self._heap[0].due if self._heap else None
 
+    def due_at(self, key: str) -> float | None:
+        return timer.due if (timer := self._set.get(key)) else None
+
     def due_times(self) -> list[float]:
         return [timer.due for timer in self._set.values()]
 

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from kit.client.core import ClientCore, named
 from kit.client.discovery import ApiResource
 from kit.client.transport import Request, WebSocket
+from kit.client.witness import noting_write
 from kit.objects import Kind
 
 POD = Kind("v1", "Pod")
@@ -39,4 +40,5 @@ class PodEndpoint:
     def open_websocket(self, protocol: str, parameters: Sequence[tuple[str, str]]) -> WebSocket:
         # `Request.query` cannot repeat a name, as `command` needs.
         path = f"{self.path}?{urlencode(parameters, errors='surrogateescape')}"
-        return self.sender.open_websocket(Request("POST", path, timeout=self.timeout, websocket_protocol=protocol))
+        with noting_write("create", self.pod, self.path.rpartition("/")[2]):
+            return self.sender.open_websocket(Request("POST", path, timeout=self.timeout, websocket_protocol=protocol))

@@ -13,7 +13,8 @@ from typing import Literal
 import click
 
 from kit.objects.object import split_key
-from kit.runtime import current_sync, one_line
+from kit.runtime import one_line
+from kit.runtime.current import current_syncing
 
 _STANDARD = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 _COLOURS = {logging.DEBUG: "blue", logging.INFO: "green", logging.WARNING: "yellow"}
@@ -50,10 +51,12 @@ def _log_thread_error(ended: threading.ExceptHookArgs) -> None:
 def _fields(record: logging.LogRecord) -> dict[str, object]:
     """Return the fields that identify the current sync, if there is one, and the fields of the record's `extra`."""
     fields = {name: value for name, value in vars(record).items() if name not in _STANDARD}
-    if sync := current_sync():
-        namespace, name = split_key(sync.key)
-        return {"controller": sync.controller, "namespace": namespace, "name": name, "sync_id": sync.id} | fields
-    return fields
+    if (syncing := current_syncing.get()) is None:
+        return fields
+    controller, key, sync_id = syncing.sync
+    namespace, name = split_key(key)
+    traced = {"trace_id": syncing.trace_id} if syncing.trace_id else {}
+    return {"controller": controller, "namespace": namespace, "name": name, "sync_id": sync_id, **traced, **fields}
 
 
 def _stack(formatter: logging.Formatter, record: logging.LogRecord) -> str:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterable
 
 from kit.controller.kit import ControllerCore
+from kit.controller.records.causes import queue_for
 from kit.manager.sharding.balancer import ShardBalancer
 from kit.manager.sharding.shard import Shard
 from kit.runtime.containment import contained
@@ -41,7 +42,7 @@ class ShardKeyFilter:
             with self._shards.lock:
                 keys = list(self._keys[shard])
             for key in keys:
-                self._kit.queue.add(key, background=True)
+                queue_for(self._kit.queue, key, "shard", background=True)
 
     def _is_gone(self, key: str) -> bool:
         try:

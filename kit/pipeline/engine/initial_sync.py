@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Callable, Collection, Iterable
 
+from kit.controller.records.causes import queue_for, queue_for_change
+from kit.informers import Change
 from kit.objects import Kind
 from kit.pipeline.sources.group import SourceGroup
 from kit.pipeline.views.readiness import ViewParticipant
@@ -49,11 +51,14 @@ class InitialSync(ViewParticipant):
             self._held = dict.fromkeys(last)
             self._advance()
 
-    def ask(self, keys: list[str], *, source: str | None = None) -> None:
-        """Queue these writes, or hold them if it is too early. `source` is the key whose function has just returned."""
+    def ask(self, keys: list[str], *, source: str | None = None, change: Change | None = None) -> None:
+        """Queue these writes, or hold them if it is too early.
+
+        `source` is the key whose function has just returned, and `change` is that of an output which may need a repair.
+        """
         if self.filled and source not in self._unknown:
             for key in keys:
-                self._queue.add(key)
+                self._queue_write(key, change)
             return
         with self._lock:
             if source in self._pending or source in self._unknown:
@@ -62,7 +67,7 @@ class InitialSync(ViewParticipant):
                 self._held.update(dict.fromkeys(keys))
             else:
                 for key in keys:
-                    self._queue.add(key)
+                    self._queue_write(key, change)
             self._unknown.discard(source or "")
 
     def ended(self, key: str, error: Exception | None) -> None:
@@ -89,6 +94,12 @@ class InitialSync(ViewParticipant):
     def drivers(self) -> Collection[Kind]:
         return self._sources.views(with_lookups=False)
 
+    def _queue_write(self, key: str, change: Change | None) -> None:
+        if change is None or change.initial:
+            queue_for(self._queue, key, "source" if change is None else "start-up")
+        else:
+            queue_for_change(self._queue, key, change)
+
     def _advance(self) -> None:
         if self._untried or self.filled:
             return
@@ -96,6 +107,6 @@ class InitialSync(ViewParticipant):
             held, self._held = self._held, None
             self._pending.update(held)
             for key in held:
-                self._queue.add(key, background=True)
+                queue_for(self._queue, key, "start-up", background=True)
         if not self._pending:
             self.finish()

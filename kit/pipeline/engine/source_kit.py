@@ -17,7 +17,8 @@ from kit.pipeline.sources.source import Source
 from kit.pipeline.views.readiness import ViewParticipant
 from kit.pipeline.views.view_store import ViewStore
 from kit.runtime.facade import core_of
-from kit.workqueue import RateLimiter, WorkQueue
+from kit.workqueue import RateLimiter
+from kit.workqueue.queue import InspectableQueue
 
 
 class SourceKit(SourceDrivenKit):
@@ -71,7 +72,7 @@ class _RequestWorker(Worker):
     def __init__(
         self,
         name: str,
-        queue: WorkQueue,
+        queue: InspectableQueue,
         recorder: EventRecorder,
         client: Client,
         sources: SourceGroup,
@@ -111,7 +112,7 @@ class _RequestWorker(Worker):
     def _object_key(self, key: str) -> str:
         return self._sources.locate(key)[1]
 
-    def _title(self, key: str) -> str:
+    def title(self, key: str) -> str:
         return self._sources.title(key)
 
     def _subject(self, key: str, read: Object | None) -> Object | None:

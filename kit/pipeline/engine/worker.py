@@ -11,6 +11,7 @@ from events import Event, EventRecorder
 from kit.client import ApplyOutcome, Client
 from kit.client.witness import current_witness
 from kit.controller import Result
+from kit.controller.sync_witness import SyncWitness
 from kit.controller.worker import Worker
 from kit.informers import Change
 from kit.informers.shared_informer import SharedInformer
@@ -64,7 +65,7 @@ class PipelineWorker(Worker):
         output = self.table.outputs.get(change.key)
         is_our_write = output and change.type != "deleted" and "" != core_of(change).version == output.version
         if output and not change.resync and not is_our_write:
-            self._initial_sync.ask([OUTPUT + change.key])
+            self._initial_sync.ask([OUTPUT + change.key], change=change)
 
     def source_of(self, key: str) -> str | None:
         """The key of the source object behind this key. For a source object's key, that is the key itself."""
@@ -73,8 +74,8 @@ class PipelineWorker(Worker):
         winner = self.table.winner(key.removeprefix(OUTPUT))
         return winner[0] if winner else None
 
-    def _handle(self, key: str) -> Result | Exception:
-        outcome = super()._handle(key)
+    def _handle(self, key: str, witness: SyncWitness) -> Result | Exception:
+        outcome = super()._handle(key, witness)
         self._initial_sync.ended(key, outcome if isinstance(outcome, Exception) else None)
         return outcome
 
@@ -127,8 +128,8 @@ class PipelineWorker(Worker):
 
     def _put_in_view(self, obj: Object) -> ApplyOutcome:
         """The client tells the witness of its own writes, but a view is not written through the client."""
-        witness = current_witness.get()
-        on_reply = witness.writing(obj, lambda: self.written.store.read(obj.key)) if witness else None
+        witness, before = current_witness.get(), self.written.store.read(obj.key)
+        on_reply = witness.writing(obj, before) if witness else None
         result = self.writer.put(obj)
         if on_reply and result.changed:
             on_reply(result.object, result.operation == "created")
@@ -169,7 +170,7 @@ class PipelineWorker(Worker):
     def _object_key(self, key: str) -> str:
         return key.removeprefix(OUTPUT) if key.startswith(OUTPUT) else self._sources.locate(key)[1]
 
-    def _title(self, key: str) -> str:
+    def title(self, key: str) -> str:
         if key == OUTPUT:
             return f"{self.writer.resource.kind.name} objects that have lost their source"
         if not key.startswith(OUTPUT):

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from kit.client import ApiResource
 from kit.client.core import selector_query
+from kit.controller.records.causes import queue_for_change
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, InformerFactory
 from kit.informers.read_tracker import ReadTracker, SyncReads
@@ -23,7 +24,7 @@ from kit.pipeline.views.informer import ViewInformer, view_informer
 from kit.pipeline.views.view_store import ViewStore, is_view
 from kit.runtime import ApiError, ConfigError
 from kit.runtime.facade import core_of
-from kit.workqueue import WorkQueue
+from kit.workqueue.queue import InspectableQueue
 
 T = TypeVar("T")
 
@@ -64,19 +65,19 @@ class SourceGroup:
     def informer_of(self, source: Source) -> SharedInformer:
         return self._informers[core_of(source).identity]
 
-    def subscribe(self, subscriptions: Subscriptions, queue: WorkQueue) -> None:
+    def subscribe(self, subscriptions: Subscriptions, queue: InspectableQueue) -> None:
         def on_change(source: Source, prefix: str | None, change: Change) -> None:
             if not subscriptions.passes(core_of(source).predicate, change):
                 return
             own = f"{prefix} {change.key}" if prefix else None
             if own:
-                queue.add(own, background=change.initial or change.resync)
+                queue_for_change(queue, own, change)
             if own and change.initial:
                 self.initial.add(own)
             elif not change.resync:
                 for key in self.reads.readers_of(core_of(source).identity, change):
                     if key != own:  # a worker may have taken that key already, and a second add would run it again
-                        queue.add(key)
+                        queue_for_change(queue, key, change)
 
         for each in self._all:
             prefix = qualified_name(each.gvk()) if each in self.sources else None

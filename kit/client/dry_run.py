@@ -1,0 +1,22 @@
+"""Turns each write of a `--dry-run` into the API server's dry run, and refuses a request that has no such form."""
+
+import dataclasses
+import re
+
+from kit.client.transport import Request
+from kit.objects.codec import decode, encode
+from kit.runtime.errors import DryRunError
+
+_OF_AN_OBJECT = re.compile(r"/apis?/")
+# The API server passes these on to a Pod, a Service or a kubelet, which knows nothing of dry runs.
+_PASSED_ON = re.compile(r"/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/(proxy|exec|attach|portforward)\b")
+
+
+def as_dry_run(request: Request) -> Request:
+    path = request.path.partition("?")[0]
+    if not _OF_AN_OBJECT.match(path) or _PASSED_ON.match(path):
+        raise DryRunError(f"{request.method} {path}")
+    body = request.body
+    if request.method == "DELETE" and body:  # the server then ignores `dryRun` in the query
+        body = encode(decode(body) | {"dryRun": ["All"]})
+    return dataclasses.replace(request, query={**request.query, "dryRun": "All"}, body=body)

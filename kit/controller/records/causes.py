@@ -1,0 +1,37 @@
+"""Queues a key together with the reason for its sync, and reads those reasons back when the sync starts."""
+
+import functools
+
+from kit.controller.records.sync_record import Cause, Trigger, kept_paths
+from kit.informers import Change
+from kit.informers.change import difference_of
+from kit.workqueue.queue import DUE, InspectableQueue, Ticket
+
+_START_UP, _RESYNC, _RETRY, _TIMER, _ENQUEUE = (
+    Trigger("start-up"),
+    Trigger("resync"),
+    Trigger("retry"),
+    Trigger("timer"),
+    Trigger("enqueue"),
+)
+_BY_TYPE: dict[str, Cause] = {"added": "created", "updated": "changed", "deleted": "deleted"}
+
+
+def queue_for_change(queue: InspectableQueue, key: str, change: Change) -> None:
+    queue.add_because(key, functools.partial(_trigger_of, change), background=change.initial or change.resync)
+
+
+def queue_for(queue: InspectableQueue, key: str, cause: Cause, *, background: bool = False) -> None:
+    queue.add_because(key, functools.partial(Trigger, cause), background=background)
+
+
+def triggers_on(ticket: Ticket, *, is_failing: bool) -> list[Trigger]:
+    due = _RETRY if is_failing else _TIMER
+    return [each if isinstance(each, Trigger) else due if each is DUE else _ENQUEUE for each in ticket.causes]
+
+
+def _trigger_of(change: Change) -> Trigger:
+    if change.initial or change.resync:
+        return _START_UP if change.initial else _RESYNC
+    kind, paths, managers = difference_of(change)
+    return Trigger(_BY_TYPE[change.type], kind, change.key, *kept_paths(paths), tuple(managers[:3]))
