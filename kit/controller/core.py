@@ -10,6 +10,7 @@ from kit.client.event_sink import ClientSink
 from kit.controller.subscriptions import Subscriptions
 from kit.controller.worker import Worker
 from kit.informers import InformerFactory
+from kit.informers.shared_informer import SharedInformer
 from kit.objects import Kind
 from kit.workqueue import RateLimiter
 from kit.workqueue.queue import InspectableQueue
@@ -40,6 +41,14 @@ class KitCore(ABC):
     @abstractmethod
     def works_for(self, key: str) -> tuple[Kind, str] | None:
         """The kind and key of the object in the cluster for whose sake this key is synced."""
+
+    @abstractmethod
+    def primary_informers(self) -> Sequence[SharedInformer]:
+        """The informers of the objects that it syncs. Before `open`, there may be none."""
+
+    @abstractmethod
+    def keys_for(self, kind: Kind, key: str) -> list[str]:
+        """The keys in the queue that are synced for the sake of this object of a primary informer."""
 
     def open(self) -> None:
         """Make the informers that need an answer from the server first. It may be called again."""

@@ -12,6 +12,7 @@ from kit.controller.keys import Keys, as_keys
 from kit.controller.read_triggers import ReadTriggers
 from kit.controller.triggers import Triggers
 from kit.informers import Informer
+from kit.informers.shared_informer import SharedInformer
 from kit.objects import Kind
 from kit.runtime.errors import refuse_async
 from kit.runtime.facade import core_of
@@ -77,6 +78,12 @@ class ControllerCore(KitCore):
 
     def works_for(self, key: str) -> tuple[Kind, str]:
         return self._kind, key
+
+    def primary_informers(self) -> list[SharedInformer]:
+        return self.subscriptions.informers()[:1]
+
+    def keys_for(self, kind: Kind, key: str) -> list[str]:
+        return [key]
 
 
 def _check(handler: ControllerHandler, informer: Informer) -> None:

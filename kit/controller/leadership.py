@@ -1,11 +1,19 @@
 """Decides when this replica may work."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from kit.client import Client
 from kit.controller.core import KitCore
 from kit.controller.supervisor import Supervisor
 from kit.runtime import RunError
+
+
+class Elsewhere(NamedTuple):
+    """The key of a Lease that this replica does not hold, and the identity of its holder, if it has one."""
+
+    lease: str
+    holder: str
 
 
 class Leadership:
@@ -14,6 +22,8 @@ class Leadership:
     A runner calls `install_fence`, `prepare`, `acquire`, `supervise`, `begin_shutdown` and `release`, in that order.
     It skips `acquire` or `supervise` if it must stop before it gets there.
     """
+
+    runs_leader_tasks = True
 
     def admit_kit(self, kit: KitCore) -> None:
         """Called for each kit that is added. It raises if the kit cannot run under this leadership."""
@@ -54,6 +64,14 @@ class Leadership:
     def failure(self) -> RunError | None:
         """Why the run cannot go on."""
         return None
+
+    def elsewhere(self, key: str) -> Elsewhere | None:
+        """The Lease that keeps this replica from syncing this key, if one does."""
+        return None
+
+    def not_held(self) -> list[Elsewhere]:
+        """Each Lease that keeps this replica from syncing some keys."""
+        return []
 
     def ready_checks(self) -> Mapping[str, Callable[[], bool]]:
         return {}

@@ -92,7 +92,8 @@ class Runner:
                 self._filled = True
                 self._start_tasks(with_lease=False)
                 if leadership.acquire(run):
-                    self._start_tasks(with_lease=True)
+                    if leadership.runs_leader_tasks:
+                        self._start_tasks(with_lease=True)
                     self._start_workers()
                     leadership.supervise(run)
         if failure := run.failure():

@@ -83,7 +83,7 @@ class Worker(ABC):
     def _subject(self, key: str, read: Object | None) -> Object | None:
         """What an Event is about. `read` is the identity of the object, if one was read."""
 
-    def _object_key(self, key: str) -> str:
+    def object_key(self, key: str) -> str:
         """As `current_sync` and the log's fields have it."""
         return key
 
@@ -95,7 +95,7 @@ class Worker(ABC):
             self._queue.done(key)
 
     def _observed(self, key: str) -> Exception | None:
-        running = self.active.track(self._object_key(key))
+        running = self.active.track(self.object_key(key))
         running.key, running.record = key, (record := self._new_record(key, running))
         with running:
             if self.tracer is None:

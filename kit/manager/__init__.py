@@ -4,6 +4,7 @@ from kit.manager.command.logs import configure_logging
 from kit.manager.command.manifests import manifest_commands
 from kit.manager.command.migrate import migrate_command
 from kit.manager.command.options import manager_options
+from kit.manager.command.why import why_command
 from kit.manager.election.elector import LeaderElection
 from kit.manager.manager import Manager
 from kit.manager.serving.admission import AdmissionRequest
@@ -18,4 +19,5 @@ __all__ = [
     "manager_options",
     "manifest_commands",
     "migrate_command",
+    "why_command",
 ]

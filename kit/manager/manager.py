@@ -12,6 +12,7 @@ from kit.controller.leadership import Leadership
 from kit.controller.runner import GRACE_PERIOD, BackgroundTask, Runner
 from kit.informers import InformerFactory
 from kit.informers.informer_set import SYNC_TIMEOUT
+from kit.manager.dry_run import DryRunLeadership
 from kit.manager.election.candidacy import Candidacy
 from kit.manager.election.elector import LeaderElection
 from kit.manager.election.handover import Handover
@@ -19,6 +20,7 @@ from kit.manager.election.leadership import LeaseLeadership
 from kit.manager.metrics import Metrics
 from kit.manager.serving.admission import AdmissionRequest, Webhook
 from kit.manager.serving.calls import LimitedCalls
+from kit.manager.serving.debug import DEBUG_PATH, DebugEndpoint
 from kit.manager.serving.probes import Probe
 from kit.manager.serving.server import Address, GetHandler, HttpReply, Server, parse_address
 from kit.manager.serving.webhook_set import WebhookSet
@@ -26,6 +28,7 @@ from kit.manager.serving.webhooks import WebhookServer
 from kit.manager.sharding.balancer import ShardBalancer
 from kit.manager.sharding.leadership import ShardLeadership
 from kit.manager.webhook_startup import WebhookStartup
+from kit.manager.why.inquiry import Inquiry
 from kit.runtime.errors import refuse_async
 from kit.runtime.facade import core_of
 
@@ -37,6 +40,9 @@ class Manager:
 
     Addresses are as in Go (`:8080`), and `None` is off. `workers` is the default for each kit. `grace_period` is how
     many seconds a stop waits for running syncs, and `None` has no limit.
+
+    `debug_address` serves the `why` subcommand. With `dry_run`, every write is the API server's dry run, and the manager
+    takes no Lease, records no Event and serves no webhook.
     """
 
     def __init__(
@@ -50,6 +56,8 @@ class Manager:
         workers: int = 1,
         grace_period: float | None = GRACE_PERIOD,
         cache_sync_timeout: float = SYNC_TIMEOUT,
+        debug_address: str | None = None,
+        dry_run: bool = False,
     ) -> None:
         self.informers = informers
         self.client = informers.client
@@ -57,9 +65,13 @@ class Manager:
         self._workers = workers
         self._metrics_address = parse_address(metrics_address)
         self._probe_address = parse_address(health_probe_address)
+        self._debug_address = parse_address(debug_address)
+        webhook_server = None if dry_run else webhook_server
         self._webhooks = WebhookSet()
 
-        self._leadership = leadership = _leadership(self.client, leader_election)
+        self._leadership = leadership = (
+            DryRunLeadership(self.client) if dry_run else _leadership(self.client, leader_election)
+        )
         self._runner = Runner(
             self.client.clock, leadership, cache_sync_timeout=cache_sync_timeout, grace_period=grace_period
         )
@@ -85,7 +97,7 @@ class Manager:
 
     @property
     def is_leader(self) -> bool:
-        """Whether the caller may write at this moment. Always, without leader election."""
+        """Whether the caller may write at this moment. Always without leader election, and never in a dry run."""
         return self._leadership.is_leader
 
     def add(self, kit: Kit | Iterable[Kit], *, workers: int | None = None) -> None:
@@ -159,6 +171,9 @@ class Manager:
         """The registry may have collectors of the user's."""
         return self._scrapes.call(lambda: self._metrics.answer(rest, query))
 
+    def _inquiry(self) -> Inquiry:
+        return Inquiry(list(self._runner.supervisor.kits), self._leadership, self.client.clock)
+
     @contextmanager
     def _serving_endpoints(self) -> Iterator[None]:
         threads, clock = self._runner.supervisor.threads, self.client.clock
@@ -167,6 +182,9 @@ class Manager:
             routes[self._probe_address] = {"/healthz": self._health.answer, "/readyz": self._readiness.answer}
         if self._metrics_address:
             routes.setdefault(self._metrics_address, {})["/metrics"] = self._scrape
+        if self._debug_address:
+            endpoint = DebugEndpoint(self._debug_address, self._inquiry, clock)
+            routes.setdefault(self._debug_address, {})[DEBUG_PATH] = endpoint.answer
         with ExitStack() as stack:
             for address, served in routes.items():
                 stack.enter_context(Server(address, served, threads, clock))

@@ -9,7 +9,7 @@ import click
 from kit.client.finalizers import check_finalizer
 from kit.controller import ControllerKit
 from kit.informers import InformerFactory
-from kit.manager import Manager, manager_options, manifest_commands, migrate_command
+from kit.manager import Manager, manager_options, manifest_commands, migrate_command, why_command
 from kit.manager.command.options import require_webhook_server
 from kit.manager.serving.admission import Webhook
 from kit.manager.serving.webhook_set import declared_webhooks
@@ -303,6 +303,7 @@ class Operator(Generic[Outside_co]):
         subcommands = manifest_commands(self.name, access=self.access, crds=self.crds)
         if crds := self.crds:
             subcommands.append(migrate_command(crds))
+        subcommands.append(why_command())
         if has_webhooks:
             subcommands.append(webhook_command(self.name, self._admission, converted))
         return click.group(self.name, invoke_without_command=True, commands=subcommands)(with_flags)

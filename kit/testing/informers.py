@@ -3,19 +3,20 @@
 import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 
 from events.recorder import next_retry_at
-from kit.client import Request, Response
 from kit.controller import Kit
 from kit.controller.core import KitCore
 from kit.controller.event_loop import EventLoop
+from kit.controller.leadership import Leadership
 from kit.informers import InformerFactory
 from kit.informers.shared_informer import SharedInformer
+from kit.manager.why.key_state import key_report
+from kit.manager.why.printing import printed_key
 from kit.objects import Kind
 from kit.runtime.errors import is_bug
 from kit.runtime.facade import core_of
-from kit.testing.calls import Call
-from kit.testing.interceptor import Interceptor, Send
 
 MOST_SYNCS = 100  # of one key
 MOST_KEYS = 5000
@@ -43,7 +44,7 @@ class FakeInformers(InformerFactory):
         """Deliver, sync and send Events until nothing is left to do without moving the clock.
 
         An error that the kit would log with a traceback, such as a `KeyError` in a handler, is raised here. So is an
-        `AssertionError` with the writes that repeat, once one key has been synced 100 times.
+        `AssertionError` with the report of `World.why`, once one key has been synced 100 times.
         """
         __tracebackhide__ = True
         for each in kits:
@@ -55,7 +56,7 @@ class FakeInformers(InformerFactory):
                 if syncs[kit, key] >= MOST_SYNCS or len(syncs) > MOST_KEYS:
                     title = f"{kit.name} does not settle: it has synced {key} {syncs[kit, key]} times"
                     title += f", among {len(syncs)} keys" * (len(syncs) > MOST_KEYS)
-                    raise AssertionError(f"{title}, {self._what_repeats(kits)}")
+                    raise AssertionError(f"{title}.\n\n{explanation_of(kit, key)}")
         self.deliver()
         require_filled(self)
 
@@ -85,23 +86,11 @@ class FakeInformers(InformerFactory):
                 pass
         return synced
 
-    def _what_repeats(self, kits: Iterable[Kit]) -> str:
-        lines = []
 
-        def note(call: Call, request: Request, send: Send) -> Response:
-            if call.is_write and call.resource != "events":
-                body = "" if call.resource == "secrets" else (request.body or b"").decode()
-                lines.append(f"  {call}: {body if len(body) < 400 else f'{body[:100]} ... {body[-300:]}'}")
-            return send(request)
-
-        sender = core_of(self.client).sender
-        sender.transport = Interceptor(transport := sender.transport, note)
-        try:
-            for _ in range(3):
-                self._round(kits)
-        finally:
-            sender.transport = transport
-        return "and goes on with these writes:\n" + "\n".join(lines) if lines else "and asks for more without writing"
+def explanation_of(kit: KitCore, key: str) -> str:
+    """What `why` prints about a key that never rests."""
+    now = datetime.fromtimestamp(kit.client.clock.time(), UTC)
+    return printed_key(key_report(kit, key, Leadership(), exists=True), now)
 
 
 def end_process(informers: FakeInformers) -> None:

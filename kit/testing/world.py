@@ -8,10 +8,14 @@ from typing import Any, Literal, Self
 from kit.client import Client, Request, Response, Transport
 from kit.controller import ControllerKit
 from kit.controller.base import Kit
+from kit.controller.leadership import Leadership
+from kit.manager.why.inquiry import Inquiry
+from kit.manager.why.printing import printed
 from kit.objects import Kind, Object
 from kit.objects.access import allows
 from kit.objects.codec import decode
 from kit.objects.models import kind_of
+from kit.objects.object import qualified_name
 from kit.operator import Operator
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call, parse_call, verbs_checked
@@ -156,6 +160,18 @@ class World(Scene):
         if how != "lost reply" and not (isinstance(how, int) and 400 <= how < 600):
             raise ValueError(f"a call fails with a status from 400 to 599 or with 'lost reply', not {how!r}")
         self._failures.append(_PlannedFailure(call.split(), how, times))
+
+    def why(
+        self,
+        kind: Kind | type,
+        name: str,
+        *,
+        namespace: str | None = None,
+        output: Literal["text", "json", "mermaid"] = "text",
+    ) -> str:
+        """What the `why` subcommand would print about this object now. It syncs nothing."""
+        inquiry = Inquiry([core_of(each) for each in self.kits], Leadership(), self.clock)
+        return printed(inquiry.about(qualified_name(kind_of(kind)), name, namespace or self.namespace), output)
 
     def calls(self) -> list[Call]:
         """Each request of the controller, failed ones too."""

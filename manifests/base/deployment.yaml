@@ -44,6 +44,8 @@ spec:
             - --log-format=json
             - --metrics-bind-address=:8080
             - --health-probe-bind-address=:8081
+            # Only loopback, so `why` needs `kubectl exec` or `kubectl port-forward`.
+            - --debug-bind-address=127.0.0.1:8082
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8081}

@@ -13,7 +13,7 @@ from controllers.sandbox.env.webhook import Admission
 from controllers.sandbox.kinds import ACCESS, ENV, crds
 from controllers.sandbox.pool.controller import pool_operator
 from controllers.sandbox.settings import Settings
-from kit.manager import Manager, manager_options, manifest_commands
+from kit.manager import Manager, manager_options, manifest_commands, why_command
 from kit.runtime import VERSION
 
 _print_crds, _print_rbac = manifest_commands(PROGRAM, access=ACCESS, crds=crds())
@@ -30,7 +30,7 @@ def rbac(context: click.Context, /, run_pools: bool, **options: Any) -> None:
 
 @click.group(
     invoke_without_command=True,
-    commands=[claim, keep_alive, release, diff, render, _print_crds, rbac],
+    commands=[claim, keep_alive, release, diff, render, _print_crds, rbac, why_command()],
     context_settings=SETTINGS,
 )
 @sandbox_options

@@ -39,11 +39,11 @@ class Recording:
         return self.redactor(text) if self.redactor else text
 
     def got(self, kind: Kind, key: str, *, is_found: bool) -> None:
-        self._add_read(Read(kind.name, int(is_found), shortened(key, _KEY_LENGTH)))
+        self._add_read(Read(kind.name, int(is_found), _storable(key, _KEY_LENGTH)))
 
     def listed(self, kind: Kind, namespace: str | None, by: Iterable[str], count: int) -> None:
-        names = tuple(shortened(each, PATH_LENGTH) for each in islice(by, PATHS_KEPT))
-        self._add_read(Read(kind.name, count, "", shortened(namespace or "", _KEY_LENGTH), names))
+        names = tuple(_storable(each, PATH_LENGTH) for each in islice(by, PATHS_KEPT))
+        self._add_read(Read(kind.name, count, "", _storable(namespace or "", _KEY_LENGTH), names))
 
     def wrote(self, write: SentWrite) -> None:
         record, (verb, target, subresource, manager, paths, error) = self.record, write
@@ -52,10 +52,11 @@ class Recording:
             if error is None:
                 return
             del record.writes[-1]  # a refusal tells more than one more success
-        kind, key = target["kind"], shortened(target.key, _KEY_LENGTH)
+        kind, key = target["kind"], _storable(target.key, _KEY_LENGTH)
         if verb == "create" and error is None and (absent := Read(kind, 0, key)) in record.reads:
             record.reads = [each for each in record.reads if each != absent]  # it was no dependency
         kept, more = (None, 0) if paths is None else kept_paths(paths)
+        subresource, manager = _storable(subresource, PATH_LENGTH), _storable(manager, _KEY_LENGTH)
         record.writes.append(Write(verb, kind, key, subresource, manager, kept, more, _refusal(error) if error else ""))
 
     def waits(self, message: str) -> None:
@@ -86,13 +87,18 @@ class Recording:
             self.record.more_reads += 1
 
     def _kept(self, message: str) -> str:
-        # Text with a lone surrogate could not be stored.
-        return shortened(self.redacted(message), MESSAGE_LENGTH).encode(errors="backslashreplace").decode()
+        return _storable(self.redacted(message), MESSAGE_LENGTH)
+
+
+def _storable(given: object, length: int) -> str:
+    """A handler may ask for any name, even one that is no text or has a lone surrogate, which cannot be encoded."""
+    text = shortened(str(given), length)
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def _refusal(error: Exception) -> str:
     if isinstance(error, ApiError):
-        return f"HTTP {error.status} {shortened(error.reason, PATH_LENGTH)}".rstrip()
+        return f"HTTP {error.status} {_storable(error.reason, PATH_LENGTH)}".rstrip()
     return "no answer came, so it may have taken effect"
 
 

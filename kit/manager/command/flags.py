@@ -10,6 +10,7 @@ import click
 from kit.client.client import BURST
 from kit.controller.runner import GRACE_PERIOD
 from kit.informers.informer_set import SYNC_TIMEOUT
+from kit.manager.command.later_flag import LaterFlag
 from kit.manager.election.elector import MOST_SHARDS, LeaderElection
 from kit.manager.serving.server import parse_address
 from kit.manager.serving.webhooks import WebhookServer
@@ -82,6 +83,7 @@ def _rate(text: str) -> float:
 
 NAMESPACE, LEASE_NAME = _Parsed("NAME", _namespace), _Parsed("NAME", _lease_name)
 OBJECT_NAME = LEASE_NAME  # most kinds have the same rule for names
+ADDRESS = _Parsed("ADDRESS", _address)
 
 
 def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]]:
@@ -96,10 +98,12 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
             spelling, *aliases, type=kind, help=text, envvar=variable, show_envvar=True, show_default=True, **more
         )
 
+    def later_flag(spelling: str, kind: Any, text: str, **more: Any) -> Callable[[Any], Any]:
+        return flag(spelling, kind, text, f"kit{spelling[1:]}".replace("-", "_"), cls=LaterFlag, **more)
+
     def duration(spelling: str, seconds: float, text: str, parse: Callable[[str], float] = _positive) -> Any:
         return flag(spelling, _Parsed("DURATION", parse), text, default=f"{seconds:g}s")
 
-    address = _Parsed("ADDRESS", _address)
     # As with Go's boolean flags, the value is optional: --leader-elect, or --leader-elect=false.
     optional_value = {"is_flag": False, "flag_value": "true", "default": "false", "metavar": "[true|false]"}
     selector = f"Only {primary and primary.name} objects with these labels. Each selector needs its own election id."
@@ -123,8 +127,8 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         duration("--leader-elect-lease-duration", LeaderElection.lease_duration, "How long a standby waits."),
         duration("--leader-elect-renew-deadline", LeaderElection.renew_deadline, "How long a renewal lasts."),
         duration("--leader-elect-retry-period", LeaderElection.retry_period, "How often the leader renews."),
-        flag("--metrics-bind-address", address, "Serve /metrics there, as in :8080. Without it, or 0: off."),
-        flag("--health-probe-bind-address", address, "Serve /healthz and /readyz there. Without it, or 0: off."),
+        flag("--metrics-bind-address", ADDRESS, "Serve /metrics there, as in :8080. Without it, or 0: off."),
+        flag("--health-probe-bind-address", ADDRESS, "Serve /healthz and /readyz there. Without it, or 0: off."),
         flag("--webhook-cert-secret", OBJECT_NAME, "Serve webhooks with a certificate that is kept in this Secret."),
         flag(
             "--webhook-configuration-name", OBJECT_NAME, "Whose caBundles to keep. Without it: the controller's name."
@@ -132,7 +136,14 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         flag("--webhook-cert-path", _Parsed("FOLDER", _text), "Serve webhooks with the certificate in this folder."),
         flag("--webhook-cert-name", _Parsed("FILE", _text), "In that folder.", default=WebhookServer.cert_name),
         flag("--webhook-cert-key", _Parsed("FILE", _text), "In that folder.", default=WebhookServer.cert_key),
-        flag("--webhook-bind-address", address, "Serve webhooks there. 0 is off.", default=WebhookServer.address),
+        flag("--webhook-bind-address", ADDRESS, "Serve webhooks there. 0 is off.", default=WebhookServer.address),
+        later_flag("--debug-bind-address", ADDRESS, "Answer `why` there, as in 127.0.0.1:8082. Without it, or 0: off."),
+        later_flag(
+            "--dry-run",
+            bool,
+            "Log what would be written, and change nothing in the cluster. A handler's own outside calls still happen.",
+            **optional_value,
+        ),
         flag("--kube-api-qps", _Parsed("NUMBER", _rate), "Requests a second. 0 is no limit.", default="0"),
         flag(
             "--kube-api-burst", click.IntRange(1, 10**6), "Requests at once, under a limit.", default=BURST, metavar="N"

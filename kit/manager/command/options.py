@@ -129,6 +129,8 @@ def _manager(given: dict[str, Any], primary: Kind | None, name: str) -> Manager:
         workers=given.pop("workers"),
         grace_period=None if grace_period < 0 else grace_period,
         cache_sync_timeout=given.pop("cache_sync_timeout"),
+        debug_address=given.pop("kit_debug_bind_address"),
+        dry_run=bool(given.pop("kit_dry_run")),
     )
 
 

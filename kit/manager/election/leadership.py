@@ -1,11 +1,12 @@
 """Leadership by one Lease: the replica that holds it does all the work."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from kit.client import Client
-from kit.controller.leadership import Leadership
+from kit.controller.leadership import Elsewhere, Leadership
 from kit.controller.supervisor import Supervisor
 from kit.manager.election.candidacy import Candidacy
+from kit.manager.election.elector import Elector, holder_of
 from kit.manager.election.handover import Handover
 from kit.runtime import NotLeaderError, RunError
 from kit.runtime.facade import core_of
@@ -57,6 +58,12 @@ class LeaseLeadership(Leadership):
             return RunError(f"lost the Lease {lost.key}: {lost.loss}")
         return core_of(self.candidacy.informers).threads.failure
 
+    def elsewhere(self, key: str) -> Elsewhere | None:
+        return next(iter(unheld([self.candidacy.elector])), None)
+
+    def not_held(self) -> list[Elsewhere]:
+        return unheld(self.candidacy.electors)
+
     def ready_checks(self) -> Mapping[str, Callable[[], bool]]:
         # A replica that cannot even read the Lease must not let a rollout replace the replica that works.
         return {"lease": lambda: self.candidacy.is_eligible}
@@ -66,3 +73,8 @@ class LeaseLeadership(Leadership):
 
     def leases(self) -> Mapping[str, bool]:
         return {each.lease.name: each.is_leading for each in self.candidacy.electors}
+
+
+def unheld(electors: Iterable[Elector]) -> list[Elsewhere]:
+    others = (each for each in electors if not each.is_leading)
+    return [Elsewhere(each.key, "" if each.is_free else holder_of(each.lease)) for each in others]

@@ -2,9 +2,10 @@
 
 from kit.controller.core import KitCore
 from kit.controller.kit import ControllerCore
+from kit.controller.leadership import Elsewhere
 from kit.controller.supervisor import Supervisor
 from kit.manager.election.handover import Handover, furthest
-from kit.manager.election.leadership import LeaseLeadership
+from kit.manager.election.leadership import LeaseLeadership, unheld
 from kit.manager.sharding.balancer import ShardBalancer
 from kit.manager.sharding.key_filter import ShardKeyFilter
 from kit.runtime import ConfigError
@@ -44,6 +45,9 @@ class ShardLeadership(LeaseLeadership):
                 opened = balancer.open(gained)
                 for key_filter in self._filters:
                     key_filter.enqueue(opened)
+
+    def elsewhere(self, key: str) -> Elsewhere | None:
+        return super().elsewhere(key) or next(iter(unheld([self._balancer.of(key).elector])), None)
 
     def begin_shutdown(self) -> None:
         self._balancer.leave()

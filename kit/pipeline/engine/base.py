@@ -9,7 +9,9 @@ from kit.controller.keys import Keys, as_keys
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import InformerFactory
 from kit.informers.informer_set import REPORT_PERIOD
+from kit.informers.shared_informer import SharedInformer
 from kit.objects import Kind, label_problem
+from kit.objects.object import qualified_name
 from kit.pipeline.binding import required
 from kit.pipeline.sources.group import SourceGroup
 from kit.pipeline.sources.source import Source
@@ -48,6 +50,12 @@ class SourceDrivenCore(KitCore):
     @property
     def primary_kinds(self) -> list[Kind]:
         return [each.gvk() for each in self.sources.sources]
+
+    def primary_informers(self) -> list[SharedInformer]:
+        return [self.sources.informer_of(each) for each in self.sources.sources] if self._opened else []
+
+    def keys_for(self, kind: Kind, key: str) -> list[str]:
+        return [f"{qualified_name(kind)} {key}"]
 
     def open(self) -> None:
         if not self._opened:

@@ -49,6 +49,9 @@ class OutputTable:
                 self._produced[source] = tuple(produced)
         return due
 
+    def produced_by(self, source: str) -> tuple[str, ...]:
+        return self._produced.get(source, ())
+
     def winner(self, key: str) -> tuple[str, bytes] | None:
         """The lowest source key that produces this output, and the content that it produces."""
         with self._lock:

@@ -19,6 +19,8 @@ from kit.runtime.errors import refuse_async
 from kit.runtime.facade import core_of
 from kit.workqueue import RateLimiter
 
+OUTPUTS_EXPLAINED = 20  # of one source object
+
 
 class Pipeline(SourceDrivenKit):
     """Keeps `target` equal to what `function` returns for the objects of `sources`: an object, several, or `None`.
@@ -73,6 +75,10 @@ class PipelineCore(SourceDrivenCore):
     def works_for(self, key: str) -> tuple[Kind, str] | None:
         source = self.worker.source_of(key)
         return self.sources.native(source) if source else None
+
+    def keys_for(self, kind: Kind, key: str) -> list[str]:
+        (source,) = super().keys_for(kind, key)
+        return [source, *(OUTPUT + each for each in self.worker.table.produced_by(source)[:OUTPUTS_EXPLAINED])]
 
     def connect(self) -> None:
         super().connect()

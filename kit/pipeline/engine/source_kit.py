@@ -109,7 +109,7 @@ class _RequestWorker(Worker):
         kind, rest = self._sources.locate(key)
         return self.awaited(self._reconciler(SourceRequest(*split_key(rest), event_type, kind)))
 
-    def _object_key(self, key: str) -> str:
+    def object_key(self, key: str) -> str:
         return self._sources.locate(key)[1]
 
     def title(self, key: str) -> str:

@@ -167,7 +167,7 @@ class PipelineWorker(Worker):
         self._initial_sync.ask([OUTPUT + key for key in stale])
         return _UNCHANGED
 
-    def _object_key(self, key: str) -> str:
+    def object_key(self, key: str) -> str:
         return key.removeprefix(OUTPUT) if key.startswith(OUTPUT) else self._sources.locate(key)[1]
 
     def title(self, key: str) -> str:

@@ -1,0 +1,70 @@
+"""Causes of trouble that no single record shows."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from kit.controller.core import KitCore
+from kit.controller.records.history import RECORDS_KEPT
+from kit.controller.records.sentences import listing
+from kit.controller.records.sync_record import SyncRecord
+from kit.runtime.facade import core_of
+
+RECENTLY = 5.0  # a loop whose last sync is older has ended
+
+
+def cache_problems(kit: KitCore) -> list[str]:
+    found = []
+    for informer in (each for factory in kit.factories for each in core_of(factory).informers()):
+        if not informer.has_synced:
+            found.append(f"The cache of {informer.kind.name} is not filled: {informer.start_up_problem}.")
+        elif informer.is_served and any(each.last_error for each in informer.reflectors):
+            found.append(f"The cache of {informer.kind.name} may be out of date: {informer.problem}.")
+    return found
+
+
+def findings_in(records: Sequence[SyncRecord], now: float, *, is_busy: bool) -> list[str]:
+    """`records` has the oldest first. `is_busy` says that the key is running or ready to run."""
+    done = [each for each in records if each.outcome != "postponed"]
+    if not done:
+        return []
+    last, found = done[-1], []
+    if is_busy or now - last.started.timestamp() - last.took < RECENTLY:
+        found += _loop(records)
+    if is_busy and last.message:
+        found.append(f"Its last sync {'failed' if last.outcome == 'failed' else 'could not go on'}: {last.message}.")
+    wrote = next((each for each in reversed(done) if each.writes), last)
+    found += [f"Sync {each.number} warned: {text}." for each in _distinct(wrote, last) for text in each.warnings]
+    if absent := [f"{each.kind} {each.key}" for each in last.reads if each.key and not each.found]:
+        found.append(f"Its last sync did not find {listing(absent)}.")
+    return found
+
+
+def _distinct(one: SyncRecord, other: SyncRecord) -> list[SyncRecord]:
+    return [one] if one is other else [one, other]
+
+
+def _loop(records: Sequence[SyncRecord]) -> list[str]:
+    in_a_row = len(records) == RECORDS_KEPT and all(b.number == a.number + 1 for a, b in pairwise(records))
+    if not in_a_row:
+        return []
+    if fields := set.intersection(*map(_rewritten, records)):
+        named = listing([f"{path} of {kind} {key}" for kind, key, path in sorted(fields)])
+        return [
+            f"It never rests: each sync writes a new value to {named}, and that write triggers the next sync. "
+            "Write such a field, like a timestamp or a counter, only when something else has changed."
+        ]
+    if all(each.next == "queued" and [it.cause for it in each.triggers] == ["timer"] for each in records):
+        return ["It never rests: each sync asks for the next one at once, with a requeue_after of 0."]
+    return []
+
+
+def _rewritten(record: SyncRecord) -> set[tuple[str, str, str]]:
+    """The fields that the sync has changed, after it was triggered by its own manager's change of the same fields."""
+    return {
+        (write.kind, write.key, path)
+        for write in record.writes
+        for trigger in record.triggers
+        if (trigger.kind, trigger.key) == (write.kind, write.key) and trigger.managers in ((), (write.manager,))
+        for path in write.paths or ()
+        if path in trigger.paths
+    }

@@ -1,0 +1,56 @@
+"""Ranks the objects whose syncs are remembered: the failing, the waiting, the slowest and the most often synced."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+
+from kit.controller.core import KitCore
+from kit.controller.leadership import Leadership
+from kit.controller.records.sentences import duration, listing
+from kit.manager.why.findings import cache_problems
+from kit.manager.why.key_state import elsewhere_text, pod_of
+from kit.manager.why.report import Overview, Ranking, Row
+from kit.objects.object import split_key
+
+ROWS_SHOWN = 10
+
+
+def overview(kits: Sequence[KitCore], leadership: Leadership, namespace: str, now: datetime) -> Overview:
+    """An empty `namespace` stands for all."""
+    found = [each for kit in kits for each in _rows(kit, leadership, namespace)]
+    rows = [row for row, _ in found]
+    return Overview(
+        now,
+        [*dict.fromkeys(each for kit in kits for each in cache_problems(kit)), *_other_replicas(leadership)],
+        _ranking([row for row, outcome in found if outcome == "failed"], "syncs"),
+        _ranking([row for row, outcome in found if outcome in ("waiting", "postponed")], "syncs"),
+        _ranking(rows, "slowest"),
+        _ranking(rows, "syncs"),
+    )
+
+
+def _rows(kit: KitCore, leadership: Leadership, namespace: str) -> Iterator[tuple[Row, str]]:
+    """Each with the outcome of its last sync."""
+    worker, clock = kit.worker, kit.client.clock
+    histories = worker.history.all()
+    ages = {each.key: clock.monotonic() - each.began for each, _ in worker.active.with_stacks() if each.key}
+    for key in histories.keys() | ages.keys():
+        if namespace not in ("", split_key(worker.object_key(key))[0]) or leadership.elsewhere(key):
+            continue
+        age = ages.get(key, 0.0)
+        _, syncs, since, slowest = histories.get(key) or ((), 0, clock.time() - age, 0.0)
+        last = histories[key].last if key in histories else None
+        message = f"running for {duration(age)}" if age > slowest else last.message if last else ""
+        row = Row(kit.name, worker.title(key), syncs, datetime.fromtimestamp(since, UTC), max(slowest, age), message)
+        yield row, last.outcome if last else "running"
+
+
+def _ranking(rows: list[Row], by: str) -> Ranking:
+    return Ranking(len(rows), sorted(rows, key=lambda row: (-getattr(row, by), row.title))[:ROWS_SHOWN])
+
+
+def _other_replicas(leadership: Leadership) -> list[str]:
+    others = leadership.not_held()
+    if len(others) <= 1:
+        return [elsewhere_text(each) for each in others]
+    pods = listing(sorted({pod_of(each) for each in others if each.holder})) or "none at the moment"
+    return [f"This replica lists only the objects of its own shards. The replicas with the other shards are: {pods}."]
