@@ -25,7 +25,7 @@ ROLE = next(
     each.to_object() for each in read_manifests(MANIFESTS / "base/rbac.yaml") if each.kind_name == "ClusterRole"
 )
 SYNCS = "controller_runtime_reconcile_total"
-LOOPBACK = ("--metrics-bind-address=127.0.0.1:0", "--health-probe-bind-address=127.0.0.1:0")
+LOOPBACK = tuple(f"--{each}-bind-address=127.0.0.1:0" for each in ("metrics", "health-probe", "debug"))
 
 
 class Deployment:

@@ -149,7 +149,7 @@ class Worker(ABC):
         obj = self._read(key)
         if wait := self.fights.wait_before_sync(key, obj):
             self._queue.add_after(key, wait)
-            witness.ends("postponed", "it is postponed, because another writer keeps reverting what it writes")
+            witness.ends("postponed", "another writer keeps reverting what it writes")
             return Result(requeue_after=wait)
         witness.read = None if obj is None else _identity(obj)  # taken now, since the handler may change its copy
         token = current_witness.set(witness)

@@ -41,8 +41,8 @@ class Manager:
     Addresses are as in Go (`:8080`), and `None` is off. `workers` is the default for each kit. `grace_period` is how
     many seconds a stop waits for running syncs, and `None` has no limit.
 
-    `debug_address` serves the `why` subcommand. With `dry_run`, every write is the API server's dry run, and the manager
-    takes no Lease, records no Event and serves no webhook.
+    `debug_address` serves the `why` subcommand. With `dry_run`, every write is the API server's dry run, and the
+    manager takes no Lease, records no Event and serves no webhook.
     """
 
     def __init__(

@@ -91,13 +91,13 @@ def test_what_a_new_env_a_rest_and_a_restart_cost(controller, boxes):
     assert lists == {f"list {plural}": 1 for plural in ("sandboxenvs", "sandboxpools", "sandboxtemplates", "secrets")}
 
     boxes.add_env()
-    process.until_logged("nothing to change", times=4)
+    process.until_logged("wrote nothing", times=4)
     assert process.terminate() == 0
     first = controller.requests()
     assert first - lists == {"patch sandboxpools": 1, "patch sandboxenvs/status": 1, "create events": 1}
 
     process = controller.running()
-    process.until_logged("nothing to change")
+    process.until_logged("wrote nothing")
     assert process.terminate() == 0
     assert controller.requests() - first == lists
 
@@ -115,7 +115,7 @@ def test_a_broken_env_warns_once_rests_and_heals_while_others_go_on(real, contro
     process = controller.running("--resync-period=1s")
 
     boxes.until(name="good")
-    process.until_logged(f"{real.namespace}/e: nothing to change", times=2)
+    process.until_logged(f"{real.namespace}/e: wrote nothing", times=2)
     wait_for(boxes.warnings)
     [event] = real.user.list(EVENT, namespace=real.namespace, field_selector="type=Warning")
     assert (event["reason"], event["count"], cause in event["message"]) == (reason, 1, True)
@@ -145,7 +145,7 @@ def test_a_pool_that_the_server_refuses_is_named_with_the_field_once(real, contr
     boxes.add_template()
     boxes.add_env(member(spec={"idleImage": "idle:0", "template": pod(), "runtimes": runtimes}), member("n"))
 
-    controller.running("--resync-period=1s").until_logged("nothing to change", times=2)
+    controller.running("--resync-period=1s").until_logged("wrote nothing", times=2)
 
     boxes.until("PoolRejected")
     assert "spec.runtimes[0].port" in wait_for(lambda: dict(boxes.warnings()).get("PoolRejected"))
@@ -285,7 +285,7 @@ def test_every_line_is_json_and_those_of_a_sync_say_which(real, controller, boxe
     boxes.add_template()
     boxes.add_env()
     process = controller.running()
-    process.until_logged("nothing to change")
+    process.until_logged("wrote nothing")
     process.terminate()
 
     of_syncs = [line for line in map(json.loads, process.lines) if "sync_id" in line]
@@ -309,7 +309,7 @@ def test_it_serves_just_the_namespaces_and_the_envs_that_it_is_told_to(real, con
         return {each.key for each in real.user.list(POOL) if each.namespace in (real.namespace, second, third)}
 
     process = controller.running(f"--namespace={second}", "--selector=team=red", "--leader-elect=false")
-    process.until_logged("nothing to change", times=2)
+    process.until_logged("wrote nothing", times=2)
     assert pools() == {f"{real.namespace}/red", f"{second}/red"}
     assert process.metric("controller_kit_informer_objects", kind="SandboxEnv") == 2
 

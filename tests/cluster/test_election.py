@@ -185,13 +185,13 @@ def test_a_standby_whose_watches_are_current_takes_over_without_a_list(pair, box
     boxes.add_template()
     leader, standby = pair(*ENDLESS)
     boxes.add_env()
-    leader.until_logged("nothing to change")
+    leader.until_logged("wrote nothing")
     wait_for(lambda: standby.metric("controller_kit_informer_objects", kind="SandboxPool") == 1)
     since = len(standby.proxy.seen)
 
     leader.terminate()
 
-    standby.until_logged("nothing to change")
+    standby.until_logged("wrote nothing")
     assert relisted(standby, since) == set()
 
 

@@ -34,9 +34,9 @@ def test_through_joins_kills_and_stops_no_key_is_in_two_processes_or_read_stale_
     def shared_by(*replicas):
         fair = {each.identity: 6 // len(replicas) for each in replicas}
         wait_for(lambda: shares(real.user, real.namespace) == fair)
-        earlier = [each.log.count("synced") for each in replicas]
+        earlier = [each.log.count("Triggered by") for each in replicas]
         reaches_every_key(real, str(earlier))
-        wait_for(lambda: all(each.log.count("synced") > then for each, then in zip(replicas, earlier, strict=True)))
+        wait_for(lambda: all(each.log.count("Triggered by") > then for each, then in zip(replicas, earlier, strict=True)))
 
     a = start("--shards=6")
     shared_by(a)
@@ -62,14 +62,14 @@ def test_without_shards_the_handler_does_notice_two_replicas(start):
 
 def test_replicas_with_another_count_or_with_none_wait_and_say_why(real, start):
     first = start("--shards=2")
-    first.until_logged("synced")
+    first.until_logged("Triggered by")
 
     others = {3: start("--shards=3"), 1: start("--leader-elect")}
 
     for count, each in others.items():
         each.until_logged(f"has --shards={count}, but the Lease {real.namespace}/exclusive is held with --shards=2")
     reaches_every_key(real, "1")
-    assert [each.log.count("synced") for each in others.values()] == [0, 0]
+    assert [each.log.count("Triggered by") for each in others.values()] == [0, 0]
     assert others[1].terminate() == first.terminate() == 0
     reaches_every_key(real, "2")
     assert "FAULT" not in others[3].log

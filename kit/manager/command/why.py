@@ -1,7 +1,5 @@
 """The subcommand that asks a running controller about an object."""
 
-from typing import cast
-
 import click
 import msgspec
 
@@ -51,9 +49,10 @@ def _ask(address: Address, question: dict[str, str]) -> Report:
             "GET", f"http://{address}{DEBUG_PATH}", fields=question, retries=False, timeout=TIMEOUT
         )
     except urllib3.exceptions.HTTPError as error:
+        cause = one_line(str(error.__cause__ or error))
         raise click.ClickException(
-            f"no controller answers at {address} ({one_line(str(error.__cause__ or error))}). Start the controller with "
-            "--debug-bind-address, and run this command in its Pod or behind `kubectl port-forward`"
+            f"no controller answers at {address} ({cause}). Start the controller with --debug-bind-address, "
+            "and run this command in its Pod or behind `kubectl port-forward`"
         ) from None
     text = one_line(shortened(answer.data.decode(errors="replace").strip(), 500))
     if answer.status == UNCLEAR:
@@ -61,7 +60,7 @@ def _ask(address: Address, question: dict[str, str]) -> Report:
     if answer.status == 500:
         raise click.ClickException(f"the controller at {address} could not answer: {text}")
     try:
-        return cast(Report, msgspec.json.decode(answer.data, type=Report))
+        return msgspec.json.decode(answer.data, type=Report)
     except msgspec.DecodeError:
         raise click.ClickException(
             f"{address} answers with HTTP {answer.status} and no report. It is not a controller's "

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from kit.controller.core import KitCore
+from kit.controller.fights import FORGET_AFTER
 from kit.controller.records.history import RECORDS_KEPT
 from kit.controller.records.sentences import listing
 from kit.controller.records.sync_record import SyncRecord
@@ -32,15 +33,13 @@ def findings_in(records: Sequence[SyncRecord], now: float, *, is_busy: bool) -> 
         found += _loop(records)
     if is_busy and last.message:
         found.append(f"Its last sync {'failed' if last.outcome == 'failed' else 'could not go on'}: {last.message}.")
-    wrote = next((each for each in reversed(done) if each.writes), last)
-    found += [f"Sync {each.number} warned: {text}." for each in _distinct(wrote, last) for text in each.warnings]
+    # The syncs that follow a warning of a fight often write nothing, so the warning counts for a while.
+    recent = [each for each in done if each is last or now - each.started.timestamp() < FORGET_AFTER]
+    if warned := next((each for each in reversed(recent) if each.warnings), None):
+        found += [f"Sync {warned.number} warned: {text}." for text in warned.warnings]
     if absent := [f"{each.kind} {each.key}" for each in last.reads if each.key and not each.found]:
         found.append(f"Its last sync did not find {listing(absent)}.")
     return found
-
-
-def _distinct(one: SyncRecord, other: SyncRecord) -> list[SyncRecord]:
-    return [one] if one is other else [one, other]
 
 
 def _loop(records: Sequence[SyncRecord]) -> list[str]:

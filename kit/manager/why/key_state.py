@@ -1,6 +1,9 @@
 """Says what a controller is doing about one key at this moment."""
 
+import os
 import traceback
+from itertools import dropwhile
+from pathlib import Path
 from copy import copy
 from datetime import UTC, datetime
 
@@ -14,6 +17,7 @@ from kit.manager.why.report import KeyReport, State
 from kit.runtime.facade import core_of
 
 FRAMES_SHOWN = 12
+_KIT_FOLDER = f"{Path(worker_module.__file__).parent.parent}{os.sep}"
 
 
 def key_report(kit: KitCore, key: str, leadership: Leadership, *, exists: bool) -> KeyReport:
@@ -87,8 +91,9 @@ def _following(at: datetime | None, seconds: float | None) -> str:
 
 
 def _frames(stack: traceback.StackSummary) -> list[str]:
-    """The frames inside the worker's call. Lines of code are left out, because they can hold values."""
-    start = max((index + 1 for index, each in enumerate(stack) if each.filename == worker_module.__file__), default=0)
-    texts = [f"{each.filename}:{each.lineno} in {each.name}" for each in stack[start:] or stack]
+    """From the handler's own frame inwards. Lines of code are left out, because they can hold values."""
+    from_worker = dropwhile(lambda each: each.filename != worker_module.__file__, stack)
+    frames = list(dropwhile(lambda each: each.filename.startswith(_KIT_FOLDER), from_worker))
+    texts = [f"{each.filename}:{each.lineno} in {each.name}" for each in frames or stack]
     half = FRAMES_SHOWN // 2
     return texts if len(texts) <= FRAMES_SHOWN else [*texts[:half], "...", *texts[-half:]]

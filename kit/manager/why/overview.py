@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from kit.controller.core import KitCore
 from kit.controller.leadership import Leadership
 from kit.controller.records.sentences import duration, listing
@@ -17,7 +19,7 @@ ROWS_SHOWN = 10
 def overview(kits: Sequence[KitCore], leadership: Leadership, namespace: str, now: datetime) -> Overview:
     """An empty `namespace` stands for all."""
     found = [each for kit in kits for each in _rows(kit, leadership, namespace)]
-    rows = [row for row, _ in found]
+    rows = [row if outcome == "running" else replace(row, message="") for row, outcome in found]
     return Overview(
         now,
         [*dict.fromkeys(each for kit in kits for each in cache_problems(kit)), *_other_replicas(leadership)],
@@ -39,9 +41,9 @@ def _rows(kit: KitCore, leadership: Leadership, namespace: str) -> Iterator[tupl
         age = ages.get(key, 0.0)
         _, syncs, since, slowest = histories.get(key) or ((), 0, clock.time() - age, 0.0)
         last = histories[key].last if key in histories else None
-        message = f"running for {duration(age)}" if age > slowest else last.message if last else ""
+        outcome, message = ("running", f"running for {duration(age)}") if age > max(slowest, 1) or not last else (last.outcome, last.message)
         row = Row(kit.name, worker.title(key), syncs, datetime.fromtimestamp(since, UTC), max(slowest, age), message)
-        yield row, last.outcome if last else "running"
+        yield row, outcome
 
 
 def _ranking(rows: list[Row], by: str) -> Ranking:

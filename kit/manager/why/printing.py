@@ -15,6 +15,7 @@ from kit.runtime import one_line
 
 Output = Literal["text", "json", "mermaid"]
 OUTPUTS = get_args(Output)
+SLOW = 1.0  # the stack of a sync that has run for less is only noise
 
 
 def printed(report: Report, output: Output = "text") -> str:
@@ -49,7 +50,7 @@ def _object(report: ObjectReport) -> Iterator[str]:
 def _key(report: KeyReport, now: datetime) -> Iterator[str]:
     yield f"{report.title}, in {report.controller}: {report.state}"
     yield from (f"  {each}" for each in (report.summary, *report.findings))
-    if report.stack:
+    if report.stack and report.syncs[0].took >= SLOW:
         yield "  It is at (innermost call last):"
         yield from (f"    {each}" for each in report.stack)
     for record, repeats in _without_repeats(report.syncs):

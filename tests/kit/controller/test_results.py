@@ -180,6 +180,6 @@ def test_only_an_unexpected_error_is_logged_with_its_traceback(fake, handler, bu
     kit.step()
 
     assert [(record.message, bool(record.exc_info)) for record in caplog.records] == [
-        ("Thing default/a: KeyError('colour'). Trying again in 0.005s", True),
-        ("Thing default/a: no colour. Waiting for the next change", False),
+        ("Thing default/a: KeyError('colour'). Trying again in 5ms. Triggered by start-up; took 0ms", True),
+        ("Thing default/a: no colour. Waiting for the next change. Triggered by a retry; took 0ms", False),
     ]

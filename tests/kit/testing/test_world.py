@@ -234,11 +234,10 @@ def test_a_handler_that_never_settles_fails_with_the_writes_that_repeat(fake, mo
     with pytest.raises(AssertionError) as caught:
         fake.settle()
 
-    assert str(caught.value).splitlines()[:3] == [
-        "copier does not settle: it has synced default/a 100 times, and goes on with these writes:",
-        '  patch things a: {"spec":{"number":101}}',
-        '  patch things a: {"spec":{"number":102}}',
-    ]
+    first, *report = str(caught.value).splitlines()
+    assert first == "copier does not settle: it has synced default/a 100 times."
+    assert "each sync writes a new value to spec.number of Thing default/a" in "".join(report)
+    assert "    write    updated Thing default/a (spec.number)" in report
 
 
 def test_another_project_gets_the_fixtures_and_can_leave_out_the_real_cluster(tmp_path):

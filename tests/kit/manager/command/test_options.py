@@ -29,6 +29,8 @@ SETTINGS = {
     "webhook-cert-name": "a.crt",
     "webhook-cert-key": "a.key",
     "webhook-bind-address": ":443",
+    "debug-bind-address": "127.0.0.1:8082",
+    "dry-run": "true",
     "kube-api-qps": "2.5",
     "kube-api-burst": "9",
     "cache-sync-timeout": "5m",
@@ -87,6 +89,8 @@ def test_each_setting_is_a_flag_and_a_variable(made, way):
         "workers": 7,
         "grace_period": None,
         "cache_sync_timeout": 300,
+        "debug_address": "127.0.0.1:8082",
+        "dry_run": True,
     }
 
 
@@ -94,9 +98,27 @@ def test_by_default_nothing_listens_and_nobody_is_elected(made):
     invoke(env={"NAMESPACE": "set for another purpose"})
 
     given = made.Manager.call_args.kwargs
-    names = ("leader_election", "metrics_address", "health_probe_address", "webhook_server")
-    assert [given[each] for each in names] == [None] * 4
+    names = ("leader_election", "metrics_address", "health_probe_address", "webhook_server", "debug_address")
+    assert [given[each] for each in names] == [None] * 5
+    assert given["dry_run"] is False
     assert made.InformerFactory.call_args.kwargs["namespace"] is None
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("order", [list, reversed], ids=["declared above", "declared below"])
+def test_a_programs_own_flag_keeps_its_meaning_when_the_kit_gains_one_of_that_name(made, order):
+    def main(manager, **given):
+        print(given)
+
+    own = click.option("--dry-run", is_flag=True, help="Mine.")
+    for decorate in order([manager_options("painter"), own]):
+        main = decorate(main)
+    command = click.command()(main)
+
+    done = CliRunner().invoke(command, ["--dry-run"], env={"PAINTER_DRY_RUN": "whatever"})
+
+    assert (done.output, made.Manager.call_args.kwargs["dry_run"]) == ("{'dry_run': True}\n", False)
+    assert CliRunner().invoke(command, ["--help"]).output.count("--dry-run") == 1
 
 
 def test_the_lease_is_named_after_the_command(made):
