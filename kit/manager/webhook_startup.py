@@ -44,7 +44,7 @@ class WebhookStartup:
         with ExitStack() as stack:
             if self._settings and self._webhooks.by_path:
                 self._start(self._settings, stack)
-            elif paths := [path for each in declared for path in each.by_path]:
+            elif (paths := [path for each in declared for path in each.by_path]) and not self._client.is_dry_run:
                 log.warning(
                     "the manager has no webhook server, so it does not serve %s. To turn the server on, "
                     "pass --webhook-cert-secret or --webhook-cert-path",

@@ -36,7 +36,9 @@ def test_through_joins_kills_and_stops_no_key_is_in_two_processes_or_read_stale_
         wait_for(lambda: shares(real.user, real.namespace) == fair)
         earlier = [each.log.count("Triggered by") for each in replicas]
         reaches_every_key(real, str(earlier))
-        wait_for(lambda: all(each.log.count("Triggered by") > then for each, then in zip(replicas, earlier, strict=True)))
+        wait_for(
+            lambda: all(each.log.count("Triggered by") > then for each, then in zip(replicas, earlier, strict=True))
+        )
 
     a = start("--shards=6")
     shared_by(a)

@@ -18,7 +18,9 @@ def log_sync(title: Callable[[], str], record: SyncRecord) -> None:
     """For a sync that has not failed. `title` names the object."""
     level = logging.INFO if record.writes or record.outcome == "stopped" else logging.DEBUG
     if log.isEnabledFor(level):
-        message = f"{record.outcome}: {record.message}" if record.outcome in ("waiting", "postponed") else record.message
+        message = (
+            f"{record.outcome}: {record.message}" if record.outcome in ("waiting", "postponed") else record.message
+        )
         what = "; ".join(filter(None, [writes_text(record), message])) or "wrote nothing"
         following = "" if record.next == "change" else f". {next_text(record)}"
         log.log(level, "%s: %s%s. %s", title(), what, following, _cause(record))

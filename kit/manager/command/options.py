@@ -184,7 +184,7 @@ def require_webhook_server(name: str) -> None:
     """For a command whose webhooks are not optional. Only an explicit `--webhook-bind-address=0` turns them off."""
     given = click.get_current_context().params
     has_certificate = given["webhook_cert_secret"] is not None or given["webhook_cert_path"] is not None
-    if not has_certificate and parse_address(given["webhook_bind_address"]) is not None:
+    if not has_certificate and parse_address(given["webhook_bind_address"]) is not None and not given["kit_dry_run"]:
         raise click.UsageError(
             f"{name} has webhooks, which need a certificate. Pass --webhook-cert-secret={name}-webhook-cert to have "
             "one made, or --webhook-cert-path for your own. To run without webhooks, pass --webhook-bind-address=0"

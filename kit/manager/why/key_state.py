@@ -2,10 +2,10 @@
 
 import os
 import traceback
-from itertools import dropwhile
-from pathlib import Path
 from copy import copy
 from datetime import UTC, datetime
+from itertools import dropwhile
+from pathlib import Path
 
 from kit.controller import worker as worker_module
 from kit.controller.core import KitCore

@@ -41,7 +41,11 @@ def _rows(kit: KitCore, leadership: Leadership, namespace: str) -> Iterator[tupl
         age = ages.get(key, 0.0)
         _, syncs, since, slowest = histories.get(key) or ((), 0, clock.time() - age, 0.0)
         last = histories[key].last if key in histories else None
-        outcome, message = ("running", f"running for {duration(age)}") if age > max(slowest, 1) or not last else (last.outcome, last.message)
+        outcome, message = (
+            ("running", f"running for {duration(age)}")
+            if age > max(slowest, 1) or not last
+            else (last.outcome, last.message)
+        )
         row = Row(kit.name, worker.title(key), syncs, datetime.fromtimestamp(since, UTC), max(slowest, age), message)
         yield row, outcome
 
