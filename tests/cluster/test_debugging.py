@@ -23,7 +23,7 @@ RIGHTS = [*stuck.operator.access, Access(BACKUP, "get", "list", "watch"), Access
 
 @pytest.fixture
 def start(real, spawn):
-    real.install(SITE.crd, BACKUP_CRD)
+    real.install(BACKUP_CRD)
 
     def start(*flags, rights=RIGHTS, env=None):
         role = cluster_role(f"{real.namespace}-site", rights, crds=[SITE.crd, BACKUP_CRD])

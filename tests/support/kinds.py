@@ -14,6 +14,7 @@ from examples.database import DATABASE
 from examples.replicator import REPLICATION
 from kit import Kind, Object
 from kit.objects import ATOMIC, Condition, Schemaless, custom_resource_definition, list_by
+from tests.support import stuck
 from tests.support.operators import FLEET, SITE
 from tests.support.pipelines import free_crds
 from tests.support.rich import DEFAULTED_CRD, RICH_CRD
@@ -57,6 +58,9 @@ class ReportedStatus(ThingStatus):
     conditions: Annotated[list[Condition], list_by("type")] | None = None
 
 
+THING_CRD = custom_resource_definition(THING, plural="things", spec=ThingSpec, status=ThingStatus)
+
+
 def load(path):
     return Object(yaml.safe_load((ROOT / path).read_bytes()))
 
@@ -70,7 +74,7 @@ def printed_role(*program):
 @functools.cache
 def all_crds():
     return [
-        custom_resource_definition(THING, plural="things", spec=ThingSpec, status=ThingStatus),
+        THING_CRD,
         custom_resource_definition(GLOBAL_THING, plural="globalthings", spec=ThingSpec, namespaced=False),
         custom_resource_definition(REPORTED, plural="reporteds", spec=ThingSpec, status=ReportedStatus),
         load("examples/widget-crd.yaml"),
@@ -79,5 +83,5 @@ def all_crds():
         *free_crds(),
         *crds(),
         # The API server needs up to 30 s to accept an owner reference to a kind that was installed later.
-        *(each.crd for each in (SITE, FLEET, DATABASE, REPLICATION)),
+        *(each.crd for each in (SITE, FLEET, DATABASE, REPLICATION, stuck.SITE)),
     ]

@@ -9,6 +9,7 @@ import msgspec
 from kit.controller.records.sync_record import SyncRecord
 
 RECORDS_KEPT = 8  # of one key
+LATEST_KEPT = 5  # so many of those are always the latest
 # Keys whose last sync failed, keys that wait, and all others each have this many bytes. So the syncs of healthy
 # objects never push out the records that somebody is about to ask for.
 BUDGET = 2 * 2**20
@@ -88,7 +89,8 @@ class SyncHistory:
             record.number = syncs + 1
             if len(stored) >= RECORDS_KEPT:
                 # A sync that did nothing goes first, so that a run of those does not hide the last write or failure.
-                dropped = next((index for index, each in enumerate(stored[:-2]) if not each.is_eventful), 0)
+                older = stored[: 1 - LATEST_KEPT]
+                dropped = next((index for index, each in enumerate(older) if not each.is_eventful), 0)
                 stored = stored[:dropped] + stored[dropped + 1 :]
             new = _Stored(bytes(memoryview(_encode(record))), bool(record.writes) or record.outcome == "failed")
             shelf = self._by_outcome.get(record.outcome, self._healthy)

@@ -1,11 +1,10 @@
 """Causes of trouble that no single record shows."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from kit.controller.core import KitCore
 from kit.controller.fights import FORGET_AFTER
-from kit.controller.records.history import RECORDS_KEPT
+from kit.controller.records.history import LATEST_KEPT
 from kit.controller.records.sentences import listing
 from kit.controller.records.sync_record import SyncRecord
 from kit.runtime.facade import core_of
@@ -30,7 +29,7 @@ def findings_in(records: Sequence[SyncRecord], now: float, *, is_busy: bool) -> 
         return []
     last, found = done[-1], []
     if is_busy or now - last.started.timestamp() - last.took < RECENTLY:
-        found += _loop(records)
+        found += _loop(records[-LATEST_KEPT:])
     if is_busy and last.message:
         found.append(f"Its last sync {'failed' if last.outcome == 'failed' else 'could not go on'}: {last.message}.")
     # The syncs that follow a warning of a fight often write nothing, so the warning counts for a while.
@@ -43,8 +42,7 @@ def findings_in(records: Sequence[SyncRecord], now: float, *, is_busy: bool) -> 
 
 
 def _loop(records: Sequence[SyncRecord]) -> list[str]:
-    in_a_row = len(records) == RECORDS_KEPT and all(b.number == a.number + 1 for a, b in pairwise(records))
-    if not in_a_row:
+    if len(records) < LATEST_KEPT:
         return []
     if fields := set.intersection(*map(_rewritten, records)):
         named = listing([f"{path} of {kind} {key}" for kind, key, path in sorted(fields)])

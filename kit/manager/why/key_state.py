@@ -42,7 +42,7 @@ def key_report(kit: KitCore, key: str, leadership: Leadership, *, exists: bool) 
     elif not kit.subscriptions.connected:
         report.state, report.summary = "starting", "The controller has not begun to sync yet."
     elif due_in is not None and due_in <= 0:
-        report.state, report.summary = "queued", f"It has been waiting for a free worker for {duration(-due_in)}."
+        report.state, report.summary = "queued", f"It has been waiting for a free worker for {duration(abs(due_in))}."
     else:
         if due_in is not None:
             report.next_sync = datetime.fromtimestamp(clock.time() + due_in, UTC)

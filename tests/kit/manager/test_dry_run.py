@@ -7,12 +7,13 @@ import pytest
 
 from kit import Client, ControllerKit, Manager, Result
 from kit.kinds import POD, SERVICE
+from kit.lifecycle import VerifyResponse
 from kit.objects import Access
 from kit.pipeline import Pipeline, Source, Target
 from kit.runtime import NotLeaderError
 from kit.testing import wait_for
 from tests.support.handlers import Calling
-from tests.support.kinds import CONFIG_MAP, EVENT, THING
+from tests.support.kinds import CONFIG_MAP, EVENT, THING, THING_CRD
 from tests.support.lifecycle import Rig as LifecycleRig
 from tests.support.operators import SITE, run
 
@@ -103,29 +104,35 @@ def test_a_request_of_which_the_server_has_no_dry_run_is_not_sent(fake_world, pa
     assert fake_world.calls() == []
 
 
-def test_a_client_that_the_handler_has_made_itself_is_dry_too(fake, caplog):
-    own = Client(fake.client.transport)
-    fake.add(lambda it: ControllerKit(Calling(lambda _: bool(own.create(wanted))), it.client, it.informer(THING)))
-    go_dry(fake)
-    wanted = fake.new(CONFIG_MAP, "c")
-    fake.create(THING, "a", spec={})
+def test_a_client_that_the_handler_has_made_itself_is_dry_too(fake_world):
+    own = Client(fake_world.client.transport)
+    fake_world.install(THING_CRD)
+    fake_world.add(lambda it: ControllerKit(Calling(lambda _: bool(own.create(wanted))), it.client, it.informer(THING)))
+    go_dry(fake_world)
+    wanted = fake_world.new(CONFIG_MAP, "c")
+    fake_world.create(THING, "a", spec={})
 
-    fake.settle()
+    fake_world.settle()
 
-    assert (fake.requests()[-1], fake.list(CONFIG_MAP), own.is_dry_run) == ("create configmaps", [], False)
+    assert (str(fake_world.calls()[-1]), fake_world.list(CONFIG_MAP), own.is_dry_run) == (
+        "create configmaps c",
+        [],
+        False,
+    )
 
 
-def test_a_sync_that_asks_for_its_next_step_at_once_does_not_spin(fake):
+def test_a_sync_that_asks_for_its_next_step_at_once_does_not_spin(fake_world):
     def sync(thing):
-        synced.append(fake.client.patch(thing, {"spec": {"number": 1}}))
+        synced.append(fake_world.client.patch(thing, {"spec": {"number": 1}}))
         return Result(requeue_after=0)
 
     synced = []
-    fake.add(lambda informers: ControllerKit(Calling(sync), informers.client, informers.informer(THING)))
-    go_dry(fake)
-    fake.create(THING, "a", spec={})
+    fake_world.install(THING_CRD)
+    fake_world.add(lambda informers: ControllerKit(Calling(sync), informers.client, informers.informer(THING)))
+    go_dry(fake_world)
+    fake_world.create(THING, "a", spec={})
 
-    fake.advance(1000)
+    fake_world.advance(1000)
 
     assert len(synced) == 4
 
@@ -181,40 +188,42 @@ def test_a_child_that_would_be_recreated_is_reported_and_not_as_a_conflict(any_w
 
 
 @pytest.mark.parametrize(
-    ("change", "call"),
+    ("state", "found", "call"),
     [
-        (lambda rig: rig.manager.things.clear(), "create"),
-        (lambda rig: rig.world.patch(rig.kind, "c", spec={"text": "new"}), "update"),
-        (lambda rig: rig.world.delete(rig.kind, "c"), "delete"),
+        ("Creating", VerifyResponse.MISSING, "create"),
+        ("Updating", VerifyResponse.UPDATE_REQUIRED, "update"),
+        ("Terminating", VerifyResponse.READY, "delete"),
+        ("Completing", VerifyResponse.READY, "the completion"),
     ],
 )
-def test_lifecycle_only_looks_at_what_is_outside(fake_world, lines, change, call):
-    rig = LifecycleRig(fake_world).start()
-    rig.create(text="old")
+def test_lifecycle_only_looks_at_what_is_outside(fake_world, lines, state, found, call):
+    rig = LifecycleRig(fake_world).start().answer(verify=found)
     go_dry(fake_world)
-    change(rig)
-    rig.calls()
+    rig.place(state, "CUD")
+    if state == "Terminating":
+        fake_world.delete(rig.kind, "c")
     before = stored(fake_world, rig.kind)
 
     fake_world.advance(3600)
 
-    assert (set(rig.calls()), stored(fake_world, rig.kind)) == ({"verify"}, before)
+    assert (set(rig.calls()) - {"verify"}, stored(fake_world, rig.kind)) == (set(), before)
     assert lines()[-1].endswith(f"a dry run stops before calling {call}")
 
 
-def test_a_pipeline_comes_to_rest_without_writing_or_withdrawing(fake, lines):
+def test_a_pipeline_comes_to_rest_without_writing_or_withdrawing(fake_world, lines):
     def copy(thing):
         return CONFIG_MAP.new(thing.name, namespace=thing.namespace, data=thing["spec"])
 
-    fake.add(lambda informers: Pipeline("copier", [Source(THING)], copy, Target(CONFIG_MAP), informers=informers))
-    fake.create(THING, "old", spec={"text": "x"})
-    go_dry(fake)
-    fake.delete(THING, "old")
-    fake.create(THING, "new", spec={"text": "x"})
+    fake_world.install(THING_CRD)
+    fake_world.add(lambda informers: Pipeline("copier", [Source(THING)], copy, Target(CONFIG_MAP), informers=informers))
+    fake_world.create(THING, "old", spec={"text": "x"})
+    go_dry(fake_world)
+    fake_world.delete(THING, "old")
+    fake_world.create(THING, "new", spec={"text": "x"})
 
-    fake.advance(3600)
+    fake_world.advance(3600)
 
-    assert [each.name for each in fake.list(CONFIG_MAP)] == ["old"]
+    assert [each.name for each in fake_world.list(CONFIG_MAP)] == ["old"]
     found = [each.rpartition(": ")[2] for each in lines()[1:]]
     assert sorted(found) == ["would create ConfigMap default/new", "would delete ConfigMap default/old"]
 

@@ -17,7 +17,7 @@ from kit.manager.why.report import Node, ObjectReport
 from kit.objects import owner_reference
 from kit.runtime import PermanentError
 from kit.testing import wait_for
-from tests.support.kinds import CONFIG_MAP, THING, all_crds
+from tests.support.kinds import CONFIG_MAP, THING, THING_CRD
 from tests.support.lifecycle import CRATE
 from tests.support.lifecycle import Rig as LifecycleRig
 from tests.support.operators import FLEET, SITE, run
@@ -176,7 +176,7 @@ def test_the_tree_follows_owners_through_the_caches_and_shows_children_in_other_
         ctx.apply(CONFIG_MAP.new("far", namespace="other"))
         ctx.apply(THING.new("near", spec={}))
 
-    fake_world.install(*(each for each in all_crds() if each["spec"]["names"]["kind"] == "Thing"))
+    fake_world.install(THING_CRD)
     run(fake_world, function, owns=[CONFIG_MAP, THING], reads=[DEPLOYMENT])
     fake_world.informers.informer(CONFIG_MAP)
     fake_world.create(SITE, "a", spec={})
