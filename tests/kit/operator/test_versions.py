@@ -228,7 +228,10 @@ counter = itertools.count()
         (timed(from_hub=lambda new: Seconds(int(new.time_out))), "<lambda> failed on the spec: ValueError"),
         (timed(from_hub=lambda new: {"seconds": 1}), "it must return a Seconds, not a dict"),
         (timed(from_hub=lambda new: Seconds(next(counter))), "gives different results for the same spec"),
-        (timed(rules=[Rule("self.mode == 'rare'", "no")]), "no valid spec of Site .* could be made up, so pass values="),
+        (
+            timed(rules=[Rule("self.mode == 'rare'", "no")]),
+            "no valid spec of Site .* could be made up, so pass values=",
+        ),
         (
             declare(
                 Version("v1", spec=Bounded, to_hub=lambda it: Unbounded(it.size), from_hub=lambda it: Bounded(it.size)),

@@ -172,6 +172,8 @@ def test_the_simulation_converts(stored):
 def test_the_explorer_takes_a_sample_in_another_version():
     kind = site()
 
-    found = explore(site_operator(kind), in_v1(kind).new("a", spec={"host": "a"}), waive=["ignored:spec.legacy"], budget=25)
+    found = explore(
+        site_operator(kind), in_v1(kind).new("a", spec={"host": "a"}), waive=["ignored:spec.legacy"], budget=25
+    )
 
     assert {"spec.host", "spec.size"} <= set(found.varied)
