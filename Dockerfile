@@ -1,7 +1,7 @@
 # docker build -t REGISTRY/sandbox-controller:0.1.0 .
 FROM python:3.13-slim AS build
 COPY . /source
-RUN python -m venv /opt/controller && /opt/controller/bin/pip install --no-cache-dir /source
+RUN python -m venv /opt/controller && /opt/controller/bin/pip install --no-cache-dir "/source[webhooks]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/controller /opt/controller

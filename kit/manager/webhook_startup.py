@@ -9,6 +9,7 @@ from kit.client import Client
 from kit.controller.supervisor import Supervisor
 from kit.informers.shared_informer import SharedInformer
 from kit.manager.metrics import Metrics
+from kit.manager.serving.admission import Webhook
 from kit.manager.serving.webhook_set import WebhookSet, declared_webhooks
 from kit.manager.serving.webhooks import TlsServer, WebhookServer
 from kit.runtime import ConfigError, ForbiddenError, KindNotServedError, NotFoundError, UnauthorizedError
@@ -38,13 +39,17 @@ class WebhookStartup:
     @contextmanager
     def serving(self) -> Iterator[None]:
         """Serve inside a `with` block. If the run must stop before there is a certificate, nothing is served."""
-        declared = [declared_webhooks(each) for each in self._run.factories]
-        for each in declared:
-            self._webhooks.include(each, self._client.clock)
+        # A program that calls `add_webhook` may be meant to run without a server too, as sandbox-controller is.
+        optional = {path for path, each in self._webhooks.by_path.items() if isinstance(each, Webhook)}
+        for declared in map(declared_webhooks, self._run.factories):
+            for webhook in declared.admission:
+                self._webhooks.add(webhook)
+            for crd in declared.converting_crds:
+                self._webhooks.add_conversion(crd, self._client.clock)
         with ExitStack() as stack:
             if self._settings and self._webhooks.by_path:
                 self._start(self._settings, stack)
-            elif (paths := [path for each in declared for path in each.by_path]) and not self._client.is_dry_run:
+            elif (paths := [it for it in self._webhooks.by_path if it not in optional]) and not self._client.is_dry_run:
                 log.warning(
                     "the manager has no webhook server, so it does not serve %s. To turn the server on, "
                     "pass --webhook-cert-secret or --webhook-cert-path",

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeVar, overload
 
 import click
 
@@ -52,6 +52,13 @@ class ControllerFunction(Generic[Spec_co, Status_co, Outside_co]):
         return function
 
 
+class OperatorCore(NamedTuple, Generic[Outside_co]):
+    """What the testing kit needs to know of an `Operator`."""
+
+    outside: Callable[[], Outside_co] | None
+    admission: list[AdmissionFunction]
+
+
 class Operator(Generic[Outside_co]):
     """Declare a function for each kind with `controller`, and then call `main`.
 
@@ -71,9 +78,9 @@ class Operator(Generic[Outside_co]):
         if inspect.iscoroutinefunction(outside):
             raise TypeError("outside must be a plain function; let the client that it makes connect at its first call")
         self.name = name
-        self._kit_core = outside  # the testing kit asks whether there is one
         self._declarations: list[Declaration] = []
         self._admission: list[AdmissionFunction] = []
+        self._kit_core = OperatorCore(outside, self._admission)
 
     @overload
     def controller(
@@ -273,13 +280,11 @@ class Operator(Generic[Outside_co]):
         A manager that runs on these informers also serves the operator's webhooks.
         """
         self._require_controllers()
-        if outside is None and (make_outside := self._kit_core) is not None:
+        if outside is None and (make_outside := self._kit_core.outside) is not None:
             outside = make_outside()
         webhooks, clock = declared_webhooks(informers), informers.client.clock
-        for function in self._admission:
-            webhooks.add(Webhook(function.path, function, function.mutating, clock))
-        for crd in filter(conversion_of, self.crds):
-            webhooks.add_conversion(crd, clock)
+        webhooks.admission += [Webhook(each.path, each, each.mutating, clock) for each in self._admission]
+        webhooks.converting_crds += filter(conversion_of, self.crds)
         role = self.role
         return [kit_for(each, informers, outside, role) for each in self._declarations]
 

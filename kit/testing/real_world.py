@@ -17,7 +17,9 @@ from kit.objects.codec import Json, decode, encode
 from kit.objects.models import kind_of
 from kit.objects.object import as_object
 from kit.operator import Operator
+from kit.operator.admission_function import AdmissionFunction
 from kit.runtime import KindNotServedError, NotFoundError
+from kit.runtime.facade import core_of
 from kit.testing.accounts import binding_for, is_allowed
 from kit.testing.calls import Call, verbs_checked
 from kit.testing.clock import FakeClock
@@ -26,6 +28,7 @@ from kit.testing.fake.pods import PodAnswers
 from kit.testing.fake.writes import GC_FINALIZERS
 from kit.testing.interceptor import Interceptor, Send, refusal
 from kit.testing.patient_stream import ListVersions, PatientInformers, PatientStream
+from kit.testing.real_admission import RealAdmission
 from kit.testing.real_namespaces import NAMESPACE, RealNamespaces, remove
 from kit.testing.waiting import wait_for
 from kit.testing.workloads.faults import Workloads
@@ -127,6 +130,9 @@ class RealWorld(World):
     def __exit__(self, *details: Any) -> None:
         self._clean_up.close()
         super().__exit__(*details)
+
+    def _admit_with(self, functions: list[AdmissionFunction]) -> None:
+        RealAdmission(self._admin, core_of(self.plane).webhooks, self._clean_up).register(functions)
 
     def _new_informers(self) -> PatientInformers:
         return PatientInformers(self.client, None if self._has_several else self.namespace, self._versions)

@@ -17,6 +17,7 @@ from kit.objects.codec import decode
 from kit.objects.models import kind_of
 from kit.objects.object import qualified_name
 from kit.operator import Operator
+from kit.operator.admission_function import AdmissionFunction
 from kit.runtime.facade import core_of
 from kit.testing.calls import Call, parse_call, verbs_checked
 from kit.testing.clock import FakeClock, advance_past
@@ -47,9 +48,13 @@ def crds_of(build: object) -> list[Object]:
     return build.crds if isinstance(build, Operator) else []
 
 
+def admission_of(build: object) -> list[AdmissionFunction]:
+    return core_of(build).admission if isinstance(build, Operator) else []
+
+
 def require_outside(build: object, given: object, example: str) -> None:
     """A test must not reach a real outside system by accident."""
-    if isinstance(build, Operator) and core_of(build) is not None and given is None:
+    if isinstance(build, Operator) and core_of(build).outside is not None and given is None:
         raise TypeError(f"{build.name} has an outside system; give the test a fake of it, as in outside={example}")
 
 
@@ -85,11 +90,13 @@ class World(Scene):
     def add(self, build: Callable[..., Built], *, outside: object = None) -> None:
         """Add the kit, or kits, that `build` makes from the informers. For an `Operator`, its CRDs are installed too.
 
+        From then on, the cluster also calls the operator's validating and mutating functions.
         `outside` is the fake of an outside system. `build` gets it as a second argument, also after a restart.
         """
         require_outside(build, outside, "FakeCloud()")
         if crds := crds_of(build):
             self.install(*crds)
+        self._admit_with(admission_of(build))
         if outside is not None:
             self.outside = outside
             build = functools.partial(_with_outside, build, outside)
@@ -200,6 +207,9 @@ class World(Scene):
             made = ", ".join(dict.fromkeys(str(call) for call in self._calls if call.resource))
             raise AssertionError(f"the controller never made the call {unused[0]!r} that was to fail; it made: {made}")
 
+    def _admit_with(self, functions: list[AdmissionFunction]) -> None:
+        """Have the cluster call an operator's validating and mutating functions."""
+
     def _new_informers(self) -> FakeInformers:
         return FakeInformers(self.client)
 
@@ -249,6 +259,9 @@ class FakeWorld(World):
 
     def install(self, *crds: Mapping[str, Any]) -> None:
         self.cluster.install(*crds)
+
+    def _admit_with(self, functions: list[AdmissionFunction]) -> None:
+        core_of(self.cluster).catalogue.admit_with(functions)
 
     def _pod_answers(self) -> PodAnswers:
         return core_of(self.cluster).pods

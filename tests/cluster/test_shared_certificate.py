@@ -6,6 +6,7 @@ certificate against the Service's name.
 
 import functools
 import re
+import shutil
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,12 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.deployment import LOOPBACK, MANIFESTS, Replica
 from kit import Client, Context, InformerFactory, Manager, Object, Operator
 from kit.files import to_yaml
 from kit.files.parsing import parse
 from kit.kinds import CUSTOM_RESOURCE_DEFINITION as CRD
+from kit.kinds import DEPLOYMENT, POD, SECRET, SERVICE, SERVICE_ACCOUNT
 from kit.kinds import MUTATING_WEBHOOK_CONFIGURATION as MUTATING
-from kit.kinds import POD, SECRET, SERVICE, SERVICE_ACCOUNT
 from kit.kinds import VALIDATING_WEBHOOK_CONFIGURATION as VALIDATING
 from kit.manager import LeaderElection, WebhookServer
 from kit.manager.serving.shared_certificate import renewal
@@ -27,6 +29,7 @@ from kit.testing import wait_for
 from kit.testing.accounts import is_allowed
 from tests.support.admitting import DISK, operator
 from tests.support.certificates import bundles, count_authorities
+from tests.support.sandbox import env
 from tests.support.versions import SiteSpec, in_v1, site
 
 
@@ -234,3 +237,42 @@ def test_a_replica_starts_although_its_own_cache_needs_its_conversion_webhook(re
     installation.apply("replace", kinds=[CRD])
     ca_bundle = installation.keys()["ca.crt"]
     wait_for(lambda: crd_now()["spec"]["conversion"]["webhook"]["clientConfig"].get("caBundle") == ca_bundle)
+
+
+def test_sandbox_controllers_overlay_needs_no_cert_manager(real, deployment, keep, stack, tmp_path):
+    shutil.copytree(MANIFESTS, folder := tmp_path / "manifests")
+    overlay = folder / "overlays/webhook-own-certificate/kustomization.yaml"
+    one_namespace = folder / "overlays/one-namespace/kustomization.yaml"
+    overlay.write_text(overlay.read_text().replace("../../base", "../one-namespace"))
+    one_namespace.write_text(one_namespace.read_text().replace("namespace: sandboxes", f"namespace: {real.namespace}"))
+    built = [Object(each.value) for each in parse(real.plane.kubectl("kustomize", str(overlay.parent)).encode(), "")]
+    assert {each.namespace for each in built} == {"", real.namespace}
+    port = free_port()
+    for obj in built:
+        if obj.kind == DEPLOYMENT:
+            [container] = obj["spec"]["template"]["spec"]["containers"]
+        elif obj.kind == SERVICE:
+            real.user.create(obj | {"spec": {"type": "ExternalName", "externalName": "localhost"}})
+        elif obj.kind == VALIDATING:
+            for webhook in obj["webhooks"]:
+                webhook["clientConfig"]["service"]["port"] = port
+            stack.callback(real.user.delete, real.user.create(obj))
+        elif obj.kind.group.startswith("rbac") and obj.key != "sandbox-controller":  # `deployment` has made that role
+            stack.callback(real.user.delete, real.user.apply(obj).object)
+    flags = [each.replace("$(POD_NAMESPACE)", real.namespace) for each in container["args"]]
+    flags += [f"--kubeconfig={real.plane.service_account('sandbox-controller', namespace=real.namespace)}", *LOOPBACK]
+
+    replica = keep(
+        lambda log: Replica(log, "-m", "controllers.sandbox", *flags, f"--webhook-bind-address=127.0.0.1:{port}")
+    )
+
+    def refusal():
+        try:
+            real.user.create(env(namespace=real.namespace, overrides={"image": " "}), dry_run=True)
+        except ApiError as error:
+            return error.message
+        return ""
+
+    replica.until_logged("is running")
+    wait_for(lambda: "denied the request" in refusal())
+    assert replica.get("/readyz") == (200, "ok")

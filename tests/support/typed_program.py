@@ -8,7 +8,7 @@ from kubernetes.client import V1ConfigMap, V1Deployment, V1LabelSelector, V1Obje
 from msgspec import Struct
 from pydantic import BaseModel
 
-from kit import Context, CustomResource, Object, Operator
+from kit import AdmissionContext, Context, CustomResource, Object, Operator
 from kit.kinds import CONFIG_MAP, JOB, SECRET, SERVICE, STATEFUL_SET
 from kit.objects import Access
 from kit.operator import Owns, Reads
@@ -94,6 +94,22 @@ def gadget(ctx: Context[WidgetSpec]) -> None:
     assert_type(ctx.children(V1Deployment), list[V1Deployment])
     ctx.require("Accepting", ctx.exec("pod", ["true"], check=False).exit_code == 0)
     ctx.requeue_after(60)
+
+
+@operator.validating(DATABASE)
+def keep_the_version(request: AdmissionContext[DatabaseSpec]) -> None:
+    if request.old is not None and request.new.version < request.old.version:
+        request.warn(f"{request.obj.name} is downgraded")
+
+
+@operator.mutating(V1Secret, operations=["CREATE"])
+def freeze(request: AdmissionContext[V1Secret]) -> None:
+    request.new.immutable = True
+
+
+@operator.validating(SERVICE)
+def check_service(request: AdmissionContext[Object]) -> None:
+    request.warn(request.new.name)
 
 
 @operator.controller(SECRET)

@@ -18,7 +18,7 @@ from kit.runtime.facade import core_of
 class WebhookSet:
     def __init__(self) -> None:
         self.by_path: dict[str, Webhook | ConversionWebhook] = {}
-        self.conversions: dict[str, Conversion] = {}  # by the name of the CRD
+        self._conversions: dict[str, Conversion] = {}  # by the name of the CRD
 
     def add(self, webhook: Webhook) -> None:
         path = webhook.path
@@ -34,36 +34,33 @@ class WebhookSet:
                 f"{Object(crd) if isinstance(crd, Mapping) else crd} has no conversion functions; "
                 "pass the `crd` of a CustomResource that has versions=[Version(...)]"
             )
-        self._add_conversion(Object(crd).name, conversion, clock)
-
-    def include(self, other: "WebhookSet", clock: Clock) -> None:
-        for webhook in other.by_path.values():
-            if isinstance(webhook, Webhook):
-                self.add(webhook)
-        for name, conversion in other.conversions.items():
-            self._add_conversion(name, conversion, clock)
+        # Several kinds may share a path, and several operators in one process may name the same kind.
+        webhook = self.by_path.setdefault(conversion.path, ConversionWebhook(conversion, clock))
+        if isinstance(webhook, Webhook):
+            raise ValueError(f"the manager already has a webhook at {conversion.path}")
+        webhook.add(conversion)
+        self._conversions[Object(crd).name] = conversion
 
     def converts(self, kind: Kind) -> bool:
-        return any(qualified_name(each.hub) == qualified_name(kind) for each in self.conversions.values())
+        return any(qualified_name(each.hub) == qualified_name(kind) for each in self._conversions.values())
 
     def paths_by_caller(self, configuration_name: str) -> dict[tuple[Kind, str], list[str]]:
         """The paths that each webhook configuration or CRD should call, by its kind and name."""
-        found = {(CUSTOM_RESOURCE_DEFINITION, name): [each.path] for name, each in self.conversions.items()}
+        found = {(CUSTOM_RESOURCE_DEFINITION, name): [each.path] for name, each in self._conversions.items()}
         for path, webhook in self.by_path.items():
             if isinstance(webhook, Webhook):
                 kind = MUTATING_WEBHOOK_CONFIGURATION if webhook.mutating else VALIDATING_WEBHOOK_CONFIGURATION
                 found.setdefault((kind, configuration_name), []).append(path)
         return found
 
-    def _add_conversion(self, crd_name: str, conversion: Conversion, clock: Clock) -> None:
-        """Several kinds may share a path, and several operators in one process may name the same kind."""
-        webhook = self.by_path.setdefault(conversion.path, ConversionWebhook(conversion, clock))
-        if isinstance(webhook, Webhook):
-            raise ValueError(f"the manager already has a webhook at {conversion.path}")
-        webhook.add(conversion)
-        self.conversions[crd_name] = conversion
 
-
-def declared_webhooks(informers: InformerFactory) -> WebhookSet:
+class DeclaredWebhooks:
     """An `Operator` is given only the informers, so it leaves its webhooks with them, for the manager to serve."""
-    return core_of(informers).singleton(WebhookSet)
+
+    def __init__(self) -> None:
+        self.admission: list[Webhook] = []
+        self.converting_crds: list[Object] = []
+
+
+def declared_webhooks(informers: InformerFactory) -> DeclaredWebhooks:
+    return core_of(informers).singleton(DeclaredWebhooks)

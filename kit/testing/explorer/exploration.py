@@ -95,7 +95,7 @@ def explore(
     definitions = [*(each for each in objects if each.kind == CRD), *all_crds(builders, crds)]
     setup = Setup(
         builders,
-        catalogue_of(definitions),
+        catalogue_of(definitions, builders),
         outside,
         outside_error,
         masks=[Mask(each) for each in masks],

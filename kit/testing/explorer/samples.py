@@ -32,7 +32,7 @@ class Samples:
     def __init__(self, objects: Iterable[Object], catalogue: Catalogue, given: Mapping[str, Sequence[Any]]) -> None:
         cluster = FakeCluster()
         self._catalogue = core_of(cluster).catalogue
-        self._catalogue.custom.update(catalogue.custom)
+        self._catalogue.include(catalogue)
         self._scene = Scene(cluster.client(USER), "default")
         self.given = given
         self.primary: tuple[int, ...] = ()  # the indexes of the samples that the controller syncs

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from typing import Any, cast
@@ -11,6 +11,7 @@ from kit.objects import Kind, Scale
 from kit.objects.codec import Json, decode, encode
 from kit.objects.crd.conversion import Conversion, conversion_of
 from kit.objects.crd.structural import ANYTHING, Schema
+from kit.operator.admission_function import AdmissionFunction
 from kit.testing.fake.refusals import NotModelledError
 
 # What OpenAPI does not tell. The conformance tests hold the common kinds to the real server.
@@ -73,6 +74,15 @@ class Served:
 class Catalogue:
     def __init__(self) -> None:
         self.custom: dict[tuple[str, str], Served] = {}
+        self.admission: list[AdmissionFunction] = []
+
+    def admit_with(self, functions: Iterable[AdmissionFunction]) -> None:
+        """A function that is already there, as that of a second replica is, is not added again."""
+        self.admission = list(dict.fromkeys([*self.admission, *functions]))
+
+    def include(self, other: "Catalogue") -> None:
+        self.custom.update(other.custom)
+        self.admit_with(other.admission)
 
     def install(self, crd: Mapping[str, Any]) -> None:
         versions, spec = _served_by(encode(crd)), crd["spec"]

@@ -1,5 +1,6 @@
 """The machinery behind `FakeCluster`: it routes each request to the fake's storage, and answers as a server does."""
 
+import dataclasses
 import threading
 from typing import Any
 
@@ -16,6 +17,7 @@ from kit.testing.fake.reads import FakeStream, Listing, list_page
 from kit.testing.fake.refusals import NotModelledError, RefusedError, invalid, no_such_path
 from kit.testing.fake.scale import read_scale, write_scale
 from kit.testing.fake.storage import Storage, Stored
+from kit.testing.fake.webhooks import RequestAdmission
 from kit.testing.fake.writes import RequestTarget, Writes
 
 _KNOWN_PARAMETERS = {"timeout", "fieldManager", "force", "labelSelector", "fieldSelector", "limit", "continue"}
@@ -65,6 +67,10 @@ class FakeServer:
                 if not call.resource:
                     return Response(200, encode(self._discover(api_version)))
                 target = self._target(api_version, call)
+                if call.is_write and self.catalogue.admission:
+                    admission = RequestAdmission(self.catalogue.admission, user, dry_run="dryRun" in request.query)
+                    response = self._write(call.verb, target._replace(admission=admission), request)
+                    return dataclasses.replace(response, headers=admission.headers)
                 return (
                     self._write(call.verb, target, request) if call.is_write else self._read(call.verb, target, request)
                 )

@@ -20,6 +20,7 @@ from kit.testing.fake.patching import patched
 from kit.testing.fake.refusals import NotModelledError, RefusedError, bad_request, conflict, invalid
 from kit.testing.fake.storage import DryRunStorage, Storage, Stored
 from kit.testing.fake.validation import validate
+from kit.testing.fake.webhooks import RequestAdmission
 
 GC_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
 _SET_BY_SERVER = {
@@ -40,6 +41,7 @@ class RequestTarget(NamedTuple):
     namespace: str
     name: str
     subresource: str = ""
+    admission: RequestAdmission | None = None  # if webhooks are to be asked
 
 
 class Tracking(NamedTuple):
@@ -190,7 +192,8 @@ class Writes:
             raise invalid(("metadata.uid", "field is immutable"))
         if old is None:
             self._require_open_namespace(target)
-        written = _writable(target, before, given)
+        admission, stored = None if target.subresource else target.admission, old.obj if old else None
+        written = _writable(target, before, _mutated(admission, target, given, stored) if admission else given)
         if served.custom and "status" in served.schema.defaults and "status" not in written:
             written = written | {"status": decoded({}, served)["status"]}
         elif old is None and served.has_status and not served.custom:
@@ -213,6 +216,8 @@ class Writes:
             new.update(after_validation(new, before if old else None, self._storage))
         if served.counts_generations and (old is None or not same(_counted(served, before), _counted(served, new))):
             new.metadata["generation"] = before.generation + 1
+        if admission:
+            admission.validate(served, new, stored)
         owners = _earlier_owners(old, given, writer)
         result, claimed = tracking or Tracking(given)
         if old and not owners and claimed is None:
@@ -246,6 +251,13 @@ def _pruned(merged: Json, old: Stored, applier: FieldManager, claimed: Paths) ->
         if version in views
     ]
     return views[""].show(ownership.without_in_versions(merged, views[before.api_version], earlier, owned))
+
+
+def _mutated(admission: RequestAdmission, target: RequestTarget, given: Object, stored: Object | None) -> Object:
+    """Field ownership is settled on `given`, so no manager owns what a mutating function adds."""
+    kind, place = target.served.kind, {"namespace": target.namespace} if target.served.namespaced else {}
+    sent = Object(given, apiVersion=kind.api_version, kind=kind.name, metadata=given.metadata | place)
+    return admission.mutated(target.served, sent, stored)
 
 
 def _read(body: Json, target: RequestTarget) -> Object:

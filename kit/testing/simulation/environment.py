@@ -29,7 +29,7 @@ TIME = re.compile(rb"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)
 class Environment:
     def __init__(self, setup: Setup) -> None:
         self.cluster = FakeCluster(clock=FakeClock(start=setup.start_time))
-        core_of(self.cluster).catalogue.custom.update(setup.catalogue.custom)
+        core_of(self.cluster).catalogue.include(setup.catalogue)
         core_of(self.cluster).collects_at_once = False
         self.storage, self.clock = core_of(self.cluster).storage, self.cluster.clock
         self.outside = setup.outside() if setup.outside else None

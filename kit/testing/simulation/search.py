@@ -85,7 +85,7 @@ class Simulation:
         self._scenario = scenario
         self._setup = Setup(
             builders=builders,
-            catalogue=catalogue_of(all_crds(builders, crds)),
+            catalogue=catalogue_of(all_crds(builders, crds), builders),
             outside=outside,
             outside_error=outside_error,
             invariants=list(invariants),

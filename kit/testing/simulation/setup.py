@@ -12,7 +12,7 @@ from kit.testing.informers import MOST_SYNCS
 from kit.testing.loading import Loadable, objects_in
 from kit.testing.scene import Scene
 from kit.testing.simulation.masks import Mask
-from kit.testing.world import Built, crds_of, require_outside
+from kit.testing.world import Built, admission_of, crds_of, require_outside
 
 Check = Callable[[Scene], object]
 
@@ -60,10 +60,11 @@ def all_crds(builders: Iterable[Callable[..., Built]], given: Iterable[Loadable]
     return [crd for source in sources for _, crd in objects_in(source)]
 
 
-def catalogue_of(crds: Iterable[Object]) -> Catalogue:
+def catalogue_of(crds: Iterable[Object], builders: Iterable[Callable[..., Built]]) -> Catalogue:
     catalogue = Catalogue()
     for crd in crds:
         catalogue.install(crd)
+    catalogue.admit_with(function for each in builders for function in admission_of(each))
     return catalogue
 
 

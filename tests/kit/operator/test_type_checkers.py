@@ -31,6 +31,12 @@ MISTAKES = {
     "another_kinds_spec": ("controller(WIDGET,", "controller(DATABASE,", "WidgetSpec"),
     "another_kinds_spec_in_a_finalizer": ("@database.finalizer", "@widget.finalizer", "DatabaseSpec"),
     "outside_that_the_operator_lacks": ("@cloud_operator.controller", "@operator.controller", "Cloud"),
+    "admitted_spec_field": ("request.new.version", "request.new.verison", "verison"),
+    "no_check_for_a_create": ("request.old is not None and ", "", "None"),
+    "mutated_model_value": ("request.new.immutable = True", "request.new.immutable = 'yes'", "bool"),
+    "another_kinds_spec_in_a_webhook": ("validating(DATABASE)", "validating(WIDGET)", "WidgetSpec"),
+    "another_model_in_a_webhook": ("mutating(V1Secret,", "mutating(V1ConfigMap,", "V1ConfigMap"),
+    "an_operation_without_a_new_object": ('["CREATE"]', '["DELETE"]', "DELETE"),
     "no_check_for_none": ("settings.name", "found.name", "None"),
     "no_check_for_none_on_a_model": ("palette.binary_data", "ctx.get(V1ConfigMap, 'a').binary_data", "None"),
 }

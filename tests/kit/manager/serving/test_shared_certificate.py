@@ -6,6 +6,7 @@ import random
 import ssl
 import sys
 import tempfile
+import threading
 
 import pytest
 
@@ -15,11 +16,15 @@ from kit.kinds import SECRET
 from kit.kinds import VALIDATING_WEBHOOK_CONFIGURATION as VALIDATING
 from kit.manager import WebhookServer
 from kit.manager.serving.shared_certificate.renewal import DAY, LIFETIME, OVERLAP, PROPAGATION, RENEW_BEFORE, Renewal
+from kit.objects.crd.conversion import with_service
 from kit.runtime import ConfigError, RunError
+from kit.runtime.facade import core_of
 from kit.testing import FakeClock, wait_for
 from kit.testing.interceptor import Interceptor, refusal
+from tests.support.admitting import DISK, operator
 from tests.support.certificates import PATHS, bundles, count_authorities, handshake, webhook
 from tests.support.pki import Authority
+from tests.support.versions import site as sites
 
 HOST = "shop-webhook.default.svc"
 DUE = LIFETIME - RENEW_BEFORE + 1
@@ -383,3 +388,41 @@ def test_a_manager_without_cryptography_names_the_extra(rig, monkeypatch):
 def test_settings_that_cannot_work_are_refused(settings, cause):
     with pytest.raises(ValueError, match=cause):
         WebhookServer(**settings)
+
+
+def test_a_manager_without_a_server_says_that_an_operators_webhooks_are_not_served(new_rig, caplog):
+    rig = new_rig()
+    rig.manager.add(operator(rig.manager.informers))
+    rig.start()
+
+    wait_for(lambda: "no webhook server, so it does not serve /mutate-disk and /validate-disk" in caplog.text)
+
+
+@pytest.mark.parametrize(("status", "readiness"), [(500, 200), (403, 500)], ids=["conversion", "RBAC"])
+def test_a_replica_becomes_ready_without_a_cache_only_if_that_may_need_its_conversion(
+    new_rig, cluster, status, readiness
+):
+    cluster.install((kind := sites()).crd)
+    cluster.client().create(with_service(kind.crd, "shop-webhook", "default"))
+    rig, has_failed = new_rig(webhook_server=SERVER, elect=True), threading.Event()
+
+    def around(call, request, send):
+        if call.resource != "sites":
+            return send(request)
+        has_failed.set()
+        return refusal(status)
+
+    core_of(rig.client).sender.transport = Interceptor(rig.client.transport, around)
+    rig.manager.add_conversion(kind.crd)
+    informer = core_of(rig.manager.informers.informer(kind))
+    rig.start()
+    wait_for(has_failed.is_set if status == 500 else lambda: informer.reflectors[0].last_error)
+    assert rig.get("/readyz")[0] == 500
+
+    rig.clock.ahead = 5
+    assert rig.get("/readyz")[0] == readiness
+
+
+def test_a_crd_without_conversion_functions_is_refused(rig):
+    with pytest.raises(ValueError, match=r"disks\.admission\.example\.com has no conversion functions"):
+        rig.manager.add_conversion(DISK.crd)
