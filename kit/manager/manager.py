@@ -164,7 +164,7 @@ class Manager:
 
     def _is_running(self) -> bool:
         """A webhook whose calls all hang answers nothing more, and only a restart ends those calls."""
-        is_stuck = any(each.calls.is_stuck for each in self._webhooks.by_path.values())
+        is_stuck = any(each.calls.is_stuck for each in list(self._webhooks.by_path.values()))
         return self._runner.supervisor.failure() is None and not is_stuck
 
     def _scrape(self, rest: str, query: Mapping[str, list[str]]) -> HttpReply:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import click
 
 from kit.files import to_yaml, write_output
-from kit.kinds import CLUSTER_ROLE, CUSTOM_RESOURCE_DEFINITION, ROLE, SERVICE, SERVICE_ACCOUNT
+from kit.kinds import CLUSTER_ROLE, CUSTOM_RESOURCE_DEFINITION, ROLE, SECRET, SERVICE, SERVICE_ACCOUNT
 from kit.manager.command.flags import NAMESPACE, OBJECT_NAME
 from kit.objects import Kind, Object
 from kit.objects.access import binding, rule
@@ -37,12 +37,13 @@ def webhook_command(name: str, functions: Sequence[AdmissionFunction], converted
                 "most 55 characters"
             )
         # A webhook that is down would otherwise refuse the Pods, or the Secret, that it needs to come back.
-        spared = [] if url else [namespace, "kube-system"]
+        spared = [namespace, "kube-system"]
+        sparing = [each for each in functions if (each.kind == SECRET if url else each.is_for_built_in_kind)]
 
         def entry(function: AdmissionFunction) -> Json:
             target = {"name": service, "namespace": namespace, "path": function.path, "port": WEBHOOK_PORT}
             client_config = {"url": url + function.path} if url else {"service": target}
-            return function.registration(client_config, spared if function.is_for_built_in_kind else ())
+            return function.registration(client_config, spared if function in sparing else ())
 
         configurations = [
             kind.new(
@@ -61,7 +62,7 @@ def webhook_command(name: str, functions: Sequence[AdmissionFunction], converted
                 f"and the flag --webhook-cert-secret={webhook_cert_secret}.",
                 err=True,
             )
-        if spared and (kinds := sorted({each.kind.name for each in functions if each.is_for_built_in_kind})):
+        if kinds := sorted({each.kind.name for each in sparing}):
             places = " and ".join(dict.fromkeys(spared))
             click.echo(f"The webhooks for {', '.join(kinds)} are not called in {places}.", err=True)
 

@@ -16,7 +16,8 @@ from kit.files import to_yaml
 from kit.files.parsing import parse
 from kit.runtime import ApiError
 from kit.testing import wait_for
-from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
+from tests.support.kinds import CONFIG_MAP, SECRET
+from tests.support.manual import blocks
 from tests.support.sandbox import env, member, template
 from tests.support.webhooks import client_config, save_certificate
 
@@ -102,9 +103,7 @@ def test_a_standby_refuses_what_cannot_render_and_no_outage_blocks_a_deletion(re
 
 
 def test_the_manuals_webhooks_mutate_and_refuse(real, spawn, register, tmp_path):
-    [program] = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/webhooks.md").read_text(), re.DOTALL | re.MULTILINE)[
-        :1
-    ]
+    [program] = [each for each in blocks("docs/webhooks.md") if "add_webhook" in each]
     process = spawn("-c", program, f"--kubeconfig={real.kubeconfig}", *register.flags)
     rules = [{"apiGroups": [""], "apiVersions": ["v1"], "resources": ["configmaps"], "operations": ["CREATE"]}]
     for kind, path in (("Mutating", "/mutate-configmap"), ("Validating", "/validate-configmap")):

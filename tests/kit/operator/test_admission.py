@@ -18,6 +18,8 @@ from tests.support.admitting import DISK, DiskSpec, operator
 from tests.support.versions import SiteSpec, in_v1, site
 from tests.support.webhooks import review
 
+IGNORED = [f"ignored:spec.{name}" for name in ("gibibytes", "storageClass", "encrypted")]
+
 
 @pytest.fixture(params=["fake_world", pytest.param("real_world", marks=pytest.mark.cluster)])
 def world(request):
@@ -104,7 +106,7 @@ def test_a_simulation_and_the_explorer_call_the_functions():
         scene.assert_has(DISK, "a", spec={"storageClass": "fast"})
 
     Simulation(disk_operator(), scenario).run()
-    explore(disk_operator(), DISK.new("a", spec={"gibibytes": 1}))
+    explore(disk_operator(), DISK.new("a", spec={"gibibytes": 1}), waive=IGNORED, budget=40)
 
 
 def only_function(kind, function, decorator="mutating"):
@@ -204,6 +206,8 @@ def test_a_url_replaces_the_service():
 
     assert "url: https://127.0.0.1:9443/validate-disk" in result.stdout
     assert ("kind: Service\n" in result.stdout, "namespaceSelector" in result.stdout) == (False, False)
+    of_secrets = CliRunner().invoke(only_function(SECRET, id).command, ["webhooks", "--url", "https://127.0.0.1:9443"])
+    assert "namespaceSelector" in of_secrets.stdout  # or the certificate's own Secret could never be written
     assert "without a path" in CliRunner().invoke(operator.command, ["webhooks", "--url", "http://a/b"]).stderr
 
 

@@ -46,7 +46,11 @@ class BundleHolder:
     def read(self) -> None:
         self._live = None  # a failed read must not leave an earlier state behind
         live = fetch(self._client, self.obj)
-        if live and any(self._ours(live)):
+        try:
+            configs = list(self._ours(live)) if live else []
+        except ValueError as error:
+            raise ConfigError(f"{live} has a clientConfig whose URL no certificate can be made for: {error}") from None
+        if live and configs:
             for name in live.annotations:
                 if name.startswith(_INJECTION):
                     raise ConfigError(f"cert-manager writes the caBundle of {live}; remove its annotation {name}")

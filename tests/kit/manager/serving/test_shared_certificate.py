@@ -267,6 +267,16 @@ def test_the_certificate_gains_the_hosts_that_are_called_and_other_servers_are_l
     assert caplog.text.count("shop does not call /mutate at a URL, or at a Service in the namespace default") == 1
 
 
+def test_a_url_with_an_impossible_host_is_reported_and_the_certificate_stays(site, caplog):
+    replica = site.start()
+    site.user.patch(VALIDATING.new("shop"), {"webhooks": [webhook("a", {"url": "https://a..example/validate"})]})
+
+    replica.step()
+
+    assert "shop has a clientConfig whose URL no certificate can be made for" in caplog.text
+    assert handshake(replica.context(), site.bundles()[1], HOST)
+
+
 def test_a_configuration_that_comes_later_gets_its_bundle(site, caplog):
     for kind in PATHS:
         site.user.delete(kind.new("shop"))
