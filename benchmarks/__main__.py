@@ -15,6 +15,7 @@ from benchmarks.lifecycle import lifecycle
 from benchmarks.operator_reads import operator_reads
 from benchmarks.peers.command import peers
 from benchmarks.pipeline import pipeline
+from benchmarks.records import records
 from benchmarks.render import render
 from benchmarks.scale import scale
 from benchmarks.shards import shards
@@ -42,6 +43,7 @@ from kit.testing.binaries import find_binaries
         component,
         operator_reads,
         peers,
+        records,
     ],
     context_settings={"show_default": True},
 )

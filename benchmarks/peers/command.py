@@ -35,7 +35,7 @@ def in_turns(
     return results
 
 
-def _on_a_new_plane(count: int, workers: int, contestant: Contestant) -> report.Figures:
+def on_a_new_plane(count: int, workers: int, contestant: Contestant) -> report.Figures:
     with ControlPlane(*API_SERVER_FLAGS) as plane:
         plane.install(CRD)
         return serve_parents(plane, contestant, count, workers)
@@ -102,7 +102,7 @@ def peers(
             how = f"{events:,} cached Pods change once each. Recorded from the real API server, and replayed\n"
             run("events", made.take_events, pythons, f"{how}from loopback over TLS, to measure the client alone.")
     how = f"A child and a status write each, {workers} workers, each contestant on a new control plane."
-    run("parents", functools.partial(_on_a_new_plane, parents, workers), everyone, how)
+    run("parents", functools.partial(on_a_new_plane, parents, workers), everyone, how)
     print(f"Goals\n{report.goal_table(results)}")
     if chart_file:
         chart_file.write_text(chart(results, titles), encoding="utf-8")

@@ -20,6 +20,7 @@ from kit.testing import ControlPlane
 
 PARENT, CONFIG_MAP = Kind(f"{GROUP}/{VERSION}", KIND), Kind("v1", "ConfigMap")
 REPLICA_SET = Kind("apps/v1", "ReplicaSet")
+TIMED = "kit_timed"  # this contestant also reports the CPU of some of its steps
 _TEXT = {"type": "string"}
 _SCHEMA = {
     "spec": {"type": "object", "properties": {"colour": _TEXT, "size": _TEXT}},
@@ -47,7 +48,7 @@ CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition").new(
 
 def serve_parents(plane: ControlPlane, contestant: Contestant, count: int, workers: int) -> report.Figures:
     """The parents are there before the contestant starts. `CRD` must be installed."""
-    client, namespace, is_go = plane.client(), f"parents-{contestant.name}", contestant.name == "go"
+    client, namespace, is_go = plane.client(), f"parents-{contestant.name}".replace("_", "-"), contestant.name == "go"
     kind, new = (REPLICA_SET, _replica_set) if is_go else (PARENT, _parent)
     client.create(NAMESPACE.new(namespace))
     kubeconfig = account(plane, namespace, namespace)
@@ -71,6 +72,8 @@ def serve_parents(plane: ControlPlane, contestant: Contestant, count: int, worke
             report.SERVER_CPU: (exact_cpu_seconds(core_of(plane).api_server_pid) - server_before) / count * 1000,
             report.START_UP_CPU: process.cpu_before,
         }
+        if contestant.name == TIMED:
+            figures |= {group: float(cpu) / count * 1000 for group, cpu in process.tell().items()}
         check_served(
             client.list(kind, namespace=namespace), client.list(POD if is_go else CONFIG_MAP, namespace=namespace)
         )

@@ -66,9 +66,12 @@ class Process:
             if self.cpu_seconds() - before < 0.02 * GLANCE:
                 return
 
-    def check_cache(self, versions: dict[str, str]) -> None:
+    def tell(self) -> dict[str, str]:
         print("tell", file=self._cues, flush=True)
-        if json.loads(self._answers.readline() or "null") != versions:
+        return dict(json.loads(self._answers.readline() or "{}"))
+
+    def check_cache(self, versions: dict[str, str]) -> None:
+        if self.tell() != versions:
             raise click.ClickException("its cache does not hold each Pod at its last version")
 
 

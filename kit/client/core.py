@@ -18,8 +18,8 @@ from kit.objects import FieldSelector, Kind, LabelSelector, Object
 from kit.objects.codec import Json, decode, encode
 from kit.objects.micro_times import with_micro_times
 from kit.objects.object import as_object
-from kit.objects.patches import changed_paths, patched_paths
 from kit.objects.selectors import Selector, names_in
+from kit.objects.touched_paths import changed_paths, patched_paths
 from kit.runtime import ApiError, GoneError, NotFoundError, TransportError, current_sync
 
 log = logging.getLogger(__name__)
@@ -184,7 +184,8 @@ class ClientCore:
         try:
             response = self._send(request, resource, subresource or None)
         except (ApiError, TransportError) as error:
-            note_write(sent._replace(error=error))
+            sent.error = error
+            note_write(sent)
             if isinstance(error, NotFoundError) and subresource and subresource not in resource.subresources:
                 self.discovery.forget(kind)  # its CRD may gain one
                 raise NotFoundError(404, error.reason, f"{kind} has no {subresource} subresource") from None
@@ -192,7 +193,9 @@ class ClientCore:
         reply, created = received(parse_reply(response.body)), response.status == 201
         is_the_object = reply.get("kind") == kind.name
         if witness:
-            witness.wrote(_with_effect(sent, body, before, reply, created) if is_the_object else sent)
+            if is_the_object:
+                _add_effect(sent, body, before, reply, created)
+            witness.wrote(sent)
         if is_dry_run:
             return created, reply
         if is_the_object:
@@ -264,12 +267,13 @@ class ClientCore:
             log.warning("%s was written, but its cached copy stays old until the watch catches up: %s", target, error)
 
 
-def _with_effect(sent: SentWrite, body: bytes, before: Object | None, reply: Object, created: bool) -> SentWrite:
+def _add_effect(sent: SentWrite, body: bytes, before: Object | None, reply: Object, created: bool) -> None:
     if created:
-        return sent._replace(verb="create", target=reply)  # only the reply has a generated name
-    if before is not None:
-        return sent._replace(paths=changed_paths(before, reply))
-    return sent._replace(paths=patched_paths(decode(body))) if sent.verb == "patch" else sent
+        sent.verb, sent.target = "create", reply  # only the reply has a generated name
+    elif before is not None:
+        sent.paths = changed_paths(before, reply)
+    elif sent.verb == "patch":
+        sent.paths = patched_paths(decode(body))
 
 
 def named(obj: Any) -> Object:

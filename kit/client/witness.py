@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
+
+import msgspec
 
 from events import Event
 from kit.objects import Kind, Object
@@ -16,14 +18,14 @@ Found = TypeVar("Found", bound=Sized)
 OnReply = Callable[[Object, bool], None]
 
 
-class SentWrite(NamedTuple):
+class SentWrite(msgspec.Struct):
     """A write that has ended. `verb` is the one that RBAC checks, and `paths` are the fields that it has changed."""
 
     verb: str
     target: Object
     subresource: str = ""
     manager: str = ""
-    paths: Iterable[FieldPath] | None = None  # `None` if that is unknown or has no meaning
+    paths: list[FieldPath] | None = None  # `None` if that is unknown or has no meaning
     error: Exception | None = None
 
 

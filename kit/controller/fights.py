@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from kit.objects import Kind, Object
 from kit.objects.codec import encode
-from kit.objects.patches import edits_between_states
+from kit.objects.patches import edits
 from kit.objects.paths import FieldPath
+from kit.objects.touched_paths import BY_SERVER
 from kit.runtime import Clock
 from kit.runtime.backoff import doubling
 
@@ -179,8 +180,8 @@ class Fights:
 def _changes(before: Object | None, after: Object) -> dict[FieldPath, int]:
     if before is None:
         return {(): _PRESENCE}
-    found = edits_between_states(before, after)
-    return {path: _PRESENCE if value is None else hash(encode(value, sort=True)) for _, path, value in found}
+    found = ((path, value) for _, path, value in edits(before, after) if path[:2] not in BY_SERVER)
+    return {path: _PRESENCE if value is None else hash(encode(value, sort=True)) for path, value in found}
 
 
 def _is_within(path: FieldPath, outer: FieldPath) -> bool:

@@ -1,17 +1,15 @@
 """Which fields a change of an object has touched, and which field managers made that change."""
 
-from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
 from kit.informers.record import Record
-from kit.objects.codec import Json, decode, decode_as
+from kit.objects.codec import decode, decode_as
 from kit.objects.field_walk import managers_at
-from kit.objects.patches import changed_paths
 from kit.objects.paths import FieldPath
+from kit.objects.touched_paths import changed_paths
 
-MOST_PATHS = 50
 _ATTRIBUTED_PATHS = 3  # one write has one manager, so a few paths are enough to find it
 
 
@@ -19,7 +17,11 @@ class _HasKind(msgspec.Struct):
     kind: str
 
 
-_KIND = msgspec.json.Decoder(_HasKind)
+class _HasManager(msgspec.Struct):
+    manager: str = ""
+
+
+_KIND, _MANAGERS = msgspec.json.Decoder(_HasKind), msgspec.json.Decoder(list[_HasManager] | None)
 
 
 class Difference(NamedTuple):
@@ -31,16 +33,14 @@ class Difference(NamedTuple):
 
 
 def difference(old: Record | None, new: Record | None, managed_fields: bytes) -> Difference:
-    entries: list[Json] = decode(managed_fields) or []
     if old is None or new is None:
         known = old or new
         assert known is not None
-        return Difference(
-            decode_as(_KIND, known.data).kind, [], list(dict.fromkeys(it.get("manager", "") for it in entries))
-        )
+        creators = {each.manager: None for each in decode_as(_MANAGERS, managed_fields) or ()}
+        return Difference(decode_as(_KIND, known.data).kind, [], list(creators))
     live = decode(new.data)
-    paths = list(islice(changed_paths(decode(old.data), live), MOST_PATHS))
-    live["metadata"]["managedFields"] = entries
+    paths = changed_paths(decode(old.data), live)
+    live["metadata"]["managedFields"] = decode(managed_fields)
     owners = (managers_at(live, path) for path in paths[:_ATTRIBUTED_PATHS])
     # Whoever changes a value becomes its only owner. A list with several owners does not tell who has changed it.
     return Difference(live["kind"], paths, next((each for each in owners if len(each) == 1), []))

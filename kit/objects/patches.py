@@ -1,14 +1,10 @@
 """How two values differ: as a JSON merge patch (RFC 7386), as a JSON patch (RFC 6902), and as names of fields."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any
 
-from kit.objects.codec import Json, TooDeepError, same
+from kit.objects.codec import Json, same
 from kit.objects.paths import FieldPath, path_text
-
-_BY_SERVER = ("resourceVersion", "generation", "managedFields")
-_IDENTITY = {("apiVersion",), ("kind",), ("metadata",), *(("metadata", name) for name in ("name", "namespace", "uid"))}
 
 
 def merge_patch_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> Json:
@@ -46,39 +42,6 @@ def merge_patched(target: Any, patch: Any) -> Any:
 def changed_fields(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """The paths at which they differ, such as `spec.containers[0].image`. A list whose length differs is one."""
     return [path_text(path) for _, path, _ in edits(dict(old), dict(new))]
-
-
-def edits_between_states(old: Json, new: Json) -> Iterator[tuple[str, FieldPath, Any]]:
-    """The `edits` between two states of an object, apart from what the server changes at every write."""
-    return edits(_without_bookkeeping(old), _without_bookkeeping(new))
-
-
-def changed_paths(old: Json, new: Json) -> Iterator[FieldPath]:
-    """The paths of those edits. A map that is added counts as its fields. A value that is too deep ends the search."""
-    with suppress(TooDeepError, RecursionError):
-        for operation, path, value in edits_between_states(old, new):
-            yield from _leaves(value if operation == "add" else None, path)
-
-
-def patched_paths(patch: Json | list[Json]) -> Iterator[FieldPath]:
-    """The fields that a patch of any type sets or removes."""
-    if isinstance(patch, list):
-        pointers = (each["path"] for each in patch if each["op"] != "test")
-        return (tuple(step.replace("~1", "/").replace("~0", "~") for step in it.split("/")[1:]) for it in pointers)
-    return (path for path in _leaves(_without_bookkeeping(patch), ()) if path and path not in _IDENTITY)
-
-
-def _without_bookkeeping(obj: Json) -> Json:
-    metadata = {name: value for name, value in (obj.get("metadata") or {}).items() if name not in _BY_SERVER}
-    return {**obj, "metadata": metadata}
-
-
-def _leaves(value: Any, path: FieldPath) -> Iterator[FieldPath]:
-    if isinstance(value, dict) and value:
-        for name, inner in value.items():
-            yield from _leaves(inner, (*path, name))
-    else:
-        yield path
 
 
 def json_patch_between(old: Json, new: Json) -> list[Json]:

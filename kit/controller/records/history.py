@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from typing import NamedTuple
+from datetime import datetime
 
 import msgspec
 
@@ -26,13 +26,14 @@ class _Stored(msgspec.Struct, frozen=True, gc=False):
     is_eventful: bool
 
 
-class KeyHistory(NamedTuple):
+class KeyHistory(msgspec.Struct, frozen=True, gc=False):
     """The figures count from `since`, which is the start of the first sync that is remembered."""
 
-    stored: tuple[_Stored, ...]
-    syncs: int
-    since: float
-    slowest: float
+    since: datetime
+    stored: tuple[_Stored, ...] = ()
+    size: int = 0  # in bytes, with its key
+    syncs: int = 0
+    slowest: float = 0.0
 
     @property
     def records(self) -> list[SyncRecord]:
@@ -43,9 +44,9 @@ class KeyHistory(NamedTuple):
     def last(self) -> SyncRecord:
         return _decode(self.stored[-1].data)
 
-    @property
-    def size(self) -> int:
-        return _KEY_OVERHEAD + sum(len(each.data) + _RECORD_OVERHEAD for each in self.stored)
+    def without(self, index: int) -> "KeyHistory":
+        stored, freed = self.stored[:index] + self.stored[index + 1 :], len(self.stored[index].data) + _RECORD_OVERHEAD
+        return KeyHistory(self.since, stored, self.size - freed, self.syncs, self.slowest)
 
 
 class _Shelf:
@@ -53,23 +54,24 @@ class _Shelf:
 
     def __init__(self) -> None:
         self.keys: OrderedDict[str, KeyHistory] = OrderedDict()
-        self._size = 0
+        self.size = 0
 
-    def take(self, key: str) -> KeyHistory | None:
-        if found := self.keys.pop(key, None):
-            self._size -= found.size + len(key)
+    def take(self, key: str) -> KeyHistory:
+        found = self.keys.pop(key)
+        self.size -= found.size
         return found
 
     def put(self, key: str, history: KeyHistory) -> None:
         self.keys[key] = history
-        self._size += history.size + len(key)
+        self.size += history.size
 
     def make_room(self) -> None:
         """An old key first loses all but its last record. It is dropped when it has become the oldest again."""
-        while self._size > BUDGET:
-            oldest = self.take(key := next(iter(self.keys)))
-            if oldest and oldest.stored[1:]:
-                self.put(key, oldest._replace(stored=oldest.stored[-1:]))
+        oldest = self.take(key := next(iter(self.keys)))
+        if oldest.stored[1:]:
+            while oldest.stored[1:]:
+                oldest = oldest.without(0)
+            self.put(key, oldest)
 
 
 class SyncHistory:
@@ -77,25 +79,24 @@ class SyncHistory:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._healthy = _Shelf()
-        self._by_outcome = {"failed": _Shelf(), "waiting": (waiting := _Shelf()), "postponed": waiting}
-        self._shelves = [self._healthy, *dict.fromkeys(self._by_outcome.values())]
+        self._shelves = self._healthy, waiting, failing = _Shelf(), _Shelf(), _Shelf()
+        self._by_outcome = {"failed": failing, "waiting": waiting, "postponed": waiting}
 
     def add(self, key: str, record: SyncRecord) -> None:
         """It sets the record's `number`."""
         with self._lock:
-            earlier = next((shelf.take(key) for shelf in self._shelves if key in shelf.keys), None)
-            stored, syncs, since, slowest = earlier or ((), 0, record.started.timestamp(), 0.0)
-            record.number = syncs + 1
-            if len(stored) >= RECORDS_KEPT:
+            old = self._take(key) or KeyHistory(record.started, size=_KEY_OVERHEAD + len(key))
+            if len(old.stored) >= RECORDS_KEPT:
                 # A sync that did nothing goes first, so that a run of those does not hide the last write or failure.
-                older = stored[: 1 - LATEST_KEPT]
-                dropped = next((index for index, each in enumerate(older) if not each.is_eventful), 0)
-                stored = stored[:dropped] + stored[dropped + 1 :]
+                older = old.stored[: 1 - LATEST_KEPT]
+                old = old.without(next((index for index, each in enumerate(older) if not each.is_eventful), 0))
+            record.number = old.syncs + 1
             new = _Stored(bytes(memoryview(_encode(record))), bool(record.writes) or record.outcome == "failed")
+            size, slowest = old.size + len(new.data) + _RECORD_OVERHEAD, max(old.slowest, record.took)
             shelf = self._by_outcome.get(record.outcome, self._healthy)
-            shelf.put(key, KeyHistory((*stored, new), record.number, since, max(slowest, record.took)))
-            shelf.make_room()
+            shelf.put(key, KeyHistory(old.since, (*old.stored, new), size, record.number, slowest))
+            while shelf.size > BUDGET:
+                shelf.make_room()
 
     def of(self, key: str) -> KeyHistory | None:
         with self._lock:
@@ -104,3 +105,9 @@ class SyncHistory:
     def all(self) -> dict[str, KeyHistory]:
         with self._lock:
             return {key: history for shelf in self._shelves for key, history in shelf.keys.items()}
+
+    def _take(self, key: str) -> KeyHistory | None:
+        for shelf in self._shelves:
+            if key in shelf.keys:
+                return shelf.take(key)
+        return None

@@ -46,17 +46,17 @@ class Recording:
         self._add_read(Read(kind.name, count, "", _storable(namespace or "", _KEY_LENGTH), names))
 
     def wrote(self, write: SentWrite) -> None:
-        record, (verb, target, subresource, manager, paths, error) = self.record, write
+        record, verb, target, error = self.record, write.verb, write.target, write.error
         if len(record.writes) >= WRITES_KEPT:
             record.more_writes += 1
             if error is None:
                 return
             del record.writes[-1]  # a refusal tells more than one more success
         kind, key = target["kind"], _storable(target.key, _KEY_LENGTH)
-        if verb == "create" and error is None and (absent := Read(kind, 0, key)) in record.reads:
+        if record.reads and verb == "create" and error is None and (absent := Read(kind, 0, key)) in record.reads:
             record.reads = [each for each in record.reads if each != absent]  # it was no dependency
-        kept, more = (None, 0) if paths is None else kept_paths(paths)
-        subresource, manager = _storable(subresource, PATH_LENGTH), _storable(manager, _KEY_LENGTH)
+        kept, more = (None, 0) if write.paths is None else kept_paths(write.paths)
+        subresource, manager = _storable(write.subresource, PATH_LENGTH), _storable(write.manager, _KEY_LENGTH)
         record.writes.append(Write(verb, kind, key, subresource, manager, kept, more, _refusal(error) if error else ""))
 
     def waits(self, message: str) -> None:
@@ -92,8 +92,9 @@ class Recording:
 
 def _storable(given: object, length: int) -> str:
     """A handler may ask for any name, even one that is no text or has a lone surrogate, which cannot be encoded."""
-    text = shortened(str(given), length)
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+    if isinstance(given, str) and len(given) <= length and given.isascii():
+        return given
+    return shortened(str(given).encode(errors="backslashreplace").decode(), length)
 
 
 def _refusal(error: Exception) -> str:

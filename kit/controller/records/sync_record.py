@@ -3,14 +3,13 @@
 `why -o json` prints these types, so their fields are part of the command's interface.
 """
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Literal
 
 import msgspec
 
-from kit.informers.difference import MOST_PATHS
 from kit.objects.paths import FieldPath, path_text
 from kit.runtime import shortened
 
@@ -86,8 +85,12 @@ class SyncRecord(msgspec.Struct, rename="camel", omit_defaults=True):
     trace_id: str = ""
 
 
-def kept_paths(paths: Iterable[FieldPath]) -> tuple[tuple[str, ...], int]:
-    """The first few as text, and how many more there are. The count stops at `MOST_PATHS` in all."""
-    found = list(islice(paths, MOST_PATHS))
-    kept = tuple(shortened(path_text(path), PATH_LENGTH) for path in found[:PATHS_KEPT])
-    return kept, len(found) - len(kept)
+def kept_paths(paths: Sequence[FieldPath]) -> tuple[tuple[str, ...], int]:
+    """The first few as text, and how many more there are."""
+    kept = tuple(map(_text_of, paths[:PATHS_KEPT]))
+    return kept, len(paths) - len(kept)
+
+
+@functools.lru_cache(1024)  # a controller changes the same few fields again and again
+def _text_of(path: FieldPath) -> str:
+    return shortened(path_text(path), PATH_LENGTH)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from kit.controller.core import KitCore
 from kit.controller.leadership import Leadership
+from kit.controller.records.history import KeyHistory
 from kit.controller.records.sentences import duration, listing
 from kit.manager.why.findings import cache_problems
 from kit.manager.why.key_state import elsewhere_text, pod_of
@@ -39,14 +40,14 @@ def _rows(kit: KitCore, leadership: Leadership, namespace: str) -> Iterator[tupl
         if namespace not in ("", split_key(worker.object_key(key))[0]) or leadership.elsewhere(key):
             continue
         age = ages.get(key, 0.0)
-        _, syncs, since, slowest = histories.get(key) or ((), 0, clock.time() - age, 0.0)
-        last = histories[key].last if key in histories else None
+        history = histories.get(key) or KeyHistory(datetime.fromtimestamp(clock.time() - age, UTC))
+        last, slowest = history.last if history.stored else None, history.slowest
         outcome, message = (
             ("running", f"running for {duration(age)}")
             if age > max(slowest, 1) or not last
             else (last.outcome, last.message)
         )
-        row = Row(kit.name, worker.title(key), syncs, datetime.fromtimestamp(since, UTC), max(slowest, age), message)
+        row = Row(kit.name, worker.title(key), history.syncs, history.since, max(slowest, age), message)
         yield row, outcome
 
 

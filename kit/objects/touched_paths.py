@@ -1,0 +1,52 @@
+"""Names the fields that a change or a patch has touched, for the record of a sync.
+
+It runs at every write and at many watch events, so it compares with `==` and stops early. To build a patch, which must
+be exact and whole, use `patches.edits`.
+"""
+
+from contextlib import suppress
+from typing import Any
+
+from kit.objects.codec import Json
+from kit.objects.paths import FieldPath
+
+MOST_PATHS = 50
+BY_SERVER = {("metadata", name) for name in ("resourceVersion", "generation", "managedFields")}
+_IDENTITY = {("apiVersion",), ("kind",), ("metadata",), *(("metadata", name) for name in ("name", "namespace", "uid"))}
+_ABSENT = object()
+
+
+def changed_paths(old: Json, new: Json) -> list[FieldPath]:
+    """Apart from what the server changes at every write. A map that is added counts as its fields."""
+    found: list[FieldPath] = []
+    with suppress(RecursionError):
+        _collect(old, new, (), found)
+    return found[:MOST_PATHS]
+
+
+def patched_paths(patch: Json | list[Json]) -> list[FieldPath]:
+    """The fields that a patch of any type sets or removes."""
+    if isinstance(patch, dict):
+        return [path for path in changed_paths({}, patch) if path not in _IDENTITY]
+    pointers = [each["path"].split("/")[1:] for each in patch[:MOST_PATHS] if each["op"] != "test"]
+    return [tuple(step.replace("~1", "/").replace("~0", "~") for step in steps) for steps in pointers]
+
+
+def _collect(old: Any, new: Any, path: FieldPath, found: list[FieldPath]) -> None:
+    """For two values that differ."""
+    if len(found) >= MOST_PATHS:
+        return
+    if old is _ABSENT and isinstance(new, dict) and new:
+        old = {}
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in {**new, **old}:
+            if (inner := (*path, name)) not in BY_SERVER:
+                before, after = old.get(name, _ABSENT), new.get(name, _ABSENT)
+                if before != after:
+                    _collect(before, after, inner, found)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (before, after) in enumerate(zip(old, new, strict=True)):
+            if before != after:
+                _collect(before, after, (*path, index), found)
+    else:
+        found.append(path)
