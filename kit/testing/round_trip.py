@@ -68,8 +68,9 @@ def _generated(
     used: set[str],
     runs: int,
 ) -> Iterator[Json]:
-    """Values that fit the schema and the type. The first has every optional field, and the second has none."""
+    """Values that fit the schema and the type. The first has the most optional fields, and the second has none."""
     random, seen, refusal = Random(0), set(), ""
+    untried = set(part.known & part.schema.fields.keys())
     client, version = cluster.client(), Kind(f"{kind.group}/{part.version}", kind.name)
 
     def own_values(name: str, schema: Schema) -> Sequence[Any]:
@@ -79,9 +80,9 @@ def _generated(
         return fitting
 
     for fullness in [1.0, 0.0, *(random.random() for _ in range(runs - 2))]:
-        value = part.stored(random_value((part.name,), part.schema, random, fullness, own_values) or {})
+        made = random_value((part.name,), part.schema, random, fullness, own_values) or {}
         try:
-            value = part.normalised(value)
+            value = part.normalised(part.stored(made))
             if problems := problems_of(value, part.schema):
                 raise ConversionError(f"{path_text((part.name, *problems[0][0]))}: {problems[0][1]}")
             if part.name == "spec":  # the fake cluster evaluates the CEL rules
@@ -92,13 +93,14 @@ def _generated(
             if not isinstance(error, ApiError) or error.status == 422:
                 refusal = str(error)
                 continue
+        untried -= made.keys()
         if (key := encode(value, sort=True)) not in seen:
             seen.add(key)
             yield value
-    if not seen:
-        raise AssertionError(
-            f"no valid {part.name} of {version} could be made up, so pass values=. The last: {refusal}"
-        )
+    if untried or not seen:
+        what = f"{part.name}.{min(untried)}" if seen else part.name
+        cause = f". The last one was refused: {refusal}" if refusal else ""
+        raise AssertionError(f"no valid {what} of {version} could be made up, so pass values={cause}")
 
 
 def _problems(way: PartConversion, value: Json, kept: list[str]) -> Iterator[tuple[str, str]]:

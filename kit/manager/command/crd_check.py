@@ -66,12 +66,16 @@ class _CrdNames(msgspec.Struct, rename="camel"):
     categories: list[str] = []
 
 
+class _CrdConversion(msgspec.Struct):
+    strategy: Literal["None", "Webhook"] = "None"
+
+
 class _CrdSpec(msgspec.Struct):
     group: str
     scope: Literal["Namespaced", "Cluster"]
     names: _CrdNames
     versions: list[_VersionEntry]
-    conversion: dict[str, Any] = {}
+    conversion: _CrdConversion | None = None
 
 
 class _CrdStatus(msgspec.Struct, rename="camel"):

@@ -1,5 +1,6 @@
 """Whole values for a schema, put together at random from the values that the explorer gives to single fields."""
 
+import functools
 from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
@@ -10,8 +11,10 @@ from kit.testing.explorer import values
 
 OwnValues = Callable[[str, Schema], Sequence[Any]]
 
-_DEEPEST = 8  # below that, only required fields are set
+_SHALLOW = 3  # each level below this one has fewer optional fields
 _MOST_ITEMS = 3
+
+_other_values = functools.lru_cache(4096, typed=True)(values.other_values)
 
 
 def random_value(path: tuple[str, ...], schema: Schema, random: Random, fullness: float, given: OwnValues) -> Any:
@@ -22,7 +25,9 @@ def random_value(path: tuple[str, ...], schema: Schema, random: Random, fullness
     name = path[-1]
 
     def inner(key: str, inner_schema: Schema) -> Any:
-        return random_value((*path, key), inner_schema, random, fullness, given)
+        # Without this, a type such as a Pod template would get thousands of fields.
+        inner_fullness = fullness if len(path) < _SHALLOW else fullness / 2
+        return random_value((*path, key), inner_schema, random, inner_fullness, given)
 
     def count(size: str) -> int:
         least = schema.source.get(f"min{size}", 0)
@@ -39,7 +44,7 @@ def random_value(path: tuple[str, ...], schema: Schema, random: Random, fullness
     made: dict[str, Any] = {}
     if schema.fields:
         for key, field in schema.fields.items():
-            if key in schema.source.get("required", ()) or (len(path) < _DEEPEST and random.random() < fullness):
+            if key in schema.source.get("required", ()) or random.random() < fullness:
                 made[key] = inner(key, field)
     elif schema.values:
         for _ in range(count("Properties")):
@@ -56,5 +61,5 @@ def _scalar(name: str, schema: Schema, random: Random) -> Any:
     """A few steps from value to value, so that two fields of one type seldom get the same."""
     value = None
     for _ in range(random.randint(1, 4)):
-        value = random.choice(schema.source.get("enum") or values.other_values(name, schema, value) or [value])
+        value = random.choice(schema.source.get("enum") or _other_values(name, schema, value) or [value])
     return value

@@ -232,6 +232,7 @@ counter = itertools.count()
             timed(rules=[Rule("self.mode == 'rare'", "no")]),
             "no valid spec of Site .* could be made up, so pass values=",
         ),
+        (timed(rules=[Rule("!has(self.note) || self.note == 'rare'", "no")]), "no valid spec.note of Site"),
         (
             declare(
                 Version("v1", spec=Bounded, to_hub=lambda it: Unbounded(it.size), from_hub=lambda it: Bounded(it.size)),
