@@ -129,8 +129,8 @@ def standard_flags(name: str, primary: Kind | None) -> list[Callable[[Any], Any]
         duration("--leader-elect-retry-period", LeaderElection.retry_period, "How often the leader renews."),
         flag("--metrics-bind-address", ADDRESS, "Serve /metrics there, as in :8080. Without it, or 0: off."),
         flag("--health-probe-bind-address", ADDRESS, "Serve /healthz and /readyz there. Without it, or 0: off."),
-        flag("--webhook-cert-secret", OBJECT_NAME, "Serve webhooks with a certificate that is kept in this Secret."),
-        flag(
+        later_flag("--webhook-cert-secret", OBJECT_NAME, "Serve webhooks with a certificate kept in this Secret."),
+        later_flag(
             "--webhook-configuration-name", OBJECT_NAME, "Whose caBundles to keep. Without it: the controller's name."
         ),
         flag("--webhook-cert-path", _Parsed("FOLDER", _text), "Serve webhooks with the certificate in this folder."),

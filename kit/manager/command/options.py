@@ -159,7 +159,7 @@ def _is_default(flag: str) -> bool:
 
 def _webhook_server(given: dict[str, Any], controller: str) -> WebhookServer | None:
     settings = {name: given.pop(f"webhook_{name}") for name in ("cert_path", "cert_name", "cert_key", "bind_address")}
-    secret, configuration = given.pop("webhook_cert_secret"), given.pop("webhook_configuration_name")
+    secret, configuration = given.pop("kit_webhook_cert_secret"), given.pop("kit_webhook_configuration_name")
     if parse_address(address := settings.pop("bind_address")) is None:
         return None
     if secret is not None:
@@ -183,7 +183,7 @@ def _webhook_server(given: dict[str, Any], controller: str) -> WebhookServer | N
 def require_webhook_server(name: str) -> None:
     """For a command whose webhooks are not optional. Only an explicit `--webhook-bind-address=0` turns them off."""
     given = click.get_current_context().params
-    has_certificate = given["webhook_cert_secret"] is not None or given["webhook_cert_path"] is not None
+    has_certificate = given["kit_webhook_cert_secret"] is not None or given["webhook_cert_path"] is not None
     if not has_certificate and parse_address(given["webhook_bind_address"]) is not None and not given["kit_dry_run"]:
         raise click.UsageError(
             f"{name} has webhooks, which need a certificate. Pass --webhook-cert-secret={name}-webhook-cert to have "

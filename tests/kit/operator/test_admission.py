@@ -3,11 +3,12 @@
 import base64
 import json
 
+import click
 import pytest
 from click.testing import CliRunner
 from kubernetes.client import V1Secret
 
-from kit import AdmissionContext, Context, Operator, PermanentError, TransientError
+from kit import AdmissionContext, Context, Operator, PermanentError, TransientError, manager_options
 from kit.files.parsing import parse
 from kit.kinds import CONFIG_MAP, POD, SECRET, SERVICE_ACCOUNT
 from kit.manager.serving.admission import Webhook
@@ -227,3 +228,16 @@ def test_it_does_not_start_without_one_certificate(cluster, mocker, flags, cause
     result = CliRunner().invoke(operator.command, flags)
 
     assert (result.exit_code, cause in result.stderr) == (2, True)
+
+
+def test_an_earlier_program_keeps_its_own_flag_of_the_same_name(cluster, mocker):
+    mocker.patch("kit.manager.command.options.configure_logging")
+    mocker.patch("kit.Client.from_kubeconfig", return_value=cluster.client())
+
+    @click.command()
+    @click.option("--webhook-cert-secret")
+    @manager_options("earlier")
+    def main(manager, webhook_cert_secret):
+        click.echo(webhook_cert_secret)
+
+    assert CliRunner().invoke(main, ["--webhook-cert-secret=ns/a", "--webhook-cert-path=b"]).output == "ns/a\n"
