@@ -1,10 +1,12 @@
 # docker build -t REGISTRY/sandbox-controller:0.1.0 .
 FROM python:3.13-slim AS build
 COPY . /source
-RUN python -m venv /opt/controller && /opt/controller/bin/pip install --no-cache-dir "/source[webhooks]"
+RUN python -m venv /opt/controller && /opt/controller/bin/pip install --no-cache-dir "/source[tracing,webhooks]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/controller /opt/controller
+# So that `kubectl exec` finds the command, for its subcommand `why`.
+ENV PATH=/opt/controller/bin:$PATH
 # A number, so that the kubelet can verify runAsNonRoot.
 USER 65532:65532
 ENTRYPOINT ["/opt/controller/bin/sandbox-controller"]

@@ -18,4 +18,4 @@ def widget(ctx: Context[WidgetSpec]) -> None:
 
 
 if __name__ == "__main__":
-    operator.main()  # the standard flags, and the subcommands crds and rbac
+    operator.main()  # the standard flags, and subcommands such as crds, rbac and why

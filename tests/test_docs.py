@@ -252,6 +252,7 @@ def test_the_manager_pages_own_assertions_hold(cluster):
 def test_the_manual_has_every_flag():
     page = (ROOT / "docs/sandbox.md").read_text() + (ROOT / "docs/operations.md").read_text()
     pages = {"diff": ["preview"], "render": ["preview"], "rbac": ["controllers", "sandbox"]}
+    pages |= {"why": ["debugging"], "crds": ["changing-a-crd"]}
     pages |= {name: ["tutorial"] for name in ("new", "cluster")}
 
     assert [option.opts[0] for option in command.params if f"`{option.opts[0]}" not in page] == []
@@ -260,6 +261,10 @@ def test_the_manual_has_every_flag():
         flags = flags if name == "new" else [f"`{flag}" for flag in flags]  # those of `new` stand within its usage
         text = "".join((ROOT / f"docs/{each}.md").read_text() for each in pages.get(name, ["sandbox"]))
         assert [flag for flag in flags if flag not in text] == []
+
+
+def test_the_debugging_pages_test_passes(fake_world):
+    run("docs/debugging.md")["test_a_new_colour_changes_only_that_field"](fake_world)
 
 
 def test_the_lifecycle_pages_test_passes_and_its_dependencies_are_as_it_says(fake_world):

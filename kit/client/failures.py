@@ -92,7 +92,7 @@ def _without_values(status: Json) -> Json:
     """The server quotes what it cannot parse, up to the whole patched Secret. Keep just the names of fields."""
     details = status.get("details") or {}
     causes = [{key: cause.get(key, "") for key in ("field", "reason")} for cause in details.get("causes") or ()]
-    problems = [f"{cause['field']}: {cause['reason']}" for cause in causes]
+    problems = [f"{cause['field']}: {cause['reason']}" for cause in causes if cause["field"]]
     problems += _HARMLESS.findall(status.get("message", ""))
     message = f"the Secret was refused ({'; '.join(problems) or 'no field is named'}); the details may quote its data"
     return status | {"message": f"{message} and are withheld", "details": {"causes": causes}}
