@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from kit.client.caches import is_gone
 from kit.client.comparison import Comparison
-from kit.client.core import APPLY_PATCH, ClientCore, fetch
+from kit.client.core import APPLY_PATCH, MERGE_PATCH, ClientCore, fetch
 from kit.client.editing import ATTEMPTS, patch_metadata, without_finalizers
 from kit.client.intent import Intent
 from kit.client.repair import Repair, causes_of
@@ -14,6 +14,7 @@ from kit.client.witness import current_witness
 from kit.objects import Object, deep_copy, is_owned_by
 from kit.objects.codec import Json, encode, same
 from kit.objects.emptied import lost_empties
+from kit.objects.field_walk import root_place
 from kit.objects.managed_fields import (
     applied_entries,
     applied_fields,
@@ -23,6 +24,8 @@ from kit.objects.managed_fields import (
 )
 from kit.objects.object import finalizers_of, identity_of, is_partial
 from kit.objects.owners import deleting_in_foreground, has_other_controller
+from kit.objects.patches import merge_patch_between
+from kit.objects.prediction import after_apply
 from kit.runtime import (
     ApiError,
     Clock,
@@ -93,6 +96,16 @@ class Applier:
             if _is_stale(error):
                 raise ConflictError(409, "Conflict", f"{intent.obj} has been replaced by another") from None
             raise
+
+    def predict(self, intent: Intent, live: Object) -> Object:
+        """In a `--dry-run`, the outcome of the apply if the object had the `managedFields` that `live` has.
+
+        The server would try an apply against the stored ones, so the values are worked out here and sent as a patch.
+        """
+        trees = applied_fields(live, intent.manager, ""), fields_of_others(live, intent.manager)
+        root = root_place(intent.content(), live, *trees)
+        patch = encode(merge_patch_between(root.live, after_apply(root, ())))
+        return self._client.write("PATCH", live, None, patch, MERGE_PATCH, intent.manager, live)[1]
 
     def _fetch(self, intent: Intent) -> Object | None:
         obj = intent.obj
@@ -171,8 +184,14 @@ class Applier:
         return ApplyOutcome("unchanged" if unchanged else "updated", reply)
 
     def _try(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> ApplyOutcome:
-        """A dry run makes no repair, which would be a real write. Its reply keeps the version, so values must tell."""
-        created, reply = self._write(intent, content, live, preconditions)
+        """The reply of a dry run keeps the version, so the values must tell whether anything would change."""
+        try:
+            created, reply = self._write(intent, content, live, preconditions)
+        except ApiError as refusal:
+            # With `dry_run=True` the repair would be a real write. With `--dry-run` it is a dry run too.
+            if intent.dry_run or live is None or _is_stale(refusal) or not causes_of(refusal):
+                raise
+            return ApplyOutcome("updated", self._write_repaired(intent, content, live, refusal))
         if created or live is None:
             return ApplyOutcome("created", reply)
         before, after = (each | {"metadata": each.metadata | {"managedFields": None}} for each in (live, reply))
@@ -187,7 +206,7 @@ class Applier:
         if live is None or live.resource_version != seen.resource_version:
             raise ConflictError(409, "Conflict", f"{seen} has changed while it was being applied")
         live = Repair(self._client, intent, content, live).make(refusal)
-        return self._write(intent, content, live, _pinned_to(live))[1]
+        return live if self._client.sender.is_dry_run else self._write(intent, content, live, _pinned_to(live))[1]
 
     def _write(self, intent: Intent, content: Json, live: Object | None, preconditions: Json) -> tuple[bool, Object]:
         obj = intent.obj

@@ -3,13 +3,23 @@
 import builtins
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any, Literal, Self, TypeVar, overload
 
 from msgspec import Raw
 
 from kit.client import collection, finalizers
 from kit.client.apply import Applier, ApplyOutcome, extract
-from kit.client.core import JSON_PATCH, ClientCore, ObjectList, accept_header, manager_name, named, selector_query
+from kit.client.core import (
+    JSON_PATCH,
+    MERGE_PATCH,
+    ClientCore,
+    ObjectList,
+    accept_header,
+    manager_name,
+    named,
+    selector_query,
+)
 from kit.client.discovery import ApiResource
 from kit.client.failures import ANYTHING
 from kit.client.intent import Intent
@@ -19,7 +29,7 @@ from kit.client.pods.logs import LogStream, follow_log, log_query, read_log
 from kit.client.pods.port_forward import PortForward
 from kit.client.sender import Sender, parse_reply
 from kit.client.status import StatusWriter
-from kit.client.transport import JSON, Request, Transport
+from kit.client.transport import JSON, READ_METHODS, Request, Transport
 from kit.client.watch import WatchStream, received
 from kit.client.witness import noting_secret, noting_write
 from kit.objects import Kind, Object
@@ -36,7 +46,7 @@ BURST = 30
 # How much longer than the server's own limit a watch may stay silent before it is taken for dead.
 WATCH_GRACE = 10
 PATCH_TYPES = {
-    "merge": "application/merge-patch+json",
+    "merge": MERGE_PATCH,
     "json": JSON_PATCH,
     "strategic": "application/strategic-merge-patch+json",
 }
@@ -407,4 +417,6 @@ class Client:
     def request(self, method: str, path: str, *, query: Mapping[str, str] | None = None, body: Any = None) -> bytes:
         """For what is not an object, such as `/version`. Caches learn nothing from it."""
         data = None if body is None else encode(body)
-        return self._kit_core.sender.send(Request(method, path, query or {}, data, accept=ANYTHING)).body
+        target = Object(kind=method, metadata={"name": path.partition("?")[0]})
+        with nullcontext() if method in READ_METHODS else noting_write("request", target):
+            return self._kit_core.sender.send(Request(method, path, query or {}, data, accept=ANYTHING)).body

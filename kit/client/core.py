@@ -29,6 +29,7 @@ T = TypeVar("T")
 DEFAULT_FIELD_MANAGER = "controller-kit"
 PAGE = 500
 JSON_PATCH = "application/json-patch+json"
+MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 _DRY_RUN = {"dryRun": "All"}
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch"}
@@ -272,8 +273,10 @@ def _add_effect(sent: SentWrite, body: bytes, before: Object | None, reply: Obje
         sent.verb, sent.target = "create", reply  # only the reply has a generated name
     elif before is not None:
         sent.paths = changed_paths(before, reply)
+        if not sent.paths and sent.verb == "patch" and b'"managedFields"' in body:
+            sent.paths = [("metadata", "managedFields")]
     elif sent.verb == "patch":
-        sent.paths = patched_paths(decode(body))
+        sent.paths = patched_paths(decode(body)) or None
 
 
 def named(obj: Any) -> Object:

@@ -50,7 +50,10 @@ class Repair:
         self._to_empty: dict[FieldPath, Place] = {}
 
     def make(self, refusal: ApiError) -> Object:
-        """Returns the object after the repair. If no repair helps, it raises the refusal that remains."""
+        """Returns the object after the repair. If no repair helps, it raises the refusal that remains.
+
+        In a `--dry-run`, it returns the object as the repair and the apply together would leave it.
+        """
         for _ in range(DRY_RUNS):
             if not self._find_more(causes_of(refusal)):
                 break
@@ -61,6 +64,8 @@ class Repair:
             except ApiError as error:
                 refusal = error
                 continue
+            if self._client.sender.is_dry_run:  # the steps below would each be tried against the unrepaired object
+                return self._patch(self._live, self._whole_patch(self._live))
             try:
                 live = self._take_over() if self._in_the_way else self._live
             except ForbiddenError as error:  # the right to write a status does not include its `managedFields`

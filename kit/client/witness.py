@@ -12,6 +12,7 @@ from kit.objects import Kind, Object
 from kit.objects.object import SECRET
 from kit.objects.paths import FieldPath
 from kit.runtime import ApiError, TransportError
+from kit.runtime.errors import DryRunError
 
 Found = TypeVar("Found", bound=Sized)
 
@@ -19,7 +20,10 @@ OnReply = Callable[[Object, bool], None]
 
 
 class SentWrite(msgspec.Struct):
-    """A write that has ended. `verb` is the one that RBAC checks, and `paths` are the fields that it has changed."""
+    """A write that has ended. `paths` are the fields that it has changed.
+
+    `verb` is the one that RBAC checks. For `Client.request` it is `request`, and `target` has the method and the path.
+    """
 
     verb: str
     target: Object
@@ -47,6 +51,9 @@ class Witness(Protocol):
 
     def waits(self, message: str) -> None:
         """The sync cannot go on until something else happens."""
+
+    def stopped(self, stop: DryRunError) -> None:
+        """A dry run is about to raise this."""
 
     def deleting(self, target: Object) -> None:
         """The sync itself deletes this object."""

@@ -81,7 +81,7 @@ class ComponentReconciler:
                 core_of(entry.resource).end_pass()
         self._stage(verdict)
         if verdict is not None and verdict.reason in (Reason.BLOCKED, Reason.PREREQUISITE_NOT_MET):
-            note_wait(f"{self._subject} is held up: {verdict.message}")
+            note_wait(f"{self._subject} is not applied yet: {verdict.message}")
         result = Result(self._actions.changed, wait, event=False)
         self._context.result = _combined(self._context.result, result)
         return result

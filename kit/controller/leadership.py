@@ -9,7 +9,7 @@ from kit.controller.supervisor import Supervisor
 from kit.runtime import RunError
 
 
-class Elsewhere(NamedTuple):
+class OthersLease(NamedTuple):
     """The key of a Lease that this replica does not hold, and the identity of its holder, if it has one."""
 
     lease: str
@@ -65,12 +65,16 @@ class Leadership:
         """Why the run cannot go on."""
         return None
 
-    def elsewhere(self, key: str) -> Elsewhere | None:
+    def others_lease(self, key: str) -> OthersLease | None:
         """The Lease that keeps this replica from syncing this key, if one does."""
         return None
 
-    def not_held(self) -> list[Elsewhere]:
+    def others_leases(self) -> list[OthersLease]:
         """Each Lease that keeps this replica from syncing some keys."""
+        return []
+
+    def problems(self) -> list[str]:
+        """Why the requests for its Leases fail at the moment."""
         return []
 
     def ready_checks(self) -> Mapping[str, Callable[[], bool]]:

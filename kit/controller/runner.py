@@ -13,7 +13,7 @@ from kit.controller.forced_exit import limit_exit_time
 from kit.controller.leadership import Leadership
 from kit.controller.stop_signal import handling_signals
 from kit.controller.supervisor import TICK, Supervisor
-from kit.controller.tracing import tracing
+from kit.controller.tracing import start_tracing
 from kit.runtime import ApiError, CacheSyncError, Clock, RunError, TransportError
 from kit.runtime.threads import stack_of, warn_with_stack
 
@@ -81,7 +81,7 @@ class Runner:
         run, leadership = self.supervisor, self._leadership
         leadership.install_fence(run)  # first, since a webhook or a probe's check may write
         with handling_signals(run.stop_signal.on_signal), servers or nullcontext(), ExitStack() as stack:
-            stack.enter_context(tracing(list(run.kits), run.clients()))
+            stack.callback(start_tracing(list(run.kits), run.clients()))
             leadership.prepare(run)
             self._open_kits()
             for factory in run.factories:

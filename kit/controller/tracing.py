@@ -5,8 +5,7 @@ Nothing is imported or called unless they do.
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 
 from kit.client import Client
 from kit.controller.core import KitCore
@@ -29,12 +28,13 @@ def _exporter_names() -> list[str]:
     return [f"otlp_proto_{'grpc' if is_grpc else 'http'}" if name == "otlp" else name for name in names if name]
 
 
-@contextmanager
-def tracing(kits: list[KitCore], clients: Iterable[Client]) -> Iterator[None]:
-    """A controller is never kept from running by its tracing, since a cluster may set these variables in every Pod."""
+def start_tracing(kits: list[KitCore], clients: Iterable[Client]) -> Callable[[], None]:
+    """Returns a function that sends the last spans.
+
+    A controller is never kept from running by its tracing, because a cluster may set these variables in every Pod.
+    """
     if not (kits and (names := _exporter_names())):
-        yield
-        return
+        return _nothing
     try:
         from kit.controller.records.spans import Spans
 
@@ -42,16 +42,14 @@ def tracing(kits: list[KitCore], clients: Iterable[Client]) -> Iterator[None]:
     except Exception as error:
         advice = "; install controller-kit[tracing]" if isinstance(error, ImportError) else ""
         log.warning("the OTEL_* variables ask for traces, but none will be sent: %s%s", error, advice)
-        spans = None
-    if spans is None:
-        yield
-        return
+        return _nothing
     for kit in kits:
         kit.worker.tracer = spans
     for client in clients:
         sender = core_of(client).sender
         sender.transport = spans.around(sender.transport)
-    try:
-        yield
-    finally:
-        spans.close()
+    return spans.close
+
+
+def _nothing() -> None:
+    return

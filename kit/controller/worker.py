@@ -19,7 +19,7 @@ from kit.controller.records.causes import triggers_on
 from kit.controller.records.history import SyncHistory
 from kit.controller.records.log_line import log_failure, log_sync
 from kit.controller.records.sync_record import SyncRecord
-from kit.controller.retries import Retries, by_urgency
+from kit.controller.retries import Retries, by_urgency, event_of_failure
 from kit.controller.sync_witness import SyncWitness
 from kit.objects import Object
 from kit.objects.object import identity_of
@@ -129,13 +129,17 @@ class Worker(ABC):
         if record.outcome == "running":
             record.outcome = "succeeded"
         if due is not None:
-            record.next = "queued" if due <= now else "retry" if witness.errors else "timer"
+            is_retry = witness.errors and self.retries.failing_since(key) is not None
+            record.next = "queued" if due <= now else "retry" if is_retry else "timer"
             record.next_in = max(due - now, 0.0)
-        self.history.add(key, record)
-        if witness.errors:
-            log_failure(self.title(key), record, witness.errors, witness.redacted)
-        else:
-            log_sync(lambda: self.title(key), record)
+        try:
+            self.history.add(key, record)
+            if witness.errors:
+                log_failure(self.title(key), record, witness.errors, witness.redacted)
+            else:
+                log_sync(lambda: self.title(key), record)
+        except Exception:  # such as an error whose own `__str__` raises; it must not end the worker
+            log.exception("the sync of %s has %s, but could not be reported", key, record.outcome)
         return outcome
 
     def _handle(self, key: str, witness: SyncWitness) -> Result | Exception:
@@ -165,14 +169,14 @@ class Worker(ABC):
     def _failed(self, key: str, witness: SyncWitness, errors: list[Exception]) -> Result | Exception:
         if stop := dry_run_stop(errors):
             self.retries.forget(key)
-            witness.ends("stopped", str(stop))
+            witness.stopped(stop)
             return Result()
         if witness.has_withheld_a_child and all(isinstance(each, _FOR_LACK_OF_A_CHILD) for each in errors):
             log.info("%s is being deleted, so apply created no child: %r", self.title(key), errors[0])
             witness.ends("waiting", "it is being deleted, so apply creates no child")
             return Result(requeue_after=self._queue.add_rate_limited(key))
         witness.errors = errors
-        witness.fails(errors[0])
+        witness.fails(event_of_failure(errors[0]).message, errors[0])
         for event in self.retries.handle(key, errors, witness.redacted):
             self._record(key, witness.read, event)
         return errors[0]

@@ -10,6 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from events import Event, EventfulError, EventRecorder
 from events.event import WrappingError
 from kit.client import Client
+from kit.client.dry_run import stop_dry_run
 from kit.client.witness import note_wait
 from kit.controller import Result
 from kit.lifecycle.contract import ReconcileParameters, ResourceManager, ResourceSpec
@@ -22,7 +23,7 @@ from kit.lifecycle.status import ReconcileState, ResourceDefinition, Status
 from kit.objects import Object, deep_copy
 from kit.runtime import ApiError, PermanentError, shortened
 from kit.runtime.containment import contained
-from kit.runtime.errors import DryRunError, EscapedError, is_expected
+from kit.runtime.errors import EscapedError, is_expected
 from kit.runtime.facade import core_of
 
 log = logging.getLogger(__name__)
@@ -114,7 +115,7 @@ class Step:
     def call(self, what: str, reason: str, function: Callable[[], T]) -> T:
         """Code of the user's that may act outside the cluster. Only `verify` is known to change nothing there."""
         if self.handler.client.is_dry_run and what != "verify":
-            raise DryRunError(f"calling {what}")
+            stop_dry_run(f"calling {what}")
         if (fence := core_of(self.handler.client).sender.fence) is not None:
             fence()
         try:
@@ -165,7 +166,9 @@ class Step:
         return True
 
     def event(self, type: Literal["Normal", "Warning"], reason: str, message: str) -> None:
-        (log.info if type == "Normal" else log.warning)("%s", message)
+        (log.info if type == "Normal" else log.warning)(
+            "%s%s", "in a real run: " * self.handler.client.is_dry_run, message
+        )
         self.handler.recorder.record(self.obj, Event(type, reason, message))
 
     def result(self, requeue_after: float | None = None) -> Result:

@@ -1,7 +1,7 @@
 """Names the fields that a change or a patch has touched, for the record of a sync.
 
-It runs at every write and at many watch events, so it compares with `==` and stops early. To build a patch, which must
-be exact and whole, use `patches.edits`.
+It runs at every write and at many watch events, so it compares with `==`, which takes `true` for `1`. To build a
+patch, which must be exact, use `patches.edits`.
 """
 
 from contextlib import suppress
@@ -10,7 +10,6 @@ from typing import Any
 from kit.objects.codec import Json
 from kit.objects.paths import FieldPath
 
-MOST_PATHS = 50
 BY_SERVER = {("metadata", name) for name in ("resourceVersion", "generation", "managedFields")}
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata",), *(("metadata", name) for name in ("name", "namespace", "uid"))}
 _ABSENT = object()
@@ -21,21 +20,20 @@ def changed_paths(old: Json, new: Json) -> list[FieldPath]:
     found: list[FieldPath] = []
     with suppress(RecursionError):
         _collect(old, new, (), found)
-    return found[:MOST_PATHS]
+    return found
 
 
 def patched_paths(patch: Json | list[Json]) -> list[FieldPath]:
     """The fields that a patch of any type sets or removes."""
     if isinstance(patch, dict):
         return [path for path in changed_paths({}, patch) if path not in _IDENTITY]
-    pointers = [each["path"].split("/")[1:] for each in patch[:MOST_PATHS] if each["op"] != "test"]
-    return [tuple(step.replace("~1", "/").replace("~0", "~") for step in steps) for steps in pointers]
+    pointers = [each["path"].split("/")[1:] for each in patch if each["op"] != "test"]
+    paths = (tuple(step.replace("~1", "/").replace("~0", "~") for step in steps) for steps in pointers)
+    return [path for path in paths if path not in BY_SERVER]
 
 
 def _collect(old: Any, new: Any, path: FieldPath, found: list[FieldPath]) -> None:
     """For two values that differ."""
-    if len(found) >= MOST_PATHS:
-        return
     if old is _ABSENT and isinstance(new, dict) and new:
         old = {}
     if isinstance(old, dict) and isinstance(new, dict):

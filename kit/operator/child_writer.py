@@ -6,6 +6,7 @@ from typing import Literal
 from kit.client import Client
 from kit.client.apply import Applier
 from kit.client.core import fetch
+from kit.client.dry_run import stop_dry_run
 from kit.client.editing import edit_by_name, patch_metadata, without_finalizers
 from kit.client.intent import Intent
 from kit.kinds import SECRET
@@ -26,7 +27,6 @@ from kit.operator.marks import (
 )
 from kit.runtime import AlreadyExistsError, ApiError, InvalidError, NotOwnedError
 from kit.runtime.api_errors import DeletedMeanwhileError
-from kit.runtime.errors import DryRunError
 from kit.runtime.facade import core_of
 
 Recreate = Literal["keep-dependents", "delete-dependents"]
@@ -85,7 +85,7 @@ class ChildWriter:
                 return live
             is_gone = delete(live, PROPAGATIONS[recreate])
             if self._client.is_dry_run:
-                raise DryRunError(f"creating {live} again, which it would delete because {fields} cannot be changed")
+                stop_dry_run(f"creating {live} again, which is needed because {fields} cannot be changed")
             self._report("Recreating", f"Deleted {live} to create it again, because {fields} cannot be changed")
             return (None if is_gone else self.current(live)) or self._apply(None)
 
@@ -118,6 +118,8 @@ class ChildWriter:
         if self._is_orphaned(live):
             return live
         is_adoption = self._require_ours(live)
+        if self._client.is_dry_run:
+            return self._try_apply(live)
         reply = self._send(self._taken_over(live))
         # A cache does not show the other managers, so this reply may be the first sign of a replaced one.
         if (taken := self._taken_over(reply)) is not reply:
@@ -126,23 +128,38 @@ class ChildWriter:
             self._report("Adopted", f"Adopted {live}")
         return reply
 
+    def _try_apply(self, live: Object) -> Object:
+        """A dry run stores no takeover, so it predicts which of the replaced managers' fields would be removed."""
+        self._without_old_marks(live)
+        is_cached = "managedFields" not in live.metadata  # then only a reply shows the other managers
+        shown = self._send(live) if is_cached else live
+        if entries := with_fields_of(shown, self._declaration.replaced_managers, self._manager):
+            taken = shown | {"metadata": shown.metadata | {"managedFields": entries}}
+            return self._applier.predict(self._intent(live), taken)
+        return shown if is_cached else self._send(live)
+
     def _send(self, live: Object | None) -> Object:
+        return self._applier.apply_once(self._intent(live), live).object
+
+    def _intent(self, live: Object | None) -> Intent:
         obj, owner = self._child.copy(), self._owner
         if live is not None:
             obj.metadata.update(uid=live.uid, resourceVersion=live.resource_version)
         is_owned = can_own(owner, obj) and (live is None or is_child_of(live, owner))
         if can_own(owner, obj) and not is_owned:
             set_controller(obj, owner)
-        intent = Intent(obj, self._client.resource(obj.kind), self._manager, "", owner if is_owned else None, False)
-        return self._applier.apply_once(intent, live).object
+        return Intent(obj, self._client.resource(obj.kind), self._manager, "", owner if is_owned else None, False)
 
-    def _taken_over(self, live: Object) -> Object:
-        """Gives us the replaced managers' fields, so that our next apply removes those that it does not set."""
+    def _without_old_marks(self, live: Object) -> Object:
         patch = without_finalizers(live, self._declaration.replaced_finalizers) or {}
         if CREATED_ONCE in live.annotations:
             patch["annotations"] = {CREATED_ONCE: None}
+        return patch_metadata(self._client, live, patch or None, self._manager) or live
+
+    def _taken_over(self, live: Object) -> Object:
+        """Gives us the replaced managers' fields, so that our next apply removes those that it does not set."""
         # The server would not record this patch's own changes properly beside new `managedFields`.
-        live = patch_metadata(self._client, live, patch or None, self._manager) or live
+        live = self._without_old_marks(live)
         managers = self._declaration.replaced_managers
         if managers and (entries := with_fields_of(live, managers, self._manager)):
             return patch_metadata(self._client, live, {"managedFields": entries}, self._manager) or live

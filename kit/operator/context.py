@@ -6,6 +6,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from typing import Any, Generic, TypeVar, cast, overload
 
 from kit.client import Client, ExecResult
+from kit.client.dry_run import stop_dry_run
 from kit.client.pods.endpoint import MEBIBYTE
 from kit.kinds import POD, SECRET
 from kit.objects import Kind, Object
@@ -16,7 +17,7 @@ from kit.operator.child_writer import Recreate
 from kit.operator.one_sync import OneSync
 from kit.operator.status_report import MET, NOT_MET, Verdict
 from kit.operator.type_variables import Model, Outside_co, Spec_co, Status_co
-from kit.runtime.errors import DryRunError, MisuseError
+from kit.runtime.errors import MisuseError
 
 T = TypeVar("T")
 
@@ -62,7 +63,7 @@ class Context(Generic[Spec_co, Status_co, Outside_co]):
         A `--dry-run` ends the sync here. To let it go on, skip the call `if ctx.client.is_dry_run`.
         """
         if self.client.is_dry_run:
-            raise DryRunError("the use of ctx.outside")
+            stop_dry_run("the use of ctx.outside")
         if self._sync.setup.outside is None:
             raise MisuseError("there is no outside system; pass Operator(name, outside=a_function_that_makes_it)")
         return cast(Outside_co, self._sync.setup.outside)

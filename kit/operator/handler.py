@@ -87,7 +87,7 @@ class FunctionHandler(ControllerHandler):
         timer = None if sync.requeue_after == math.inf else sync.requeue_after
         if not errors:
             return Result(sync.writes.has_changed, timer, event=None)
-        if timer is not None:
+        if timer is not None and not dry_run_stop(errors):
             self._core.queue.add_after(obj.key, max(timer, SOONEST_AFTER_FAILURE))
         raise ExceptionGroup("the sync failed", errors) if errors[1:] else errors[0]
 
@@ -134,7 +134,8 @@ class FunctionHandler(ControllerHandler):
             errors = [contained(each) for each in leaves(raised) if not isinstance(each, Waiting)]
         sync.end()
         if not errors:
-            errors = list(filter(None, [*sync.errors, sync.unawaited() if has_returned else None]))
+            stop = witness.stop if isinstance(witness := current_witness.get(), SyncWitness) else None
+            errors = list(filter(None, [stop, *sync.errors, sync.unawaited() if has_returned else None]))
         return errors, has_returned
 
     def _report(self, sync: OneSync, errors: list[Exception], *, has_returned: bool) -> list[Exception]:

@@ -105,6 +105,8 @@ def error_class(status: int, reason: str) -> type[ApiError]:
 def _remedy(status: int, message: str) -> str:
     if status == 401:
         return "; the server does not accept these credentials: renew them in the kubeconfig"
+    if status == 500 and UNTYPEABLE in message and "field not declared in schema" in message:
+        return "; check the field's spelling, and that the cluster has the newest CRD"
     if status == 403 and "cannot set blockOwnerDeletion" in message:
         return "; grant update on the finalizers subresource of the owner's kind"
     if status == 403 and "attempting to grant RBAC permissions" in message:

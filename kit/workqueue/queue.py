@@ -19,6 +19,7 @@ BACKGROUND_TURN = 10
 # The causes that the queue knows by itself.
 ASKED, DUE = "asked", "due"
 MOST_CAUSES = 3
+NEVER = 100 * 365 * 86400  # a longer delay, such as `math.inf`, is no time that a date could show
 
 
 class Ticket(msgspec.Struct, gc=False):
@@ -142,7 +143,7 @@ class WorkQueue:
             if self._observer is not None:
                 self._observer.added()
         if cause not in (ticket := self._tickets[key]).causes:
-            if cause is None or len(ticket.causes) >= MOST_CAUSES:
+            if len(ticket.causes) >= MOST_CAUSES:
                 ticket.more += 1
             else:
                 ticket.causes += (cause,)
@@ -195,8 +196,11 @@ class InspectableQueue(WorkQueue):
 
     def add_because(self, key: str, cause: Callable[[], object], *, background: bool = False) -> None:
         """Like `add`. `cause` is not called for a key that has enough causes, so a flood of changes stays cheap."""
-        ticket = self._tickets.get(key)
-        described = cause() if ticket is None or len(ticket.causes) < MOST_CAUSES else None
+        with self._lock:
+            if (ticket := self._tickets.get(key)) and len(ticket.causes) >= MOST_CAUSES:
+                self._add(key, background, None)
+                return
+        described = cause()  # not under the lock, because it may decode objects
         with self._lock:
             self._add(key, background, described)
 
@@ -207,7 +211,8 @@ class InspectableQueue(WorkQueue):
     def due_at(self, key: str) -> float | None:
         """When the key will be ready, or since when it has been. `None` if only a change would add it."""
         with self._lock:
-            return ticket.since if (ticket := self._tickets.get(key)) else self._timers.due_at(key)
+            due = ticket.since if (ticket := self._tickets.get(key)) else self._timers.due_at(key)
+        return None if due is None or due > self._clock.monotonic() + NEVER else due
 
     def has(self, key: str) -> bool:
         """Whether the key is ready or being processed."""

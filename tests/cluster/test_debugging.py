@@ -71,6 +71,7 @@ def test_five_stuck_objects_are_explained_as_the_manual_shows(real, start):
             wait_for(lambda question=question: is_as_shown(question), question)
         finally:
             print(why(process, *question.split()))
+    wait_for(lambda: re.search(r"/nightly .* it is in a hot loop\n", why(process)))
 
 
 def test_a_missing_right_to_list_is_named_while_the_caches_wait(real, start):
@@ -82,12 +83,19 @@ def test_a_missing_right_to_list_is_named_while_the_caches_wait(real, start):
     assert "starting\n  The controller syncs nothing until its caches are filled." in why(process, "site/blog")
 
 
+def test_a_missing_right_to_the_lease_is_named(real, start):
+    real.create(SITE, "blog", spec={})
+    process = start("--shards=2", f"--leader-election-namespace={real.namespace}")
+
+    wait_for(lambda: re.search("Leader election does not work: .* cannot .*leases", why(process, "site/blog")))
+
+
 def test_a_dry_run_needs_no_lease_and_leaves_the_cluster_as_it_is(real, start):
     site = real.create(SITE, "blog", spec={})
     process = start("--dry-run", "--leader-elect")
 
     process.until_logged(f"would create ConfigMap {real.namespace}/blog; would update the status of Site")
-    assert "would create ConfigMap" in why(process, "site/blog")
+    assert "This is a dry run" in why(process, "site/blog")
     assert process.terminate() == 0
 
     assert real.find(SITE, "blog") == site

@@ -91,7 +91,6 @@ class SandboxHandler(ControllerHandler):
 
         # The Event is recorded here and not returned, because the kit would drop it if the sync failed later.
         if event := work.event:
-            log.info("%s: %s", env, event.message)
             self.recorder.record(env, event)
         self._warn(env, problems := problems_of(outcomes))
         error = _worst(work.errors)

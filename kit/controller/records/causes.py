@@ -1,11 +1,14 @@
 """Queues a key together with the reason for its sync, and reads those reasons back when the sync starts."""
 
 import functools
+import logging
 
 from kit.controller.records.sync_record import Cause, Trigger, kept_paths
 from kit.informers import Change
 from kit.informers.change import difference_of
 from kit.workqueue.queue import DUE, InspectableQueue, Ticket
+
+log = logging.getLogger(__name__)
 
 _START_UP, _RESYNC, _RETRY, _TIMER, _ENQUEUE = (
     Trigger("start-up"),
@@ -33,5 +36,9 @@ def triggers_on(ticket: Ticket, *, is_failing: bool) -> list[Trigger]:
 def _trigger_of(change: Change) -> Trigger:
     if change.initial or change.resync:
         return _START_UP if change.initial else _RESYNC
-    kind, paths, managers = difference_of(change)
-    return Trigger(_BY_TYPE[change.type], kind, change.key, *kept_paths(paths), tuple(managers[:3]))
+    try:
+        kind, paths, managers = difference_of(change)
+        return Trigger(_BY_TYPE[change.type], kind, change.key, *kept_paths(paths), tuple(managers[:3]))
+    except Exception as error:  # the sync must happen, whatever its record can say
+        log.debug("cannot tell what has changed in %s: %s", change.key, type(error).__name__)
+        return Trigger(_BY_TYPE[change.type], "object", change.key)

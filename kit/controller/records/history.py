@@ -9,7 +9,7 @@ import msgspec
 from kit.controller.records.sync_record import SyncRecord
 
 RECORDS_KEPT = 8  # of one key
-LATEST_KEPT = 5  # so many of those are always the latest
+LATEST_KEPT = 5  # the newest 5 are never dropped in favour of older ones
 # Keys whose last sync failed, keys that wait, and all others each have this many bytes. So the syncs of healthy
 # objects never push out the records that somebody is about to ask for.
 BUDGET = 2 * 2**20

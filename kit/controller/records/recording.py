@@ -1,5 +1,6 @@
 """Fills in a record from what the client, the caches and the worker say during the sync."""
 
+import re
 from collections.abc import Iterable
 from itertools import islice
 
@@ -19,21 +20,27 @@ from kit.controller.records.sync_record import (
     kept_paths,
 )
 from kit.objects import Kind
-from kit.runtime import ApiError, shortened
-from kit.runtime.errors import text_for_users
+from kit.runtime import ApiError, NotFoundError, shortened
+from kit.runtime.errors import DryRunError
 from kit.runtime.redaction import Redactor
 
+_REFUSER = re.compile(
+    r"admission webhook \"[^\"]+\"|ValidatingAdmissionPolicy '[^']+'|violates PodSecurity \"[^\"]+\""
+    r"|(?:exceeded|failed) quota: [\w.-]+|namespace [\w-]+ because it is being terminated"
+    r"|\.[\w.-]+: field not declared in schema"
+)
 _KEY_LENGTH = 320  # room for a namespace and a name; anything longer is no object's key
 
 
 class Recording:
     """An `Operator`'s sync sets `redactor`, to take Secret data out of what is reported."""
 
-    __slots__ = ("record", "redactor")
+    __slots__ = ("record", "redactor", "stop")
 
     def __init__(self, record: SyncRecord) -> None:
         self.record = record
         self.redactor: Redactor | None = None
+        self.stop: DryRunError | None = None  # where a dry run has stopped, even if the handler has caught that
 
     def redacted(self, text: str) -> str:
         return self.redactor(text) if self.redactor else text
@@ -46,18 +53,19 @@ class Recording:
         self._add_read(Read(kind.name, count, "", _storable(namespace or "", _KEY_LENGTH), names))
 
     def wrote(self, write: SentWrite) -> None:
-        record, verb, target, error = self.record, write.verb, write.target, write.error
+        record, new = self.record, _as_write(write)
+        if record.writes:
+            # Only the last attempt counts, because a conflict that another attempt resolves is routine.
+            record.writes = [each for each in record.writes if not (each.refused and _is_same_request(each, new))]
+        if record.reads and new.verb == "create" and not new.refused:
+            absent = Read(new.kind, 0, new.key)
+            record.reads = [each for each in record.reads if each != absent]  # it was no dependency
         if len(record.writes) >= WRITES_KEPT:
             record.more_writes += 1
-            if error is None:
+            if not new.refused:
                 return
             del record.writes[-1]  # a refusal tells more than one more success
-        kind, key = target["kind"], _storable(target.key, _KEY_LENGTH)
-        if record.reads and verb == "create" and error is None and (absent := Read(kind, 0, key)) in record.reads:
-            record.reads = [each for each in record.reads if each != absent]  # it was no dependency
-        kept, more = (None, 0) if write.paths is None else kept_paths(write.paths)
-        subresource, manager = _storable(write.subresource, PATH_LENGTH), _storable(write.manager, _KEY_LENGTH)
-        record.writes.append(Write(verb, kind, key, subresource, manager, kept, more, _refusal(error) if error else ""))
+        record.writes.append(new)
 
     def waits(self, message: str) -> None:
         if self.record.outcome == "running":
@@ -70,11 +78,14 @@ class Recording:
     def ends(self, outcome: Outcome, message: str) -> None:
         self.record.outcome, self.record.message = outcome, self._kept(message)
 
-    def fails(self, error: Exception) -> None:
-        """The message is the one that an Event may have, but without the values that the server has quoted."""
-        message = text_for_users(error)
+    def stopped(self, stop: DryRunError) -> None:
+        self.stop = self.stop or stop
+        self.ends("stopped", str(self.stop))
+
+    def fails(self, message: str, error: Exception) -> None:
+        """`message` is that of the error's Event. It is kept without the values that the server has quoted."""
         for cause in causes(error):
-            if isinstance(cause, ApiError) and cause.permanent and cause.message:
+            if isinstance(cause, ApiError) and cause.message and _may_quote_values(cause):
                 message = message.replace(cause.message, _without_values(cause))
         self.ends("failed", message)
 
@@ -90,6 +101,19 @@ class Recording:
         return _storable(self.redacted(message), MESSAGE_LENGTH)
 
 
+def _as_write(sent: SentWrite) -> Write:
+    kind, key = sent.target["kind"], _storable(sent.target.key, _KEY_LENGTH)
+    subresource, manager = _storable(sent.subresource, PATH_LENGTH), _storable(sent.manager, _KEY_LENGTH)
+    if sent.verb == "delete" and isinstance(sent.error, NotFoundError):
+        return Write(sent.verb, kind, key, paths=())
+    paths, more = (None, 0) if sent.paths is None else kept_paths(sent.paths)
+    return Write(sent.verb, kind, key, subresource, manager, paths, more, _refusal(sent.error) if sent.error else "")
+
+
+def _is_same_request(one: Write, other: Write) -> bool:
+    return (one.verb, one.kind, one.key, one.subresource) == (other.verb, other.kind, other.key, other.subresource)
+
+
 def _storable(given: object, length: int) -> str:
     """A handler may ask for any name, even one that is no text or has a lone surrogate, which cannot be encoded."""
     if isinstance(given, str) and len(given) <= length and given.isascii():
@@ -103,6 +127,13 @@ def _refusal(error: Exception) -> str:
     return "no answer came, so it may have taken effect"
 
 
+def _may_quote_values(refusal: ApiError) -> bool:
+    """A 403 from RBAC has only names. Any other 403 comes from admission, which has looked at the object."""
+    is_rbac = " cannot " in refusal.message and " in API group " in refusal.message
+    return refusal.permanent or (refusal.status == 403 and not is_rbac and "blockOwnerDeletion" not in refusal.message)
+
+
 def _without_values(refusal: ApiError) -> str:
-    fields = [f"{each.get('field') or 'a field'}: {each.get('reason', '')}" for each in refusal.causes]
-    return f"the API server refused a request ({'; '.join(fields) or 'no field is named'}); the log has its answer"
+    named = _REFUSER.findall(refusal.message)
+    named += [f"{each['field']}: {each.get('reason', '')}" for each in refusal.causes if each.get("field")]
+    return f"the API server refused a request ({'; '.join(named) or 'no field is named'}); the log has its answer"

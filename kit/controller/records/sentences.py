@@ -9,7 +9,7 @@ _CAUSES = {
     "resync": "the periodic resync",
     "retry": "a retry",
     "timer": "its timer",
-    "enqueue": "a direct request",
+    "enqueue": "a call of enqueue",
     "shard": "the takeover of its shard",
     "everything": "a sync of every object",
     "source": "the run of its source",
@@ -21,6 +21,7 @@ _VERBS = {
     "patch": ("update", "updated"),
     "delete": ("delete", "deleted"),
     "deletecollection": ("delete", "deleted"),
+    "request": ("send", "sent"),
 }
 
 
@@ -71,12 +72,9 @@ def writes_text(record: SyncRecord) -> str:
 
 
 def next_text(record: SyncRecord) -> str:
-    return {
-        "change": "Waiting for the next change",
-        "queued": "It is queued again",
-        "retry": f"Trying again in {duration(record.next_in or 0)}",
-        "timer": f"Syncing again in {duration(record.next_in or 0)}",
-    }[record.next]
+    if record.next in ("change", "queued"):
+        return "Waiting for the next change" if record.next == "change" else "It is queued again"
+    return f"{'Trying' if record.next == 'retry' else 'Syncing'} again in {duration(record.next_in or 0)}"
 
 
 def listing(texts: Sequence[str], more: int = 0) -> str:

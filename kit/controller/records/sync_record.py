@@ -87,7 +87,7 @@ class SyncRecord(msgspec.Struct, rename="camel", omit_defaults=True):
 
 def kept_paths(paths: Sequence[FieldPath]) -> tuple[tuple[str, ...], int]:
     """The first few as text, and how many more there are."""
-    kept = tuple(map(_text_of, paths[:PATHS_KEPT]))
+    kept = tuple(sorted(map(_text_of, paths[:PATHS_KEPT])))
     return kept, len(paths) - len(kept)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from kit.client import Client
-from kit.controller.leadership import Elsewhere, Leadership
+from kit.controller.leadership import Leadership, OthersLease
 from kit.controller.supervisor import Supervisor
 from kit.manager.election.candidacy import Candidacy
 from kit.manager.election.elector import Elector, holder_of
@@ -58,11 +58,16 @@ class LeaseLeadership(Leadership):
             return RunError(f"lost the Lease {lost.key}: {lost.loss}")
         return core_of(self.candidacy.informers).threads.failure
 
-    def elsewhere(self, key: str) -> Elsewhere | None:
+    def others_lease(self, key: str) -> OthersLease | None:
         return next(iter(unheld([self.candidacy.elector])), None)
 
-    def not_held(self) -> list[Elsewhere]:
+    def others_leases(self) -> list[OthersLease]:
         return unheld(self.candidacy.electors)
+
+    def problems(self) -> list[str]:
+        watches = (it for each in core_of(self.candidacy.informers).informers() for it in each.reflectors)
+        errors = [*(each.problem for each in self.candidacy.electors), *(each.last_error for each in watches)]
+        return list(dict.fromkeys(str(each) for each in errors if each))
 
     def ready_checks(self) -> Mapping[str, Callable[[], bool]]:
         # A replica that cannot even read the Lease must not let a rollout replace the replica that works.
@@ -75,6 +80,6 @@ class LeaseLeadership(Leadership):
         return {each.lease.name: each.is_leading for each in self.candidacy.electors}
 
 
-def unheld(electors: Iterable[Elector]) -> list[Elsewhere]:
+def unheld(electors: Iterable[Elector]) -> list[OthersLease]:
     others = (each for each in electors if not each.is_leading)
-    return [Elsewhere(each.key, "" if each.is_free else holder_of(each.lease)) for each in others]
+    return [OthersLease(each.key, "" if each.is_free else holder_of(each.lease)) for each in others]

@@ -2,7 +2,7 @@
 
 from kit.controller.core import KitCore
 from kit.controller.kit import ControllerCore
-from kit.controller.leadership import Elsewhere
+from kit.controller.leadership import OthersLease
 from kit.controller.supervisor import Supervisor
 from kit.manager.election.handover import Handover, furthest
 from kit.manager.election.leadership import LeaseLeadership, unheld
@@ -46,8 +46,8 @@ class ShardLeadership(LeaseLeadership):
                 for key_filter in self._filters:
                     key_filter.enqueue(opened)
 
-    def elsewhere(self, key: str) -> Elsewhere | None:
-        return super().elsewhere(key) or next(iter(unheld([self._balancer.of(key).elector])), None)
+    def others_lease(self, key: str) -> OthersLease | None:
+        return super().others_lease(key) or next(iter(unheld([self._balancer.of(key).elector])), None)
 
     def begin_shutdown(self) -> None:
         self._balancer.leave()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from kit.controller.core import KitCore
 from kit.controller.fights import FORGET_AFTER
+from kit.controller.leadership import Leadership
 from kit.controller.records.history import LATEST_KEPT
 from kit.controller.records.sentences import listing
 from kit.controller.records.sync_record import SyncRecord
@@ -12,8 +13,10 @@ from kit.runtime.facade import core_of
 RECENTLY = 5.0  # a loop whose last sync is older has ended
 
 
-def cache_problems(kit: KitCore) -> list[str]:
-    found = []
+def controller_findings(kit: KitCore, leadership: Leadership) -> list[str]:
+    """What holds for all of the kit's objects."""
+    found = ["This is a dry run, so nothing that it writes is stored."] if kit.client.is_dry_run else []
+    found += [f"Leader election does not work: {each}." for each in leadership.problems()]
     for informer in (each for factory in kit.factories for each in core_of(factory).informers()):
         if not informer.has_synced:
             found.append(f"The cache of {informer.kind.name} is not filled: {informer.start_up_problem}.")
@@ -27,11 +30,9 @@ def findings_in(records: Sequence[SyncRecord], now: float, *, is_busy: bool) -> 
     done = [each for each in records if each.outcome != "postponed"]
     if not done:
         return []
-    last, found = done[-1], []
-    if is_busy or now - last.started.timestamp() - last.took < RECENTLY:
-        found += _loop(records[-LATEST_KEPT:])
+    last, found = done[-1], hot_loop(records, now, is_busy=is_busy)
     if is_busy and last.message:
-        found.append(f"Its last sync {'failed' if last.outcome == 'failed' else 'could not go on'}: {last.message}.")
+        found.append(f"The outcome of its last sync was {last.outcome}: {last.message}.")
     # The syncs that follow a warning of a fight often write nothing, so the warning counts for a while.
     recent = [each for each in done if each is last or now - each.started.timestamp() < FORGET_AFTER]
     if warned := next((each for each in reversed(recent) if each.warnings), None):
@@ -41,17 +42,19 @@ def findings_in(records: Sequence[SyncRecord], now: float, *, is_busy: bool) -> 
     return found
 
 
-def _loop(records: Sequence[SyncRecord]) -> list[str]:
-    if len(records) < LATEST_KEPT:
+def hot_loop(history: Sequence[SyncRecord], now: float, *, is_busy: bool) -> list[str]:
+    """One finding, or none."""
+    records = history[-LATEST_KEPT:]
+    if len(records) < LATEST_KEPT or not (is_busy or now - records[-1].started.timestamp() < RECENTLY):
         return []
     if fields := set.intersection(*map(_rewritten, records)):
         named = listing([f"{path} of {kind} {key}" for kind, key, path in sorted(fields)])
         return [
-            f"It never rests: each sync writes a new value to {named}, and that write triggers the next sync. "
+            f"It is in a hot loop: each sync writes a new value to {named}, and that write triggers the next sync. "
             "Write such a field, like a timestamp or a counter, only when something else has changed."
         ]
     if all(each.next == "queued" and [it.cause for it in each.triggers] == ["timer"] for each in records):
-        return ["It never rests: each sync asks for the next one at once, with a requeue_after of 0."]
+        return ["It is in a hot loop: each sync asks for the next one at once, with a requeue_after of 0."]
     return []
 
 
@@ -61,7 +64,7 @@ def _rewritten(record: SyncRecord) -> set[tuple[str, str, str]]:
         (write.kind, write.key, path)
         for write in record.writes
         for trigger in record.triggers
-        if (trigger.kind, trigger.key) == (write.kind, write.key) and trigger.managers in ((), (write.manager,))
+        if (trigger.kind, trigger.key) == (write.kind, write.key) and trigger.managers == (write.manager,)
         for path in write.paths or ()
         if path in trigger.paths
     }

@@ -20,7 +20,7 @@ _NAMESPACES_NAMED = 10
 
 
 class UnclearQuestionError(ValueError):
-    """The question names no kind that is synced here, or does not say which of several objects is meant."""
+    """The question names nothing that is synced here, or does not say which of several objects is meant."""
 
 
 class Inquiry:
@@ -40,6 +40,11 @@ class Inquiry:
         uid = next(filter(None, (each.store.uid_of(key) for each in informers)), "")
         keys = dict.fromkeys((kit, each) for kit, informer in syncing for each in kit.keys_for(informer.kind, key))
         reports = [key_report(kit, each, self._leadership, exists=bool(uid)) for kit, each in keys]
+        if not uid and all(each.state == "unknown" and not each.syncs for each in reports):
+            raise UnclearQuestionError(
+                f"{informers[0].kind.name} {shortened(key, 320)} does not exist, "
+                "or is outside the namespaces and the selector that the controller serves"
+            )
         last_syncs = (next((it for it in each.syncs if it.outcome != "postponed"), None) for each in reports)
         reads = [read for record in last_syncs if record for read in record.reads]
         factories = dict.fromkeys(factory for kit in self._kits for factory in kit.factories)

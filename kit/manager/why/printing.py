@@ -58,7 +58,9 @@ def _key(report: KeyReport, now: datetime) -> Iterator[str]:
         yield from _sync(record, now)
         if repeats:
             yield (
-                f"    The {repeats} syncs before it were alike." if repeats > 1 else "    The sync before it was alike."
+                f"    The previous {repeats} syncs were the same."
+                if repeats > 1
+                else "    The previous sync was the same."
             )
 
 

@@ -8,7 +8,7 @@ import msgspec
 from kit.controller.records.sync_record import SyncRecord
 
 State = Literal[
-    "starting", "elsewhere", "running", "queued", "retrying", "failed", "fighting", "waiting", "resting", "unknown"
+    "starting", "other-replica", "running", "queued", "retrying", "failed", "fighting", "waiting", "resting", "unknown"
 ]
 
 

@@ -2,16 +2,18 @@
 
 import json
 import logging
+import math
 import tracemalloc
 from datetime import UTC, datetime
 
 import pytest
 
+from events import Event, EventfulError
 from kit import ControllerKit, Result
 from kit.controller.records import history
 from kit.controller.records.sync_record import SyncRecord
 from kit.pipeline import Pipeline, Source, Target
-from kit.runtime import PermanentError, TransientError
+from kit.runtime import ForbiddenError, PermanentError, TransientError
 from kit.runtime.facade import core_of
 from tests.support.handlers import Calling
 from tests.support.kinds import CONFIG_MAP, SECRET, THING, THING_CRD
@@ -251,3 +253,86 @@ def test_a_pipeline_explains_a_source_together_with_its_outputs(fake_world):
     assert source["syncs"][0]["triggers"][0]["paths"] == ["spec.text"]
     (write,) = next(each for each in output["syncs"] if each.get("writes"))["writes"]
     assert (write["key"], write["paths"][0]) == ("default/a", "data.text")
+
+
+def test_the_owner_of_what_is_left_in_a_list_is_not_blamed_for_a_removed_item(any_world):
+    add(any_world, lambda thing: None)
+    any_world.user.apply(
+        any_world.new(THING, "a", spec={"parts": [{"name": "x"}, {"name": "y"}]}), field_manager="helm"
+    )
+    any_world.settle()
+
+    any_world.patch(THING, "a", spec={"parts": [{"name": "x"}]})
+    any_world.settle()
+
+    (trigger,) = syncs(any_world)[0]["triggers"]
+    assert (trigger["paths"], trigger.get("managers")) == (["spec.parts"], None)
+
+
+@pytest.mark.parametrize("is_broken", [False, True], ids=["a transform", "any error"])
+def test_a_change_that_cannot_be_described_still_triggers_its_sync(fake_world, mocker, is_broken):
+    def only_names(thing):
+        return thing | {"spec": {"parts": [each["name"] for each in thing["spec"]["parts"]]}}
+
+    def build(informers):
+        handler = Calling(lambda thing: seen.append(thing["spec"]["parts"]))
+        return ControllerKit(handler, informers.client, informers.informer(THING, transform=only_names))
+
+    if is_broken:
+        mocker.patch("kit.informers.change.difference", side_effect=KeyError)
+    seen = []
+    fake_world.install(THING_CRD)
+    fake_world.add(build)
+    for name in "xy":
+        fake_world.user.apply(fake_world.new(THING, "a", spec={"parts": [{"name": name}]}))
+        fake_world.settle()
+
+    assert seen == [["x"], ["y"]]
+    assert syncs(fake_world)[0]["triggers"][0].get("paths") == (None if is_broken else ["spec.parts[0]"])
+
+
+@pytest.mark.parametrize("delay", [math.inf, 1e12])
+def test_a_timer_that_never_runs_out_counts_as_none(fake_world, caplog, delay):
+    caplog.set_level(logging.DEBUG, "kit.controller.worker")
+    add(fake_world, lambda thing: Result(requeue_after=delay))
+    fake_world.create(THING, "a", spec={})
+    fake_world.settle()
+
+    assert (syncs(fake_world)[0]["next"], [each.levelname for each in caplog.records]) == ("change", ["DEBUG"])
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (EventfulError("postgres://u:marker@db", Event("Warning", "NoLogin", "cannot log in")), "cannot log in"),
+        (KeyError("marker"), "KeyError at test_records.py"),
+        (ForbiddenError(403, "", 'admission webhook "a.example" denied the request: marker'), 'webhook "a.example"'),
+    ],
+)
+def test_a_failures_message_says_no_more_than_its_event(fake_world, error, message):
+    def sync(thing):
+        raise error
+
+    add(fake_world, sync)
+    fake_world.create(THING, "a", spec={})
+    fake_world.informers.deliver()
+    fake_world.kits[0].step()
+
+    kept = syncs(fake_world)[0]["message"]
+    assert (message in kept, "marker" in kept) == (True, False)
+
+
+def test_a_resolved_conflict_and_the_deletion_of_an_absent_object_are_no_failures(fake_world, caplog):
+    def sync(thing):
+        fake_world.client.delete(fake_world.new(SECRET, "absent"))
+        fake_world.client.add_finalizer(thing, "example.com/a")
+
+    caplog.set_level(logging.INFO, "kit.controller.worker")
+    add(fake_world, sync)
+    fake_world.create(THING, "a", spec={})
+    fake_world.fail("patch things", 409)
+    fake_world.settle()
+
+    assert [each.partition(". Triggered")[0] for each in caplog.messages] == [
+        "Thing default/a: deleted Secret default/absent (with no effect); updated Thing default/a (metadata.finalizers)"
+    ]

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from kit.controller.tracing import tracing
+from kit.controller.tracing import start_tracing
 from kit.runtime.facade import core_of
 
 ENDPOINT = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1"}
@@ -17,9 +17,9 @@ def is_traced(build, monkeypatch):
             monkeypatch.setenv(name, value)
         kit = core_of(build())
         transport = kit.client.transport
-        with tracing([kit], [kit.client]):
-            assert (kit.worker.tracer is None) == (core_of(kit.client).sender.transport is transport)
-            return kit.worker.tracer is not None
+        start_tracing([kit], [kit.client])()
+        assert (kit.worker.tracer is None) == (core_of(kit.client).sender.transport is transport)
+        return kit.worker.tracer is not None
 
     return is_traced
 

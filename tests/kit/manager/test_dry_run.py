@@ -2,13 +2,15 @@
 
 import logging
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
 from kit import Client, ControllerKit, Manager, Result
-from kit.kinds import POD, SERVICE
+from kit.kinds import DEPLOYMENT, POD, SERVICE
 from kit.lifecycle import VerifyResponse
-from kit.objects import Access
+from kit.objects import Access, owner_reference
 from kit.pipeline import Pipeline, Source, Target
 from kit.runtime import NotLeaderError
 from kit.testing import wait_for
@@ -243,3 +245,75 @@ def test_the_manager_takes_no_lease_is_no_leader_and_runs_no_leaders_task(fake, 
     rig.running.result(60)
 
     assert (seen, tasks, fake.requests()) == ([(False, True)] * 2, [], ["list things"])
+
+
+def test_a_takeover_lists_the_fields_that_a_child_would_lose(any_world, lines):
+    kopf = "kopf.zalando.org/KopfFinalizerMarker"
+    taking_over = {"replaces_managers": ["kopf"], "replaces_finalizers": [kopf], "owns": [CONFIG_MAP]}
+    run(any_world, lambda ctx: ctx.apply(CONFIG_MAP.new("c", data={"a": "b"})) and None, **taking_over)
+    go_dry(any_world)
+    owner = any_world.create(SITE, "a", spec={}, metadata={"finalizers": [kopf]})
+    marks = {"ownerReferences": [owner_reference(owner)]}
+    child = any_world.new(CONFIG_MAP, "c", data={"a": "b", "extra": "x"}, metadata=marks)
+    any_world.user.create(child, field_manager="kopf")
+    before = stored(any_world, SITE, CONFIG_MAP)
+
+    any_world.settle()
+
+    (about_child,) = [each for each in lines()[-1].split("; ") if "ConfigMap" in each]
+    paths = 'data.extra, metadata.labels["controller-kit/managed-by"]'
+    assert about_child == f"would update ConfigMap {any_world.namespace}/c ({paths})"
+    assert stored(any_world, SITE, CONFIG_MAP) == before
+
+
+def test_a_change_that_needs_a_repair_is_reported_as_the_update_that_it_would_be(any_world, lines):
+    pod = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
+    spec = {"selector": {"matchLabels": {"a": "b"}}, "template": pod}
+
+    def function(ctx):
+        ctx.apply(DEPLOYMENT.new("d", spec=spec), recreate="keep-dependents")
+
+    run(any_world, function, owns=[DEPLOYMENT])
+    any_world.create(SITE, "a", spec={})
+    go_dry(any_world)
+    before, spec["strategy"] = stored(any_world, DEPLOYMENT), {"type": "Recreate"}
+
+    any_world.settle()
+
+    paths = "spec.strategy.rollingUpdate, spec.strategy.type"
+    assert lines()[-1].endswith(f"/a: would update Deployment {any_world.namespace}/d ({paths})")
+    assert stored(any_world, DEPLOYMENT) == before
+
+
+def test_a_stop_is_reported_even_if_it_is_caught_and_no_timer_repeats_it(fake_world, lines):
+    def function(ctx):
+        ctx.requeue_after(1)
+        with suppress(Exception):
+            ctx.apply(CONFIG_MAP.new(ctx.outside[0]))
+
+    run(fake_world, function, outside=["c"], owns=[CONFIG_MAP])
+    fake_world.create(SITE, "a", spec={})
+    go_dry(fake_world)
+
+    fake_world.advance(100)
+
+    assert lines()[1:] == ["Site default/a: a dry run stops before the use of ctx.outside"]
+
+
+def test_raw_requests_and_writes_from_other_threads_are_logged(fake_world, lines, caplog):
+    def function(ctx):
+        ctx.client.request("DELETE", "/api/v1/namespaces/default/configmaps/c?timeout=9s")
+        with ThreadPoolExecutor() as threads:
+            threads.submit(ctx.client.delete, target).result()
+
+    caplog.set_level(logging.INFO)
+    target = fake_world.create(CONFIG_MAP, "c")
+    run(fake_world, function)
+    go_dry(fake_world)
+    fake_world.create(SITE, "a", spec={})
+
+    fake_world.settle()
+
+    sent = "would send DELETE /api/v1/namespaces/default/configmaps/c"
+    assert (caplog.text.count(sent), lines()[0].startswith(f"Site default/a: {sent};")) == (2, True)
+    assert fake_world.list(CONFIG_MAP) == [target]

@@ -31,7 +31,7 @@ def why(rig, *arguments):
 
 
 def state(rig, name="thing/a"):
-    return json.loads(why(rig, name, "-o", "json").output)["controllers"][0]
+    return json.loads(why(rig, name, "-o", "json").stdout)["controllers"][0]
 
 
 def started(new_rig, script=lambda thing: None, **options):
@@ -63,7 +63,7 @@ def test_the_namespace_is_needed_only_if_several_have_that_name(fake, new_rig):
     wait_for(lambda: "Thing west/b, in things: resting" in why(rig, "thing/b").output)
     assert why(rig, "thing/a").output == "Error: there is a Thing a in east, west; pass --namespace\n"
     assert why(rig, "thing/a", "-n", "east").output.startswith("Thing east/a,")
-    assert "It does not exist" in why(rig, "thing/a&namespace=east #?").output
+    assert "Thing default/a&namespace=east #? does not exist" in why(rig, "thing/a&namespace=east #?").output
 
 
 @pytest.mark.parametrize(
@@ -152,6 +152,7 @@ def test_a_standby_names_the_leader(fake, new_rig, caplog):
 
     wait_for(lambda: state(standby).get("ask") == "pod-one")
     sentence = "This replica does not hold the Lease default/lock. Ask pod-one, which holds it."
+    assert why(standby, "thing/mistyped").exit_code == 1
     assert (sentence in why(standby, "thing/a").output, sentence in why(standby).output) == (True, True)
 
 
@@ -166,7 +167,7 @@ def test_a_replica_without_the_shard_names_the_one_that_has_it(fake, new_rig, ca
     def answers():
         return sorted((each["state"], each.get("ask")) for each in (state(second, f"thing/{name}") for name in names))
 
-    wait_for(lambda: answers() == [("elsewhere", "pod-one"), ("resting", None)])
+    wait_for(lambda: answers() == [("other-replica", "pod-one"), ("resting", None)])
     assert "pod-one" in why(second).output
 
 
@@ -224,7 +225,7 @@ def test_a_lifecycle_object_says_which_dependency_it_waits_for(fake_world):
 
     report = fake_world.why(CRATE, "c")
 
-    assert "could not go on: it waits for Shelf default/top, which does not exist" in report
+    assert "It is waiting: it waits for Shelf default/top, which does not exist" in report
     assert "reads Shelf default/top (absent)" in report
 
 
@@ -243,4 +244,16 @@ def test_many_edits_by_a_user_are_no_loop(fake_world):
         fake_world.patch(SITE, "a", spec={"text": str(number)})
         fake_world.settle()
 
-    assert "never rests" not in fake_world.why(SITE, "a")
+    assert "hot loop" not in fake_world.why(SITE, "a")
+
+
+def test_a_writer_that_keeps_removing_a_field_is_not_taken_for_a_hot_loop(fake_world):
+    run(fake_world, lambda ctx: ctx.apply(CONFIG_MAP.new("c", data={"a": "b", "c": "d"})) and None, owns=[CONFIG_MAP])
+    fake_world.create(SITE, "a", spec={})
+    fake_world.settle()
+    for _ in range(6):
+        fake_world.patch(CONFIG_MAP, "c", data={"a": None})
+        fake_world.settle()
+
+    report = fake_world.why(SITE, "a")
+    assert ("The previous 5 syncs were the same" in report, "hot loop" in report) == (True, False)
