@@ -145,7 +145,7 @@ def test_a_pool_that_the_server_refuses_is_named_with_the_field_once(real, contr
     boxes.add_template()
     boxes.add_env(member(spec={"idleImage": "idle:0", "template": pod(), "runtimes": runtimes}), member("n"))
 
-    controller.running("--resync-period=1s").until_logged("wrote nothing", times=2)
+    controller.running("--resync-period=1s").until_logged("Triggered by the periodic resync", times=2)
 
     boxes.until("PoolRejected")
     assert "spec.runtimes[0].port" in wait_for(lambda: dict(boxes.warnings()).get("PoolRejected"))

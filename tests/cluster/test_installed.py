@@ -99,9 +99,8 @@ def terminal_of(tmp_path):
 def test_the_lowest_versions_are_the_lower_bounds():
     config = configparser.ConfigParser()
     config.read(ROOT / "setup.cfg")
-    wanted = (
-        f"{config['options']['install_requires']}{config['options.extras_require']['testing']}".strip().splitlines()
-    )
+    lists = [config["options"]["install_requires"], *config["options.extras_require"].values()]
+    wanted = set("".join(lists).strip().splitlines())
 
     bounds = [re.sub(r"(\[.*\])?>=([\d.]+).*", r"==\2", each) for each in wanted]
     assert sorted(bounds) == sorted(LOWEST.read_text().splitlines()[1:])

@@ -61,7 +61,8 @@ def write_text(write: Write, *, dry_run: bool) -> str:
         target = f"the {write.subresource} of {target}"
     present, past = ("call", "called") if write.subresource and write.verb == "create" else _VERBS[write.verb]
     if write.refused:
-        return f"could not {present} {target} ({write.refused})"
+        # An apply is a patch that may also create.
+        return f"could not {'write' if write.verb == 'patch' else present} {target} ({write.refused})"
     text = f"would {present} {target}" if dry_run else f"{past} {target}"
     return text if write.paths is None else f"{text} ({listing(write.paths, write.more_paths) or 'with no effect'})"
 

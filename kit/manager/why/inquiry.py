@@ -36,11 +36,12 @@ class Inquiry:
         """`kind` is spelt as for kubectl. `namespace` may be empty if only one namespace has such an object."""
         syncing = self._syncing(kind)
         informers = [informer for _, informer in syncing]
+        is_filled = all(each.has_synced for each in informers)  # asked first, because it may be filling right now
         key = _key(informers, name, namespace)
         uid = next(filter(None, (each.store.uid_of(key) for each in informers)), "")
         keys = dict.fromkeys((kit, each) for kit, informer in syncing for each in kit.keys_for(informer.kind, key))
         reports = [key_report(kit, each, self._leadership, exists=bool(uid)) for kit, each in keys]
-        if not uid and all(each.state == "unknown" and not each.syncs for each in reports):
+        if is_filled and not uid and all(each.state == "unknown" and not each.syncs for each in reports):
             raise UnclearQuestionError(
                 f"{informers[0].kind.name} {shortened(key, 320)} does not exist, "
                 "or is outside the namespaces and the selector that the controller serves"

@@ -120,6 +120,7 @@ def test_without_an_object_it_ranks_the_failing_the_slowest_and_the_most_often_s
         fake.create(THING, name, spec={})
     rig.add(sync)
     rig.start()
+    wait_for(lambda: rig.clock.ahead)  # the jump would time out a request that is in progress
 
     def finished():
         report = json.loads(why(rig, "-o", "json").output)
@@ -165,9 +166,9 @@ def test_a_replica_without_the_shard_names_the_one_that_has_it(fake, new_rig, ca
     second = second_replica(new_rig, caplog, shards=2, identity="pod-two_2e")
 
     def answers():
-        return sorted((each["state"], each.get("ask")) for each in (state(second, f"thing/{name}") for name in names))
+        return set((each["state"], each.get("ask")) for each in (state(second, f"thing/{name}") for name in names))
 
-    wait_for(lambda: answers() == [("other-replica", "pod-one"), ("resting", None)])
+    wait_for(lambda: answers() == {("other-replica", "pod-one"), ("resting", None)})
     assert "pod-one" in why(second).output
 
 
