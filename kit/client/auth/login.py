@@ -6,9 +6,7 @@ import math
 import os
 import re
 import ssl
-import tempfile
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 import msgspec
@@ -16,6 +14,7 @@ import msgspec
 from kit.client.auth.exec_plugin import ExecCredentialStatus, run_plugin
 from kit.client.auth.kubeconfig import FILE_FIELDS, KubeconfigEntry, Profile, is_url
 from kit.runtime import ConfigError
+from kit.runtime.key_files import private_file
 
 _OWN_CREDENTIALS = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
 
@@ -180,11 +179,7 @@ def _load_client_certificate(tls: ssl.SSLContext, user: KubeconfigEntry, certifi
     if not certificate:
         return
     try:
-        # `ssl` can load a key only from a file. Only this user can enter the folder, and it is deleted right away.
-        # A `NamedTemporaryFile` would not do, because Windows does not let OpenSSL open it while it is open here.
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder, "client.pem")
-            file.write_bytes(certificate + b"\n")
+        with private_file(certificate + b"\n") as file:
             tls.load_cert_chain(file, password="")
     except ssl.SSLError:
         raise user.error("the client certificate and key are not a matching, unencrypted PEM pair") from None

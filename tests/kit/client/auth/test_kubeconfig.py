@@ -281,8 +281,11 @@ def test_in_a_pod_without_a_token_the_error_is_the_kubeconfigs(pod, write):
         find_profile(write(only(namespace="shop")), None)
 
 
-def test_a_client_key_is_in_a_private_file_that_is_closed_when_ssl_reads_it_and_then_deleted(write, mocker):
+def test_a_client_key_is_in_a_private_file_that_is_closed_when_ssl_reads_it_and_then_deleted(
+    write, mocker, monkeypatch
+):
     """Windows does not let OpenSSL open a temporary file that Python has open."""
+    monkeypatch.delattr("os.memfd_create", raising=False)
     load, seen = ssl.SSLContext.load_cert_chain, []
 
     def observed(tls, name, **options):
@@ -299,3 +302,12 @@ def test_a_client_key_is_in_a_private_file_that_is_closed_when_ssl_reads_it_and_
 
     [(path, is_open, is_private)] = seen
     assert (is_open, is_private, path.exists()) == (False, True, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files in memory")
+def test_a_client_key_needs_no_writable_folder_on_linux(write, monkeypatch, tmp_path):
+    certificate, key = (base64.b64encode(each.encode()).decode() for each in Authority().issue("carol"))
+    profile = find_profile(write(config(user={"client-certificate-data": certificate, "client-key-data": key})), None)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+
+    assert load_login(profile).settings.certificate
