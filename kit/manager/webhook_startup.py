@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# How long the caches get to fill through other replicas' conversion webhooks, before this replica asks for requests.
+# Seconds for which the caches may fill through other replicas' conversion webhooks. After that, this replica reports
+# ready with empty caches, so that the Service sends conversions to it too.
 CONVERSION_PATIENCE = 5.0
 _NOT_ABOUT_CONVERSION = (ForbiddenError, UnauthorizedError, NotFoundError, KindNotServedError)
 

@@ -1,6 +1,7 @@
 """Finds the clientConfigs that call this server, in a webhook configuration or a CRD, and sets their caBundle."""
 
 import base64
+import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,12 +12,16 @@ from cryptography import x509
 from kit.client import Client
 from kit.client.core import fetch
 from kit.client.editing import Editor, ObjectGoneError
+from kit.manager.serving.names import service_name
 from kit.manager.serving.shared_certificate.secret import FIELD_MANAGER
 from kit.manager.serving.shared_certificate.signing import canonical_host, from_pem
 from kit.objects import Object
 from kit.objects.codec import Json
 from kit.runtime import ConfigError
 
+log = logging.getLogger(__name__)
+
+KEPT_BY = "controller-kit/ca-bundle-from"  # its value is `<controller>/<the name of its Secret>`
 _INJECTION = "cert-manager.io/inject-"  # how the annotations of cert-manager's CA injector begin
 
 
@@ -35,12 +40,15 @@ class BundleHolder:
     """One webhook configuration or CRD, which should call each of `paths`.
 
     A clientConfig with another path, or with a Service in another namespace, is for another server and is left alone.
+    `owner` is the name of this controller, and `secret` is the name of its Secret.
     """
 
-    def __init__(self, client: Client, obj: Object, paths: Collection[str]) -> None:
+    def __init__(self, client: Client, obj: Object, paths: Collection[str], owner: str, secret: str) -> None:
         self.obj = obj  # it only says which object is meant
         self._client = client
         self._paths = paths
+        self._owner = owner
+        self._mark = f"{owner}/{secret}"
         self._live: Object | None = None
 
     def read(self) -> None:
@@ -51,9 +59,7 @@ class BundleHolder:
         except ValueError as error:
             raise ConfigError(f"{live} has a clientConfig whose URL no certificate can be made for: {error}") from None
         if live and configs:
-            for name in live.annotations:
-                if name.startswith(_INJECTION):
-                    raise ConfigError(f"cert-manager writes the caBundle of {live}; remove its annotation {name}")
+            self._require_no_other_writer(live, configs)
         self._live = live
 
     @property
@@ -85,8 +91,19 @@ class BundleHolder:
             stale = [each for each in self._ours(live) if each.ca_bundle != ca_bundle]
             if not stale or not is_current():
                 return None
+            self._require_no_other_writer(live, stale)
+            if (earlier := live.annotations.get(KEPT_BY, self._mark)) != self._mark:
+                log.warning(
+                    "replacing the caBundle of %s, which came from %s. If that controller still runs with that Secret, "
+                    "stop it, because only one can keep a caBundle",
+                    live,
+                    earlier,
+                )
             edits: list[Json] = [{"op": "replace", "path": "/metadata/resourceVersion", "value": live.resource_version}]
             edits += [{"op": "add", "path": f"{each.pointer}/caBundle", "value": ca_bundle} for each in stale]
+            edits += [
+                {"op": "add", "path": "/metadata/annotations", "value": {**live.annotations, KEPT_BY: self._mark}}
+            ]
             return self._client.patch(live, edits, type="json", field_manager=FIELD_MANAGER)
 
         if self._live is None:
@@ -96,6 +113,19 @@ class BundleHolder:
             editor.edit(patch)
         self._live = editor.obj
         return editor.changed
+
+    def _require_no_other_writer(self, live: Object, configs: list[ClientConfig]) -> None:
+        """Of two controllers, the one whose Service is called wins. If the name does not tell, the first one wins."""
+        for name in live.annotations:
+            if name.startswith(_INJECTION):
+                raise ConfigError(f"cert-manager writes the caBundle of {live}; remove its annotation {name}")
+        keeper = live.annotations.get(KEPT_BY, self._mark).partition("/")[0]
+        own_host = f"{service_name(self._owner)}.{self._client.namespace}.svc"
+        if keeper != self._owner and any(each.host != own_host for each in configs):
+            raise ConfigError(
+                f"{keeper} keeps the caBundle of {live}, and only one controller can serve its webhook; "
+                f"if {keeper} no longer does, remove the annotation {KEPT_BY}"
+            )
 
     def _ours(self, live: Object) -> Iterator[ClientConfig]:
         for pointer, config in _client_configs(live):

@@ -40,12 +40,13 @@ class CertificateKeeper:
     def start(self, run: Supervisor) -> bool:
         """Wait until there is a certificate that every caBundle trusts, and go on in a thread.
 
+        A CRD's caBundle is left to that thread if writing it may need this replica's own admission webhook.
         Returns `False` if the run must stop first. Raises `RunError` if it takes longer than the caches may take.
         """
         renewal, deadline = self._renewal, self._clock.monotonic() + run.cache_sync_timeout
         while True:
             due = self._clock.monotonic() + renewal.step()
-            if renewal.is_complete:
+            if renewal.can_start:
                 break
             if self._clock.monotonic() >= deadline or any(
                 isinstance(it, ForeignSecretError) for it in renewal.problems

@@ -7,7 +7,7 @@ A renewal replaces the CA too, in three writes to the Secret:
 2. When every caBundle has had the next CA for `PROPAGATION`, that CA signs a new certificate, which the replicas serve.
 3. After `OVERLAP`, the old CA is removed from the bundle.
 
-A replica measures both waits on its own monotonic clock, from what it has seen itself. Clocks are never compared.
+A replica measures both waits on its own monotonic clock, from what it has seen itself.
 """
 
 import logging
@@ -15,9 +15,11 @@ import math
 import ssl
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from kit.client import Client
+from kit.kinds import CUSTOM_RESOURCE_DEFINITION
 from kit.manager.serving.certificates import context_for
 from kit.manager.serving.shared_certificate.ca_bundles import BundleHolder
 from kit.manager.serving.shared_certificate.secret import CertificateSecret, Keys
@@ -44,20 +46,21 @@ class _Served(NamedTuple):
     context: ssl.SSLContext
 
 
-class _Stopwatch:
-    """Measures for how long it has been shown the same value."""
+class _ChangeTimer:
+    """Measures for how long a value has been unchanged."""
 
     def __init__(self, now: Callable[[], float]) -> None:
         self._now = now
         self._value: object = None
         self._since = 0.0
 
-    def show(self, value: object) -> None:
+    def record(self, value: object) -> None:
+        """Note the current value. The timer restarts if it differs from the last one."""
         if value != self._value:
             self._value, self._since = value, self._now()
 
     def remaining(self, value: object, seconds: float) -> float:
-        """How long it is until `value` has been shown for `seconds`."""
+        """How long it is until `value` has been the current value for `seconds`."""
         return self._since + seconds - self._now() if value == self._value else math.inf
 
 
@@ -69,20 +72,23 @@ class Renewal:
 
     def __init__(self, client: Client, secret: str, owner: str, paths: Mapping[tuple[Kind, str], list[str]]) -> None:
         self.secret = CertificateSecret(client, secret, owner)
-        self.holders = [BundleHolder(client, kind.new(name), each) for (kind, name), each in paths.items()]
+        self.holders = [
+            BundleHolder(client, kind.new(name), each, owner, secret) for (kind, name), each in paths.items()
+        ]
         self.problems: list[Exception] = []  # of the last round
         self.has_written = False  # whether the last round wrote a caBundle
         self.is_complete = False  # whether the last round ended with a certificate, and with every caBundle current
+        self.can_start = False  # like `is_complete`, but without the writes that may need this replica's webhooks
         self._clock = client.clock
         self._keys: Keys | None = None  # as last seen in the Secret
         self._served: _Served | None = None
-        self._propagated = _Stopwatch(self._clock.monotonic)  # of the bundle that every caBundle has
-        self._signing = _Stopwatch(self._clock.monotonic)  # of the CA that has signed the Secret's certificate
+        self._propagated = _ChangeTimer(self._clock.monotonic)  # of the bundle that every caBundle has
+        self._signing = _ChangeTimer(self._clock.monotonic)  # of the CA that has signed the Secret's certificate
         self._warnings: set[str] = set()
         self._failures = 0
 
     def context(self) -> ssl.SSLContext:
-        """The TLS context for a new connection. There is one from the first complete round on."""
+        """The TLS context for a new connection. There is one once `can_start` has been true."""
         assert self._served is not None
         return self._served.context
 
@@ -92,17 +98,20 @@ class Renewal:
 
     def step(self) -> float:
         """Do one round. Returns the seconds until the next round is due, unless one of the objects changes sooner."""
-        self.problems, self.has_written, self.is_complete = [], False, False
+        self.problems, self.has_written, self.is_complete, self.can_start = [], False, False, False
         for holder in self.holders:
             if self._attempt(holder.read):
                 self._warn_once(holder.warning)
         self._note_bundles()
         # The first keys must not be made before it is known which CAs the caBundles already have.
         if (self._keys or not self.problems) and self._attempt(self._edit_secret):
-            for holder in self.holders:
-                self._attempt(lambda: self._write_bundle(holder))  # noqa: B023 (it is called at once)
+            deferred = self._write_bundles()
             self.is_complete = self._note_bundles()
             self.is_complete &= self._attempt(self._load)
+            assert self._keys is not None
+            self.can_start = len(self.problems) == len(deferred) and all(
+                each in deferred or each.trusts(self._keys.ca_bundle) for each in self.holders
+            )
         for problem in self.problems:
             log.error("cannot keep the webhook certificate in %s current: %s", self.secret.obj, problem)
         if not self.is_complete:
@@ -128,7 +137,7 @@ class Renewal:
         """Returns whether every caBundle is known to be current."""
         keys = self._keys
         is_current = not self.problems and keys is not None and all(it.trusts(keys.ca_bundle) for it in self.holders)
-        self._propagated.show(keys.trusted if keys and is_current else None)
+        self._propagated.record(keys.trusted if keys and is_current else None)
         return is_current
 
     def _edit_secret(self) -> None:
@@ -140,7 +149,7 @@ class Renewal:
         elif before.trusted != after.trusted:
             log.info("%s in %s", "added the next CA" if after.next_authority else "removed the old CA", self.secret.obj)
         self._keys = after
-        self._signing.show(after.authority)
+        self._signing.record(after.authority)
 
     def _next_keys(self, stored: Keys | None) -> Keys:
         hosts = {config.host for holder in self.holders for config in holder.configs}
@@ -151,7 +160,7 @@ class Renewal:
             keys = stored
             if self._propagated.remaining(stored.trusted, PROPAGATION) <= 0:
                 keys = Keys(stored.trusted, stored.next_authority, new_server_pair(stored.next_authority, hosts))
-        elif stored.authority.expires_at - self._clock.time() < RENEW_BEFORE:
+        elif stored.authority.expires_at - self.secret.date.time() < RENEW_BEFORE:
             keys = self._with_next_authority(stored)
         elif self._signing.remaining(stored.authority, OVERLAP) <= 0:
             keys = replace(stored, trusted=stored.in_use)
@@ -173,7 +182,20 @@ class Renewal:
         return replace(keys, trusted=(*keys.trusted, authority.certificate), next_authority=authority)
 
     def _new_authority(self) -> KeyPair:
-        return new_authority(self._clock.time() + LIFETIME)
+        return new_authority(self.secret.date.time() + LIFETIME)
+
+    def _write_bundles(self) -> list[BundleHolder]:
+        """Returns the CRDs whose write may have failed only because this replica serves no webhook yet.
+
+        A write to a CRD passes through admission webhooks, and a write to a webhook configuration never does.
+        """
+        deferred = []
+        for holder in self.holders:
+            if not self._attempt(partial(self._write_bundle, holder)) and holder.obj.kind == CUSTOM_RESOURCE_DEFINITION:
+                error = self.problems[-1]
+                if isinstance(error, TransportError) or (isinstance(error, ApiError) and error.status >= 500):
+                    deferred.append(holder)
+        return deferred
 
     def _write_bundle(self, holder: BundleHolder) -> None:
         assert self._keys is not None
@@ -188,7 +210,7 @@ class Renewal:
             return
         if served and served.authority != keys.authority and served.authority.certificate in keys.trusted:
             # A replica that starts while the Secret is absent makes a CA that no API server knows yet.
-            is_valid = served.server.expires_at > self._clock.time()
+            is_valid = served.server.expires_at > self.secret.date.time()
             if is_valid and self._propagated.remaining(keys.trusted, PROPAGATION) > 0:
                 return
         self._served = _Served(keys, context_for(to_pem(keys.server.certificate) + keys.server.key_pem))

@@ -11,6 +11,7 @@ from kit.client import Client
 from kit.client.core import fetch
 from kit.client.editing import edit_by_name
 from kit.kinds import SECRET
+from kit.manager.serving.shared_certificate.server_date import ServerDate
 from kit.manager.serving.shared_certificate.signing import UNREADABLE, KeyPair, from_pem, to_pem
 from kit.objects import Object
 from kit.runtime import ApiError, ConfigError
@@ -50,6 +51,7 @@ class CertificateSecret:
 
     def __init__(self, client: Client, name: str, owner: str) -> None:
         self.obj = SECRET.new(name, namespace=client.namespace)  # it only says which Secret is meant
+        self.date = ServerDate(client)
         self._client = client
         self._owner = owner
         self._version = ""  # as `edit` last saw it
@@ -63,6 +65,7 @@ class CertificateSecret:
         def write(live: Object | None) -> tuple[Keys | None, Keys]:
             live = live or self._create()
             self._require_ours(live)
+            self.date.check_if_due(live)
             before = _keys_in(live)
             if (after := change(before)) != before:
                 live = self._store(live, after)
