@@ -11,6 +11,7 @@ from kit.objects import Kind, LabelSelector, Object
 from kit.objects.codec import Json, deep_copy, same
 from kit.objects.models import as_model, kind_of
 from kit.objects.names import plural_of
+from kit.objects.object import qualified_name
 from kit.objects.selectors import Selector
 from kit.operator.admission_context import AdmissionContext
 from kit.operator.custom_resource import CustomResource
@@ -24,7 +25,7 @@ Operation = Literal["CREATE", "UPDATE"]
 FailurePolicy = Literal["Fail", "Ignore"]
 
 OPERATIONS: tuple[Operation, ...] = get_args(Operation)
-# An update that changes only these fields of `metadata` is not the function's business.
+# An update that changes only these fields of `metadata` is allowed without calling the function.
 _BOOKKEEPING = ("finalizers", "ownerReferences", "managedFields", "resourceVersion", "generation")
 
 
@@ -49,8 +50,9 @@ class AdmissionFunction:
         self.failure_policy = failure_policy
         own_plural = kind.crd["spec"]["names"]["plural"] if isinstance(kind, CustomResource) else None
         self.plural: str = own_plural or plural or plural_of(kind.name)
-        self.name = f"{kind.name.lower()}.{operator}.controller-kit"  # the API server wants at least three segments
-        self.path = f"/{'mutate' if mutating else 'validate'}-{kind.name.lower()}"
+        subject = qualified_name(kind).lower()
+        self.name = f"{subject}.{operator}.controller-kit"  # the API server wants at least three segments
+        self.path = f"/{'mutate' if mutating else 'validate'}-{subject}"
         self._title = getattr(function, "__name__", "the function")
         self._check()
 

@@ -38,7 +38,7 @@ class Declaration:
         return f"{self.operator}/{self.kind.name.lower()}"
 
     def custom_resources(self) -> list[CustomResource[Any, Any]]:
-        """The kinds whose CRDs the operator brings. An optional kind's CRD is somebody else's to install."""
+        """The custom kinds without which the controller cannot run."""
         entries: list[Owns | Reads] = [*self.owns.values(), *self.reads.values()]
         kinds = [self.primary, *(each.kind for each in entries if not each.optional)]
         return [each for each in kinds if isinstance(each, CustomResource)]

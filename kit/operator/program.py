@@ -9,7 +9,8 @@ import click
 from kit.client.finalizers import check_finalizer
 from kit.controller import ControllerKit
 from kit.informers import InformerFactory
-from kit.manager import Manager, manager_options, manifest_commands, migrate_command, why_command
+from kit.manager import Manager, manager_options, migrate_command, why_command
+from kit.manager.command.manifests import crds_command, rbac_command
 from kit.manager.command.options import require_webhook_server
 from kit.manager.serving.admission import Webhook
 from kit.manager.serving.webhook_set import declared_webhooks
@@ -57,6 +58,7 @@ class OperatorCore(NamedTuple, Generic[Outside_co]):
 
     outside: Callable[[], Outside_co] | None
     admission: list[AdmissionFunction]
+    needed_crds: Callable[[], list[Object]]
 
 
 class Operator(Generic[Outside_co]):
@@ -65,9 +67,18 @@ class Operator(Generic[Outside_co]):
     `name` is stored in the cluster, as the field manager, in the children's labels and in finalizers, so keep it.
     `outside` makes the client of an outside system. It is called once at start-up, and a function reaches the result as
     `ctx.outside`. A test passes a fake in its place.
+
+    An operator converts and migrates only its own kinds, which are those that it has a controller of. `defines` adds
+    the kinds that no operator controls, such as a kind that this operator only writes or validates.
     """
 
-    def __init__(self, name: str, *, outside: Callable[[], Outside_co] | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        *,
+        outside: Callable[[], Outside_co] | None = None,
+        defines: Iterable[CustomResource[Any, Any]] = (),
+    ) -> None:
         if not isinstance(name, str) or namespace_problem(name):
             raise ValueError(
                 f"an Operator's name has at most 63 lower-case letters, digits or '-', as in 'widget-controller', "
@@ -80,7 +91,8 @@ class Operator(Generic[Outside_co]):
         self.name = name
         self._declarations: list[Declaration] = []
         self._admission: list[AdmissionFunction] = []
-        self._kit_core = OperatorCore(outside, self._admission)
+        self._defined = checked_list(defines, "defines", CustomResource, "REPORT")
+        self._kit_core = OperatorCore(outside, self._admission, self._needed_crds)
 
     @overload
     def controller(
@@ -146,8 +158,13 @@ class Operator(Generic[Outside_co]):
         def declare(function: Function) -> ControllerFunction[Any, Any, Any]:
             checked = checked_function(function)
             new = Declaration(self.name, kind, owned, read, rights, managers, replaced, name, checked)
-            if any(each.name == new.name for each in self._declarations):
-                raise ValueError(f"{self.name} already has a controller of {primary.name}; join the two functions")
+            if other := next((each.kind for each in self._declarations if each.name == new.name), None):
+                advice = "join the two functions"
+                if other.group != primary.group:
+                    advice = (
+                        f"a controller is named after its kind without the group, so give {primary} its own Operator"
+                    )
+                raise ValueError(f"{self.name} already has a controller of {primary.name}; {advice}")
             self._declarations.append(new)
             return ControllerFunction(new)
 
@@ -255,14 +272,12 @@ class Operator(Generic[Outside_co]):
 
     @property
     def crds(self) -> list[Object]:
-        """The CRD of each `CustomResource` that a controller or a webhook names, apart from optional entries."""
-        found: dict[str, Object] = {}
-        kinds = [kind for each in self._declarations for kind in each.custom_resources()]
-        kinds += [each.kind for each in self._admission if isinstance(each.kind, CustomResource)]
-        for crd in (kind.crd for kind in kinds):
-            if found.setdefault(crd.name, crd) != crd:
-                raise ValueError(f"{self.name} has two different CustomResources for {crd.name}; declare it once")
-        return list(found.values())
+        """The CRD of each `CustomResource` that the operator names, apart from optional entries.
+
+        A CRD with conversion functions is included only if the operator controls or `defines` its kind.
+        """
+        elsewhere = self._converted_elsewhere()
+        return [crd for crd in self._needed_crds() if crd.name not in elsewhere]
 
     @property
     def access(self) -> list[Access]:
@@ -305,9 +320,11 @@ class Operator(Generic[Outside_co]):
 
         run.__module__ = first.function.__module__  # `--log-level debug` applies to the package of this function
         with_flags = manager_options(self.name, primary=first.kind if len(self._declarations) == 1 else None)(run)
-        subcommands = manifest_commands(self.name, access=self.access, crds=self.crds)
-        if crds := self.crds:
-            subcommands.append(migrate_command(crds))
+        subcommands = [rbac_command(self.name, self.access, self.crds)]
+        if self._needed_crds():
+            subcommands.append(crds_command(self.name, self.crds, self._converted_elsewhere()))
+        if own := [crd for crd in self.crds if self._is_own(crd)]:
+            subcommands.append(migrate_command(own))
         subcommands.append(why_command())
         if has_webhooks:
             subcommands.append(webhook_command(self.name, self._admission, converted))
@@ -316,6 +333,23 @@ class Operator(Generic[Outside_co]):
     def main(self, arguments: Sequence[str] | None = None) -> None:
         """Run `command` with the process's arguments, and exit."""
         self.command.main(arguments)
+
+    def _needed_crds(self) -> list[Object]:
+        found: dict[str, Object] = {}
+        kinds = [kind for each in self._declarations for kind in each.custom_resources()]
+        kinds += [each.kind for each in self._admission if isinstance(each.kind, CustomResource)]
+        for crd in (kind.crd for kind in (*kinds, *self._defined)):
+            if found.setdefault(crd.name, crd) != crd:
+                raise ValueError(f"{self.name} has two different CustomResources for {crd.name}; declare it once")
+        return list(found.values())
+
+    def _is_own(self, crd: Object) -> bool:
+        kinds = [*(each.kind for each in self._declarations), *self._defined]
+        return (crd["spec"]["group"], crd["spec"]["names"]["kind"]) in {(each.group, each.name) for each in kinds}
+
+    def _converted_elsewhere(self) -> list[str]:
+        """The names of the CRDs whose conversion another operator serves. A CRD can call only one Service."""
+        return [crd.name for crd in self._needed_crds() if conversion_of(crd) and not self._is_own(crd)]
 
     def _admitting(
         self,

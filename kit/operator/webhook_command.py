@@ -8,6 +8,8 @@ import click
 from kit.files import to_yaml, write_output
 from kit.kinds import CLUSTER_ROLE, CUSTOM_RESOURCE_DEFINITION, ROLE, SECRET, SERVICE, SERVICE_ACCOUNT
 from kit.manager.command.flags import NAMESPACE, OBJECT_NAME
+from kit.manager.command.manifests import same_as_controller
+from kit.manager.serving.names import secret_name, service_name
 from kit.objects import Kind, Object
 from kit.objects.access import binding, rule
 from kit.objects.codec import Json
@@ -20,17 +22,38 @@ _KEEP_CURRENT = ("get", "list", "watch", "patch")
 
 def webhook_command(name: str, functions: Sequence[AdmissionFunction], converted: Sequence[str]) -> click.Command:
     """`converted` has the names of the CRDs whose conversion the operator serves."""
-    service = f"{name}-webhook"
+    service = service_name(name)
 
     @click.command("webhooks", context_settings={"show_default": True})
-    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help="Where the controller's Pods run.")
-    @click.option("--webhook-cert-secret", type=OBJECT_NAME, default=f"{service}-cert", help="As the controller gets.")
-    @click.option("--webhook-configuration-name", type=OBJECT_NAME, default=name, help="Likewise.")
-    @click.option("--url", callback=_checked_url, help="Call this, such as https://127.0.0.1:9443, and no Service.")
+    @click.option(
+        "--namespace", "-n", type=NAMESPACE, help="Where the controller's Pods run. It is required without --url."
+    )
+    @click.option(
+        "--webhook-cert-secret",
+        type=OBJECT_NAME,
+        default=secret_name(name),
+        help=same_as_controller("The Secret that holds the certificate."),
+    )
+    @click.option(
+        "--webhook-configuration-name",
+        type=OBJECT_NAME,
+        default=name,
+        help=same_as_controller("The name of the webhook configurations."),
+    )
+    @click.option(
+        "--url",
+        callback=_checked_url,
+        help="Have the API server call this URL, such as https://127.0.0.1:9443, instead of a Service.",
+    )
     def print_webhooks(
-        namespace: str, webhook_cert_secret: str, webhook_configuration_name: str, url: str | None
+        namespace: str | None, webhook_cert_secret: str, webhook_configuration_name: str, url: str | None
     ) -> None:
         """Print the webhooks' Service and configurations, and the rights for their certificate."""
+        if namespace is None and url is None:
+            raise click.UsageError(
+                f"pass --namespace with the namespace of the controller's Pods, where the API server calls {service}"
+            )
+        namespace = namespace or "default"
         if url is None and not re.fullmatch(r"[a-z].{,62}", service):
             raise click.ClickException(
                 f"{service} cannot be a Service's name; give the Operator a name that begins with a letter and has at "
@@ -84,7 +107,7 @@ def _service(service: str, namespace: str, operator: str) -> Object:
 
 def _rights(account: Object, secret: str, holders: dict[Kind, list[str]]) -> list[Object]:
     """`holders` has the names of the objects that have a caBundle. Every rule is limited by name."""
-    name = f"{account.name}-webhook"
+    name = service_name(account.name)
     of_secret = rule("", "secrets", "create", *_KEEP_CURRENT) | {"resourceNames": [secret]}
     of_bundles = [
         rule(kind.group, plural_of(kind.name), *_KEEP_CURRENT) | {"resourceNames": names}

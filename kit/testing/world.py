@@ -45,7 +45,7 @@ def kits_of(built: Built) -> list[Kit]:
 
 
 def crds_of(build: object) -> list[Object]:
-    return build.crds if isinstance(build, Operator) else []
+    return core_of(build).needed_crds() if isinstance(build, Operator) else []
 
 
 def admission_of(build: object) -> list[AdmissionFunction]:

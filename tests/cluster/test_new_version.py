@@ -69,10 +69,10 @@ def test_a_rolling_upgrade_from_v1_to_v2_keeps_old_objects_and_old_clients_worki
 
     def check(number):
         (tmp_path / "live.yaml").write_text(plane.kubectl("get", "crd", "-o", "yaml"))
-        return run(number, "crds", "--check", str(tmp_path / "live.yaml"))
+        return run(number, "crds", "-n", "default", "--check", str(tmp_path / "live.yaml"))
 
     def apply_crd(number):
-        crd = yaml.safe_load(run(number, "crds").stdout)
+        crd = yaml.safe_load(run(number, "crds", "-n", "default").stdout)
         if webhook := crd["spec"].get("conversion", {}).get("webhook"):
             path = webhook["clientConfig"]["service"]["path"]
             webhook["clientConfig"] = {"url": f"https://127.0.0.1:{service.server_address[1]}{path}"}

@@ -5,9 +5,12 @@ certificate against the Service's name.
 """
 
 import functools
+import math
 import re
+import secrets
 import shutil
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,7 +26,7 @@ from kit.kinds import DEPLOYMENT, POD, SECRET, SERVICE, SERVICE_ACCOUNT
 from kit.kinds import MUTATING_WEBHOOK_CONFIGURATION as MUTATING
 from kit.kinds import VALIDATING_WEBHOOK_CONFIGURATION as VALIDATING
 from kit.manager import LeaderElection, WebhookServer
-from kit.manager.serving.shared_certificate import renewal
+from kit.manager.serving.shared_certificate import keeper, renewal
 from kit.runtime import ApiError, Clock, RunError
 from kit.testing import wait_for
 from kit.testing.accounts import is_allowed
@@ -33,9 +36,15 @@ from tests.support.sandbox import env
 from tests.support.versions import SiteSpec, in_v1, site
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+def reserved_port(stack):
+    """On Linux, a server can listen on the port of a socket that is only bound, and nobody else is given that port."""
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    port = holder.getsockname()[1]
+    if sys.platform != "linux":
+        holder.close()
+    return port
 
 
 class Installation:
@@ -81,10 +90,19 @@ class Installation:
     def bundles(self):
         return {bundle for kind in (VALIDATING, MUTATING) for bundle in bundles(self.user.get(kind, self.name))}
 
-    def try_disk(self):
+    def until_in_effect(self):
+        """Wait until the API server uses both configurations as they are now. A later edit of each shows that."""
+        for kind in (VALIDATING, MUTATING):
+            name = f"mark-{secrets.token_hex(4)}"
+            condition = {"name": name, "expression": f"object.metadata.name != '{name}' || 1 / 0 == 0"}
+            edit = {"op": "add", "path": "/webhooks/0/matchConditions/-", "value": condition}
+            self.user.patch(kind.new(self.name), [edit], type="json")
+            wait_for(lambda name=name: "division by zero" in (self.try_disk(name) or ""))
+
+    def try_disk(self, name="probe"):
         """The class that the mutating function has chosen, or why the write has failed."""
         try:
-            disk = self.real.new(DISK, "probe", spec={"gibibytes": 1})
+            disk = self.real.new(DISK, name, spec={"gibibytes": 1})
             return self.user.create(disk, dry_run=True)["spec"].get("storageClass")
         except ApiError as error:
             return error.message
@@ -93,7 +111,7 @@ class Installation:
 @pytest.fixture
 def installation(real, stack):
     real.install(DISK.crd)
-    return Installation(real, stack, operator, [free_port(), free_port()])
+    return Installation(real, stack, operator, [reserved_port(stack), reserved_port(stack)])
 
 
 class Calendar(Clock):
@@ -173,40 +191,66 @@ def test_two_replicas_that_start_at_once_share_a_certificate_and_their_functions
     real.assert_absent(DISK, "a")
 
 
-def test_no_request_fails_while_the_certificate_and_its_ca_are_renewed(installation, start, monkeypatch, caplog):
-    for name, seconds in {"PROPAGATION": 1.5, "OVERLAP": 2, "PERIOD": 0.5}.items():
+def test_no_request_fails_while_the_certificate_and_its_ca_are_renewed(installation, start, monkeypatch):
+    # Each of the two waits lasts until the test has seen what that wait is for.
+    for name, seconds in {"PROPAGATION": math.inf, "OVERLAP": math.inf, "PERIOD": 0.2}.items():
         monkeypatch.setattr(renewal, name, seconds)
+    monkeypatch.setattr(keeper, "PAUSE", 0)
     clock = Calendar()
     managers = [start(installation, operator, port, clock) for port in installation.ports]
-    wait_for(lambda: installation.try_disk() == "fast")
-    old, answers, is_done = installation.keys(), [], threading.Event()
+    answers, is_done = [], threading.Event()
+
+    def until_trusted(count):
+        wait_for(lambda: {count_authorities(each) for each in installation.bundles()} == {count})
+        installation.until_in_effect()
+
+    def until_asked_again():
+        so_far = len(answers)
+        wait_for(lambda: len(answers) > so_far + 5)
+
+    def serves_new_certificate(manager):
+        name, labels = "controller_kit_webhook_certificate_expiry_timestamp_seconds", {"secret": installation.secret}
+        expiry = manager.registry.get_sample_value(name, labels)
+        return expiry == pytest.approx(clock.time() + renewal.LIFETIME, abs=600)
 
     def ask_steadily():
         while not is_done.wait(0.01):
             answers.append(installation.try_disk())
 
-    asker = threading.Thread(target=ask_steadily)
+    until_trusted(1)
+    wait_for(lambda: installation.try_disk() == "fast")
+    old, asker = installation.keys(), threading.Thread(target=ask_steadily)
     asker.start()
     try:
         clock.ahead = renewal.LIFETIME - renewal.RENEW_BEFORE + 60
-        wait_for(lambda: "removed the old CA" in caplog.text)
-        new = installation.keys()
-        wait_for(lambda: installation.bundles() == {new["ca.crt"]})
+        until_trusted(2)
+        until_asked_again()
+        monkeypatch.setattr(renewal, "PROPAGATION", 0)
+        wait_for(lambda: all(map(serves_new_certificate, managers)))
+        until_asked_again()
+        monkeypatch.setattr(renewal, "OVERLAP", 0)
         # A changed caBundle makes the API server open new connections, which only the new certificate can pass.
-        so_far = len(answers)
-        wait_for(lambda: len(answers) > so_far + 20)
+        until_trusted(1)
+        until_asked_again()
     finally:
         is_done.set()
         asker.join()
 
-    assert (set(answers), count_authorities(new["ca.crt"])) == ({"fast"}, 1)
-    assert set(old.values()).isdisjoint(new.values())
-    assert sorted(each.is_leader for each in managers) == [False, True]
-    for manager in managers:
-        name, labels = "controller_kit_webhook_certificate_expiry_timestamp_seconds", {"secret": installation.secret}
-        assert manager.registry.get_sample_value(name, labels) == pytest.approx(
-            clock.time() + renewal.LIFETIME, abs=600
-        )
+    assert set(answers) == {"fast"}
+    assert set(old.values()).isdisjoint(installation.keys().values())
+    wait_for(lambda: sorted(each.is_leader for each in managers) == [False, True])
+
+
+def test_a_replica_goes_by_the_api_servers_date_and_a_call_of_an_unknown_path_says_why(installation, start):
+    (clock := Calendar()).ahead = -2 * renewal.LIFETIME
+    for port in installation.ports:
+        start(installation, operator, port, clock)
+    wait_for(lambda: installation.try_disk() == "fast")
+
+    edit = {"op": "replace", "path": "/webhooks/0/clientConfig/service/path", "value": "/newer"}
+    installation.user.patch(VALIDATING.new(installation.name), [edit], type="json")
+
+    wait_for(lambda: "this replica has no webhook at /newer; during a rollout" in installation.try_disk())
 
 
 def test_a_missing_right_is_named(real, installation, start):
@@ -225,7 +269,7 @@ def test_a_replica_starts_although_its_own_cache_needs_its_conversion_webhook(re
     def keep(ctx: Context[SiteSpec]) -> None:
         synced.append(ctx.spec.hosts)
 
-    installation = Installation(real, stack, sites, [free_port()])
+    installation = Installation(real, stack, sites, [reserved_port(stack)])
     stack.callback(real.plane.kubectl, "delete", f"crd/{kind.crd.name}")  # a kind that cannot be listed stalls the GC
     crd_now = functools.partial(real.user.get, CRD, kind.crd.name)
     real.plane.kubectl("wait", "--for=condition=Established", f"crd/{kind.crd.name}")
@@ -239,6 +283,31 @@ def test_a_replica_starts_although_its_own_cache_needs_its_conversion_webhook(re
     wait_for(lambda: crd_now()["spec"]["conversion"]["webhook"]["clientConfig"].get("caBundle") == ca_bundle)
 
 
+def test_a_replica_starts_although_writing_the_crds_bundle_needs_its_admission_webhook(real, stack, start):
+    kind, guard, seen = site("guarded.example.com"), Operator("crd-guard"), []
+    guard.controller(kind)(lambda ctx: None)
+    guard.validating(CRD, label_selector="guarded")(lambda ctx: seen.append(ctx.obj.name))
+    installation = Installation(real, stack, guard, [reserved_port(stack)])
+    stack.callback(real.plane.kubectl, "delete", f"crd/{kind.crd.name}")
+    # The selector keeps the webhook from other tests' CRDs. The configuration is absent while this CRD gets its label.
+    real.user.delete(VALIDATING.new(guard.name))
+
+    def label(value, **options):
+        try:
+            return real.user.patch(kind.crd, {"metadata": {"labels": {"guarded": value}}}, **options)
+        except ApiError:
+            return None
+
+    wait_for(lambda: label("yes"))
+    installation.apply("apply", kinds=[VALIDATING])
+    wait_for(lambda: not label("still", dry_run=True))
+
+    start(installation, guard, installation.ports[0])
+
+    wait_for(lambda: "caBundle" in real.user.get(CRD, kind.crd.name)["spec"]["conversion"]["webhook"]["clientConfig"])
+    assert kind.crd.name in seen
+
+
 def test_sandbox_controllers_overlay_needs_no_cert_manager(real, deployment, keep, stack, tmp_path):
     shutil.copytree(MANIFESTS, folder := tmp_path / "manifests")
     overlay = folder / "overlays/webhook-own-certificate/kustomization.yaml"
@@ -247,7 +316,7 @@ def test_sandbox_controllers_overlay_needs_no_cert_manager(real, deployment, kee
     one_namespace.write_text(one_namespace.read_text().replace("namespace: sandboxes", f"namespace: {real.namespace}"))
     built = [Object(each.value) for each in parse(real.plane.kubectl("kustomize", str(overlay.parent)).encode(), "")]
     assert {each.namespace for each in built} == {"", real.namespace}
-    port = free_port()
+    port = reserved_port(stack)
     for obj in built:
         if obj.kind == DEPLOYMENT:
             [container] = obj["spec"]["template"]["spec"]["containers"]

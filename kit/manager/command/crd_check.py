@@ -19,7 +19,7 @@ class _CelRule(msgspec.Struct):
 
 
 class _SchemaNode(msgspec.Struct, rename="camel"):
-    """The keywords whose values the comparison relies on. The classes below are likewise only for checking a file."""
+    """The keywords whose values the comparison relies on. Like the classes below, it only validates a file."""
 
     type: str = ""
     format: str = ""
@@ -66,8 +66,17 @@ class _CrdNames(msgspec.Struct, rename="camel"):
     categories: list[str] = []
 
 
+class _CalledService(msgspec.Struct):
+    service: dict[str, str | int] = {}
+
+
+class _CrdWebhook(msgspec.Struct, rename="camel"):
+    client_config: _CalledService | None = None
+
+
 class _CrdConversion(msgspec.Struct):
     strategy: Literal["None", "Webhook"] = "None"
+    webhook: _CrdWebhook | None = None
 
 
 class _CrdSpec(msgspec.Struct):
@@ -86,11 +95,13 @@ class _UnusableFileError(click.ClickException):
     exit_code = 2  # 1 means that there is a breaking change
 
 
-def check_crds(crds: Sequence[Mapping[str, Any]], files: Sequence[str], allowed: Collection[str]) -> None:
-    """Print each risky change, and exit with 1 if a breaking one is not in `allowed`."""
+def check_crds(
+    crds: Sequence[Mapping[str, Any]], files: Sequence[str], allowed: Collection[str], ignored: Collection[str]
+) -> None:
+    """Print each risky change, and exit with 1 if a breaking one is not in `allowed`. `ignored` has names of CRDs."""
     ours = {crd.name: crd for crd in map(as_object, crds)}
     try:
-        earlier = _earlier_crds(files, ours)
+        earlier = _earlier_crds(files, ours, ignored)
     except FileError as error:
         raise _UnusableFileError("\n".join(map(one_line, error.problems))) from None
     lines, refused = [], []
@@ -118,17 +129,28 @@ def _changes(old: Object, ours: Mapping[str, Object]) -> Iterator[CrdChange]:
         yield CrdChange(old.name, (), "the controller no longer has this CRD, or has it under another name")
 
 
-def _earlier_crds(files: Sequence[str], ours: Mapping[str, Object]) -> list[tuple[Manifest, Object]]:
-    """Those in the controller's API groups. A file from `kubectl get crd` has the CRDs of other programs too."""
+def _earlier_crds(
+    files: Sequence[str], ours: Mapping[str, Object], ignored: Collection[str]
+) -> list[tuple[Manifest, Object]]:
+    """A file from `kubectl get crd` has the CRDs of other programs too, so its other API groups are skipped.
+
+    A CRD without a uid is not from a cluster. It counts as the controller's, so that a dropped group is noticed.
+    """
     groups = {name.partition(".")[2] for name in ours}
-    crds = [each for each in read_manifests(*files) if each.kind_name == CRD.name]
-    found = [(each, _checked(each)) for each in crds if not each.name or each.name.partition(".")[2] in groups]
-    if not found:
+    crds = [each for each in read_manifests(*files) if each.kind_name == CRD.name and each.name not in ignored]
+    others = [each for each in crds if each.name and each.name.partition(".")[2] not in groups]
+    if ours and len(others) == len(crds):
         raise FileError(
             f"{', '.join(files)}: there is no CustomResourceDefinition of {' or '.join(sorted(groups))} to compare "
             "with; give the output of an earlier `crds`, or of `kubectl get crd -o yaml`"
         )
-    return found
+    skipped = dict.fromkeys(each.name for each in others if each.to_object().metadata.get("uid"))
+    if skipped:
+        names = one_line(", ".join(skipped))
+        click.echo(
+            f"These CRDs are not compared, because the controller has none in their API groups: {names}", err=True
+        )
+    return [(each, _checked(each)) for each in crds if each.name not in skipped]
 
 
 def _checked(manifest: Manifest) -> Object:

@@ -1,6 +1,6 @@
 """The subcommands that print the CRDs and RBAC objects that must be installed before a controller can run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
@@ -9,9 +9,13 @@ from kit.files import to_yaml, write_output
 from kit.manager.command.crd_check import check_crds
 from kit.manager.command.flags import LEASE_NAME, NAMESPACE
 from kit.manager.election.elector import LEASE, MOST_SHARDS
+from kit.manager.serving.names import service_name
 from kit.objects import Access, Kind, Object, cluster_role
 from kit.objects.access import RBAC, binding, rule
+from kit.objects.crd.compatibility import conversion_service
 from kit.objects.crd.conversion import with_service
+
+_WHERE = "Where the controller's Pods run."
 
 
 def manifest_commands(
@@ -21,11 +25,25 @@ def manifest_commands(
 
     `name` must be the name that is passed to `manager_options`.
     """
-    access, crds = list(access), list(crds)
-    where = "Where the controller's Pods run."
+    crds = list(crds)
+    print_rbac = rbac_command(name, list(access), crds)
+    return [crds_command(name, crds), print_rbac] if crds else [print_rbac]
 
-    @click.command("crds", context_settings={"show_default": True})
-    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help=f"{where} A conversion calls them.")
+
+def same_as_controller(meaning: str) -> str:
+    """The help text of a flag that the controller has too."""
+    return f"{meaning} Pass the same value as to the controller."
+
+
+def crds_command(
+    name: str, crds: Sequence[Mapping[str, Any]], converted_elsewhere: Sequence[str] = ()
+) -> click.Command:
+    """`converted_elsewhere` names the CRDs that an operator uses, but whose conversion it does not serve."""
+
+    @click.command("crds")
+    @click.option(
+        "--namespace", "-n", type=NAMESPACE, help=f"{_WHERE} It is required to print a CRD with a conversion webhook."
+    )
     @click.option(
         "--check",
         "files",
@@ -36,29 +54,51 @@ def manifest_commands(
     @click.option(
         "--allow", metavar="CHANGE", multiple=True, help="With --check: accept a change, such as v1:spec.size."
     )
-    def print_crds(namespace: str, files: tuple[str, ...], allow: tuple[str, ...]) -> None:
+    def print_crds(namespace: str | None, files: tuple[str, ...], allow: tuple[str, ...]) -> None:
         """Print the CustomResourceDefinitions."""
-        if files:
-            check_crds(_distinct(crds), files, allow)
-        elif allow:
+        if allow and not files:
             raise click.UsageError("--allow needs --check FILE")
-        else:
-            _print(with_service(each, f"{name}-webhook", namespace) for each in _distinct(crds))
+        complete = [with_service(each, service_name(name), namespace or "") for each in _distinct(crds)]
+        for each in converted_elsewhere:
+            click.echo(
+                f"{each} is left out, because the operator that controls this kind must serve its conversion. "
+                f"If no operator controls it, add the kind to Operator({name!r}, defines=[...]).",
+                err=True,
+            )
+        if files:
+            check_crds(complete, files, allow, converted_elsewhere)
+            return
+        for crd in complete:
+            if conversion_service(crd).get("namespace") == "":
+                raise click.UsageError(
+                    f"pass --namespace with the namespace of the controller's Pods, which convert {Object(crd).name}"
+                )
+        _print(complete)
 
+    return print_crds
+
+
+def rbac_command(name: str, access: Sequence[Access], crds: Sequence[Mapping[str, Any]]) -> click.Command:
     @click.command("rbac", context_settings={"show_default": True})
-    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help=where)
-    @click.option("--leader-election-id", type=LEASE_NAME, default=name, help="As the controller is given.")
-    @click.option("--shards", type=click.IntRange(1, MOST_SHARDS), default=1, metavar="N", help="Likewise.")
+    @click.option("--namespace", "-n", type=NAMESPACE, default="default", help=_WHERE)
+    @click.option("--leader-election-id", type=LEASE_NAME, default=name, help=same_as_controller("The Lease's name."))
+    @click.option(
+        "--shards",
+        type=click.IntRange(1, MOST_SHARDS),
+        default=1,
+        metavar="N",
+        help=same_as_controller("The number of shards."),
+    )
     def print_rbac(namespace: str, leader_election_id: str, shards: int) -> None:
         """Print a ServiceAccount with the controller's rights."""
         account = Kind("v1", "ServiceAccount").new(name, namespace=namespace)
         roles = [cluster_role(name, access, crds=crds), _lease_role(account, leader_election_id, shards)]
         _print([account, *(each for role in roles for each in (role, binding(role, account)))])
 
-    return [print_crds, print_rbac] if crds else [print_rbac]
+    return print_rbac
 
 
-def _distinct(crds: list[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+def _distinct(crds: Sequence[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
     found: dict[str, Mapping[str, Any]] = {}
     for crd in crds:
         if found.setdefault(name := Object(crd).name, crd) != crd:

@@ -20,6 +20,7 @@ from kit.manager.command.flags import standard_flags
 from kit.manager.command.logs import configure_logging
 from kit.manager.election.elector import LeaderElection
 from kit.manager.manager import Manager
+from kit.manager.serving.names import secret_name
 from kit.manager.serving.server import parse_address
 from kit.manager.serving.webhooks import WebhookServer
 from kit.objects import Kind, name_problem
@@ -186,7 +187,7 @@ def require_webhook_server(name: str) -> None:
     has_certificate = given["kit_webhook_cert_secret"] is not None or given["webhook_cert_path"] is not None
     if not has_certificate and parse_address(given["webhook_bind_address"]) is not None and not given["kit_dry_run"]:
         raise click.UsageError(
-            f"{name} has webhooks, which need a certificate. Pass --webhook-cert-secret={name}-webhook-cert to have "
+            f"{name} has webhooks, which need a certificate. Pass --webhook-cert-secret={secret_name(name)} to have "
             "one made, or --webhook-cert-path for your own. To run without webhooks, pass --webhook-bind-address=0"
         )
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from events.event import causes
 from kit.kinds import SECRET
 from kit.manager.serving.calls import CALL_TIMEOUT, LimitedCalls, UnansweredError
 from kit.manager.serving.server import FAILED, HttpReply
@@ -17,7 +18,6 @@ from kit.objects.codec import Json, decode, deep_copy, encode
 from kit.objects.patches import json_patch_between
 from kit.runtime import Clock, is_transient, one_line
 from kit.runtime.errors import CacheSyncError, is_expected
-from kit.runtime.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
@@ -87,13 +87,14 @@ class Webhook:
             sent.operation, new, old, sent.name, sent.namespace, sent.sub_resource, bool(sent.dry_run), sent.user_info
         )
         about = " ".join(filter(None, [sent.operation, str(new or old or ""), "(dry run)" * request.dry_run]))
+        is_secret = any(map(_is_secret, (new, old)))  # before the function can edit the objects
         try:
             verdict = self.calls.call(lambda: self._verdict(request), timeout)
         except CacheSyncError:
             return HttpReply(503, b"the caches are not filled yet\n")
         except Exception as error:
             if is_transient(error):
-                self._log_failure(about, error, body)
+                self._log_failure(about, error, is_secret)
                 return HttpReply(503, f"{error}\n".encode()) if isinstance(error, UnansweredError) else FAILED
             # The error's message is not logged: it is meant for the object's author, and may quote a Secret.
             log.info("%s refused %s", self.path, about)
@@ -104,16 +105,16 @@ class Webhook:
         response = {"uid": sent.uid, "warnings": request.warnings} | verdict
         return HttpReply(200, encode(_REVIEW | {"response": response}), "application/json")
 
-    def _log_failure(self, about: str, error: Exception, body: bytes) -> None:
-        redact, sent = Redactor(), decode(body)["request"]  # decoded again, because the function may have edited it
-        for obj in filter(None, (sent.get("object"), sent.get("oldObject"))):
-            if (obj.get("apiVersion"), obj.get("kind")) == (SECRET.api_version, SECRET.name):
-                redact.add(obj)
-        trace = "".join(traceback.format_exception(error))
-        if redact(trace) == trace:
+    def _log_failure(self, about: str, error: Exception, is_secret: bool) -> None:
+        if not is_secret or isinstance(error, UnansweredError):
             log.error("%s failed on %s: %s", self.path, about, error, exc_info=not is_expected(error))
-        else:  # the record must not carry the error itself
-            log.error("%s failed on %s: %s\n%s", self.path, about, type(error).__name__, redact(trace).rstrip())
+            return
+        # A message may quote any part of a value, in any encoding, so searching it for the values is not enough.
+        traces = [f"{type(it).__name__}\n{''.join(traceback.format_tb(it.__traceback__))}" for it in causes(error)]
+        trace = "caused by ".join(traces).rstrip()
+        log.error(
+            "%s failed on %s, and the message is left out because it may quote the Secret: %s", self.path, about, trace
+        )
 
     def _verdict(self, request: AdmissionRequest) -> Json:
         before = deep_copy(request.object) if self.mutating else None
@@ -125,3 +126,7 @@ class Webhook:
         if before is None or not (patch := json_patch_between(before, deep_copy(request.object or {}))):
             return {"allowed": True}
         return {"allowed": True, "patchType": "JSONPatch", "patch": base64.b64encode(encode(patch)).decode()}
+
+
+def _is_secret(obj: Object | None) -> bool:
+    return obj is not None and (obj.get("apiVersion"), obj.get("kind")) == (SECRET.api_version, SECRET.name)

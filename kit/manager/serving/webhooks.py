@@ -13,8 +13,9 @@ from urllib.parse import parse_qs
 from kit.manager.serving.calls import CALL_TIMEOUT
 from kit.manager.serving.certificates import Certificate
 from kit.manager.serving.connections import PortLimits
-from kit.manager.serving.server import NOT_FOUND, HttpReply, RouteHandler, Server, parse_address
+from kit.manager.serving.server import HttpReply, RouteHandler, Server, parse_address
 from kit.objects import name_problem
+from kit.objects.codec import encode
 from kit.runtime import Clock
 from kit.runtime.threads import Threads
 
@@ -92,6 +93,13 @@ def _only_post(rest: str, query: Mapping[str, list[str]]) -> HttpReply:
     return HttpReply(405, b"POST an AdmissionReview\n")
 
 
+def _no_such_webhook(path: str) -> HttpReply:
+    """The API server passes the message on to its client only if the body is a Status."""
+    message = f"this replica has no webhook at {path}; during a rollout, it may run another release than the manifests"
+    status = {"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 404, "message": message}
+    return HttpReply(404, encode(status), "application/json")
+
+
 def _timeout(query: str) -> float:
     """The API server says how long it will wait, rounded up to whole seconds, as in `?timeout=10s`."""
     given = re.fullmatch(r"([0-9]{1,9})s", parse_qs(query).get("timeout", [""])[0])
@@ -118,4 +126,4 @@ class _TlsHandler(RouteHandler):
         self.server.connections.begin_body(self.connection, int(length))
         body = self.rfile.read(int(length))
         self.server.connections.begin_work(self.connection)
-        return post(body, _timeout(query)) if post else NOT_FOUND
+        return post(body, _timeout(query)) if post else _no_such_webhook(path)

@@ -1,14 +1,17 @@
 """Finds the changes to a CRD that would break its stored objects or its clients."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from kit.objects.codec import Json
+from kit.objects.crd.conversion import WEBHOOK_PORT
 from kit.objects.crd.definition import schema_of_version, stored_version
 from kit.objects.crd.narrowing import narrowings
 from kit.objects.crd.structural import Schema
 from kit.objects.object import Object
 from kit.objects.paths import FieldPath
+
+_SERVICE = ("spec", "conversion", "webhook", "clientConfig", "service")
 
 
 class CrdChange(NamedTuple):
@@ -40,6 +43,32 @@ def risky_changes(old: Object, new: Object) -> Iterator[CrdChange]:
             problem = "the version is removed; first run `migrate`, which takes it out of each object's managedFields"
             yield CrdChange(name, path, problem, breaking=False)
     yield from _of_conversion(old, new)
+    yield from _of_service(conversion_service(old), conversion_service(new))
+
+
+def conversion_service(crd: Mapping[str, Any]) -> Json:
+    """The Service that the CRD's conversion calls. It is empty if there is none."""
+    found: Json = dict(crd)
+    for key in _SERVICE:
+        found = found.get(key) or {}
+    return found
+
+
+def _of_service(old: Json, new: Json) -> Iterator[CrdChange]:
+    """An empty namespace in `new` means that the namespace was not given."""
+    if not (old and new):
+        return
+    before, after = ({"path": "/", "port": WEBHOOK_PORT} | each for each in (old, new))
+    for key in ("namespace", "name", "port", "path"):
+        if key == "namespace" and not after.get(key):
+            problem = f"the namespace {before.get(key)} is not compared, because --namespace is not given"
+            yield CrdChange("service", (*_SERVICE, key), problem, breaking=False)
+        elif before.get(key) != after.get(key):
+            problem = (
+                f"the {key} changes from {before.get(key)} to {after.get(key)}, "
+                "so every conversion fails until a Pod answers there"
+            )
+            yield CrdChange("service", (*_SERVICE, key), problem)
 
 
 def _of_names(old: Json, new: Json) -> Iterator[CrdChange]:

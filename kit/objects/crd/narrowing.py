@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kit.objects.codec import encode, same
 from kit.objects.crd.extra_keywords import LIST_KEYS, LIST_TYPE, MAP_TYPE, RULES
-from kit.objects.crd.structural import ANYTHING, Schema
+from kit.objects.crd.structural import ANYTHING, Schema, pruned_and_defaulted
 from kit.objects.crd.value_rules import PatternError, problems_of
 from kit.objects.paths import path_text
 
@@ -75,7 +75,7 @@ def _of_values(old: Schema, new: Schema) -> Iterator[str]:
     before, after = old.source, new.source
     if old.nullable and not new.nullable and old is not ANYTHING:
         yield "null is no longer allowed"
-    if not same(before.get("default"), after.get("default")):
+    if not same(_default_under(old, new), _default_under(new, new)):
         was, now = (_shown(each["default"]) if "default" in each else "none" for each in (before, after))
         yield f"the default changes from {was} to {now}"
     if choices := before.get("enum"):
@@ -94,6 +94,12 @@ def _of_values(old: Schema, new: Schema) -> Iterator[str]:
             yield _changed("format", before, after)
     if (step := after.get("multipleOf")) and before.get("multipleOf", 1 if old.type == "integer" else math.nan) % step:
         yield _changed("multipleOf", before, after)
+
+
+def _default_under(schema: Schema, new: Schema) -> Any:
+    """The default of `schema`, as the API server reads it from a stored object once the schema is `new`."""
+    default = schema.source.get("default")
+    return None if default is None else pruned_and_defaulted(default, new)
 
 
 def _of_limits(old: Schema, new: Schema) -> Iterator[str]:

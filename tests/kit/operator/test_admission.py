@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 from kubernetes.client import V1Secret
 
-from kit import AdmissionContext, Context, Operator, PermanentError, TransientError, manager_options
+from kit import AdmissionContext, Context, Kind, Operator, PermanentError, TransientError, manager_options
 from kit.files.parsing import parse
 from kit.kinds import CONFIG_MAP, POD, SECRET, SERVICE_ACCOUNT
 from kit.manager.serving.admission import Webhook
@@ -33,7 +33,7 @@ def test_a_world_calls_the_functions_as_a_cluster_does(world, caplog):
     world.add(operator)
 
     assert world.create(DISK, "a", spec={"gibibytes": 500})["spec"]["storageClass"] == "bulk"
-    denial = r'webhook "disk.disk-guard.controller-kit" denied the request: spec.gibibytes cannot go below 500'
+    denial = r'webhook "disk.admission.example.com.disk-guard.controller-kit" denied the request: .* below 500'
     with pytest.raises(ForbiddenError, match=denial):
         world.patch(DISK, "a", spec={"gibibytes": 499})
     with pytest.raises(ForbiddenError, match="denied the request: spec: Object missing required field `gibibytes`"):
@@ -160,11 +160,20 @@ def test_a_mistake_in_a_function_fails_the_test(fake_world, decorator, function,
         fake_world.create(DISK, "a", spec={"gibibytes": 1})
 
 
-def test_a_failure_on_a_secret_is_logged_without_its_data(caplog):
-    guard = only_function(V1Secret, lambda ctx: int(base64.b64decode(ctx.new.data.pop("port"))))
+def test_a_failure_on_a_secret_is_logged_with_only_its_types_and_frames(caplog):
+    def read_port(ctx):
+        login = base64.b64decode(ctx.obj.pop("data")["login"]).decode()
+        try:
+            int(login.partition(":")[2])
+        except ValueError as error:
+            raise TransientError(login[::-1]) from error
 
-    assert answer(guard, SECRET.new("a", data={"port": base64.b64encode(b"hunter2-hunter2").decode()})) == 500
-    assert ("invalid literal" in caplog.text, "hunter2" in caplog.text) == (True, False)
+    secret = SECRET.new("a", data={"login": base64.b64encode(b"admin:hunter2").decode()})
+
+    assert answer(only_function(V1Secret, read_port), secret) == 500
+    assert [each in caplog.text for each in ("TransientError", "ValueError", "in read_port")] == [True] * 3
+    assert [each in caplog.text for each in ("hunter2", "2retnuh")] == [False] * 2
+    assert not any(each.exc_info for each in caplog.records)
 
 
 async def waits(ctx): ...
@@ -202,10 +211,32 @@ def test_the_printed_rights_are_all_limited_by_name():
     assert "The webhooks for Pod are not called in disks and kube-system." in result.stderr
 
 
+def test_the_namespace_of_the_service_is_never_guessed():
+    result = CliRunner().invoke(operator.command, ["webhooks"])
+
+    assert (result.exit_code, result.stdout, "pass --namespace" in result.stderr) == (2, "", True)
+
+
+def test_two_kinds_of_one_name_have_their_own_webhooks():
+    guard, kinds = Operator("guard"), [Kind(f"{group}.example/v1", "Disk") for group in "ab"]
+    for kind in kinds:
+        guard.validating(kind)(id)
+
+    printed = parse(CliRunner().invoke(guard.command, ["webhooks", "-n", "a"]).stdout_bytes, "")
+
+    assert {it["name"]: it["clientConfig"]["service"]["path"] for it in [*printed][-1].value["webhooks"]} == {
+        "disk.a.example.guard.controller-kit": "/validate-disk.a.example",
+        "disk.b.example.guard.controller-kit": "/validate-disk.b.example",
+    }
+    guard.controller(kinds[0])(id)
+    with pytest.raises(ValueError, match=r"give Disk \(b.example/v1\) its own Operator"):
+        guard.controller(kinds[1])(id)
+
+
 def test_a_url_replaces_the_service():
     result = CliRunner().invoke(operator.command, ["webhooks", "--url", "https://127.0.0.1:9443/"])
 
-    assert "url: https://127.0.0.1:9443/validate-disk" in result.stdout
+    assert "url: https://127.0.0.1:9443/validate-disk.admission.example.com" in result.stdout
     assert ("kind: Service\n" in result.stdout, "namespaceSelector" in result.stdout) == (False, False)
     of_secrets = CliRunner().invoke(only_function(SECRET, id).command, ["webhooks", "--url", "https://127.0.0.1:9443"])
     assert "namespaceSelector" in of_secrets.stdout  # or the certificate's own Secret could never be written

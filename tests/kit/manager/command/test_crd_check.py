@@ -16,6 +16,7 @@ from tests.support.versions import SiteSpec, SiteSpecV1, site
 TEXT, INT = {"type": "string"}, {"type": "integer"}
 LIST = {"type": "array", "items": record(a=TEXT, b=TEXT)}
 KEYED = LIST | {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["a"]}
+PAIR = record(a=INT, b=INT | {"default": 2})
 OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 
 
@@ -58,6 +59,9 @@ def with_field(schema, **fields):
         (TEXT | {"nullable": True}, TEXT, "x: null is no longer allowed"),
         (INT | {"default": 1}, INT | {"default": 2}, "x: the default changes from 1 to 2"),
         (INT | {"default": 1}, INT, "x: the default changes from 1 to none"),
+        (PAIR | {"default": {"a": 5}}, PAIR | {"default": {"a": 6}}, "x: the default changes"),
+        (PAIR | {"default": {}}, PAIR | {"default": {"b": 3}}, "x: the default changes"),
+        (PAIR, PAIR | {"default": {}}, "x: the default changes from none to {}"),
         (LIST, KEYED, "x: x-kubernetes-list-type changes"),
         (KEYED, KEYED | {"x-kubernetes-list-map-keys": ["b"]}, "x: x-kubernetes-list-map-keys changes"),
         (record(), record() | {"x-kubernetes-map-type": "atomic"}, "x: x-kubernetes-map-type changes"),
@@ -82,6 +86,11 @@ def test_a_narrower_schema_fails(check, old, new, said):
         (record(), record(a=TEXT | {"default": "a"}) | {"required": ["a"]}),
         (record(a=TEXT) | {"required": ["a"]}, record(a=TEXT | {"description": "Now optional."})),
         (record(a=TEXT), OPEN),
+        (record(a=INT) | {"default": {"a": 5}}, PAIR | {"default": {"a": 5, "b": 2}}),
+        (
+            LIST | {"items": record(a=INT), "default": [{"a": 5}]},
+            LIST | {"items": PAIR, "default": [{"a": 5, "b": 2}]},
+        ),
         (INT, {"type": "number"}),
         (INT, {"x-kubernetes-int-or-string": True, "anyOf": [INT, TEXT]}),
         (INT | {"format": "int32"}, INT | {"format": "int64", "multipleOf": 1}),
@@ -155,10 +164,33 @@ def test_a_finding_has_its_line_and_can_be_allowed(check):
 
 
 def test_a_file_may_be_a_list_or_several_documents_with_other_objects(check):
-    objects = deep_copy([crd_of("other.example"), Kind("v1", "Namespace").new("a"), with_field(TEXT)])
+    objects = deep_copy([Kind("v1", "Namespace").new("a"), with_field(TEXT)])
 
     for text in (json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}), yaml.safe_dump_all(objects)):
         assert [check(text, with_field(each)).exit_code for each in (TEXT, INT)] == [0, 1]
+
+
+def test_a_dropped_api_group_fails_and_the_other_groups_of_a_cluster_are_named(check):
+    other = deep_copy(crd_of("other.example", V1 | STORED))
+
+    printed = check(yaml.safe_dump_all([deep_copy(case()), other]), case())
+    other["metadata"]["uid"] = "1"
+    live = check(yaml.safe_dump_all([deep_copy(case()), other]), case())
+
+    assert (printed.exit_code, "cases.other.example: the controller no longer has" in printed.stdout) == (1, True)
+    assert (live.exit_code, live.stderr.endswith("none in their API groups: cases.other.example\n")) == (0, True)
+
+
+def test_the_namespace_of_a_conversion_is_never_guessed_and_is_compared(check):
+    crd = site().crd
+    forgotten, old = crds(crd), crds(crd, arguments=["-n", "sites"]).stdout
+    same, moved, unknown = (check(old, crd, *flags) for flags in (["-n", "sites"], ["-n", "other"], []))
+
+    assert (forgotten.exit_code, forgotten.stdout, "pass --namespace" in forgotten.stderr) == (2, "", True)
+    assert same.stdout == "No change is breaking.\n"
+    assert (moved.exit_code, "service: the namespace changes from sites to other" in moved.stdout) == (1, True)
+    assert (unknown.exit_code, "the namespace sites is not compared" in unknown.stdout) == (0, True)
+    assert "the name changes from b-webhook to a-webhook" in check(old.replace("a-webhook", "b-webhook"), crd).stdout
 
 
 @pytest.mark.parametrize(
@@ -168,6 +200,7 @@ def test_a_file_may_be_a_list_or_several_documents_with_other_objects(check):
         (crd_of("other.example"), "there is no CustomResourceDefinition of a.example"),
         ("a: [", "old.yaml, line"),
         (case() | {"apiVersion": "apiextensions.k8s.io/v1beta1"}, "only a CRD of apiextensions.k8s.io/v1"),
+        (case(conversion={"webhook": {"clientConfig": {"service": 3}}}), "service: Expected `object`"),
         (case() | {"spec": None}, "cases.a.example: spec: Expected `object`"),
         (case() | {"spec": case()["spec"] | {"versions": []}}, "spec.versions is empty"),
         (with_field(INT | {"maximum": "9"}), "properties.x.maximum: Expected `float`, got `str`"),

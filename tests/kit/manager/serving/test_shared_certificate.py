@@ -7,16 +7,19 @@ import ssl
 import sys
 import tempfile
 import threading
+from dataclasses import replace
 
 import pytest
 
 from kit import Client
+from kit.kinds import CUSTOM_RESOURCE_DEFINITION as CRD
 from kit.kinds import MUTATING_WEBHOOK_CONFIGURATION as MUTATING
 from kit.kinds import SECRET
 from kit.kinds import VALIDATING_WEBHOOK_CONFIGURATION as VALIDATING
 from kit.manager import WebhookServer
 from kit.manager.serving.shared_certificate.renewal import DAY, LIFETIME, OVERLAP, PROPAGATION, RENEW_BEFORE, Renewal
-from kit.objects.crd.conversion import with_service
+from kit.objects import timestamp
+from kit.objects.crd.conversion import conversion_of, with_service
 from kit.runtime import ConfigError, RunError
 from kit.runtime.facade import core_of
 from kit.testing import FakeClock, wait_for
@@ -39,13 +42,22 @@ def configuration(kind, **service):
 class Site:
     def __init__(self, cluster):
         self.cluster, self.user, self.clock = cluster, cluster.client("user"), cluster.clock
-        self.replicas = []
+        self.replicas, self._writes = [], 0
         for kind in PATHS:
             self.user.create(configuration(kind))
 
+    def client(self, around, clock=None):
+        def count(call, request, send):
+            self._writes += call.is_write and "dryRun" not in request.query
+            return send(request)
+
+        transport = Interceptor(self.cluster.client("replica").transport, count)
+        return Client(Interceptor(transport, around), clock=clock or self.clock)
+
     def new_replica(self, around=lambda call, request, send: send(request), clock=None):
-        client = Client(Interceptor(self.cluster.client("replica").transport, around), clock=clock or self.clock)
-        return Renewal(client, "cert", "shop", {(kind, "shop"): [path] for kind, path in PATHS.items()})
+        return Renewal(
+            self.client(around, clock), "cert", "shop", {(kind, "shop"): [path] for kind, path in PATHS.items()}
+        )
 
     def start(self, **options):
         replica = self.new_replica(**options)
@@ -72,7 +84,13 @@ class Site:
                 self.served()
 
     def writes(self):
-        return len([each for each in self.cluster.calls("replica") if each.is_write])
+        return self._writes
+
+
+class Skewed(FakeClock):
+    def __init__(self, right, skew):
+        super().__init__()
+        self.monotonic, self.time = right.monotonic, lambda: right.time() + skew
 
 
 @pytest.fixture
@@ -149,7 +167,7 @@ def test_no_interleaving_of_replicas_leaves_a_served_certificate_untrusted(site,
     assert (len(site.served()), site.served() & old, count_authorities(site.bundles()[0])) == (1, set(), 1)
 
 
-@pytest.mark.parametrize("position", range(1, 8))
+@pytest.mark.parametrize("position", range(1, 9))
 def test_a_replica_that_starts_in_the_middle_of_anothers_start_agrees_with_it(site, position):
     calls = []
 
@@ -230,14 +248,7 @@ def test_a_lost_secret_is_replaced_without_a_moment_of_distrust(site, damage, is
 
 @pytest.mark.parametrize("skew", [-2 * LIFETIME, -DAY, DAY, 2 * LIFETIME])
 def test_replicas_whose_clocks_disagree_come_to_rest_with_a_valid_certificate(site, skew):
-    class Skewed(FakeClock):
-        def monotonic(self):
-            return site.clock.monotonic()
-
-        def time(self):
-            return site.clock.time() + skew
-
-    site.start(clock=Skewed())
+    site.start(clock=Skewed(site.clock, skew))
     site.start()
     site.rounds(0, PROPAGATION, PROPAGATION, OVERLAP, OVERLAP)
     writes = site.writes()
@@ -245,6 +256,61 @@ def test_replicas_whose_clocks_disagree_come_to_rest_with_a_valid_certificate(si
 
     assert (site.writes(), len(site.served())) == (writes, 1)
     assert site.replicas[0].expires_at > site.clock.time() + RENEW_BEFORE
+
+
+def test_a_replica_whose_clock_is_behind_goes_by_the_api_servers_date(site):
+    def with_dates(call, request, send):
+        """The fake cluster's managedFields have no times."""
+        response, dated = send(request), f'"time":"{timestamp(site.clock.time())}","manager":'
+        return replace(response, body=response.body.replace(b'"manager":', dated.encode()))
+
+    replica = site.start(around=with_dates, clock=Skewed(site.clock, -2 * LIFETIME))
+    assert replica.expires_at == pytest.approx(site.clock.time() + LIFETIME, abs=60)
+
+    site.rounds(DUE + 1, PROPAGATION)
+    assert replica.expires_at == pytest.approx(site.clock.time() + LIFETIME, abs=60)
+
+
+def converting(site, name, service, around=lambda call, request, send: send(request)):
+    """A replica of the controller `name`, which serves the conversion of a CRD that calls `service`."""
+    crd = sites().crd
+    site.user.apply(with_service(crd, service, "default"))
+    return Renewal(site.client(around), f"{name}-cert", name, {(CRD, crd.name): [conversion_of(crd).path]})
+
+
+@pytest.mark.parametrize(("service", "winner"), [("sites-webhook", "sites"), ("custom", "dns")])
+def test_two_controllers_do_not_fight_over_one_bundle(site, caplog, service, winner):
+    replicas = {name: converting(site, name, service) for name in ("dns", "sites")}
+    for _ in range(3):
+        writes = site.writes()
+        for replica in replicas.values():
+            replica.step()
+        site.clock.advance(OVERLAP)
+
+    config = site.user.get(CRD, sites().crd.name)["spec"]["conversion"]["webhook"]["clientConfig"]
+    assert handshake(replicas[winner].context(), config["caBundle"], f"{service}.default.svc")
+    assert (site.writes(), [name for name, each in replicas.items() if each.can_start]) == (writes, [winner])
+    assert f"{winner} keeps the caBundle of CustomResourceDefinition sites.versions.example.com" in caplog.text
+
+
+def test_one_controller_with_two_secrets_is_warned(site, caplog):
+    site.start()
+
+    Renewal(site.user, "other", "shop", {(VALIDATING, "shop"): ["/validate"]}).step()
+
+    assert "replacing the caBundle of ValidatingWebhookConfiguration shop, which came from shop/cert" in caplog.text
+
+
+@pytest.mark.parametrize(("status", "can_start"), [(500, True), (403, False)], ids=["a webhook", "RBAC"])
+def test_a_crds_bundle_holds_up_the_start_unless_its_write_may_need_a_webhook(site, status, can_start):
+    def around(call, request, send):
+        return (
+            refusal(status) if (call.verb, call.resource) == ("patch", "customresourcedefinitions") else send(request)
+        )
+
+    (replica := converting(site, "shop", "shop-webhook", around)).step()
+
+    assert (replica.is_complete, replica.can_start) == (False, can_start)
 
 
 def test_the_certificate_gains_the_hosts_that_are_called_and_other_servers_are_left_alone(site, caplog):
@@ -405,7 +471,7 @@ def test_a_manager_without_a_server_says_that_an_operators_webhooks_are_not_serv
     rig.manager.add(operator(rig.manager.informers))
     rig.start()
 
-    wait_for(lambda: "no webhook server, so it does not serve /mutate-disk and /validate-disk" in caplog.text)
+    wait_for(lambda: "no webhook server, so it does not serve /mutate-disk.admission.example.com and" in caplog.text)
 
 
 @pytest.mark.parametrize(("status", "readiness"), [(500, 200), (403, 500)], ids=["conversion", "RBAC"])
@@ -431,6 +497,22 @@ def test_a_replica_becomes_ready_without_a_cache_only_if_that_may_need_its_conve
 
     rig.clock.ahead = 5
     assert rig.get("/readyz")[0] == readiness
+
+
+def test_a_replica_becomes_ready_while_its_crds_bundle_waits_for_a_webhook(new_rig, cluster):
+    """The Service leads only to ready Pods, so the write could otherwise never pass the replica's own webhook."""
+    cluster.client().create(with_service(crd := sites().crd, "shop-webhook", "default"))
+    rig = new_rig(webhook_server=SERVER, elect=True)
+
+    def around(call, request, send):
+        return refusal(500) if (call.verb, call.name) == ("patch", crd.name) else send(request)
+
+    core_of(rig.client).sender.transport = Interceptor(rig.client.transport, around)
+    rig.manager.add_conversion(crd)
+    rig.start()
+
+    wait_for(lambda: rig.get("/readyz")[0] == 200)
+    assert "caBundle" not in json.dumps(cluster.client().get(CRD, crd.name))
 
 
 def test_a_crd_without_conversion_functions_is_refused(rig):
