@@ -507,7 +507,7 @@ def test_a_replica_becomes_ready_while_its_crds_bundle_waits_for_a_webhook(new_r
     def around(call, request, send):
         return refusal(500) if (call.verb, call.name) == ("patch", crd.name) else send(request)
 
-    core_of(rig.client).sender.transport = Interceptor(rig.client.transport, around)
+    rig.client.transport = Interceptor(rig.client.transport, around)  # the certificate's client is built from it
     rig.manager.add_conversion(crd)
     rig.start()
 
