@@ -4,8 +4,10 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
+from kit import Operator
 from kit.testing import assert_round_trip
 from tests.support.manual import blocks
+from tests.support.versions import site
 
 PAGE = "docs/changing-a-crd.md"
 
@@ -39,3 +41,15 @@ def test_the_pages_manifests_fit_together(page):
     assert (called["name"], called["namespace"], called["port"]) == (service["name"], "sites-system", port["port"])
     assert port["targetPort"] == container["ports"][0]["name"]
     assert container["args"][0].partition("=")[2] in str(printed["Role"]["rules"])
+
+
+def test_the_release_that_stops_serving_v1_passes_the_check_with_the_pages_flag(tmp_path):
+    def crds(*arguments, served):
+        operator = Operator("sites")
+        operator.controller(site(served=served))(lambda ctx: None)
+        return CliRunner().invoke(operator.command, ["crds", *arguments])
+
+    (tmp_path / "live.yaml").write_text(crds(served=True).stdout)
+    check = ["--check", str(tmp_path / "live.yaml")]
+
+    assert [crds(*check, *more, served=False).exit_code for more in ([], ["--allow", "v1"])] == [1, 0]

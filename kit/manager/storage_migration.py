@@ -7,13 +7,14 @@ from contextlib import suppress
 from typing import Any
 
 from kit.client import Client
-from kit.client.editing import Editor, ObjectGoneError
+from kit.client.editing import Editor, ObjectGoneError, patch_metadata
 from kit.objects import Kind, Object
 from kit.objects.codec import Json, decode
-from kit.objects.crd.conversion import conversion_of, unconverted_spec
+from kit.objects.crd.conversion import conversion_of
 from kit.objects.crd.definition import CRD, schema_of_version, stored_version
 from kit.objects.crd.moved_managers import moved_managers
 from kit.objects.crd.structural import Schema
+from kit.objects.unconverted import UNCONVERTED, read_unconverted, why_unconverted
 from kit.runtime import ApiError, NotFoundError, PermanentError
 
 FIELD_MANAGER = "controller-kit-migrate"
@@ -103,16 +104,27 @@ class Migration:
         """The API server stores the result of any write in the stored version, even if the write changes nothing."""
         editor = Editor(self._client, obj, FIELD_MANAGER)
         with suppress(ObjectGoneError, NotFoundError):
-            if note := unconverted_spec(editor.refresh()):
-                # It may have been stored so by a release whose function has since been fixed.
-                if (origin := self._kind(note.version)) in self._served:
-                    same_object = origin.new(obj.name, namespace=obj.namespace)
-                    self._client.patch(same_object, {}, field_manager=FIELD_MANAGER)
-                if note := unconverted_spec(editor.refresh()):
-                    raise MigrationError(f"it cannot be converted from {note.version}: {note.problem}")
+            editor.refresh()
+            if editor.edit(self._convert_again):
+                editor.refresh()
             editor.patch_metadata(self._with_moved_managers)
 
+    def _convert_again(self, obj: Object) -> Object | None:
+        """Write an unconverted object in the version that it came from, if its conversion succeeds by now."""
+        note = next(filter(None, (read_unconverted(obj.annotations, part) for part in UNCONVERTED)), None)
+        if note is None or self._conversion is None:
+            return None
+        origin = next((each for each in self._served if each.version == note.version), None)
+        if origin is None:
+            raise MigrationError(f"{_why_unconverted(obj)}. The cluster does not serve {note.version} at present")
+        original = self._conversion.convert(obj, origin.api_version)
+        if problem := _why_unconverted(self._conversion.convert(original, self.kind.api_version)):
+            raise MigrationError(problem)
+        return patch_metadata(self._client, original, {}, FIELD_MANAGER)
+
     def _with_moved_managers(self, obj: Object) -> Json:
+        if problem := _why_unconverted(obj):
+            raise MigrationError(problem)
         stay = {self.kind.api_version, self._conversion.hub.api_version if self._conversion else ""}
         entries = moved_managers(obj, self._schema, self._conversion, stay)
         # The API server ignores an empty list, and reads one empty entry as "none".
@@ -126,3 +138,7 @@ class Migration:
         patch = {"metadata": {"resourceVersion": live.resource_version}}
         status = {"status": {"storedVersions": [self.kind.version]}}
         return self._client.patch(live, patch | status, subresource="status", field_manager=FIELD_MANAGER)
+
+
+def _why_unconverted(obj: Object) -> str:
+    return "; ".join(filter(None, (why_unconverted(obj.annotations, part) for part in UNCONVERTED)))

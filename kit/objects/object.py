@@ -10,17 +10,16 @@ from typing import Any, TypeVar
 import msgspec
 
 from events import Event, EventfulError
-from kit.objects.codec import Json, convert, deep_copy, encode
+from kit.objects.codec import Json, convert, deep_copy
 from kit.objects.default_factories import warn_of_varying_defaults
 from kit.objects.micro_times import normalise_micro_times
 from kit.objects.official_models import type_fields_of
+from kit.objects.unconverted import why_unconverted
 from kit.runtime import PermanentError
 
 T = TypeVar("T")
 
 _NONE: Mapping[str, Any] = MappingProxyType({})  # read-only, since a write to it would be lost
-# The annotation of an object that is shown with an empty spec, because its spec could not be converted to this version.
-UNCONVERTED = "controller-kit/unconverted"
 _API_VERSION = re.compile(r"(?:[a-z0-9][a-z0-9.-]*/)?[a-z][a-z0-9-]*")
 
 
@@ -140,11 +139,11 @@ class Object(dict[str, Any]):
     def spec_as(self, spec_type: type[T]) -> T:
         """The spec as a Struct, a dataclass or a pydantic model.
 
-        If it does not fit, the error is permanent and has an `InvalidSpec` Event.
+        If it does not fit, or could not be converted from another version, the error is permanent and has an
+        `InvalidSpec` Event.
         """
         spec = self.get("spec", {})
-        if UNCONVERTED in self.annotations and not _is_filled_in(spec, spec_type):
-            message = f"the object could not be converted from another version; the annotation {UNCONVERTED} says why"
+        if message := why_unconverted(self.annotations, "spec"):
             raise EventfulError(f"{self}: {message}", Event("Warning", "InvalidSpec", message))
         try:
             typed = convert(spec, spec_type)
@@ -173,17 +172,6 @@ class Object(dict[str, Any]):
         if (self.get("apiVersion"), self.get("kind")) == (SECRET.api_version, SECRET.name):
             return f"<{self}, content withheld>"
         return super().__repr__()
-
-
-def _is_filled_in(spec: Any, spec_type: type) -> bool:
-    """Whether the spec fits its type, and has more than the defaults."""
-    readings = []
-    for each in (spec, Json()):
-        try:
-            readings.append(encode(convert(each, spec_type), sort=True))
-        except msgspec.ValidationError:
-            readings.append(b"")
-    return readings[0] not in (b"", readings[1])
 
 
 # These three are the only access to what an `Object` knows beside its content. As methods, they would be public.

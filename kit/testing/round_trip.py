@@ -100,7 +100,7 @@ def _generated(
     if untried or not seen:
         what = f"{part.name}.{min(untried)}" if seen else part.name
         cause = f". The last one was refused: {refusal}" if refusal else ""
-        raise AssertionError(f"no valid {what} of {version} could be made up, so pass values={cause}")
+        raise AssertionError(f"cannot generate a valid {what} of {version}. Give examples of it in `values`{cause}")
 
 
 def _problems(way: PartConversion, value: Json, kept: list[str]) -> Iterator[tuple[str, str]]:

@@ -18,7 +18,7 @@ from kit.testing import ControlPlane, wait_for
 from kit.testing.interceptor import Interceptor
 from tests.support.site_releases import GROUP, KINDS, release
 from tests.support.tunnel import relay
-from tests.support.versions import SiteSpec, SiteStatus, in_v1, site
+from tests.support.versions import DiskSpec, SiteSpec, SiteStatus, disk, in_v1, site
 
 HERE = {"namespace": "default"}
 
@@ -108,6 +108,11 @@ def test_a_rolling_upgrade_from_v1_to_v2_keeps_old_objects_and_old_clients_worki
     wait_for(lambda: "v2" in plane.kubectl("api-versions").partition(GROUP)[2], "v2 to be served")
     apply(old, "meanwhile", host="b")
     until_synced("meanwhile", "b", 1)
+    # A client that asks for no version gets v2, and so does need it.
+    cache = f"--cache-dir={tmp_path / 'discovery'}"
+    assert "meanwhile" in plane.kubectl("get", f"sites.v1.{GROUP}", cache)
+    with pytest.raises(RuntimeError, match="conversion webhook"):
+        plane.kubectl("get", f"sites.{GROUP}", cache, "--request-timeout=5s")
 
     roll_out(2)
     assert service.turned_away, "the new Pod's own informer has needed the webhook before the Pod was ready"
@@ -148,7 +153,8 @@ def store(client, kind):
 @pytest.fixture(scope="module")
 def stored_in_v1(plane):
     """Makes objects from before a CRD began to store v2. The server delays the first write to a new CRD by 2 s."""
-    plane.install(*(site(f"{each}.example.com", stored="v1").crd for each in ("bad", "large", "interrupt", "rollback")))
+    sites = [site(f"{each}.example.com", stored="v1").crd for each in ("bad", "large", "interrupt", "rollback")]
+    plane.install(*sites, disk(stored="v1").crd)
 
     def make(name, **specs):
         kind, client = site(f"{name}.example.com"), plane.client()
@@ -172,19 +178,47 @@ def test_a_bad_object_stops_no_other_and_blocks_the_trim(plane, stored_in_v1):
     kind, client = stored_in_v1("bad", a={"host": "broken"}, b={"host": "b"}, c={"host": "c"})
     client.patch(in_v1(kind).new("b", **HERE), {"status": {"address": "broken"}}, subresource="status")
     store(client, kind)
+    before = [each.resource_version for each in client.list(kind)]
 
     done = migrate(plane, kind)
 
+    assert [each.resource_version for each in client.list(kind)][:2] == before[:2], "the two were not written"
     spec, status, summary = (line for line in done.stderr.splitlines() if line.startswith("Error"))
-    assert "Site default/a: it cannot be converted from v1: to_v2 failed on the spec" in spec
-    assert "Site default/b: it cannot be converted from v1: status_to_v2 failed on the status" in status
+    assert "Site default/a: the spec could not be converted from v1: to_v2 failed on the spec" in spec
+    assert "Site default/b: the status could not be converted from v1: status_to_v2 failed on the status" in status
     assert "2 of 3 objects could not be rewritten" in summary
     assert (done.exit_code, is_rewritten(client, kind, "c"), stored_versions(client, kind)) == (1, True, ["v1", "v2"])
     assert client.get(in_v1(kind), "b", **HERE)["status"] == {"address": "broken"}
 
     client.patch(in_v1(kind).new("a", **HERE), {"spec": {"host": "a"}})
-    client.delete(kind.new("b", **HERE))
+    client.patch(kind.new("b", **HERE), {"status": {"url": "u"}}, subresource="status")
     assert (migrate(plane, kind).exit_code, stored_versions(client, kind)) == (0, ["v2"])
+    assert [(each.annotations, each.get("status")) for each in client.list(kind)][:2] == [
+        ({}, None),
+        ({}, {"url": "u"}),
+    ]
+
+
+def test_a_migration_takes_up_a_repair_in_the_hub_and_a_fixed_function(plane, stored_in_v1, caplog):
+    kind, client = disk(), plane.client()
+    for name in "ab":
+        client.apply(in_v1(kind).new(name, spec={"size": "10Gi", "image": "mine"}, **HERE), field_manager="user")
+    store(client, kind)
+    assert "2 of 2 objects could not be rewritten" in migrate(plane, kind).stderr
+    assert ("Disk default/a: the spec could not be converted" in caplog.text, "10Gi" in caplog.text) == (True, False)
+
+    repair = {"metadata": {"annotations": {"controller-kit/unconverted": None}}, "spec": {"size": 5}}
+    client.patch(kind.new("a", **HERE), repair)
+    client.patch(kind.new("b", **HERE), {"spec": {"tier": "fast"}})  # it is now stored in v2, with its annotation
+    assert "1 of 2 objects could not be rewritten" in migrate(plane, kind).stderr
+
+    fixed = disk(to_hub=lambda old: DiskSpec(int(old.size.removesuffix("Gi")), old.image, old.replicas))
+    plane.install(fixed.crd)
+    assert "2 objects are stored in v2" in migrate(plane, fixed).stdout
+    assert [each.spec_as(DiskSpec) for each in client.list(kind)] == [
+        DiskSpec(5, "mine"),
+        DiskSpec(10, "mine", 1, "fast"),
+    ]
 
 
 @pytest.mark.parametrize("trouble", ["interrupt", "rollback"])

@@ -1,10 +1,15 @@
-"""A kind with two versions. v1 has `host` and `legacy`, and v2 has `hosts` and `tls` instead."""
+"""Kinds with two versions. In a Site, v1 has `host` and `legacy`, and v2 has `hosts` and `tls` instead.
+
+A Disk has defaults for all fields of v2, so that a lost spec would still look valid.
+"""
 
 from typing import Any
 
 from msgspec import Struct
 
-from kit import CustomResource, Kind
+from kit import CustomResource, Kind, Object
+from kit.objects import Scale
+from kit.objects.crd.conversion import conversion_of
 from kit.operator import Version
 
 
@@ -77,6 +82,36 @@ def site(group: str = "versions.example.com", *, stored: str | None = None, **op
         **options,
     )
     return CustomResource(f"{group}/v2", "Site", spec=SiteSpec, status=SiteStatus, versions=[old], stored=stored)
+
+
+class DiskSpecV1(Struct):
+    size: str = "1"
+    image: str | None = None
+    replicas: int = 1
+
+
+class DiskSpec(Struct):
+    size: int = 1
+    image: str | None = None
+    replicas: int = 1
+    tier: str | None = None
+
+
+def disk_to_v2(old: DiskSpecV1) -> DiskSpec:
+    return DiskSpec(int(old.size), old.image, old.replicas)
+
+
+def disk(group: str = "disks.example.com", *, to_hub: Any = disk_to_v2, **options: Any) -> CustomResource:
+    def from_hub(new: DiskSpec) -> DiskSpecV1:
+        return DiskSpecV1(str(new.size), new.image, new.replicas)
+
+    options |= {"scale": Scale(".spec.replicas", ".status.visits"), "status": SiteStatus}
+    old = Version("v1", spec=DiskSpecV1, to_hub=to_hub, from_hub=from_hub)
+    return CustomResource(f"{group}/v2", "Disk", spec=DiskSpec, versions=[old], **options)
+
+
+def converted(kind: CustomResource, obj: Object, version: str) -> Object:
+    return conversion_of(kind.crd).convert(obj, f"{kind.group}/{version}")
 
 
 def in_v1(kind: Kind) -> Kind:

@@ -8,8 +8,9 @@ import msgspec
 from kit.manager.serving.calls import LimitedCalls
 from kit.manager.serving.server import HttpReply
 from kit.objects.codec import Json, decode, encode
-from kit.objects.crd.conversion import Conversion, unconverted_spec
+from kit.objects.crd.conversion import Conversion
 from kit.objects.object import Object, qualified_name
+from kit.objects.unconverted import UNCONVERTED, why_unconverted
 from kit.runtime import Clock, PermanentError, one_line
 
 log = logging.getLogger(__name__)
@@ -58,9 +59,10 @@ class ConversionWebhook:
 
     def _converted(self, request: _ConversionRequest) -> msgspec.Raw:
         converted = [self._convert(Object(each), request.desired) for each in request.objects or ()]
-        for each in converted:
-            if note := unconverted_spec(each):
-                log.warning("%s has an empty spec in %s: %s", each, request.desired, one_line(note.problem))
+        # The partial objects that the API server converts during an apply have no `managedFields`.
+        for obj in (each for each in converted if "managedFields" in each.metadata):
+            for problem in filter(None, (why_unconverted(obj.annotations, part) for part in UNCONVERTED)):
+                log.warning("%s: %s", obj, one_line(problem))
         return msgspec.Raw(encode(converted))
 
     def _convert(self, obj: Object, api_version: str) -> Object:

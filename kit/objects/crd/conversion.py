@@ -1,35 +1,21 @@
 """Converts whole objects between the versions of a custom kind. Every conversion goes through one version, the hub."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
-import msgspec
-
-from kit.objects.codec import Json, deep_copy, encode, same
-from kit.objects.crd.kept_fields import KeptField, as_annotations, restored, take_kept
+from kit.objects.codec import Json, deep_copy, encode
+from kit.objects.crd.kept_fields import KeptField, as_annotations, lost_fields, restored, take_kept
 from kit.objects.crd.part_conversion import ConversionError, PartConversion
 from kit.objects.crd.structural import Schema
 from kit.objects.crd.value_rules import PatternError, RuleViolation, problems_of
 from kit.objects.names import annotations_problem
-from kit.objects.object import UNCONVERTED, Kind, Object
+from kit.objects.object import Kind, Object
+from kit.objects.paths import FieldPath
+from kit.objects.unconverted import UNCONVERTED, Unconverted, read_unconverted
 
 WEBHOOK_PORT = 443
-
-
-class UnconvertedSpec(msgspec.Struct, omit_defaults=True):
-    """The annotation of an object that could not be converted. It has the `status` only if that has failed too."""
-
-    problem: str
-    version: str
-    spec: Json
-    status: Json | None = None
-
-
-def unconverted_spec(obj: Object) -> UnconvertedSpec | None:
-    with suppress(KeyError, msgspec.DecodeError, RecursionError):  # anyone may have edited the annotation
-        return msgspec.json.decode(obj.annotations[UNCONVERTED], type=UnconvertedSpec)
-    return None
 
 
 class Conversion:
@@ -39,110 +25,131 @@ class Conversion:
         self.hub = hub
         self.path = path
         self.to_hub = to_hub
-        parts = [part for steps in to_hub.values() for step in steps for part in (step.source, step.target)]
-        self._specs = {each.version: each for each in parts if each.name == "spec"}
-        self._statuses = {each.version: each for each in parts if each.name == "status"}
+        self._versions = [hub.version, *to_hub]
 
     def convert(self, given: Mapping[str, Any], api_version: str) -> Object:
         """Return the object in that version, or raise a `ConversionError` that names it.
 
-        If a function fails, the result has an empty spec, and an annotation has the cause and the original. An error
+        If a function fails, the result has the fields that could be converted, and is marked as unconverted. An error
         would fail every list of the kind, and the API server could neither update nor delete that object, since it
         converts the old object first.
         """
-        obj, target = Object(given), api_version.rpartition("/")[2]
-        try:
-            if not (self.has_version(api_version) and self.has_version(obj.get("apiVersion"))):
-                raise ConversionError(f"this release knows only {', '.join(self._specs)} of {self.hub.group}")
-            obj = self._with_original_spec(obj)
-            try:
-                converted = self._through_hub(obj, target)
-            except ConversionError as error:
-                if not isinstance(obj.get("spec"), dict):
-                    raise
-                converted = self._unconverted(obj, target, str(error))
-            if problem := annotations_problem(converted.annotations):
-                raise ConversionError(f"the annotations cannot keep what that version lacks: {problem}")
-        except ConversionError as error:
-            message = f"cannot convert {obj} from {given.get('apiVersion')} to {api_version}: {error}"
-            raise ConversionError(message) from error.__cause__
-        return converted
+        obj, source = Object(given), given.get("apiVersion")
+        title = f"cannot convert {obj} from {source} to {api_version}"
+        if not (self.has_version(api_version) and self.has_version(source)):
+            raise ConversionError(f"{title}: this release knows only {', '.join(self._versions)} of {self.hub.group}")
+        if source == api_version:
+            return obj
+        if source != self.hub.api_version:
+            obj = self._step(obj, self.to_hub[obj.kind.version])
+        if api_version != self.hub.api_version:
+            obj = self._step(obj, [each.reversed() for each in self.to_hub[api_version.rpartition("/")[2]]])
+        # Nothing can be left out to make it fit, because the API server may be about to store the result.
+        if problem := annotations_problem(obj.annotations):
+            raise ConversionError(
+                f"{title}: the annotations cannot keep what that version lacks: {problem}. "
+                f"Make the object or its annotations smaller in {source}, or delete it there"
+            )
+        return obj
 
     def has_version(self, api_version: object) -> bool:
-        return any(api_version == f"{self.hub.group}/{each}" for each in self._specs)
-
-    def _with_original_spec(self, obj: Object) -> Object:
-        """An object whose spec could not be converted comes back when its status or its metadata is written."""
-        if UNCONVERTED not in obj.annotations:
-            return obj
-        note = unconverted_spec(obj)
-        obj = _annotated(obj, {key: text for key, text in obj.annotations.items() if key != UNCONVERTED})
-        own = self._specs[obj.kind.version]
-        if note and note.version in self._specs and same(own.stored(obj.get("spec") or {}), own.stored({})):
-            if note.status is None:
-                return self._through_hub(_without(obj, "spec"), note.version) | {"spec": note.spec}
-            rest = self._through_hub(_without(obj, "spec", "status"), note.version)
-            return rest | {"spec": note.spec, "status": note.status | self._untyped_status(obj)}
-        return obj
-
-    def _unconverted(self, obj: Object, target: str, problem: str) -> Object:
-        note = UnconvertedSpec(problem, obj.kind.version, obj["spec"])
-        try:
-            rest = self._through_hub(_without(obj, "spec"), target)
-        except ConversionError:
-            rest = self._through_hub(_without(obj, "spec", "status"), target) | {"status": self._untyped_status(obj)}
-            note.status = {name: value for name, value in obj["status"].items() if name not in rest["status"]}
-        annotations = {**rest.annotations, UNCONVERTED: encode(note, sort=True).decode()}
-        return _annotated(rest, annotations) | {"spec": self._specs[target].stored({})}
-
-    def _untyped_status(self, obj: Object) -> Json:
-        """The conditions, and the other fields that need no function."""
-        known = self._statuses[obj.kind.version].known
-        return {name: value for name, value in (obj.get("status") or {}).items() if name not in known}
-
-    def _through_hub(self, obj: Object, target: str) -> Object:
-        source = obj.kind.version
-        if source == target:
-            return obj
-        if source != self.hub.version:
-            obj = self._step(obj, self.to_hub[source])
-        if target != self.hub.version:
-            obj = self._step(obj, [each.reversed() for each in self.to_hub[target]])
-        return obj
+        return any(api_version == f"{self.hub.group}/{each}" for each in self._versions)
 
     def _step(self, obj: Object, parts: list[PartConversion]) -> Object:
         annotations, changes = dict(obj.annotations), {}
         for part in parts:
-            name, source, target = part.source.name, part.source, part.target
-            if not isinstance(obj.get(name), dict):
-                continue
-            converted, lost = part.convert(obj[name])
-            take_kept(annotations, source.version, name)  # those are out of date
-            annotations |= as_annotations(source.version, lost)
-            kept = [
-                msgspec.structs.replace(it, path=it.path[1:]) for it in take_kept(annotations, target.version, name)
-            ]
-            changes[name] = _restored_if_valid(converted, kept, target.schema)
+            name, value = part.source.name, obj.get(part.source.name)
+            note = read_unconverted(annotations, name)
+            if note and note.version in (part.source.version, part.target.version):
+                del annotations[UNCONVERTED[name]]  # the version in which it was written needs no mark
+            if note and note.version == part.target.version and name == "spec" and note.original is not None:
+                changes[name] = _original(part, value if isinstance(value, dict) else {}, note, annotations)
+            elif isinstance(value, dict):
+                changes[name] = _converted(part, value, annotations)
         api_version = f"{self.hub.group}/{parts[0].target.version}"
         return _annotated(obj | changes | {"apiVersion": api_version}, annotations)
+
+
+def _converted(part: PartConversion, value: Json, annotations: dict[str, str]) -> Json:
+    """Convert a spec or a status, and update the annotations.
+
+    The mark of a spec holds its original. The fields of a status that fail are only kept, like any that the other
+    version lacks, because a controller must be able to replace them and cannot change an annotation in that write.
+    """
+    name = part.source.name
+    converted, results, failure = part.attempt(value)
+    is_marked = UNCONVERTED[name] in annotations  # in a third version, and that mark stays
+    result, lost = part.best_result(converted if name == "spec" and not is_marked else value, results)
+    if failure is None and name == "spec" and lost:
+        failure = _invalid_kept_field(part, value, lost)
+    if failure is not None and not is_marked:
+        if name == "spec":
+            failure.original, failure.shown = value, result
+        annotations[UNCONVERTED[name]] = encode(failure, sort=True).decode()
+    return _restored_if_valid(result, _swap_kept(part, lost, annotations), part.target.schema)
+
+
+def _original(part: PartConversion, value: Json, note: Unconverted, annotations: dict[str, str]) -> Json:
+    """Return the original of an unconverted spec. Edits of what was shown in its place are kept in annotations."""
+    source, original = part.source, note.original or {}
+    is_same_hub = note.target == source.version
+    shown = (note.shown or {}) if is_same_hub else part.reversed().attempt(original).results[-1]
+    # A default that the API server has filled in is no edit.
+    edited = {each.path for each in lost_fields(source.stored(value), source.stored(shown), source.schema)}
+    _swap_kept(
+        part, [each for each in lost_fields(value, shown, source.schema) if _is_in(each.path, edited)], annotations
+    )
+    return original
+
+
+def _swap_kept(part: PartConversion, lost: list[KeptField], annotations: dict[str, str]) -> list[KeptField]:
+    """Replace the kept fields of the source with `lost`. Remove those of the target, and return them."""
+    name, version = part.source.name, part.source.version
+    take_kept(annotations, version, name)
+    annotations |= as_annotations(version, name, lost)
+    return take_kept(annotations, part.target.version, name)
+
+
+def _invalid_kept_field(part: PartConversion, spec: Json, lost: list[KeptField]) -> Unconverted | None:
+    """A value that was stored before its schema became stricter would not be put back."""
+    source, paths = part.source, {each.path for each in lost}
+    for path, problem in sorted(_invalid_values(spec, source.schema), key=str):
+        if path and _is_in(path, paths):
+            cause = f"spec.{path[0]} does not fit the schema of {source.version}: {problem}"
+            return Unconverted(source.version, part.target.version, cause)
+    return None
+
+
+def _is_in(path: FieldPath, fields: Collection[FieldPath]) -> bool:
+    """Whether the path is one of the fields, is inside one, or contains one."""
+    return any(path[: len(each)] == each[: len(path)] for each in fields)
+
+
+def _invalid_values(value: Json, schema: Schema) -> set[RuleViolation]:
+    """A missing field and a list that is too long do not count, since that is no reason to drop other data."""
+
+    def counts(path: FieldPath, problem: str) -> bool:
+        try:
+            found = functools.reduce(lambda inner, step: inner[step], path, cast(Any, value))
+        except KeyError:
+            return False
+        return not (isinstance(found, list) and problem.startswith("its size"))
+
+    with suppress(PatternError):
+        return {each for each in problems_of(value, schema) if counts(*each)}
+    return set()
 
 
 def _restored_if_valid(value: Json, kept: list[KeptField], schema: Schema) -> Json:
     """The API server does not validate the result of a conversion, and anyone may have edited the annotations."""
 
     def new_problems(candidate: Json) -> set[RuleViolation]:
-        with suppress(PatternError):
-            return set(problems_of(candidate, schema)) - set(problems_of(value, schema))
-        return set()
+        return _invalid_values(candidate, schema) - _invalid_values(value, schema)
 
     if kept and new_problems(restored(value, kept, schema)):
         kept = [each for each in kept if not new_problems(restored(value, [each], schema))]
     fields: Json = restored(value, kept, schema)
     return fields
-
-
-def _without(obj: Object, *parts: str) -> Object:
-    return Object({name: value for name, value in obj.items() if name not in parts})
 
 
 def _annotated(obj: Object, annotations: dict[str, str]) -> Object:

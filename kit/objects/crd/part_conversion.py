@@ -1,25 +1,48 @@
 """Converts the spec or the status between two versions, with a user's typed functions."""
 
+import functools
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import UNSET
 
 from kit.objects.codec import Json, convert, decode, deep_copy, encode, same
 from kit.objects.crd.annotations import class_of
+from kit.objects.crd.item_matching import digest
 from kit.objects.crd.kept_fields import KeptField, lost_fields
-from kit.objects.crd.placeholders import common_part, completed
+from kit.objects.crd.placeholders import common_part, completed, missing_fields
 from kit.objects.crd.structural import Schema, pruned_and_defaulted
 from kit.objects.crd.wire_fields import fitting_fields, wire_fields
 from kit.objects.object import problem_in
+from kit.objects.unconverted import Unconverted
 from kit.runtime import PermanentError
+
+_LONGEST_ERROR = 500
+# The annotation of an unconverted spec has both the original and what is shown, so nothing of a larger one is shown.
+_LARGEST_SHOWN = 64 * 1024
 
 
 class ConversionError(PermanentError):
     pass
+
+
+class PartError(ConversionError):
+    """`problem` quotes no value, but `detail` may."""
+
+    def __init__(self, problem: str, detail: str) -> None:
+        super().__init__(f"{problem}: {detail}")
+        self.problem, self.detail = problem, detail
+
+
+class Attempt(NamedTuple):
+    """`results` were made from `converted`. After a `failure`, that may be only some of the fields."""
+
+    converted: Json
+    results: list[Json]
+    failure: Unconverted | None = None
 
 
 class VersionedPart:
@@ -41,7 +64,7 @@ class VersionedPart:
             if self.name == "status":
                 return convert(fitting_fields(fields, self.cls), self.cls)
             cause = problem_in("spec", error) if isinstance(error, msgspec.ValidationError) else repr(error)
-            raise ConversionError(f"the spec does not fit the type of {self.version}: {cause}") from None
+            raise PartError(f"the spec does not fit the type of {self.version}", cause) from None
 
     def stored(self, value: Any) -> Json:
         """A typed value or plain fields, as the API server would keep them."""
@@ -65,40 +88,87 @@ class PartConversion:
     def reversed(self) -> "PartConversion":
         return PartConversion(self.target, self.source, self.back, self.there)
 
-    def convert(self, value: Json) -> tuple[Json, list[KeptField]]:
-        """Return the converted value, and the fields that the way back would lose."""
-        name, way_back, filled_in = self.source.name, self.reversed(), {}
+    def attempt(self, value: Json) -> Attempt:
+        """Convert as much as possible. It does not raise."""
+        name, versions = self.source.name, (self.source.version, self.target.version)
+        try:
+            results = self.results(value)
+        except PartError as error:
+            problem, detail = error.problem, error.detail[:_LONGEST_ERROR]
+        else:
+            if self.there is None or not (missing := self._missing(value)):
+                return Attempt(value, results)
+            return Attempt(value, results, Unconverted(*versions, f"the required field {name}{missing} is missing"))
+        part, results = self._untyped(value), [self.target.stored(self._by_name(self._untyped(value)))]
+        if len(encode(value)) <= _LARGEST_SHOWN:
+            # A server-side apply that drops the failing field also loses each of its other fields that is not shown.
+            accepted = _accepted_fields(value, self.source.schema, self._accepts)
+            with suppress(ConversionError):
+                part, results = accepted, [self.target.stored(it) for it in self.results(self.source.stored(accepted))]
+                failing = (each for each in sorted(self._own(value)) if not same(value[each], part.get(each, UNSET)))
+                problem += f" (see {causes})" if (causes := ", ".join(f"{name}.{each}" for each in failing)) else ""
+        return Attempt(part, results, Unconverted(*versions, problem, detail))
+
+    def best_result(self, value: Json, results: list[Json]) -> tuple[Json, list[KeptField]]:
+        """Return the result that loses the least, and the fields of `value` that the way back would lose."""
+        way_back, schema, filled_in = self.reversed(), self.source.schema, {}
         if self.there is not None:
             with suppress(ConversionError):
-                filled_in = self.source.normalised(completed(value, self.source.schema))
+                filled_in = self.source.normalised(completed(value, schema))
 
         def outcome(result: Json) -> tuple[Json, list[KeptField]]:
-            lost = [it for it in lost_fields(value, way_back.results(result)[-1], (name,)) if it.value is not None]
+            back = way_back.attempt(result).results[-1]
+            lost = [it for it in lost_fields(value, back, schema) if it.value is not None]
             # A default that the way back fills in is no loss.
-            return result, [it for it in lost if it.value is not UNSET or it.becomes != _at(filled_in, it.path[1:])]
+            return result, [it for it in lost if not it.was_absent or it.becomes != digest(_at(filled_in, it.path))]
 
-        return min(map(outcome, self.results(value)), key=lambda each: sum(it.value is not UNSET for it in each[1]))
+        return min(map(outcome, results), key=lambda each: sum(not it.was_absent for it in each[1]))
 
     def results(self, value: Json) -> list[Json]:
         """One result for a whole value. A partial value has two: without and with what its placeholders lead to."""
         if self.there is None:
             return [self._by_name(value)]
-        known, schema = self.source.known | self.target.known, self.source.schema
-        # Fields that neither type knows, such as the conditions, are copied.
-        copied = self._by_name({name: inner for name, inner in value.items() if name not in known})
-        own = {name: inner for name, inner in value.items() if name in self.source.known}
-        own = pruned_and_defaulted(own, schema, defaults=False)  # a map that an apply has emptied is null
+        schema, own, is_partial = self.source.schema, self._own(value), bool(self._missing(value))
         whole = completed(own, schema)
         try:
             results = [self._call(self.there, whole)]
         except ConversionError:
-            if same(self.source.stored(whole), self.source.stored(own)):
-                raise  # no placeholder is at fault, since at most defaults were filled in
+            if not is_partial:
+                raise  # no placeholder is at fault
             return [self._by_name(value)]
         if not same(whole, own):
             with suppress(ConversionError):
-                results.insert(0, common_part(results[0], self._call(self.there, completed(own, schema, vary=True))))
-        return [each | copied for each in results]
+                common = common_part(results[0], self._call(self.there, completed(own, schema, vary=True)))
+                # A value that lacks only defaults must not come back as one that needs a placeholder.
+                if is_partial or not any(missing_fields(common, self.target.schema)):
+                    results.insert(0, common)
+        if is_partial and self.source.name == "status":
+            # A controller reads a status even if it is unconverted, so it must not find a placeholder there.
+            results = results[:-1] or [{}]
+        return [each | self._by_name(self._untyped(value)) for each in results]
+
+    def _own(self, value: Json) -> Json:
+        """The fields that the source's type has. A map that an apply has emptied is null, and is left out."""
+        own = {name: inner for name, inner in value.items() if name in self.source.known}
+        fields: Json = pruned_and_defaulted(own, self.source.schema, defaults=False)
+        return fields
+
+    def _untyped(self, value: Json) -> Json:
+        """The fields that neither type has, such as the conditions. They are copied."""
+        known = self.source.known | self.target.known
+        return {name: inner for name, inner in value.items() if name not in known}
+
+    def _missing(self, value: Json) -> str:
+        missing = missing_fields(self._own(value), self.source.schema)
+        return next((each for each in missing if each.split(".")[1] in self.source.known), "")
+
+    def _accepts(self, value: Json) -> bool:
+        assert self.there is not None
+        try:
+            self._call(self.there, completed(self._own(value), self.source.schema))
+        except ConversionError:
+            return False
+        return True
 
     def _call(self, function: Callable[[Any], Any], value: Json) -> Json:
         typed, wanted = self.source.read(value), class_of(self.target.cls)
@@ -108,12 +178,28 @@ class PartConversion:
             return self.target.stored(result)
         except Exception as error:
             title = f"{getattr(function, '__name__', 'the function')} failed on the {self.source.name}"
-            raise ConversionError(f"{title}: {type(error).__name__}: {error}") from error
+            raise PartError(f"{title}: {type(error).__name__}", str(error)) from error
 
     def _by_name(self, value: Json) -> Json:
         fields: Json = pruned_and_defaulted(value, self.target.schema, defaults=False)
         schema = self.target.schema
         return {name: it for name, it in fields.items() if (field := schema.field(name)) and field.has_type_of(it)}
+
+
+def _accepted_fields(value: Json, schema: Schema, accepts: Callable[[Json], bool]) -> Json:
+    """The value without the fields on which the function fails. The required fields are tried first."""
+    accepted: Json = {}
+
+    def accepts_field(name: str, inner: Any) -> bool:
+        return accepts(accepted | {name: inner})
+
+    for name in sorted(value, key=lambda each: (each not in schema.source.get("required", ()), each)):
+        if accepts_field(name, inner := value[name]):
+            accepted[name] = inner
+        elif isinstance(inner, dict) and (field := schema.field(name)) and field.fields:
+            part = _accepted_fields(inner, field, functools.partial(accepts_field, name))
+            accepted |= {name: part} if part else {}
+    return accepted
 
 
 def _at(value: Any, path: tuple[str, ...]) -> Any:

@@ -1,9 +1,11 @@
 """Completes a partial value, so that it can be read as its type.
 
 During a server-side apply, the API server asks for the conversion of an object from which it has removed the fields
-that the apply drops. Such an object can lack required fields, and it has not been given its defaults.
+that the apply drops. Such an object can lack required fields, and it has not been given its defaults. An object that
+was stored before a field became required looks the same, so whatever needs a placeholder is marked as unconverted.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from kit.objects.codec import same
@@ -26,6 +28,19 @@ def completed(value: Any, schema: Schema, *, vary: bool = False) -> Any:
     absent = [name for name in (*schema.source.get("required", ()), *schema.defaults) if name not in value]
     filled = value | {name: _placeholder(schema.field(name) or ANYTHING, vary) for name in absent}
     return {name: completed(inner, schema.field(name) or ANYTHING, vary=vary) for name, inner in filled.items()}
+
+
+def missing_fields(value: Any, schema: Schema, path: str = "") -> Iterator[str]:
+    """The required fields that are absent and have no default, as in `.ports.name`. They need a placeholder."""
+    if isinstance(value, list) and schema.items:
+        for each in value:
+            yield from missing_fields(each, schema.items, path)
+    elif isinstance(value, dict):
+        fields = schema.defaults | value
+        yield from (f"{path}.{name}" for name in schema.source.get("required", ()) if name not in fields)
+        for name, inner in fields.items():
+            step = name if name in schema.fields else "*"  # the key of a map is the user's data
+            yield from missing_fields(inner, schema.field(name) or ANYTHING, f"{path}.{step}")
 
 
 def common_part(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:

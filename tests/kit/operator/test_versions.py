@@ -11,11 +11,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Meta, Struct
 
+from events import EventfulError
 from kit import CustomResource, Object
 from kit.files import FileError
 from kit.manager.serving.conversion import ConversionWebhook
 from kit.objects import Column, Rule, Scale, deep_copy
 from kit.objects.crd.conversion import conversion_of
+from kit.objects.crd.item_matching import digest
 from kit.operator import Version
 from kit.testing import assert_round_trip
 from tests.support.versions import SiteSpec, SiteSpecV1, SiteStatus, in_v1, site, to_v1, to_v2
@@ -133,24 +135,22 @@ def test_an_object_comes_back_as_it_was(spec, status):
 
 @pytest.mark.parametrize(
     "forged",
-    ["{", "[]", '{"path":["spec","replicas"],"value":"many","becomes":1}', '{"path":["status","visits"],"value":1}'],
+    [
+        "{",
+        "[]",
+        json.dumps({"path": ["replicas"], "value": "many", "becomes": digest(1)}),
+        json.dumps({"path": ["hosts"], "hidden": [[-9, 5]], "changed": [[9, None, []]], "hashes": ["a"]}),
+    ],
 )
 def test_an_annotation_that_was_edited_cannot_store_an_invalid_value(forged):
-    annotations = {"v2.kept.controller-kit/spec.replicas": forged, "controller-kit/unconverted": forged}
+    mark = {"controller-kit/unconverted": forged}
+    annotations = {"v2.kept.controller-kit/spec.replicas": forged} | mark
 
     new = to("v2", in_v1(SITE).new("a", metadata={"annotations": annotations}, spec={"host": "a", "size": 1}))
 
-    assert new == SITE.new("a", spec={"hosts": ["a"], "replicas": 1})
-
-
-def test_a_spec_that_is_written_in_place_of_an_unconverted_one_counts():
-    shown = to("v2", in_v1(SITE).new("a", spec={"host": "broken", "size": 1}))
-    with pytest.raises(Exception, match="could not be converted"):
-        shown.spec_as(SiteSpec)
-
-    shown["spec"]["hosts"] = ["a"]
-
-    assert (shown.spec_as(SiteSpec).hosts, to("v1", shown)["spec"]) == (["a"], {"host": "a", "size": 1})
+    assert new == SITE.new("a", metadata={"annotations": mark}, spec={"hosts": ["a"], "replicas": 1})
+    with pytest.raises(EventfulError, match="check it, and remove the annotation"):
+        new.spec_as(SiteSpec)
 
 
 def test_the_webhook_answers_a_review_or_says_why_not():
@@ -230,9 +230,12 @@ counter = itertools.count()
         (timed(from_hub=lambda new: Seconds(next(counter))), "gives different results for the same spec"),
         (
             timed(rules=[Rule("self.mode == 'rare'", "no")]),
-            "no valid spec of Site .* could be made up, so pass values=",
+            "cannot generate a valid spec of Site .* Give examples of it in `values`",
         ),
-        (timed(rules=[Rule("!has(self.note) || self.note == 'rare'", "no")]), "no valid spec.note of Site"),
+        (
+            timed(rules=[Rule("!has(self.note) || self.note == 'rare'", "no")]),
+            "cannot generate a valid spec.note of Site",
+        ),
         (
             declare(
                 Version("v1", spec=Bounded, to_hub=lambda it: Unbounded(it.size), from_hub=lambda it: Bounded(it.size)),

@@ -8,7 +8,10 @@ from kit import Context, CustomResource, Operator
 from kit.kinds import CONFIG_MAP
 from kit.testing import SETTLE, FakeCluster, Simulation, explore
 from tests.support.twins import Side, Twins
-from tests.support.versions import SiteSpec, SiteSpecV1, SiteStatus, SiteStatusV1, in_v1, site
+from tests.support.versions import SiteSpec, SiteSpecV1, SiteStatus, SiteStatusV1, disk, in_v1, site
+
+MARK = "controller-kit/unconverted"
+BAD_DISK = {"size": "10Gi", "image": "mine", "replicas": 7}
 
 _names = (f"site-{number}" for number in itertools.count())
 
@@ -17,10 +20,11 @@ class SiteTwins(Twins):
     def __init__(self, control_plane, stored):
         self.v2 = site(f"stored-in-{stored}.test.example", stored=stored)
         self.v1 = in_v1(self.v2)
-        control_plane.install(self.v2.crd)
+        self.disk = disk(self.v2.group, stored=stored)
+        control_plane.install(self.v2.crd, self.disk.crd)
         namespace = f"sites-in-{stored}"
         self.fake, self.real = (
-            Side(FakeCluster(self.v2.crd).client(), namespace),
+            Side(FakeCluster(self.v2.crd, self.disk.crd).client(), namespace),
             Side(control_plane.client(), namespace),
         )
         self.name = ""
@@ -82,7 +86,7 @@ def test_an_applier_can_move_to_the_new_version_and_back(twins):
     assert twins.get(twins.v2)["spec"] == {"hosts": ["b", "c"], "replicas": 7, "tls": {"secretName": "s"}}
 
     twins.apply(twins.v1, "user", spec={"host": "d"})
-    assert twins.get(twins.v2)["spec"] == {"hosts": ["d"], "replicas": 7}
+    assert twins.get(twins.v2)["spec"] == {"hosts": ["d", "c"], "replicas": 7}
 
 
 def test_a_required_field_that_is_owned_in_the_other_version_does_not_cost_the_applier_its_own(twins):
@@ -100,11 +104,61 @@ def test_a_spec_that_cannot_be_converted_fails_no_request_and_can_be_corrected(t
 
     shown, original = twins.get(twins.v2), twins.get(twins.v1)
     assert shown["spec"] == {"replicas": 1}
-    assert "to_v2 failed on the spec: ValueError" in shown["metadata"]["annotations"]["controller-kit/unconverted"]
+    assert "to_v2 failed on the spec: ValueError" in shown["metadata"]["annotations"][MARK]
     assert (original["spec"], original["status"]) == ({"host": "broken", "size": 1}, {"address": "u"})
 
     twins.apply(twins.v1, "user", spec={"host": "a"})
     assert "annotations" not in twins.get(twins.v2)["metadata"]
+
+
+def test_an_edit_in_the_hub_keeps_the_original_until_the_annotation_is_removed(twins):
+    new, old = twins.disk, in_v1(twins.disk)
+    twins.apply(old, "user", spec=BAD_DISK)
+
+    for side in twins.fake, twins.real:
+        obj = side.new(new, twins.name)
+        side.client.patch(obj, {"spec": {"replicas": 3}}, subresource="scale")
+        assert MARK in side.client.patch(obj, {"spec": {"size": 10}}).annotations
+        assert side.get(old, twins.name)["spec"] == BAD_DISK
+
+        assert not side.client.patch(obj, {"metadata": {"annotations": {MARK: None}}}).annotations
+        assert side.get(old, twins.name)["spec"] == {"size": "10", "image": "mine", "replicas": 3}
+
+
+def test_an_applier_that_moves_an_unconverted_object_to_the_hub_loses_neither_spec(twins):
+    new, old = twins.disk, in_v1(twins.disk)
+    twins.apply(old, "user", spec=BAD_DISK)
+    twins.apply(new, "controller", status={"url": "u"})
+
+    twins.apply(new, "user", spec={"size": 10, "image": "mine", "replicas": 7, "tier": "fast"})
+
+    assert twins.get(new)["spec"] == {"size": 10, "image": "mine", "replicas": 7, "tier": "fast"}
+    assert twins.get(old)["spec"] == BAD_DISK
+
+
+def test_an_apply_that_drops_the_field_that_fails_keeps_the_others(twins):
+    new, old = twins.disk, in_v1(twins.disk)
+    twins.apply(old, "user", spec=BAD_DISK)
+    twins.apply(new, "controller", status={"url": "u"})
+
+    twins.apply(old, "user", spec={"image": "mine", "replicas": 7})
+
+    shown = twins.get(new)
+    assert (shown["spec"], shown["metadata"].get("annotations")) == ({"size": 1, "image": "mine", "replicas": 7}, None)
+
+
+def test_a_status_that_cannot_be_converted_leaves_the_spec_alone_and_can_be_replaced(twins):
+    twins.apply(twins.v1, "user", spec={"host": "a"})
+    twins.apply(twins.v1, "old", status={"address": "broken"})
+    twins.apply(twins.v2, "controller", status={"visits": 1})
+
+    shown = twins.get(twins.v2)
+    assert (shown["spec"], shown["status"]) == ({"hosts": ["a"], "replicas": 1}, {"visits": 1})
+    assert shown["metadata"]["annotations"].keys() & {MARK, f"{MARK}-status"} == {f"{MARK}-status"}
+    assert twins.get(twins.v1)["status"] == {"address": "broken"}
+
+    twins.apply(twins.v2, "controller", status={"url": "u"})
+    assert twins.get(twins.v1)["status"] == {"address": "u"}
 
 
 def site_operator(kind):
