@@ -96,9 +96,8 @@ def _original(part: PartConversion, value: Json, note: Unconverted, annotations:
     shown = (note.shown or {}) if is_same_hub else part.reversed().attempt(original).results[-1]
     # A default that the API server has filled in is no edit.
     edited = {each.path for each in lost_fields(source.stored(value), source.stored(shown), source.schema)}
-    _swap_kept(
-        part, [each for each in lost_fields(value, shown, source.schema) if _is_in(each.path, edited)], annotations
-    )
+    edits = [each for each in lost_fields(value, shown, source.schema) if _is_in(each.path, edited)]
+    _swap_kept(part, edits, annotations)
     return original
 
 

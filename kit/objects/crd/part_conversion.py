@@ -1,6 +1,5 @@
 """Converts the spec or the status between two versions, with a user's typed functions."""
 
-import functools
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ import msgspec
 from msgspec import UNSET
 
 from kit.objects.codec import Json, convert, decode, deep_copy, encode, same
+from kit.objects.crd.accepted_part import accepted_part
 from kit.objects.crd.annotations import class_of
 from kit.objects.crd.item_matching import digest
 from kit.objects.crd.kept_fields import KeptField, lost_fields
@@ -101,8 +101,7 @@ class PartConversion:
             return Attempt(value, results, Unconverted(*versions, f"the required field {name}{missing} is missing"))
         part, results = self._untyped(value), [self.target.stored(self._by_name(self._untyped(value)))]
         if len(encode(value)) <= _LARGEST_SHOWN:
-            # A server-side apply that drops the failing field also loses each of its other fields that is not shown.
-            accepted = _accepted_fields(value, self.source.schema, self._accepts)
+            accepted = accepted_part(value, self.source.schema, self._accepts)
             with suppress(ConversionError):
                 part, results = accepted, [self.target.stored(it) for it in self.results(self.source.stored(accepted))]
                 failing = (each for each in sorted(self._own(value)) if not same(value[each], part.get(each, UNSET)))
@@ -184,22 +183,6 @@ class PartConversion:
         fields: Json = pruned_and_defaulted(value, self.target.schema, defaults=False)
         schema = self.target.schema
         return {name: it for name, it in fields.items() if (field := schema.field(name)) and field.has_type_of(it)}
-
-
-def _accepted_fields(value: Json, schema: Schema, accepts: Callable[[Json], bool]) -> Json:
-    """The value without the fields on which the function fails. The required fields are tried first."""
-    accepted: Json = {}
-
-    def accepts_field(name: str, inner: Any) -> bool:
-        return accepts(accepted | {name: inner})
-
-    for name in sorted(value, key=lambda each: (each not in schema.source.get("required", ()), each)):
-        if accepts_field(name, inner := value[name]):
-            accepted[name] = inner
-        elif isinstance(inner, dict) and (field := schema.field(name)) and field.fields:
-            part = _accepted_fields(inner, field, functools.partial(accepts_field, name))
-            accepted |= {name: part} if part else {}
-    return accepted
 
 
 def _at(value: Any, path: tuple[str, ...]) -> Any:

@@ -168,6 +168,20 @@ def test_a_list_that_becomes_too_long_loses_no_field():
     assert converted(kind, old, "v2")["spec"]["ports"] == [udp, {"name": "b", "port": 2}]
 
 
+def test_only_the_item_that_fails_is_not_shown():
+    def to_hub(old):
+        assert all(each.port != 13 for each in old.ports or ())
+        return to_v2(old)
+
+    version = Version("v1", spec=SiteSpecV1, to_hub=to_hub, from_hub=to_v1)
+    kind = CustomResource("a.example/v2", "Site", spec=SiteSpec, versions=[version])
+    ports = [{"name": f"port-{number}", "port": number} for number in range(500)]
+
+    shown = converted(kind, in_v1(kind).new("a", spec={"host": "a", "size": 2, "ports": ports}), "v2")
+
+    assert shown["spec"] == {"hosts": ["a"], "replicas": 2, "ports": ports[:13] + ports[14:]}
+
+
 def test_a_status_fails_no_conversion_of_an_object_without_a_spec():
     original = in_v1(SITE).new("a", status={"address": "broken", "observedGeneration": 1})
 
