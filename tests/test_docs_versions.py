@@ -47,7 +47,7 @@ def test_the_release_that_stops_serving_v1_passes_the_check_with_the_pages_flag(
     def crds(*arguments, served):
         operator = Operator("sites")
         operator.controller(site(served=served))(lambda ctx: None)
-        return CliRunner().invoke(operator.command, ["crds", *arguments])
+        return CliRunner().invoke(operator.command, ["crds", "--namespace=sites-system", *arguments])
 
     (tmp_path / "live.yaml").write_text(crds(served=True).stdout)
     check = ["--check", str(tmp_path / "live.yaml")]
