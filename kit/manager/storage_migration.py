@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,6 +19,8 @@ from kit.objects.unconverted import UNCONVERTED, read_unconverted, why_unconvert
 from kit.runtime import ApiError, NotFoundError, PermanentError
 
 FIELD_MANAGER = "controller-kit-migrate"
+# How the API server reports that it could not call the webhook at all. That is no fault of the object.
+_UNREACHABLE = re.compile(r'conversion webhook for .* failed: Post "')
 SWITCH_TIMEOUT = 30.0  # for the API server to take up a CRD that has just been applied
 
 
@@ -56,6 +59,8 @@ class Migration:
             try:
                 self._rewrite(obj)
             except (ApiError, PermanentError) as error:
+                if isinstance(error, ApiError) and _UNREACHABLE.search(error.message):
+                    raise MigrationError(f"the controller must be running, and ready: {error}") from None
                 failures += 1
                 on_failure(obj, str(error))
         if failures:

@@ -24,7 +24,7 @@ class AdmissionContext(Generic[T]):
     new: T
     old: T | None = None
     _: KW_ONLY
-    obj: Object = field(default_factory=Object)
+    obj: Object = field(default_factory=lambda: Object(metadata={}))
     old_obj: Object | None = None
     user: Mapping[str, Any] = field(default_factory=dict)
     dry_run: bool = False

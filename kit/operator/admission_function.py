@@ -65,7 +65,7 @@ class AdmissionFunction:
         group = self.kind.group
         return not isinstance(self.kind, CustomResource) and ("." not in group or group.endswith(".k8s.io"))
 
-    def registration(self, client_config: Json, spared_namespaces: Iterable[str] = ()) -> Json:
+    def registration(self, client_config: Json, exempt_namespaces: Iterable[str] = ()) -> Json:
         """Its entry in a webhook configuration."""
         rule = {"apiGroups": [self.kind.group], "apiVersions": [self.kind.version], "resources": [self.plural]}
         # The API server itself skips an object that is being deleted, so a deletion can finish while no replica runs.
@@ -80,8 +80,8 @@ class AdmissionFunction:
             "sideEffects": "None",
             "failurePolicy": self.failure_policy,
         }
-        if spared := sorted(set(spared_namespaces)):
-            outside = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": spared}
+        if exempt := sorted(set(exempt_namespaces)):
+            outside = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": exempt}
             entry["namespaceSelector"] = {"matchExpressions": [outside]}
         if terms := core_of(self.selector):
             entry["objectSelector"] = {"matchExpressions": [_expression(*each) for each in terms]}
@@ -91,7 +91,7 @@ class AdmissionFunction:
         obj, old_obj = request.object, request.old_object
         if obj is None or request.subresource or request.operation not in self.operations:
             return
-        if old_obj is not None and (old_obj.deleting or same(_substance(obj), _substance(old_obj))):
+        if old_obj is not None and (old_obj.deleting or same(_without_bookkeeping(obj), _without_bookkeeping(old_obj))):
             return
         if obj.kind != self.kind:
             raise TransientError(f"{self._title} takes {self.kind}, but the webhook configuration sends {obj.kind}")
@@ -168,5 +168,5 @@ def _expression(key: str, operator: str, values: tuple[str, ...]) -> Json:
     return {"key": key, "operator": operator} | ({"values": list(values)} if values else {})
 
 
-def _substance(obj: Object) -> Json:
+def _without_bookkeeping(obj: Object) -> Json:
     return {**obj, "metadata": {name: value for name, value in obj.metadata.items() if name not in _BOOKKEEPING}}

@@ -29,29 +29,29 @@ class TypedEdits:
         if same(self._before, after):
             return raw
         origins = {(before, _text(item)) for item, before in self._items}
-        merged = _Merge(origins, is_sparing=True).value(raw, self._before, after)
+        merged = _Merge(origins, is_minimal=True).value(raw, self._before, after)
         if read(merged) == read(without_nulls(after)):
             return merged
         # This is rare: a set has another order in `raw`, or a field's default differs from the defaults of its class.
-        return _Merge(origins, is_sparing=False).value(raw, self._before, after)
+        return _Merge(origins, is_minimal=False).value(raw, self._before, after)
 
 
 @dataclasses.dataclass
 class _Merge:
-    """Unless `is_sparing`, a changed list of scalars, and a changed field that the JSON lacks, are written whole."""
+    """Unless `is_minimal`, a changed list of scalars, and a changed field that the JSON lacks, are written whole."""
 
     origins: set[tuple[bytes, bytes]]  # each list item's content before and after the function
-    is_sparing: bool
+    is_minimal: bool
 
     def value(self, raw: Any, before: Any, after: Any) -> Any:
         if same(before, after):
             return raw
-        if raw is None and self.is_sparing and isinstance(before, dict):
+        if raw is None and self.is_minimal and isinstance(before, dict):
             raw = {}
         if all(isinstance(each, dict) for each in (raw, before, after)):
             return self._fields(raw, before, after)
         are_lists = all(isinstance(each, list) for each in (raw, before, after)) and len(raw) == len(before)
-        if are_lists and (self.is_sparing or any(isinstance(each, dict) for each in before)):
+        if are_lists and (self.is_minimal or any(isinstance(each, dict) for each in before)):
             return self._list(raw, before, after)
         return without_nulls(after)
 

@@ -8,7 +8,7 @@ import click
 from kit.files import to_yaml, write_output
 from kit.kinds import CLUSTER_ROLE, CUSTOM_RESOURCE_DEFINITION, ROLE, SECRET, SERVICE, SERVICE_ACCOUNT
 from kit.manager.command.flags import NAMESPACE, OBJECT_NAME
-from kit.manager.command.manifests import same_as_controller
+from kit.manager.command.manifests import same_as_controller, url_option
 from kit.manager.serving.names import secret_name, service_name
 from kit.objects import Kind, Object
 from kit.objects.access import binding, rule
@@ -40,11 +40,7 @@ def webhook_command(name: str, functions: Sequence[AdmissionFunction], converted
         default=name,
         help=same_as_controller("The name of the webhook configurations."),
     )
-    @click.option(
-        "--url",
-        callback=_checked_url,
-        help="Have the API server call this URL, such as https://127.0.0.1:9443, instead of a Service.",
-    )
+    @url_option
     def print_webhooks(
         namespace: str | None, webhook_cert_secret: str, webhook_configuration_name: str, url: str | None
     ) -> None:
@@ -60,13 +56,13 @@ def webhook_command(name: str, functions: Sequence[AdmissionFunction], converted
                 "most 55 characters"
             )
         # A webhook that is down would otherwise refuse the Pods, or the Secret, that it needs to come back.
-        spared = [namespace, "kube-system"]
-        sparing = [each for each in functions if (each.kind == SECRET if url else each.is_for_built_in_kind)]
+        exempt = [namespace, "kube-system"]
+        with_exemptions = [each for each in functions if (each.kind == SECRET if url else each.is_for_built_in_kind)]
 
         def entry(function: AdmissionFunction) -> Json:
             target = {"name": service, "namespace": namespace, "path": function.path, "port": WEBHOOK_PORT}
             client_config = {"url": url + function.path} if url else {"service": target}
-            return function.registration(client_config, spared if function in sparing else ())
+            return function.registration(client_config, exempt if function in with_exemptions else ())
 
         configurations = [
             kind.new(
@@ -85,17 +81,13 @@ def webhook_command(name: str, functions: Sequence[AdmissionFunction], converted
                 f"and the flag --webhook-cert-secret={webhook_cert_secret}.",
                 err=True,
             )
-        if kinds := sorted({each.kind.name for each in sparing}):
-            places = " and ".join(dict.fromkeys(spared))
+        elif converted:
+            click.echo(f"To have conversions called at that URL too, apply the output of `crds --url {url}`.", err=True)
+        if kinds := sorted({each.kind.name for each in with_exemptions}):
+            places = " and ".join(dict.fromkeys(exempt))
             click.echo(f"The webhooks for {', '.join(kinds)} are not called in {places}.", err=True)
 
     return print_webhooks
-
-
-def _checked_url(context: click.Context, parameter: click.Parameter, url: str | None) -> str | None:
-    if url is not None and not re.fullmatch(r"https://[^/?#@\s]+/?", url):
-        raise click.BadParameter(f"{url!r} must be like https://127.0.0.1:9443, without a path")
-    return url and url.removesuffix("/")
 
 
 def _service(service: str, namespace: str, operator: str) -> Object:

@@ -6,7 +6,6 @@ import threading
 from contextlib import suppress
 
 import pytest
-import yaml
 from click.testing import CliRunner
 
 from kit import Client, CustomResource
@@ -14,6 +13,7 @@ from kit.kinds import CONFIG_MAP
 from kit.manager import migrate_command
 from kit.manager.storage_migration import Migration, MigrationError
 from kit.objects.crd.definition import CRD
+from kit.runtime import ApiError
 from kit.testing import ControlPlane, wait_for
 from kit.testing.interceptor import Interceptor
 from tests.support.site_releases import GROUP, KINDS, release
@@ -72,11 +72,8 @@ def test_a_rolling_upgrade_from_v1_to_v2_keeps_old_objects_and_old_clients_worki
         return run(number, "crds", "-n", "default", "--check", str(tmp_path / "live.yaml"))
 
     def apply_crd(number):
-        crd = yaml.safe_load(run(number, "crds", "-n", "default").stdout)
-        if webhook := crd["spec"].get("conversion", {}).get("webhook"):
-            path = webhook["clientConfig"]["service"]["path"]
-            webhook["clientConfig"] = {"url": f"https://127.0.0.1:{service.server_address[1]}{path}"}
-        plane.kubectl("apply", "-f", "-", input=yaml.safe_dump(crd))
+        printed = run(number, "crds", f"--url=https://127.0.0.1:{service.server_address[1]}").stdout
+        plane.kubectl("apply", "-f", "-", input=printed)
 
     def roll_out(number):
         """The old Pod is stopped once the new one is ready."""
@@ -153,7 +150,7 @@ def store(client, kind):
 @pytest.fixture(scope="module")
 def stored_in_v1(plane):
     """Makes objects from before a CRD began to store v2. The server delays the first write to a new CRD by 2 s."""
-    sites = [site(f"{each}.example.com", stored="v1").crd for each in ("bad", "large", "interrupt", "rollback")]
+    sites = [site(f"{each}.example.com", stored="v1").crd for each in ("bad", "large", "interrupt", "rollback", "down")]
     plane.install(*sites, disk(stored="v1").crd)
 
     def make(name, **specs):
@@ -259,3 +256,24 @@ def test_a_migration_says_what_is_missing(plane):
     powerless = f"--kubeconfig={plane.service_account('powerless')}"
     done = CliRunner().invoke(migrate_command([absent.crd]), [powerless], catch_exceptions=False)
     assert (done.exit_code, 'cannot get resource "customresourcedefinitions"' in done.stderr) == (1, True)
+
+
+def test_a_migration_asks_for_the_controller_if_the_webhook_does_not_answer(plane, stored_in_v1, stack):
+    kind, client = stored_in_v1("down", a={"host": "a"}, b={"host": "b"})
+    store(client, kind)
+    without_pods = stack.enter_context(WebhookService())
+    url = f"https://127.0.0.1:{without_pods.server_address[1]}/convert"
+    client.patch(kind.crd, {"spec": {"conversion": {"webhook": {"clientConfig": {"url": url}}}}})
+    wait_for(lambda: "conversion webhook" in failure_of(lambda: client.get(kind, "a", **HERE)))
+
+    (line,) = migrate(plane, kind).stderr.splitlines()
+
+    assert ("the controller must be running" in line, stored_versions(client, kind)) == (True, ["v1", "v2"])
+
+
+def failure_of(call):
+    try:
+        call()
+    except ApiError as error:
+        return error.message
+    return ""

@@ -104,13 +104,16 @@ def check_crds(
         earlier = _earlier_crds(files, ours, ignored)
     except FileError as error:
         raise _UnusableFileError("\n".join(map(one_line, error.problems))) from None
-    lines, refused = [], []
+    lines, refused, unused = [], [], dict.fromkeys(allowed)
     for manifest, old in earlier:
         for change in _changes(old, ours):
+            unused.pop(change.subject, None)
             is_refused = change.breaking and change.subject not in allowed
             label = "" if is_refused else "allowed: " if change.breaking else "warning: "
             lines.append(f"{manifest.where(*change.path)}: {label}{old.name}: {change.subject}: {change.problem}")
             refused += [change.subject] * is_refused
+    for each in unused:
+        click.echo(one_line(f"--allow {each} matches no change, so it has no effect."), err=True)
     lines += [f"{name} is new" for name in ours if all(old.name != name for _, old in earlier)]
     if refused:
         count = "1 change" if len(refused) == 1 else f"{len(refused)} changes"

@@ -39,7 +39,14 @@ def configure_logging(
     logging.root.setLevel(max(logging.root.level, logging.INFO))
     logging.getLogger("urllib3").setLevel(logging.ERROR)  # the kit's client reports failed requests itself
     logging.captureWarnings(capture=True)
+    logging.getLogger("py.warnings").addFilter(_withhold_values)
     threading.excepthook = _log_thread_error
+
+
+def _withhold_values(record: logging.LogRecord) -> bool:
+    """Pydantic warns of a value of the wrong type by quoting it, and the model may be a `V1Secret`."""
+    record.msg, record.args = re.sub(r"input_value=.*(?=, input_type=)", "input_value=...", record.getMessage()), ()
+    return True
 
 
 def _log_thread_error(ended: threading.ExceptHookArgs) -> None:

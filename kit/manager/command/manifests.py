@@ -1,5 +1,6 @@
 """The subcommands that print the CRDs and RBAC objects that must be installed before a controller can run."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -35,6 +36,19 @@ def same_as_controller(meaning: str) -> str:
     return f"{meaning} Pass the same value as to the controller."
 
 
+def _checked_url(context: click.Context, parameter: click.Parameter, url: str | None) -> str | None:
+    if url is not None and not re.fullmatch(r"https://[^/?#@\s]+/?", url):
+        raise click.BadParameter(f"{url!r} must be like https://127.0.0.1:9443, without a path")
+    return url and url.removesuffix("/")
+
+
+url_option = click.option(
+    "--url",
+    callback=_checked_url,
+    help="Have the API server call the controller at this URL, such as https://127.0.0.1:9443, instead of a Service.",
+)
+
+
 def crds_command(
     name: str, crds: Sequence[Mapping[str, Any]], converted_elsewhere: Sequence[str] = ()
 ) -> click.Command:
@@ -44,6 +58,7 @@ def crds_command(
     @click.option(
         "--namespace", "-n", type=NAMESPACE, help=f"{_WHERE} It is required to print a CRD with a conversion webhook."
     )
+    @url_option
     @click.option(
         "--check",
         "files",
@@ -54,11 +69,11 @@ def crds_command(
     @click.option(
         "--allow", metavar="CHANGE", multiple=True, help="With --check: accept a change, such as v1:spec.size."
     )
-    def print_crds(namespace: str | None, files: tuple[str, ...], allow: tuple[str, ...]) -> None:
+    def print_crds(namespace: str | None, url: str | None, files: tuple[str, ...], allow: tuple[str, ...]) -> None:
         """Print the CustomResourceDefinitions."""
         if allow and not files:
             raise click.UsageError("--allow needs --check FILE")
-        complete = [with_service(each, service_name(name), namespace or "") for each in _distinct(crds)]
+        complete = [with_service(each, service_name(name), namespace or "", url) for each in _distinct(crds)]
         for each in converted_elsewhere:
             click.echo(
                 f"{each} is left out, because the operator that controls this kind must serve its conversion. "

@@ -176,12 +176,17 @@ def webhook_conversion(client_config: Json) -> Json:
     return {"strategy": "Webhook", "webhook": {"clientConfig": client_config, "conversionReviewVersions": ["v1"]}}
 
 
-def with_service(crd: Mapping[str, Any], name: str, namespace: str) -> Mapping[str, Any]:
-    """Name the Service of the conversion webhook, unless the CRD has no conversion or names a Service already."""
+def with_service(crd: Mapping[str, Any], name: str, namespace: str, url: str | None = None) -> Mapping[str, Any]:
+    """Name the Service of the conversion webhook, unless the CRD has no conversion or names a Service already.
+
+    With `url`, the webhook is called there instead of at a Service.
+    """
     if conversion_of(crd) is None:
         return crd
     named = Object(deep_copy(dict(crd)))
     config = named["spec"]["conversion"]["webhook"]["clientConfig"]
-    if "service" in config:
+    if "service" in config and url:
+        config["url"] = url + config.pop("service").get("path", "")
+    elif "service" in config:
         config["service"] = {"name": name, "namespace": namespace} | config["service"]
     return named

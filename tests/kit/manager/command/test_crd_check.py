@@ -160,6 +160,10 @@ def test_a_finding_has_its_line_and_can_be_allowed(check):
 
     assert f"old.yaml, line {line}: " in check(old, new).stdout
     assert [check(old, new, "--allow", each).exit_code for each in ("v1:spec.x", "v1:spec")] == [0, 1]
+    assert [check(old, new, "--allow", each).stderr for each in ("v1:spec.x", "v1:spec.y")] == [
+        "",
+        "--allow v1:spec.y matches no change, so it has no effect.\n",
+    ]
     assert "--allow needs --check" in crds(new, arguments=["--allow=v1"]).stderr
 
 

@@ -71,3 +71,19 @@ def test_text_has_the_syncs_fields_and_no_line_can_be_forged():
 
 def test_users_text_cannot_drive_a_terminal():
     assert one_line("é\nERROR \x1b[2J\u2028") == "é\\nERROR \\x1b[2J\\u2028"
+
+
+def test_pydantics_warning_does_not_quote_the_value_in_a_secret():
+    program = """
+from kubernetes.client import V1Secret
+from kit.manager import configure_logging
+from kit.objects import deep_copy
+
+configure_logging()
+secret = V1Secret(data={})
+secret.data["pin"] = 123456789
+deep_copy(secret)
+"""
+    logged = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120).stderr
+
+    assert ("input_type=int" in logged, "123456789" in logged) == (True, False)

@@ -166,7 +166,7 @@ def test_a_replica_without_the_shard_names_the_one_that_has_it(fake, new_rig, ca
     second = second_replica(new_rig, caplog, shards=2, identity="pod-two_2e")
 
     def answers():
-        return set((each["state"], each.get("ask")) for each in (state(second, f"thing/{name}") for name in names))
+        return {(each["state"], each.get("ask")) for each in (state(second, f"thing/{name}") for name in names)}
 
     wait_for(lambda: answers() == {("other-replica", "pod-one"), ("resting", None)})
     assert "pod-one" in why(second).output
