@@ -168,12 +168,13 @@ class ClientCore:
         if dry_run:
             tried = self._send(Request(method, path, query | _DRY_RUN, body, content_type), resource, subresource)
             return tried.status == 201, received(parse_reply(tried.body))
-        return self._witnessed_write(Request(method, path, query, body, content_type), target, subresource or "", live)
+        request = Request(method, path, query, body, content_type)
+        return self._witnessed_write(request, resource, target, subresource or "", live)
 
     def _witnessed_write(
-        self, request: Request, target: Object, subresource: str, live: Object | None
+        self, request: Request, resource: ApiResource, target: Object, subresource: str, live: Object | None
     ) -> tuple[bool, Object]:
-        kind, resource, body = target.kind, self.discovery.resource(target.kind), request.body or b""
+        kind, body = resource.kind, request.body or b""
         witness, is_dry_run = current_witness.get(), self.sender.is_dry_run
         before, on_reply = None, None
         if witness and is_dry_run:

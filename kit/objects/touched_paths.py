@@ -38,10 +38,9 @@ def _collect(old: Any, new: Any, path: FieldPath, found: list[FieldPath]) -> Non
         old = {}
     if isinstance(old, dict) and isinstance(new, dict):
         for name in {**new, **old}:
-            if (inner := (*path, name)) not in BY_SERVER:
-                before, after = old.get(name, _ABSENT), new.get(name, _ABSENT)
-                if before != after:
-                    _collect(before, after, inner, found)
+            before, after = old.get(name, _ABSENT), new.get(name, _ABSENT)
+            if before != after and (inner := (*path, name)) not in BY_SERVER:
+                _collect(before, after, inner, found)
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, (before, after) in enumerate(zip(old, new, strict=True)):
             if before != after:

@@ -196,10 +196,11 @@ class InspectableQueue(WorkQueue):
 
     def add_because(self, key: str, cause: Callable[[], object], *, background: bool = False) -> None:
         """Like `add`. `cause` is not called for a key that has enough causes, so a flood of changes stays cheap."""
-        with self._lock:
-            if (ticket := self._tickets.get(key)) and len(ticket.causes) >= MOST_CAUSES:
-                self._add(key, background, None)
-                return
+        if key in self._tickets:
+            with self._lock:
+                if (ticket := self._tickets.get(key)) and len(ticket.causes) >= MOST_CAUSES:
+                    self._add(key, background, None)
+                    return
         described = cause()  # not under the lock, because it may decode objects
         with self._lock:
             self._add(key, background, described)

@@ -21,7 +21,10 @@ _BY_TYPE: dict[str, Cause] = {"added": "created", "updated": "changed", "deleted
 
 
 def queue_for_change(queue: InspectableQueue, key: str, change: Change) -> None:
-    queue.add_because(key, functools.partial(_trigger_of, change), background=change.initial or change.resync)
+    if change.initial or change.resync:
+        queue.add_because(key, lambda: _START_UP if change.initial else _RESYNC, background=True)
+    else:
+        queue.add_because(key, lambda: _trigger_of(change))
 
 
 def queue_for(queue: InspectableQueue, key: str, cause: Cause, *, background: bool = False) -> None:
@@ -34,8 +37,6 @@ def triggers_on(ticket: Ticket, *, is_failing: bool) -> list[Trigger]:
 
 
 def _trigger_of(change: Change) -> Trigger:
-    if change.initial or change.resync:
-        return _START_UP if change.initial else _RESYNC
     try:
         kind, paths, managers = difference_of(change)
         return Trigger(_BY_TYPE[change.type], kind, change.key, *kept_paths(paths), tuple(managers[:3]))

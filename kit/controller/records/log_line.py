@@ -16,6 +16,8 @@ log = logging.getLogger("kit.controller.worker")
 
 def log_sync(title: Callable[[], str], record: SyncRecord) -> None:
     """For a sync that has not failed. `title` names the object."""
+    if not log.isEnabledFor(logging.INFO):
+        return
     has_effect = record.more_writes or any(each.paths != () for each in record.writes)
     level = logging.INFO if has_effect or record.outcome == "stopped" else logging.DEBUG
     if log.isEnabledFor(level):

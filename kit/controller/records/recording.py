@@ -35,12 +35,13 @@ _KEY_LENGTH = 320  # room for a namespace and a name; anything longer is no obje
 class Recording:
     """An `Operator`'s sync sets `redactor`, to take Secret data out of what is reported."""
 
-    __slots__ = ("record", "redactor", "stop")
+    __slots__ = ("_has_refusal", "record", "redactor", "stop")
 
     def __init__(self, record: SyncRecord) -> None:
         self.record = record
         self.redactor: Redactor | None = None
         self.stop: DryRunError | None = None  # where a dry run has stopped, even if the handler has caught that
+        self._has_refusal = False
 
     def redacted(self, text: str) -> str:
         return self.redactor(text) if self.redactor else text
@@ -54,7 +55,7 @@ class Recording:
 
     def wrote(self, write: SentWrite) -> None:
         record, new = self.record, _as_write(write)
-        if record.writes:
+        if self._has_refusal:
             # Only the last attempt counts, because a conflict that another attempt resolves is routine.
             record.writes = [each for each in record.writes if not (each.refused and _is_same_request(each, new))]
         if record.reads and new.verb == "create" and not new.refused:
@@ -66,6 +67,7 @@ class Recording:
                 return
             del record.writes[-1]  # a refusal tells more than one more success
         record.writes.append(new)
+        self._has_refusal |= bool(new.refused)
 
     def waits(self, message: str) -> None:
         if self.record.outcome == "running":
@@ -103,11 +105,11 @@ class Recording:
 
 def _as_write(sent: SentWrite) -> Write:
     kind, key = sent.target["kind"], _storable(sent.target.key, _KEY_LENGTH)
-    subresource, manager = _storable(sent.subresource, PATH_LENGTH), _storable(sent.manager, _KEY_LENGTH)
     if sent.verb == "delete" and isinstance(sent.error, NotFoundError):
         return Write(sent.verb, kind, key, paths=())
     paths, more = (None, 0) if sent.paths is None else kept_paths(sent.paths)
-    return Write(sent.verb, kind, key, subresource, manager, paths, more, _refusal(sent.error) if sent.error else "")
+    refused = _refusal(sent.error) if sent.error else ""
+    return Write(sent.verb, kind, key, sent.subresource, sent.manager, paths, more, refused)
 
 
 def _is_same_request(one: Write, other: Write) -> bool:
