@@ -115,14 +115,13 @@ class Applier:
 
     def _attempt(self, intent: Intent, content: Json, live: Object | None) -> ApplyOutcome:
         obj, owner = intent.obj, intent.owner
-        is_dry_run = intent.dry_run or self._client.sender.is_dry_run
         if live is None and owner is not None and deleting_in_foreground(self._client.caches.latest(owner)):
             # The garbage collector would delete the child again, and the owner's deletion would wait for that.
             if witness := current_witness.get():
                 witness.withheld_child()
             return ApplyOutcome("unchanged", _whole(obj, content, {}))
         if live is None:
-            send = self._try if is_dry_run else self._send
+            send = self._try if intent.dry_run or self._client.sender.is_dry_run else self._send
             return send(intent, content, live, {"resourceVersion": CREATE_ONLY})
         if obj.uid not in ("", live.uid):
             raise NotFoundError(404, "NotFound", f"{obj} with uid {obj.uid} has been replaced by another")
@@ -132,7 +131,7 @@ class Applier:
             return ApplyOutcome("unchanged", live)
         # The version keeps us off an object that has left its owner since we looked.
         pin_version = owner is not None
-        if is_dry_run:
+        if intent.dry_run or self._client.sender.is_dry_run:
             return self._try(intent, content, live, intent.preconditions(live, pin_version=pin_version))
         if not intent.subresource and "finalizers" not in content.get("metadata", ()):
             is_cached = "managedFields" not in live.metadata and bool(live.resource_version)

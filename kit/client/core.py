@@ -21,6 +21,7 @@ from kit.objects.object import as_object
 from kit.objects.selectors import Selector, names_in
 from kit.objects.touched_paths import changed_paths, patched_paths
 from kit.runtime import ApiError, GoneError, NotFoundError, TransportError, current_sync
+from kit.runtime.api_errors import ForeignRefusalError
 
 log = logging.getLogger(__name__)
 
@@ -180,7 +181,8 @@ class ClientCore:
         if witness and is_dry_run:
             before = self.caches.read(target) or live  # `live` may be an earlier reply, which was never stored
         elif witness:
-            before = live or self.caches.read(target)
+            # An apply has already looked in the caches.
+            before = live if live or request.content_type == APPLY_PATCH else self.caches.read(target)
             on_reply = witness.writing(target, before, body)
         sent = SentWrite(_VERBS[request.method], target, subresource, request.query["fieldManager"])
         try:
@@ -254,8 +256,11 @@ class ClientCore:
         return True
 
     def _send(self, request: Request, resource: ApiResource, subresource: str | None = None) -> Response:
-        with self.discovery.checking_404(resource, subresource):
+        try:
             return self.sender.send(request)
+        except ForeignRefusalError:
+            with self.discovery.checking_404(resource, subresource):  # entered only now, which spares most requests
+                raise
 
     def _catch_up(self, target: Object, resource: ApiResource) -> None:
         """Read the object after a write whose answer does not show what became of it, such as a write to `scale`."""

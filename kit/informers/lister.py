@@ -28,7 +28,7 @@ class Lister:
         """As with the client, a namespaced kind needs a namespace, and a cluster-scoped one ignores it."""
         store = self._store.require_filled()
         key = store.resource.key(namespace, name)
-        return note_get(self.kind, key, store.read(key))
+        return note_get(store.kind, key, store.read(key))
 
     def list(self, *, namespace: str | None = None, label_selector: Selector = None) -> builtins.list[Object]:
         selector = LabelSelector(label_selector)

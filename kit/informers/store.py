@@ -83,7 +83,8 @@ class Store:
     def take(self, obj: Encoded, *, deleted: bool) -> list[Change]:
         """Store one watch event."""
         record = self.selection.record(obj)
-        return self.put(obj.key, obj.uid, obj.version, record, deleted=deleted, managed_fields=obj.managed_fields())
+        managed_fields = bytes(obj.managed_fields)
+        return self.put(obj.key, obj.uid, obj.version, record, deleted=deleted, managed_fields=managed_fields)
 
     def put(
         self, key: str, uid: str, version: str, record: Record | None, *, deleted: bool, managed_fields: bytes = b"null"

@@ -18,21 +18,18 @@ _NULL = Raw(b"null")
 class Encoded:
     """It keeps alive the whole page that it was cut from, so it is not for keeping."""
 
-    __slots__ = ("_fields", "_managed", "_metadata", "key", "uid", "version")
+    __slots__ = ("_fields", "_metadata", "key", "managed_fields", "uid", "version")
 
     def __init__(self, data: bytes | Raw) -> None:
         self._fields = fields = decode_as(_FIELDS, data)
         self._metadata = metadata = _metadata(fields.get("metadata", _NULL)) or {}
-        self._managed = metadata.pop("managedFields", _NULL)
+        self.managed_fields = metadata.pop("managedFields", _NULL)
         self.key = join_key(_text(metadata.get("namespace", _NULL)), _text(metadata.get("name", _NULL)) or "")
         self.uid: str = _text(metadata.get("uid", _NULL)) or ""
         self.version: str = _text(metadata.get("resourceVersion", _NULL)) or ""
 
-    def managed_fields(self) -> bytes:
-        return bytes(self._managed)
-
     def applied(self) -> tuple[Applied, ...]:
-        managed = self.managed_fields()
+        managed = bytes(self.managed_fields)
         return _applied(managed) if b'"Apply"' in managed else ()
 
     def trimmed(self, kind: Kind, *, metadata_only: bool) -> bytes:

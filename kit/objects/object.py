@@ -105,7 +105,8 @@ class Object(dict[str, Any]):
     def key(self) -> str:
         """`namespace/name`, or `name`."""
         metadata = self.get("metadata") or _NONE
-        return join_key(metadata.get("namespace"), metadata.get("name") or "")
+        namespace, name = metadata.get("namespace"), metadata.get("name") or ""
+        return f"{namespace}/{name}" if namespace else name  # `join_key`, spelt out because a sync asks so often
 
     @property
     def uid(self) -> str:

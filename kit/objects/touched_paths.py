@@ -4,7 +4,6 @@ It runs at every write and at many watch events, so it compares with `==`, which
 patch, which must be exact, use `patches.edits`.
 """
 
-from contextlib import suppress
 from typing import Any
 
 from kit.objects.codec import Json
@@ -18,8 +17,10 @@ _ABSENT = object()
 def changed_paths(old: Json, new: Json) -> list[FieldPath]:
     """Apart from what the server changes at every write. A map that is added counts as its fields."""
     found: list[FieldPath] = []
-    with suppress(RecursionError):
+    try:
         _collect(old, new, (), found)
+    except RecursionError:
+        found.append(("...",))  # the rest is nested too deeply to compare
     return found
 
 

@@ -56,22 +56,15 @@ class _Shelf:
         self.keys: OrderedDict[str, KeyHistory] = OrderedDict()
         self.size = 0
 
-    def take(self, key: str) -> KeyHistory:
-        found = self.keys.pop(key)
-        self.size -= found.size
-        return found
-
-    def put(self, key: str, history: KeyHistory) -> None:
-        self.keys[key] = history
-        self.size += history.size
-
     def make_room(self) -> None:
         """An old key first loses all but its last record. It is dropped when it has become the oldest again."""
-        oldest = self.take(key := next(iter(self.keys)))
+        key, oldest = self.keys.popitem(last=False)
+        self.size -= oldest.size
         if oldest.stored[1:]:
             while oldest.stored[1:]:
                 oldest = oldest.without(0)
-            self.put(key, oldest)
+            self.keys[key] = oldest
+            self.size += oldest.size
 
 
 class SyncHistory:
@@ -85,7 +78,12 @@ class SyncHistory:
     def add(self, key: str, record: SyncRecord) -> None:
         """It sets the record's `number`."""
         with self._lock:
-            old = self._take(key) or KeyHistory(record.started, size=_KEY_OVERHEAD + len(key))
+            for shelf in self._shelves:
+                if (old := shelf.keys.pop(key, None)) is not None:
+                    shelf.size -= old.size
+                    break
+            else:
+                old = KeyHistory(record.started, size=_KEY_OVERHEAD + len(key))
             if len(old.stored) >= RECORDS_KEPT:
                 # A sync that did nothing goes first, so that a run of those does not hide the last write or failure.
                 older = old.stored[: 1 - LATEST_KEPT]
@@ -94,7 +92,8 @@ class SyncHistory:
             new = _Stored(bytes(memoryview(_encode(record))), bool(record.writes) or record.outcome == "failed")
             size, slowest = old.size + len(new.data) + _RECORD_OVERHEAD, max(old.slowest, record.took)
             shelf = self._by_outcome.get(record.outcome, self._healthy)
-            shelf.put(key, KeyHistory(old.since, (*old.stored, new), size, record.number, slowest))
+            shelf.keys[key] = KeyHistory(old.since, (*old.stored, new), size, record.number, slowest)
+            shelf.size += size
             while shelf.size > BUDGET:
                 shelf.make_room()
 
@@ -105,9 +104,3 @@ class SyncHistory:
     def all(self) -> dict[str, KeyHistory]:
         with self._lock:
             return {key: history for shelf in self._shelves for key, history in shelf.keys.items()}
-
-    def _take(self, key: str) -> KeyHistory | None:
-        for shelf in self._shelves:
-            if key in shelf.keys:
-                return shelf.take(key)
-        return None
