@@ -15,7 +15,7 @@ from benchmarks.peers.report import CPU_PER_PARENT
 @click.option("--parents", type=POSITIVE, default=2000)
 @click.option("--runs", type=POSITIVE, default=3)
 def records(parents: int, runs: int) -> None:
-    """Time the steps that make sync records. Two runs differ by more than records cost, so no comparison could tell."""
+    """Time the steps that make sync records and their log lines, in the peers benchmark's work with parents."""
     for _ in range(runs):
         figures = on_a_new_plane(parents, 4, Contestant(TIMED, Path(sys.executable)))
         whole = figures[CPU_PER_PARENT]
