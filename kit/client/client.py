@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any, Literal, Self, TypeVar, overload
+from urllib.parse import parse_qs
 
 from msgspec import Raw
 
@@ -417,6 +418,8 @@ class Client:
     def request(self, method: str, path: str, *, query: Mapping[str, str] | None = None, body: Any = None) -> bytes:
         """For what is not an object, such as `/version`. Caches learn nothing from it."""
         data = None if body is None else encode(body)
-        target = Object(kind=method, metadata={"name": path.partition("?")[0]})
-        with nullcontext() if method in READ_METHODS else noting_write("request", target):
+        bare_path, _, in_path = path.partition("?")
+        is_write = method not in READ_METHODS and "dryRun" not in {**parse_qs(in_path), **(query or {})}
+        target = Object(kind=method, metadata={"name": bare_path})
+        with noting_write("request", target) if is_write else nullcontext():
             return self._kit_core.sender.send(Request(method, path, query or {}, data, accept=ANYTHING)).body

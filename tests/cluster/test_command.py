@@ -292,7 +292,8 @@ def test_every_line_is_json_and_those_of_a_sync_say_which(real, controller, boxe
     assert {(line["controller"], line["namespace"], line["name"]) for line in of_syncs} == {
         ("sandbox-controller", real.namespace, "e")
     }
-    assert of_syncs[0]["sync_id"] == of_syncs[1]["sync_id"] != of_syncs[2]["sync_id"]
+    assert "created SandboxPool" in of_syncs[0]["msg"]
+    assert len({line["sync_id"] for line in of_syncs}) == len(of_syncs) > 1  # each sync logs one line
 
 
 def test_it_serves_just_the_namespaces_and_the_envs_that_it_is_told_to(real, controller, boxes):
