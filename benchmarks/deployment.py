@@ -1,7 +1,9 @@
 """Installs the manifests on a control plane, and runs their Pod's command as a process, since there is no kubelet."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -108,6 +110,11 @@ class Replica:
 
     def metric(self, name: str, **labels: str) -> float:
         return total(self.get("/metrics")[1], name, **labels)
+
+    def pause(self) -> None:
+        """Send SIGSTOP, and wait until every thread has stopped. On a busy machine, they run on for a moment."""
+        self.popen.send_signal(signal.SIGSTOP)
+        os.waitpid(self.popen.pid, os.WUNTRACED)
 
     def terminate(self) -> int:
         self.popen.terminate()

@@ -226,7 +226,7 @@ def test_missing_crds_and_an_api_server_restart_are_named_and_survived(own_plane
 
         own_plane.stop_api_server()
         process.until_logged("Connection refused; check that it is running")
-        process.popen.send_signal(signal.SIGSTOP)  # so that the changes below surely fall into the gap
+        process.pause()  # so that the changes below surely fall into the gap
         own_plane.start_api_server()
         own_plane.install(*crds())
         world.user.delete(boxes.pool("deleted"))

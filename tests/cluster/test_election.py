@@ -118,7 +118,7 @@ def test_a_leader_that_was_paused_past_its_lease_writes_nothing_though_work_has_
     boxes.add_template()
     leader, standby = pair(*BRISK)
     # While it waits for the answer to a renewal, which it then finds to be a success.
-    pause = reply_after(lambda: leader.popen.send_signal(signal.SIGSTOP))
+    pause = reply_after(leader.pause)
     leader.proxy.inject(pause, lambda seen: seen.method == "PUT")
     standby.until_logged("is running")
     standby.terminate()  # so that the work is still there, and the Lease is free for the taking
@@ -136,7 +136,7 @@ def test_a_leader_that_was_paused_past_its_lease_writes_nothing_though_work_has_
 def test_nor_does_one_that_was_paused_between_two_writes_of_a_sync(pair, boxes):
     boxes.add_template()
     leader, standby = pair(*BRISK)
-    pause = reply_after(lambda: leader.popen.send_signal(signal.SIGSTOP))
+    pause = reply_after(leader.pause)
     leader.proxy.inject(pause, lambda seen: seen.is_write and "/sandboxpools/" in seen.path)
     boxes.add_env(member(), member("n"))
     standby.until_logged("is running")
