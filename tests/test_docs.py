@@ -23,17 +23,11 @@ from kit.testing import SimulationError, explore
 from kit.testing.explorer.findings import RULES
 from scripts.public_api import PACKAGES
 from tests.support.kinds import CONFIG_MAP, ROOT, SECRET
-from tests.support.manual import blocks
+from tests.support.manual import blocks, run
 from tests.support.operators import ready
 from tests.support.pools import Pools
 
 CLAIM_SPEC = {"accessModes": ["ReadOnlyMany"], "resources": {"requests": {"storage": "1Gi"}}}
-
-
-def run(page, **given):
-    for block in blocks(page):
-        exec(compile(block, page, "exec"), given)
-    return given
 
 
 def test_the_readme_shows_the_examples_that_are_run_on_a_cluster():

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from kit import Operator
 from kit.testing import assert_round_trip
-from tests.support.manual import blocks
+from tests.support.manual import blocks, run
 from tests.support.versions import site
 
 PAGE = "docs/changing-a-crd.md"
@@ -14,10 +14,7 @@ PAGE = "docs/changing-a-crd.md"
 
 @pytest.fixture(scope="module")
 def page():
-    names = {"__name__": "page"}
-    for block in blocks(PAGE):
-        exec(compile(block, PAGE, "exec"), names)
-    return names
+    return run(PAGE, __name__="page")
 
 
 def test_the_pages_own_tests_pass(page, fake_world):

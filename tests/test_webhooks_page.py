@@ -5,17 +5,14 @@ import yaml
 from click.testing import CliRunner
 
 from kit.kinds import POD
-from tests.support.manual import blocks
+from tests.support.manual import blocks, run
 
 PAGE = "docs/webhooks.md"
 
 
 @pytest.fixture
 def page():
-    names = {"__name__": "page"}
-    for block in blocks(PAGE):
-        exec(compile(block, PAGE, "exec"), names)
-    return names
+    return run(PAGE, __name__="page")
 
 
 def test_the_pages_own_tests_pass_and_its_pod_gets_an_agent(page, fake_world):

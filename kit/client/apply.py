@@ -168,7 +168,7 @@ class Applier:
         try:
             created, reply = self._write(intent, content, live, preconditions)
         except ApiError as refusal:
-            if live is None or _is_stale(refusal) or not causes_of(refusal):
+            if live is None or not _may_be_repaired(refusal):
                 raise
             created, reply = False, self._write_repaired(intent, content, live, refusal)
         if live is not None and _has_lost_an_empty(content, live, reply):
@@ -188,7 +188,7 @@ class Applier:
             created, reply = self._write(intent, content, live, preconditions)
         except ApiError as refusal:
             # With `dry_run=True` the repair would be a real write. With `--dry-run` it is a dry run too.
-            if intent.dry_run or live is None or _is_stale(refusal) or not causes_of(refusal):
+            if intent.dry_run or live is None or not _may_be_repaired(refusal):
                 raise
             return ApplyOutcome("updated", self._write_repaired(intent, content, live, refusal))
         if created or live is None:
@@ -239,6 +239,10 @@ def _has_lost_an_empty(content: Json, before: Object, reply: Object) -> bool:
     if "." not in reply.kind.group or is_gone(reply):
         return False
     return bool(set(lost_empties(content, reply)) - set(lost_empties(content, before)))
+
+
+def _may_be_repaired(refusal: ApiError) -> bool:
+    return not _is_stale(refusal) and bool(causes_of(refusal))
 
 
 def _is_stale(error: ApiError) -> bool:

@@ -22,6 +22,7 @@ from kit.client.core import (
     selector_query,
 )
 from kit.client.discovery import ApiResource
+from kit.client.dry_run import DRY_DELETE
 from kit.client.failures import ANYTHING
 from kit.client.intent import Intent
 from kit.client.pods.endpoint import MEBIBYTE, PodEndpoint
@@ -34,7 +35,7 @@ from kit.client.transport import JSON, READ_METHODS, Request, Transport
 from kit.client.watch import WatchStream, received
 from kit.client.witness import noting_secret, noting_write
 from kit.objects import Kind, Object
-from kit.objects.codec import Json, encode
+from kit.objects.codec import encode
 from kit.objects.object import as_object, is_partial
 from kit.objects.selectors import Selector
 from kit.runtime import Clock, PermanentError
@@ -51,8 +52,6 @@ PATCH_TYPES = {
     "json": JSON_PATCH,
     "strategic": "application/strategic-merge-patch+json",
 }
-# The server ignores `dryRun` in the query of a DELETE that has a body.
-_DRY_DELETE: Json = {"dryRun": ["All"]}
 
 
 class Client:
@@ -262,7 +261,7 @@ class Client:
         preconditions = {"uid": target.uid or None, "resourceVersion": resource_version}
         options = {"preconditions": preconditions, "propagationPolicy": propagation, "gracePeriodSeconds": grace_period}
         if dry_run:
-            return self._kit_core.try_delete(target, options | _DRY_DELETE)
+            return self._kit_core.try_delete(target, options | DRY_DELETE)
         return self._kit_core.delete(target, options)
 
     def delete_collection(
@@ -281,7 +280,7 @@ class Client:
         A selector that is missing or empty is refused. To delete every object, pass `everything=True` in its place.
         """
         core, resource = self._kit_core, self.resource(kind)
-        options = {"propagationPolicy": propagation} | (_DRY_DELETE if dry_run else {})
+        options = {"propagationPolicy": propagation} | (DRY_DELETE if dry_run else {})
         request = collection.deletion_request(
             resource, namespace, label_selector, field_selector, options, everything=everything
         )

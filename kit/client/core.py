@@ -9,6 +9,7 @@ from msgspec import Raw
 
 from kit.client.caches import Caches, is_gone
 from kit.client.discovery import ApiResource, Discovery
+from kit.client.dry_run import DRY_RUN
 from kit.client.pages import Page, parse_page
 from kit.client.sender import NOT_AN_OBJECT, Sender, parse_reply
 from kit.client.transport import JSON, Request, Response
@@ -32,7 +33,6 @@ PAGE = 500
 JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
-_DRY_RUN = {"dryRun": "All"}
 _VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch"}
 
 
@@ -167,7 +167,7 @@ class ClientCore:
         if content_type == APPLY_PATCH:
             query["force"] = "true"
         if dry_run:
-            tried = self._send(Request(method, path, query | _DRY_RUN, body, content_type), resource, subresource)
+            tried = self._send(Request(method, path, query | DRY_RUN, body, content_type), resource, subresource)
             return tried.status == 201, received(parse_reply(tried.body))
         request = Request(method, path, query, body, content_type)
         return self._witnessed_write(request, resource, target, subresource or "", live)
@@ -183,7 +183,7 @@ class ClientCore:
         elif witness:
             # An apply has already looked in the caches.
             before = live if live or request.content_type == APPLY_PATCH else self.caches.read(target)
-            on_reply = witness.writing(target, before, body)
+            on_reply = witness.writing(target, lambda: before, body)
         sent = SentWrite(_VERBS[request.method], target, subresource, request.query["fieldManager"])
         try:
             response = self._send(request, resource, subresource or None)
@@ -214,7 +214,7 @@ class ClientCore:
         """A dry run. It raises what the server would raise, and stores nothing."""
         resource = self.discovery.resource(target.kind)
         path = resource.path(target.namespace, target.name, subresource)
-        self._send(Request("PATCH", path, _DRY_RUN, encode(patch), JSON_PATCH), resource, subresource)
+        self._send(Request("PATCH", path, DRY_RUN, encode(patch), JSON_PATCH), resource, subresource)
 
     def try_delete(self, target: Object, options: Json) -> bool:
         """For `options` that ask for a dry run. Returns whether there is such an object."""

@@ -7,11 +7,14 @@ from typing import NoReturn
 
 from kit.client.transport import Request
 from kit.client.witness import current_witness
-from kit.objects.codec import decode, encode
+from kit.objects.codec import Json, decode, encode
 from kit.runtime.errors import DryRunError
 
 log = logging.getLogger(__name__)
 
+DRY_RUN = {"dryRun": "All"}
+# The server ignores `dryRun` in the query of a DELETE that has a body.
+DRY_DELETE: Json = {"dryRun": ["All"]}
 _OF_AN_OBJECT = re.compile(r"/apis?/")
 # The API server passes these on to a Pod, a Service or a kubelet, which knows nothing of dry runs.
 _PASSED_ON = re.compile(r"/api/v1/(namespaces/[^/]+/(pods|services)|nodes)/[^/]+/(proxy|exec|attach|portforward)\b")
@@ -32,6 +35,6 @@ def as_dry_run(request: Request) -> Request:
     if current_witness.get() is None and "dryRun" not in request.query:
         log.info("outside a sync, or in another thread, it would send %s %s", request.method, path)
     body = request.body
-    if request.method == "DELETE" and body:  # the server then ignores `dryRun` in the query
-        body = encode(decode(body) | {"dryRun": ["All"]})
-    return dataclasses.replace(request, query={**request.query, "dryRun": "All"}, body=body)
+    if request.method == "DELETE" and body:
+        body = encode(decode(body) | DRY_DELETE)
+    return dataclasses.replace(request, query={**request.query, **DRY_RUN}, body=body)

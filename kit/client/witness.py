@@ -34,8 +34,8 @@ class SentWrite(msgspec.Struct):
 
 
 class Witness(Protocol):
-    def writing(self, target: Object, before: Object | None, body: bytes = b"") -> OnReply | None:
-        """A write is about to be sent. `before` is the object's present state, if that is known without a request.
+    def writing(self, target: Object, known: Callable[[], Object | None], body: bytes = b"") -> OnReply | None:
+        """A write is about to be sent. `known` gives the object's present state without a request, if it can.
 
         If a function is returned, it is called with the server's reply and with whether the object was created.
         """

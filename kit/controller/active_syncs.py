@@ -54,10 +54,15 @@ class ActiveSyncs:
         self._by_thread[threading.get_ident()].coroutine = coroutine
 
     def ages(self) -> list[float]:
-        return [self._clock.monotonic() - entry.began for entry in self._by_thread.copy().values()]
+        return [self._clock.monotonic() - entry.began for entry in self.running()]
 
-    def with_stacks(self) -> list[tuple[ActiveSync, traceback.StackSummary]]:
-        return [(entry, _stack(thread, entry.coroutine)) for thread, entry in self._by_thread.copy().items()]
+    def running(self) -> list[ActiveSync]:
+        return list(self._by_thread.copy().values())
+
+    def with_stack(self, key: str) -> tuple[ActiveSync, traceback.StackSummary] | None:
+        """The running sync of this key in the queue, if there is one."""
+        found = ((thread, entry) for thread, entry in self._by_thread.copy().items() if entry.key == key)
+        return next(((entry, _stack(thread, entry.coroutine)) for thread, entry in found), None)
 
     def is_syncing(self, thread: threading.Thread) -> bool:
         return thread.ident in self._by_thread

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol
 
 from events import Event
@@ -74,11 +74,11 @@ class SyncWitness(Recording):
         if self.own_writes is not None:
             self.own_writes.deleting(target)
 
-    def writing(self, target: Object, before: Object | None, body: bytes = b"") -> OnReply | None:
-        for_fights = self._watch_for_fight(target, before)
+    def writing(self, target: Object, known: Callable[[], Object | None], body: bytes = b"") -> OnReply | None:
+        for_fights = self._watch_for_fight(target, known)
         if self.own_writes is None:
             return for_fights
-        for_echoes = self.own_writes.writing(target, before, body)
+        for_echoes = self.own_writes.writing(target, known(), body)
 
         def on_reply(reply: Object, created: bool) -> None:
             for_echoes(reply, created)
@@ -87,10 +87,11 @@ class SyncWitness(Recording):
 
         return on_reply
 
-    def _watch_for_fight(self, target: Object, before: Object | None) -> OnReply | None:
+    def _watch_for_fight(self, target: Object, known: Callable[[], Object | None]) -> OnReply | None:
         fights = self._listener.fights
         if not target.name or (history := fights.writing(self._key, self._identity(target))) is None:
             return None
+        before = known()
         if (
             before is None
             and history.writes > QUICK_ROUNDS

@@ -114,7 +114,7 @@ class Worker(ABC):
             running.sync.id,
             datetime.fromtimestamp(self._clock.time(), UTC),
             running.began - ticket.since,
-            triggers_on(ticket, lambda: self.retries.failing_since(key) is not None),
+            triggers_on(ticket, is_failing=self.retries.failing_since(key) is not None),
             "running",
             "change",
             more_triggers=ticket.more,

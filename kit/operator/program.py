@@ -308,7 +308,8 @@ class Operator(Generic[Outside_co]):
         """The click command that `main` runs: the standard flags, and subcommands such as `crds` and `rbac`."""
         self._require_controllers()
         first = (self._declarations or self._admission)[0]
-        converted = [crd.name for crd in self.crds if conversion_of(crd)]
+        crds, elsewhere = self.crds, self._converted_elsewhere()
+        converted = [crd.name for crd in crds if conversion_of(crd)]
         has_webhooks = bool(self._admission or converted)
 
         def run(manager: Manager) -> None:
@@ -320,10 +321,10 @@ class Operator(Generic[Outside_co]):
 
         run.__module__ = first.function.__module__  # `--log-level debug` applies to the package of this function
         with_flags = manager_options(self.name, primary=first.kind if len(self._declarations) == 1 else None)(run)
-        subcommands = [rbac_command(self.name, self.access, self.crds)]
-        if self._needed_crds():
-            subcommands.append(crds_command(self.name, self.crds, self._converted_elsewhere()))
-        if own := [crd for crd in self.crds if self._is_own(crd)]:
+        subcommands = [rbac_command(self.name, self.access, crds)]
+        if crds or elsewhere:
+            subcommands.append(crds_command(self.name, crds, elsewhere))
+        if own := [crd for crd in crds if self._is_own(crd)]:
             subcommands.append(migrate_command(own))
         subcommands.append(why_command())
         if has_webhooks:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import click
 
-from kit.files import to_yaml, write_output
 from kit.kinds import CLUSTER_ROLE, CUSTOM_RESOURCE_DEFINITION, ROLE, SECRET, SERVICE, SERVICE_ACCOUNT
 from kit.manager.command.flags import NAMESPACE, OBJECT_NAME
-from kit.manager.command.manifests import same_as_controller, url_option
+from kit.manager.command.manifests import print_manifests, same_as_controller, url_option
 from kit.manager.serving.names import secret_name, service_name
 from kit.objects import Kind, Object
 from kit.objects.access import binding, rule
@@ -74,7 +73,7 @@ def webhook_command(name: str, functions: Sequence[AdmissionFunction], converted
         holders |= {CUSTOM_RESOURCE_DEFINITION: list(converted)} if converted else {}
         rights = _rights(SERVICE_ACCOUNT.new(name, namespace=namespace), webhook_cert_secret, holders)
         objects = [*rights, *([] if url else [_service(service, namespace, name)]), *configurations]
-        write_output("---\n".join(to_yaml(each, sort_keys=False) for each in objects))
+        print_manifests(objects)
         if url is None:
             click.echo(
                 f"The Pods need the label app.kubernetes.io/name={name}, a container port 9443 that is named webhook, "

@@ -102,6 +102,11 @@ def error_class(status: int, reason: str) -> type[ApiError]:
     return AlreadyExistsError if reason == "AlreadyExists" else _BY_STATUS.get(status, ApiError)
 
 
+def is_from_rbac(message: str) -> bool:
+    """Whether the message of a 403 says that a permission is missing."""
+    return " cannot " in message and " in API group " in message
+
+
 def _remedy(status: int, message: str) -> str:
     if status == 401:
         return "; the server does not accept these credentials: renew them in the kubeconfig"
@@ -111,6 +116,6 @@ def _remedy(status: int, message: str) -> str:
         return "; grant update on the finalizers subresource of the owner's kind"
     if status == 403 and "attempting to grant RBAC permissions" in message:
         return "; to hand out rights that it lacks, the controller needs the verb bind or escalate on that role"
-    if status == 403 and " cannot " in message and " in API group " in message:
+    if status == 403 and is_from_rbac(message):
         return "; grant that permission with a Role or ClusterRole and a binding"
     return ""

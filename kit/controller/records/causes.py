@@ -2,7 +2,6 @@
 
 import functools
 import logging
-from collections.abc import Callable
 
 from kit.controller.records.sync_record import Cause, Trigger, kept_paths
 from kit.informers import Change
@@ -32,12 +31,9 @@ def queue_for(queue: InspectableQueue, key: str, cause: Cause, *, background: bo
     queue.add_because(key, functools.partial(Trigger, cause), background=background)
 
 
-def triggers_on(ticket: Ticket, is_failing: Callable[[], bool]) -> list[Trigger]:
-    return [each if isinstance(each, Trigger) else _of_queue(each, is_failing()) for each in ticket.causes]
-
-
-def _of_queue(cause: object, is_failing: bool) -> Trigger:
-    return _ENQUEUE if cause is not DUE else _RETRY if is_failing else _TIMER
+def triggers_on(ticket: Ticket, *, is_failing: bool) -> list[Trigger]:
+    due = _RETRY if is_failing else _TIMER
+    return [each if isinstance(each, Trigger) else due if each is DUE else _ENQUEUE for each in ticket.causes]
 
 
 def _trigger_of(change: Change) -> Trigger:

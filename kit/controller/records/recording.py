@@ -21,6 +21,7 @@ from kit.controller.records.sync_record import (
 )
 from kit.objects import Kind
 from kit.runtime import ApiError, NotFoundError, shortened
+from kit.runtime.api_errors import is_from_rbac
 from kit.runtime.errors import DryRunError
 from kit.runtime.redaction import Redactor
 
@@ -131,7 +132,7 @@ def _refusal(error: Exception) -> str:
 
 def _may_quote_values(refusal: ApiError) -> bool:
     """A 403 from RBAC has only names. Any other 403 comes from admission, which has looked at the object."""
-    is_rbac = " cannot " in refusal.message and " in API group " in refusal.message
+    is_rbac = is_from_rbac(refusal.message)
     return refusal.permanent or (refusal.status == 403 and not is_rbac and "blockOwnerDeletion" not in refusal.message)
 
 

@@ -88,7 +88,7 @@ def crds_command(
                 raise click.UsageError(
                     f"pass --namespace with the namespace of the controller's Pods, which convert {Object(crd).name}"
                 )
-        _print(complete)
+        print_manifests(complete)
 
     return print_crds
 
@@ -108,7 +108,7 @@ def rbac_command(name: str, access: Sequence[Access], crds: Sequence[Mapping[str
         """Print a ServiceAccount with the controller's rights."""
         account = Kind("v1", "ServiceAccount").new(name, namespace=namespace)
         roles = [cluster_role(name, access, crds=crds), _lease_role(account, leader_election_id, shards)]
-        _print([account, *(each for role in roles for each in (role, binding(role, account)))])
+        print_manifests([account, *(each for role in roles for each in (role, binding(role, account)))])
 
     return print_rbac
 
@@ -135,5 +135,5 @@ def _lease_role(account: Object, lease: str, shards: int) -> Object:
     return Kind(f"{RBAC}/v1", "Role").new(f"{account.name}-lease", namespace=account.namespace, rules=rules)
 
 
-def _print(objects: Iterable[Mapping[str, Any]]) -> None:
+def print_manifests(objects: Iterable[Mapping[str, Any]]) -> None:
     write_output("---\n".join(to_yaml(each, sort_keys=False) for each in objects))

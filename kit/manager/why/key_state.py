@@ -27,7 +27,7 @@ def key_report(kit: KitCore, key: str, leadership: Leadership, *, exists: bool) 
     report = KeyReport(
         kit.name, worker.title(key), "unknown", "", syncs=records[::-1], findings=controller_findings(kit, leadership)
     )
-    running = next((each for each in worker.active.with_stacks() if each[0].key == key), None)
+    running = worker.active.with_stack(key)
     due, theirs = kit.queue.due_at(key), leadership.others_lease(key)
     due_in = None if due is None else due - clock.monotonic()
     if running and (unfinished := copy(running[0].record)) and unfinished.id not in [each.id for each in records]:

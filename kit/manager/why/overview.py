@@ -38,7 +38,7 @@ def _rows(kit: KitCore, leadership: Leadership, namespace: str) -> Iterator[tupl
     """Each with the outcome of its last sync, or with `running` or `looping`."""
     worker, clock = kit.worker, kit.client.clock
     histories = worker.history.all()
-    ages = {each.key: clock.monotonic() - each.began for each, _ in worker.active.with_stacks() if each.key}
+    ages = {each.key: clock.monotonic() - each.began for each in worker.active.running() if each.key}
     for key in histories.keys() | ages.keys():
         if namespace not in ("", split_key(worker.object_key(key))[0]) or leadership.others_lease(key):
             continue

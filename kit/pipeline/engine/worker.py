@@ -128,8 +128,8 @@ class PipelineWorker(Worker):
 
     def _put_in_view(self, obj: Object) -> ApplyOutcome:
         """The client tells the witness of its own writes, but a view is not written through the client."""
-        witness, before = current_witness.get(), self.written.store.read(obj.key)
-        on_reply = witness.writing(obj, before) if witness else None
+        witness = current_witness.get()
+        on_reply = witness.writing(obj, lambda: self.written.store.read(obj.key)) if witness else None
         result = self.writer.put(obj)
         if on_reply and result.changed:
             on_reply(result.object, result.operation == "created")
