@@ -61,7 +61,7 @@ class ApiResource:
 
 
 def _root(kind: Kind) -> str:
-    return f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.api_version}"
+    return f"/apis/{kind.api_version}" if "/" in kind.api_version else f"/api/{kind.api_version}"
 
 
 class Discovery:

@@ -46,9 +46,10 @@ class Intent(NamedTuple):
         content = content_of(obj)
         if "status" in self.resource.subresources:
             content.pop("status", None)
-        if metadata := {name: obj.metadata[name] for name in SETTABLE if obj.metadata.get(name)}:
+        given = obj.metadata
+        if metadata := {name: given[name] for name in SETTABLE if given.get(name)}:
             content["metadata"] = metadata
-        if obj.kind == SECRET and (texts := content.pop("stringData", None)):
+        if "stringData" in content and obj.kind == SECRET and (texts := content.pop("stringData")):
             # `stringData` is never stored, so a change of its keys could be neither seen nor undone.
             if wrong := [key for key, text in texts.items() if not isinstance(text, str)]:
                 raise PermanentError(f"{obj}: stringData.{wrong[0]} must be a string")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -102,7 +102,8 @@ def _without_depths(data: bytes) -> bytes:
 
 def deep_copy(value: T) -> T:
     """A copy by way of JSON: tuples become lists, and Structs, dataclasses and pydantic models become dicts."""
-    return cast(T, msgspec.json.decode(encode(value)))
+    copy: T = msgspec.json.decode(encode(value))
+    return copy
 
 
 def convert(value: Any, to: type[T]) -> T:

@@ -46,7 +46,7 @@ def _with_shared_maps_marked(fields: Json, others: list[Json]) -> Json:
 
 def applied_fields(obj: Object, manager: str, subresource: str) -> Json:
     for entry in applied_entries(obj) or ():
-        if (entry.manager, entry.subresource) == (manager, subresource):
+        if entry.manager == manager and entry.subresource == subresource:
             fields: Json = decode(entry.fields)
             return fields
     return {}
@@ -89,14 +89,16 @@ def sparing_others(wanted: Json, fields: Json, others: list[Json] | None) -> Jso
 
 def owned_part(live: Json, fields: Json) -> Json:
     """The values of `live` that `fields` covers. They are shared, not copied."""
-    return {name: _owned(live[name], inner) for name, inner in _named(fields).items() if name in live}
+    part = {}
+    for key, inner in fields.items():
+        if key[:2] == "f:" and (name := key[2:]) in live:
+            part[name] = _owned(live[name], inner) if inner else live[name]
+    return part
 
 
 def _owned(live: Any, fields: Json) -> Any:
-    if not fields:
-        return live
     if isinstance(live, list):
-        return [_owned(item, inner) for item, inner in _owned_items(live, fields)]
+        return [_owned(item, inner) if inner else item for item, inner in _owned_items(live, fields)]
     return owned_part(live, fields) if isinstance(live, dict) else live
 
 
@@ -111,33 +113,40 @@ def is_applied(wanted: Json, live: Json, fields: Json) -> bool:
 
 def _covers(wanted: Json, live: Json, fields: Json, *, as_given: bool) -> bool:
     """Whether `fields` covers just what `wanted` sets. With `as_given`, `live` must also have those very values."""
-    owned = _named(fields)
-    if not owned.keys() <= wanted.keys():
-        return False
+    unmatched = len(fields) - ("." in fields)
     for name, value in wanted.items():
-        if name not in owned:
-            holds = _claims_nothing(value, live.get(name), as_given=as_given)
-        elif name not in live:
+        if (inner := fields.get(f"f:{name}")) is None:
+            if not _claims_nothing(value, live.get(name), as_given=as_given):
+                return False
+            continue
+        unmatched -= 1
+        if name not in live:
             # It is ours, so nobody removed it: the server leaves out zero values.
-            holds = not value and not owned[name]
+            holds = not value and not inner
+        elif inner:
+            holds = _agrees(value, live[name], inner, as_given=as_given)
         else:
-            holds = _agrees(value, live[name], owned[name], as_given=as_given)
+            holds = not as_given or same(value, live[name])
         if not holds:
             return False
-    return True
+    return not unmatched
 
 
 def _agrees(wanted: Any, live: Any, fields: Json, *, as_given: bool) -> bool:
     if not fields:
         return not as_given or same(wanted, live)
-    if isinstance(wanted, list) and isinstance(live, list):
-        items = _owned_items(live, fields)
-        keys = None if as_given else _key_names(fields)
-        return len(wanted) == len(items) == len(fields.keys() - {"."}) and all(
-            (keys is None or _is_item(each, item, keys)) and _agrees(each, item, inner, as_given=as_given)
-            for each, (item, inner) in zip(wanted, items, strict=True)
-        )
-    return isinstance(wanted, dict) and isinstance(live, dict) and _covers(wanted, live, fields, as_given=as_given)
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        return _covers(wanted, live, fields, as_given=as_given)
+    if not (isinstance(wanted, list) and isinstance(live, list)):
+        return False
+    items = _owned_items(live, fields)
+    if not len(wanted) == len(items) == len(fields) - ("." in fields):
+        return False
+    keys = None if as_given else _key_names(fields)
+    for each, (item, inner) in zip(wanted, items, strict=True):
+        if not ((keys is None or _is_item(each, item, keys)) and _agrees(each, item, inner, as_given=as_given)):
+            return False
+    return True
 
 
 def _claims_nothing(wanted: Any, live: Any, *, as_given: bool) -> bool:
@@ -223,14 +232,27 @@ def _is_item(wanted: Any, live: Any, keys: set[str]) -> bool:
 
 
 def _key_names(fields: Json) -> set[str]:
-    return {name for key in fields if key.startswith("k:") for name in _identity(key)[1]}
+    return {name for names in _item_keys(tuple(fields)).key_names for name in names}
 
 
-@functools.lru_cache(4096)
-def _identity(key: str) -> tuple[bytes, tuple[str, ...]]:
-    """What a `k:` or `v:` key identifies its item by, as sorted JSON, and the names of the fields in a `k:` key."""
-    identity = decode(key[2:].encode())
-    return encode(identity, sort=True), tuple(identity) if key[0] == "k" else ()
+class _ItemKeys:
+    """The `k:` and `v:` keys of one list's node. It finds the key that names an item."""
+
+    def __init__(self, keys: tuple[str, ...]) -> None:
+        identities = {key: decode(key[2:].encode()) for key in keys if key.startswith(("k:", "v:"))}
+        self.key_names = sorted({tuple(identity) for key, identity in identities.items() if key[0] == "k"})
+        self._keys = {(key[0], encode(identity, sort=True)): key for key, identity in identities.items()}
+
+    def key_of(self, item: Any) -> str | None:
+        if not self.key_names or not isinstance(item, dict):
+            return self._keys.get(("v", encode(item, sort=True)))
+        for names in self.key_names:
+            if key := self._keys.get(("k", encode({name: item.get(name) for name in names}, sort=True))):
+                return key
+        return None
+
+
+_item_keys = functools.lru_cache(256)(_ItemKeys)  # objects from one template have the same lists
 
 
 def _named(fields: Json) -> dict[str, Json]:
@@ -239,26 +261,10 @@ def _named(fields: Json) -> dict[str, Json]:
 
 def _owned_items(live: list[Any], fields: Json) -> list[tuple[Any, Json]]:
     """The items that `fields` names, each with its own node, in the list's order."""
-    return [(item, node) for item, node in zip(live, _item_nodes(live, fields), strict=True) if node is not None]
+    key_of = _item_keys(tuple(fields)).key_of
+    return [(item, fields[key]) for item in live if (key := key_of(item))]
 
 
 def _item_nodes(live: list[Any], fields: Json) -> list[Json | None]:
     """Each item's node, or `None` for an item that `fields` does not name."""
-    nodes: dict[tuple[str, bytes], Json] = {}
-    key_names: set[tuple[str, ...]] = set()
-    for key, inner in fields.items():
-        if key.startswith(("k:", "v:")):
-            identity, names = _identity(key)
-            nodes[key[0], identity] = inner
-            if key[0] == "k":
-                key_names.add(names)
-
-    def node_of(item: Any) -> Json | None:
-        if not key_names or not isinstance(item, dict):
-            return nodes.get(("v", encode(item, sort=True)))
-        for names in sorted(key_names):
-            if (node := nodes.get(("k", encode({name: item.get(name) for name in names}, sort=True)))) is not None:
-                return node
-        return None
-
-    return [node_of(item) for item in live]
+    return [fields[key] if key else None for key in map(_item_keys(tuple(fields)).key_of, live)]

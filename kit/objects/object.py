@@ -195,7 +195,7 @@ def as_object(value: Any) -> Object:
     plain = deep_copy(value)
     if not isinstance(plain, dict):
         raise TypeError(f"expected a Kubernetes object, not a {type(value).__name__}")
-    obj = Object(type_fields_of(type(value)) | plain)
+    obj = Object(plain if isinstance(value, dict) else type_fields_of(type(value)) | plain)
     normalise_micro_times(obj)
     return obj
 

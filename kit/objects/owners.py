@@ -27,18 +27,25 @@ def owner_reference(owner: Object) -> Json:
 
 def is_owned_by(obj: Object, owner: Object) -> bool:
     """Whether `obj` refers to this very owner, and not to an earlier one of its name."""
-    identity = (owner["kind"], owner.name, owner.uid)
-    return owner.namespace in ("", obj.namespace) and any(
-        (ref.get("kind"), ref.get("name"), ref.get("uid")) == identity for ref in obj.owner_references
-    )
+    uid = owner.uid
+    for ref in obj.owner_references:
+        if ref.get("uid") == uid and ref.get("name") == owner.name and ref.get("kind") == owner["kind"]:
+            return owner.namespace in ("", obj.namespace)
+    return False
 
 
 def controller_of(obj: Object) -> Json | None:
-    return next((ref for ref in obj.owner_references if ref.get("controller")), None)
+    for ref in obj.owner_references:
+        if ref.get("controller"):
+            return ref
+    return None
 
 
 def has_other_controller(obj: Object, owner: Object) -> bool:
-    return any(ref.get("controller") and ref.get("uid") != owner.uid for ref in obj.owner_references)
+    for ref in obj.owner_references:  # noqa: SIM110 (a generator takes twice as long, at every apply)
+        if ref.get("controller") and ref.get("uid") != owner.uid:
+            return True
+    return False
 
 
 def deleting_in_foreground(owner: Object) -> bool:
@@ -47,10 +54,10 @@ def deleting_in_foreground(owner: Object) -> bool:
 
 
 def set_controller(obj: Object, owner: Object) -> None:
-    if not owner.uid:
+    if not (uid := owner.uid):
         raise PermanentError(f"{owner} cannot own {obj}: it has no uid, so it was not read from the cluster")
     if owner.namespace not in ("", obj.namespace):
         # The garbage collector looks for an owner in the dependent's own namespace only.
         raise PermanentError(f"{owner} cannot own {obj}, which is not in its namespace")
-    others = [ref for ref in obj.owner_references if ref.get("uid") != owner.uid]
+    others = [ref for ref in obj.owner_references if ref.get("uid") != uid]
     obj["metadata"]["ownerReferences"] = [*others, owner_reference(owner)]
