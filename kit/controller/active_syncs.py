@@ -16,25 +16,23 @@ log = logging.getLogger(__name__)
 HUNG_AFTER = 60.0
 
 
-class ActiveSync(Syncing):
+class ActiveSync(Syncing, kw_only=True):
     """`key` is the one in the queue. The worker sets it, and the `record` that the sync is filling in."""
 
+    began: float
+    by_thread: dict[int, "ActiveSync"]  # all running syncs of its kit
+    report_at_age: float = HUNG_AFTER
     coroutine: object = None
-    key = ""
+    key: str = ""
     record: SyncRecord | None = None
 
-    def __init__(self, sync: Sync, began: float, by_thread: dict[int, "ActiveSync"], *, is_dry_run: bool) -> None:
-        super().__init__(sync, is_dry_run=is_dry_run)
-        self.began, self.report_at_age = began, HUNG_AFTER
-        self._by_thread = by_thread
-
     def __enter__(self) -> None:
-        self._by_thread[threading.get_ident()] = self
-        super().__enter__()
+        self.by_thread[threading.get_ident()] = self
+        Syncing.__enter__(self)
 
     def __exit__(self, *_: object) -> None:
-        super().__exit__()
-        self._by_thread.pop(threading.get_ident(), None)
+        Syncing.__exit__(self)
+        self.by_thread.pop(threading.get_ident(), None)
 
 
 class ActiveSyncs:
@@ -47,7 +45,9 @@ class ActiveSyncs:
     def track(self, key: str) -> ActiveSync:
         """A context manager. Inside it, the calling thread counts as syncing `key`."""
         sync = Sync(self._controller, key, f"{int(self._clock.random() * 2**48):012x}")
-        return ActiveSync(sync, self._clock.monotonic(), self._by_thread, is_dry_run=self._sender.belongs_to_dry_run)
+        return ActiveSync(
+            sync, self._sender.belongs_to_dry_run, began=self._clock.monotonic(), by_thread=self._by_thread
+        )
 
     def note_coroutine(self, coroutine: object) -> None:
         """The calling thread's sync is now waiting for this coroutine."""

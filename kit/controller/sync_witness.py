@@ -12,7 +12,6 @@ from kit.client.witness import OnReply
 from kit.controller.echoes import OwnWrites
 from kit.controller.fights import QUICK_ROUNDS, Fight, Fights, History
 from kit.controller.records.recording import Recording
-from kit.controller.records.sync_record import SyncRecord
 from kit.objects import Object
 from kit.objects.field_walk import managers_at
 from kit.objects.paths import path_text
@@ -39,25 +38,21 @@ class Listener(Protocol):
     def applied_child(self, child: Object, *, created: bool) -> None: ...
 
 
-class SyncWitness(Recording):
+class SyncWitness(Recording, kw_only=True):
     """`read` is the identity of the object that is being synced, once that has been read.
 
     An `Operator`'s sync also sets `own_writes`. `errors` are those of a sync that has failed.
     """
 
-    __slots__ = ("_key", "_listener", "errors", "has_withheld_a_child", "own_writes", "read")
-
-    def __init__(self, listener: Listener, key: str, record: SyncRecord) -> None:
-        super().__init__(record)
-        self.read: Object | None = None
-        self.has_withheld_a_child = False
-        self.own_writes: OwnWrites | None = None
-        self.errors: Sequence[Exception] = ()
-        self._listener = listener
-        self._key = key
+    listener: Listener
+    key: str
+    read: Object | None = None
+    has_withheld_a_child: bool = False
+    own_writes: OwnWrites | None = None
+    errors: Sequence[Exception] = ()
 
     def applied_child(self, child: Object, *, created: bool) -> None:
-        self._listener.applied_child(child, created=created)
+        self.listener.applied_child(child, created=created)
 
     def saw_secret(self, secret: Object) -> None:
         if self.redactor is not None:
@@ -67,10 +62,10 @@ class SyncWitness(Recording):
         self.has_withheld_a_child = True
 
     def warn(self, event: Event) -> None:
-        self._listener.warn(self._key, self.read, event)
+        self.listener.warn(self.key, self.read, event)
 
     def deleting(self, target: Object) -> None:
-        self._listener.fights.forget(self._key, self._identity(target))
+        self.listener.fights.forget(self.key, self._identity(target))
         if self.own_writes is not None:
             self.own_writes.deleting(target)
 
@@ -88,14 +83,14 @@ class SyncWitness(Recording):
         return on_reply
 
     def _watch_for_fight(self, target: Object, known: Callable[[], Object | None]) -> OnReply | None:
-        fights = self._listener.fights
-        if not target.name or (history := fights.writing(self._key, self._identity(target))) is None:
+        fights = self.listener.fights
+        if not target.name or (history := fights.writing(self.key, self._identity(target))) is None:
             return None
         before = known()
         if (
             before is None
             and history.writes > QUICK_ROUNDS
-            and core_of(self._listener.client).caches.uids(target.kind, target.key)
+            and core_of(self.listener.client).caches.uids(target.kind, target.key)
         ):
             before = self._from_server(
                 target.kind.new(target.name, namespace=target.namespace)
@@ -115,7 +110,7 @@ class SyncWitness(Recording):
 
     def _from_server(self, obj: Object) -> Object | None:
         with contextlib.suppress(ApiError, TransportError, KindNotServedError):  # the rival then stays unknown
-            return obj if "managedFields" in obj.metadata else fetch(self._listener.client, obj)
+            return obj if "managedFields" in obj.metadata else fetch(self.listener.client, obj)
         return None
 
     def _report(self, history: History, fights: list[Fight], theirs: Object) -> None:
@@ -126,9 +121,9 @@ class SyncWitness(Recording):
         parts = []
         for (kind, _, path), rival in rivals.items():
             field = shortened(path_text(path), _FIELD_LENGTH) or "the whole object"
-            self._listener.fought(kind.name, field, rival)
+            self.listener.fought(kind.name, field, rival)
             parts.append(f"{field} (field manager: {rival})")
         message = f"another writer keeps reverting {', '.join(parts)} in {fights[0].kind.name} {fights[0].key}"
-        if self._listener.fights.wait(self._key):
+        if self.listener.fights.wait(self.key):
             message += ", so the controller waits up to a minute between its writes"
         self.warn(Event("Warning", "FieldFight", f"{message}. Let only one of the two writers set it"))

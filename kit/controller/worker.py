@@ -36,6 +36,8 @@ _FOR_LACK_OF_A_CHILD = (LookupError, TypeError, AttributeError, NotFoundError, P
 # A dry run stores nothing, so a sync that writes and asks for the next step at once would repeat its writes forever.
 DRY_RUN_PAUSE = 300.0
 
+_CHANGED, _UNCHANGED = Result(changed=True), Result()
+
 
 class SyncObserver(Protocol):
     def ended(self, outcome: Result | Exception, seconds: float) -> None: ...
@@ -122,7 +124,7 @@ class Worker(ABC):
         )
 
     def _recorded(self, key: str, record: SyncRecord, began: float) -> Result | Exception:
-        witness = SyncWitness(self, key, record)
+        witness = SyncWitness(record, listener=self, key=key)
         outcome = self._handle(key, witness)
         now, due = self._clock.monotonic(), self._queue.due_at(key)
         record.took = now - began
@@ -217,11 +219,11 @@ class Worker(ABC):
 
 
 def _as_result(outcome: object) -> Result:
+    if isinstance(outcome, Result):
+        return outcome
     if outcome is None or isinstance(outcome, bool):
-        return Result(bool(outcome))
-    if not isinstance(outcome, Result):
-        raise PermanentError(f"sync must return True, False, None or a Result, not a {type(outcome).__name__}")
-    return outcome
+        return _CHANGED if outcome else _UNCHANGED
+    raise PermanentError(f"sync must return True, False, None or a Result, not a {type(outcome).__name__}")
 
 
 def _identity(obj: Object) -> Object:

@@ -14,42 +14,25 @@ from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 
 from kit.client import Client
-from kit.controller import Result
 from kit.controller.core import KitCore
 from kit.controller.leadership import Leadership
 from kit.informers.informer_set import InformerSet
 from kit.informers.shared_informer import SharedInformer
 from kit.manager.serving.server import NOT_FOUND, HttpReply
 from kit.manager.serving.webhooks import PostHandler
+from kit.manager.work_series import CONTROLLER, QUEUE, WorkSeries, work_metrics
 from kit.objects import Kind
-from kit.runtime.errors import is_expected, is_terminal
 from kit.runtime.facade import core_of
 
-_CONTROLLER, _QUEUE, _INFORMER = ("controller",), ("name", "controller"), ("api_version", "kind", "index")
-_MILLISECONDS = [5, 10, 25, *range(50, 500, 50), *range(500, 1000, 100), *range(1000, 2000, 250)]
-_MILLISECONDS += [*range(2000, 5000, 500), *range(5000, 10_000, 1000), *range(10_000, 30_000, 5000)]
-SYNC_BUCKETS = [each / 1000 for each in _MILLISECONDS] + [30, 40, 50, 60]
-QUEUE_BUCKETS = [float(f"1e{power}") for power in range(-8, 4)]
+_INFORMER = ("api_version", "kind", "index")
 REQUEST_BUCKETS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60]
 
-_FIGHTS = "controller_kit_field_fights_total"
-MOST_FIGHT_SERIES = 100  # for each kit
 _COUNTERS = {
-    "controller_runtime_reconcile_total": ("Syncs, by result.", (*_CONTROLLER, "result")),
-    "controller_runtime_reconcile_errors_total": ("Syncs that failed.", _CONTROLLER),
-    "controller_runtime_terminal_reconcile_errors_total": ("Syncs that failed and are not retried.", _CONTROLLER),
-    "controller_runtime_reconcile_panics_total": ("Syncs that failed with an unexpected exception.", _CONTROLLER),
-    _FIGHTS: ("Writes of a field that another writer keeps undoing.", (*_CONTROLLER, "kind", "field", "manager")),
-    "workqueue_adds_total": ("Keys added, not counting those that were already waiting.", _QUEUE),
-    "workqueue_retries_total": ("Retries and requeues.", _QUEUE),
     "rest_client_requests_total": ("Attempts at a request to the API server.", ("code", "method", "host")),
     "rest_client_request_retries_total": ("Attempts other than the first.", ("code", "verb", "host")),
     "controller_runtime_webhook_requests_total": ("Admission requests, by HTTP status.", ("webhook", "code")),
 }
 _HISTOGRAMS: dict[str, tuple[str, Sequence[str], Sequence[float]]] = {
-    "controller_runtime_reconcile_time_seconds": ("How long a sync takes.", _CONTROLLER, SYNC_BUCKETS),
-    "workqueue_queue_duration_seconds": ("How long a key waits for a worker.", _QUEUE, QUEUE_BUCKETS),
-    "workqueue_work_duration_seconds": ("How long a key is with its worker.", _QUEUE, QUEUE_BUCKETS),
     "rest_client_request_duration_seconds": ("How long an attempt takes.", ("verb", "host"), REQUEST_BUCKETS),
     "controller_runtime_webhook_latency_seconds": (
         "How long a verdict takes.",
@@ -60,11 +43,11 @@ _HISTOGRAMS: dict[str, tuple[str, Sequence[str], Sequence[float]]] = {
 _IN_FLIGHT = "controller_runtime_webhook_requests_in_flight"
 _EXPIRY = "controller_kit_webhook_certificate_expiry_timestamp_seconds"
 _GAUGES = {
-    "controller_runtime_max_concurrent_reconciles": ("Workers.", _CONTROLLER),
-    "controller_runtime_active_workers": ("Workers that are in a sync.", _CONTROLLER),
-    "workqueue_depth": ("Keys that are ready for a worker.", (*_QUEUE, "priority")),
-    "workqueue_unfinished_work_seconds": ("The sum of the ages of running syncs.", _QUEUE),
-    "workqueue_longest_running_processor_seconds": ("The age of the oldest running sync.", _QUEUE),
+    "controller_runtime_max_concurrent_reconciles": ("Workers.", CONTROLLER),
+    "controller_runtime_active_workers": ("Workers that are in a sync.", CONTROLLER),
+    "workqueue_depth": ("Keys that are ready for a worker.", (*QUEUE, "priority")),
+    "workqueue_unfinished_work_seconds": ("The sum of the ages of running syncs.", QUEUE),
+    "workqueue_longest_running_processor_seconds": ("The age of the oldest running sync.", QUEUE),
     "leader_election_master_status": ("1 on the replica that holds the Lease, otherwise 0.", ("name",)),
     "controller_kit_informer_objects": ("Objects in the cache.", _INFORMER),
     "controller_kit_informer_last_contact_age_seconds": ("Time since the server last answered or sent.", _INFORMER),
@@ -84,6 +67,7 @@ class Metrics(Collector):
         self._informer_sets = informer_sets
         self._leadership = leadership
         self._kits: dict[KitCore, int] = {}
+        self._work: list[WorkSeries] = []
         self._expiries: dict[str, Callable[[], float | None]] = {}
         self.families: dict[str, Any] = {name: Counter(name, *each, registry=None) for name, each in _COUNTERS.items()}
         for name, (text, labels, buckets) in _HISTOGRAMS.items():
@@ -98,8 +82,9 @@ class Metrics(Collector):
 
     def observe_kit(self, kit: KitCore, workers: int) -> None:
         self._kits = self._kits | {kit: workers}
-        kit.worker.observer = series = _WorkSeries(self.families, kit.name)
+        kit.worker.observer = series = WorkSeries(kit.name)
         kit.queue.observe(series)
+        self._work = [*self._work, series]
 
     def observe_certificate(self, secret: str, expires_at: Callable[[], float | None]) -> None:
         self._expiries = {secret: expires_at}
@@ -127,6 +112,7 @@ class Metrics(Collector):
         return self.collect()
 
     def collect(self) -> Iterator[Metric]:
+        yield from work_metrics(self._work)
         yield from as_in_go(self.families.values())
         gauges = {name: GaugeMetricFamily(name, text, labels=labels) for name, (text, labels) in _GAUGES.items()}
         for name, labels, value in self._readings():
@@ -190,50 +176,3 @@ class _RequestSeries:
         durations.observe(seconds)
         if retry:
             retries().inc()
-
-
-class _WorkSeries:
-    """One kit's series. All exist from the start, so that a first error shows as an increase."""
-
-    def __init__(self, families: Mapping[str, Any], name: str) -> None:
-        results = ("success", "error", "requeue", "requeue_after")
-        self._results = {each: families["controller_runtime_reconcile_total"].labels(name, each) for each in results}
-        self._errors = families["controller_runtime_reconcile_errors_total"].labels(name)
-        self._terminal = families["controller_runtime_terminal_reconcile_errors_total"].labels(name)
-        self._panics = families["controller_runtime_reconcile_panics_total"].labels(name)
-        self._sync_time = families["controller_runtime_reconcile_time_seconds"].labels(name)
-        self._work_time = families["workqueue_work_duration_seconds"].labels(name, name)
-        self._wait_time = families["workqueue_queue_duration_seconds"].labels(name, name)
-        self._adds = families["workqueue_adds_total"].labels(name, name)
-        self._retries = families["workqueue_retries_total"].labels(name, name)
-        self._fights = functools.partial(families[_FIGHTS].labels, name)
-        self._fight_labels: set[tuple[str, str, str]] = set()
-
-    def fought(self, kind: str, field: str, manager: str) -> None:
-        labels = kind, field, manager
-        if len(self._fight_labels) < MOST_FIGHT_SERIES:
-            self._fight_labels.add(labels)
-        self._fights(*(labels if labels in self._fight_labels else (kind, "other", "other"))).inc()
-
-    def added(self) -> None:
-        self._adds.inc()
-
-    def delayed(self) -> None:
-        self._retries.inc()
-
-    def taken(self, waited: float) -> None:
-        self._wait_time.observe(waited)
-
-    def ended(self, outcome: Result | Exception, seconds: float) -> None:
-        self._sync_time.observe(seconds)
-        self._work_time.observe(seconds)
-        if isinstance(outcome, Result):
-            after = outcome.requeue_after
-            self._results["success" if after is None else "requeue_after" if after else "requeue"].inc()
-            return
-        self._results["error"].inc()
-        self._errors.inc()
-        if is_terminal(outcome):
-            self._terminal.inc()
-        if not is_expected(outcome):
-            self._panics.inc()

@@ -1,7 +1,9 @@
 """Which sync the calling code is part of."""
 
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from typing import NamedTuple
+
+import msgspec
 
 
 class Sync(NamedTuple):
@@ -12,18 +14,19 @@ class Sync(NamedTuple):
     id: str
 
 
-class Syncing:
-    """Within it, `sync` is the current one. A class, since a generator would cost a tenth of an idle sync."""
+class Syncing(msgspec.Struct, eq=False):
+    """Within it, `sync` is the current one. It is a Struct, which is much cheaper to make than a generator."""
 
-    def __init__(self, sync: Sync, *, is_dry_run: bool = False, trace_id: str = "") -> None:
-        self.sync = sync
-        self.is_dry_run = is_dry_run
-        self.trace_id = trace_id  # empty unless the sync is traced
+    sync: Sync
+    is_dry_run: bool = False
+    trace_id: str = ""  # empty unless the sync is traced
+    _token: "Token[Syncing | None] | None" = None
 
     def __enter__(self) -> None:
         self._token = current_syncing.set(self)
 
     def __exit__(self, *_: object) -> None:
+        assert self._token is not None
         current_syncing.reset(self._token)
 
 

@@ -28,6 +28,15 @@ class Ticket(msgspec.Struct, gc=False):
     since: float
     causes: tuple[object, ...] = ()
     more: int = 0
+    background: bool = False
+
+    def add(self, cause: object) -> None:
+        if cause in self.causes:
+            return
+        if len(self.causes) < MOST_CAUSES:
+            self.causes += (cause,)
+        else:
+            self.more += 1
 
 
 class QueueObserver(Protocol):
@@ -54,13 +63,12 @@ class WorkQueue:
         self._lock = threading.Lock()
         self._available = threading.Condition(self._lock)
         self._idle = threading.Condition(self._lock)
-        # Both map a key to whether it is background work. A key is in a lane exactly when it is dirty and not
-        # processing, and `_dirty` says in which.
-        self._dirty: dict[str, bool] = {}
-        self._processing: dict[str, bool] = {}
-        self._lanes: dict[bool, OrderedDict[str, None]] = {False: OrderedDict(), True: OrderedDict()}
-        self._tickets: dict[str, Ticket] = {}  # of the dirty keys
-        self._taken: dict[str, Ticket] = {}  # of the keys that are being processed
+        self._waiting_workers = 0  # a `notify` is slow even if it finds no thread to wake
+        # A key is in a lane exactly when it is dirty and not processing, and its ticket in `_dirty` says in which.
+        self._dirty: dict[str, Ticket] = {}
+        self._processing: dict[str, Ticket] = {}
+        self._fresh: OrderedDict[str, None] = OrderedDict()
+        self._background: OrderedDict[str, None] = OrderedDict()
         self._observer: QueueObserver | None = None
         self._timers = Timers()
         self._overtaken = 0
@@ -95,21 +103,18 @@ class WorkQueue:
         with self._lock:
             while not self._shut_down:
                 self._add_due()
-                if self._lanes[False] or self._lanes[True]:
+                if self._fresh or self._background:
                     return self._take()
                 if not block:
                     break
-                due = self._timers.next_due()
-                self._available.wait(None if due is None else min(due - self._clock.monotonic(), 3600))
+                self._wait()
             return None
 
     def done(self, key: str) -> None:
         with self._lock:
-            self._taken.pop(key, None)
             if self._processing.pop(key, None) is not None and key in self._dirty:
-                self._lanes[self._dirty[key]][key] = None
-                self._available.notify()
-            if not self._processing:
+                self._line_up(key, self._dirty[key])
+            if self._shut_down and not self._processing:
                 self._idle.notify_all()
 
     def shut_down(self) -> None:
@@ -132,31 +137,41 @@ class WorkQueue:
         """The ready keys, by whether they are background work."""
         with self._lock:
             self._add_due()
-            return {background: len(lane) for background, lane in self._lanes.items()}
+            return {False: len(self._fresh), True: len(self._background)}
 
     def _add(self, key: str, background: bool, cause: object, since: float | None = None) -> None:
         if self._shut_down:
             return
-        earlier = self._dirty.get(key)
-        if earlier is None:
-            self._tickets[key] = Ticket(self._clock.monotonic() if since is None else since)
+        ticket = self._dirty.get(key)
+        if ticket is None:
+            ticket = Ticket(self._clock.monotonic() if since is None else since, (cause,), 0, background)
+            self._dirty[key] = ticket
             if self._observer is not None:
                 self._observer.added()
-        if cause not in (ticket := self._tickets[key]).causes:
-            if len(ticket.causes) >= MOST_CAUSES:
-                ticket.more += 1
-            else:
-                ticket.causes += (cause,)
-        if earlier is False or earlier == background:
-            return
-        self._dirty[key] = background
+        else:
+            ticket.add(cause)
+            if background or not ticket.background:
+                return
+            ticket.background = False
+            self._background.pop(key, None)
         if key not in self._processing:
-            self._lanes[True].pop(key, None)
-            self._lanes[background][key] = None
+            self._line_up(key, ticket)
+
+    def _line_up(self, key: str, ticket: Ticket) -> None:
+        (self._background if ticket.background else self._fresh)[key] = None
+        if self._waiting_workers:
             self._available.notify()
 
+    def _wait(self) -> None:
+        due = self._timers.next_due()
+        self._waiting_workers += 1
+        try:
+            self._available.wait(None if due is None else min(due - self._clock.monotonic(), 3600))
+        finally:
+            self._waiting_workers -= 1
+
     def _add_after(self, key: str, delay: float) -> None:
-        background = self._processing.get(key, False)  # a retry keeps its priority
+        background = key in self._processing and self._processing[key].background  # a retry keeps its priority
         if self._observer is not None:
             self._observer.delayed()
         if delay <= 0:
@@ -169,18 +184,18 @@ class WorkQueue:
                 self._available.notify_all()
 
     def _add_due(self) -> None:
-        for timer in self._timers.take_due(self._clock.monotonic()):
-            self._add(timer.key, timer.background, DUE, timer.due)
+        if self._timers.next_due() is not None:
+            for timer in self._timers.take_due(self._clock.monotonic()):
+                self._add(timer.key, timer.background, DUE, timer.due)
 
     def _take(self) -> str:
-        fresh, waiting = self._lanes[False], self._lanes[True]
+        fresh, waiting = self._fresh, self._background
         if fresh and (not waiting or self._overtaken < BACKGROUND_TURN - 1):
             lane, self._overtaken = fresh, self._overtaken + 1 if waiting else 0
         else:
             lane, self._overtaken = waiting, 0
         key, _ = lane.popitem(last=False)
-        self._processing[key] = self._dirty.pop(key)
-        self._taken[key] = ticket = self._tickets.pop(key)
+        self._processing[key] = ticket = self._dirty.pop(key)
         if self._observer is not None:
             self._observer.taken(self._clock.monotonic() - ticket.since)
         # The sync that starts now says for itself whether, and when, another is due.
@@ -196,9 +211,9 @@ class InspectableQueue(WorkQueue):
 
     def add_because(self, key: str, cause: Callable[[], object], *, background: bool = False) -> None:
         """Like `add`. `cause` is not called for a key that has enough causes, so a flood of changes stays cheap."""
-        if key in self._tickets:
+        if key in self._dirty:
             with self._lock:
-                if (ticket := self._tickets.get(key)) and len(ticket.causes) >= MOST_CAUSES:
+                if (ticket := self._dirty.get(key)) and len(ticket.causes) >= MOST_CAUSES:
                     self._add(key, background, None)
                     return
         described = cause()  # not under the lock, because it may decode objects
@@ -207,12 +222,12 @@ class InspectableQueue(WorkQueue):
 
     def ticket_of(self, key: str) -> Ticket | None:
         """The ticket with which a key that is being processed was handed out."""
-        return self._taken.get(key)
+        return self._processing.get(key)
 
     def due_at(self, key: str) -> float | None:
         """When the key will be ready, or since when it has been. `None` if only a change would add it."""
         with self._lock:
-            due = ticket.since if (ticket := self._tickets.get(key)) else self._timers.due_at(key)
+            due = ticket.since if (ticket := self._dirty.get(key)) else self._timers.due_at(key)
         return None if due is None or due > self._clock.monotonic() + NEVER else due
 
     def has(self, key: str) -> bool:

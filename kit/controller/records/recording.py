@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+import msgspec
+
 from events.event import causes
 from kit.client.witness import SentWrite
 from kit.controller.records.sync_record import (
@@ -33,16 +35,13 @@ _REFUSER = re.compile(
 _KEY_LENGTH = 320  # room for a namespace and a name; anything longer is no object's key
 
 
-class Recording:
+class Recording(msgspec.Struct, eq=False):
     """An `Operator`'s sync sets `redactor`, to take Secret data out of what is reported."""
 
-    __slots__ = ("_has_refusal", "record", "redactor", "stop")
-
-    def __init__(self, record: SyncRecord) -> None:
-        self.record = record
-        self.redactor: Redactor | None = None
-        self.stop: DryRunError | None = None  # where a dry run has stopped, even if the handler has caught that
-        self._has_refusal = False
+    record: SyncRecord
+    redactor: Redactor | None = None
+    stop: DryRunError | None = None  # where a dry run has stopped, even if the handler has caught that
+    _has_refusal: bool = False
 
     def redacted(self, text: str) -> str:
         return self.redactor(text) if self.redactor else text

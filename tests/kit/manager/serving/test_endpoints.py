@@ -2,12 +2,13 @@ import functools
 import re
 
 import pytest
-from prometheus_client import Counter
+from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.exposition import generate_latest
 
 from benchmarks.deployment import total
 from kit import Manager, PermanentError, Result, TransientError
 from kit.manager.serving.server import parse_address
+from kit.manager.work_series import SYNC_BUCKETS
 from kit.runtime import InvalidError, TransportError
 from tests.support.kinds import CONFIG_MAP, THING
 from tests.support.transports import about, intercept, status
@@ -59,6 +60,22 @@ def test_each_outcome_is_counted_as_controller_runtime_counts_it(fake, stepped, 
     assert (value("controller_runtime_max_concurrent_reconciles"), value("controller_runtime_active_workers")) == (3, 0)
 
 
+def test_the_times_of_syncs_are_shown_as_the_librarys_own_histogram_shows_them(fake, stepped, clock):
+    name, registry = "controller_runtime_reconcile_time_seconds", CollectorRegistry()
+    expected = Histogram(name, "", ["controller"], buckets=SYNC_BUCKETS, registry=registry).labels("things")
+    stepped.kit.handler.sync = lambda thing: clock.advance(float(thing["spec"]["text"]))
+    for number, seconds in enumerate([0, 0.125, 0.25, 0.25, 60, 61]):  # 0.25 and 60 are the bounds of buckets
+        fake.create(THING, f"t{number}", spec={"text": str(seconds)})
+        expected.observe(seconds)
+
+    fake.start(stepped.kit)
+
+    def lines(text):
+        return [line for line in text.splitlines() if line.startswith(name) and "_created" not in line]
+
+    assert lines(stepped.text()) == lines(generate_latest(registry).decode())
+
+
 def test_a_refusal_that_is_retried_is_no_terminal_error(fake, stepped):
     stepped.outcomes = [InvalidError(422)]
     fake.create(THING, "a", spec={})
@@ -70,7 +87,7 @@ def test_a_refusal_that_is_retried_is_no_terminal_error(fake, stepped):
 
 
 def test_a_fight_is_counted_by_field_and_manager_in_a_limited_number_of_series(fake, stepped, mocker):
-    mocker.patch("kit.manager.metrics.MOST_FIGHT_SERIES", 1)
+    mocker.patch("kit.manager.work_series.MOST_FIGHT_SERIES", 1)
     stepped.kit.handler.sync = lambda thing: (
         fake.client.apply(fake.new(THING, "a", spec={"number": 1, "text": "a"})).changed
     )
