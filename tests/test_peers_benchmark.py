@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import sys
@@ -12,9 +13,9 @@ from benchmarks.peers.chart import LONGEST, chart
 from benchmarks.peers.cluster import API_SERVER_FLAGS
 from benchmarks.peers.command import in_turns
 from benchmarks.peers.environments import contestant
-from benchmarks.peers.parents import CONFIG_MAP, CRD, PARENT, check_served, serve_parents
+from benchmarks.peers.parents import CONFIG_MAP, PARENT, check_served, crd_for, serve_parents
 from benchmarks.peers.pods import Pods
-from benchmarks.peers.report import CPU, Goal
+from benchmarks.peers.report import CPU, Ratio
 from kit.testing import BinariesUnavailableError, ControlPlane
 
 KIT, FLOOR = contestant("kit"), contestant("floor")
@@ -34,11 +35,11 @@ def control_plane():
     except BinariesUnavailableError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no real API server: {error}")
     with plane:
-        plane.install(CRD)
         yield plane
 
 
 def test_the_kit_and_the_floor_do_each_work(control_plane):
+    control_plane.install(crd_for(KIT))
     pods = Pods(control_plane, "pods", count=5, events=3)
 
     with ThreadPoolExecutor() as executor:  # at once, since no time is asserted
@@ -48,10 +49,27 @@ def test_the_kit_and_the_floor_do_each_work(control_plane):
         (by_kit, by_floor), events = parents, list(events)
 
     assert 4.5 < pods.kilobytes_each < 5.5
-    assert "kit / floor" in report.goal_table({"cache": caches})
+    assert "kit / floor" in report.ratio_table({"cache": caches})
     assert [list(each) for each in events] == [[report.CPU_PER_EVENT]] * 2
     assert (by_floor[report.REQUESTS], by_floor[report.WRITES]) == (9, 2)
     assert by_kit[report.WRITES] >= 2
+
+
+@pytest.mark.parametrize("name", ["kit", "operator"])
+def test_a_bare_loop_makes_the_same_requests_and_stores_the_same_objects(control_plane, name):
+    def traces_of(each):
+        serve_parents(control_plane, each, 2, workers=1)
+        namespace = f"parents-{each.name}".replace("_", "-")
+        calls = [call for call in control_plane.calls(namespace) if call.resource not in ("", "leases", "events")]
+        stored = [control_plane.client().get(kind, "parent-0", namespace=namespace) for kind in (PARENT, CONFIG_MAP)]
+        for obj in stored:
+            obj.metadata["managedFields"].sort(key=lambda entry: entry["manager"])
+        text = re.sub(rf"{namespace}|[0-9a-f-]{{36}}|\d[-:T\d]+Z?", "", json.dumps(stored, sort_keys=True))
+        return sorted((call.verb, call.resource, call.name) for call in calls), text
+
+    control_plane.install(crd_for(contestant(name)))
+
+    assert traces_of(contestant(f"{name}_bare")) == traces_of(contestant(name))
 
 
 def test_contestants_take_turns_in_alternating_order():
@@ -65,27 +83,15 @@ def test_contestants_take_turns_in_alternating_order():
 def test_a_ratio_is_of_the_medians_and_its_spread_is_of_the_runs():
     results = cache_results(kit=[1, 4, 2], kopf=[30, 20, 24])
 
-    assert Goal("cache", CPU, "kopf", "kit", "at least", 12).ratio(results) == (12, 5, 30)
+    assert Ratio("cache", CPU, "kopf", "kit").of(results) == (12, 5, 30)
 
 
-@pytest.mark.parametrize(
-    ("comparison", "bound", "verdict"),
-    [
-        ("at least", 1.5, "met"),
-        ("at least", 1.6, "missed"),
-        ("at most", 1.5, "met"),
-        ("at most", 1.4, "missed"),
-        ("below", 1.6, "met"),
-        ("below", 1.5, "missed"),
-    ],
-)
-def test_a_goal_is_met_within_its_bound(comparison, bound, verdict):
-    assert Goal("cache", CPU, "kit", "floor", comparison, bound).verdict(cache_results(kit=[3], floor=[2])) == verdict
+def test_a_ratio_is_left_out_without_both_contestants_and_is_a_dash_with_nothing_to_divide_by():
+    table = report.ratio_table(cache_results(kit=[3], floor=[0]))
 
-
-@pytest.mark.parametrize("others", [{}, {"floor": [0]}], ids=["absent", "zero"])
-def test_a_goal_with_nothing_to_divide_by_is_not_measured(others):
-    assert Goal("cache", CPU, "kit", "floor", "below", 1).verdict(cache_results(kit=[3], **others)) == "not measured"
+    assert [line.split() for line in table.splitlines()[1:]] == [
+        ["cache:", "CPU", "(s)", "kit", "/", "floor", "-", "-..-"]
+    ]
 
 
 def test_the_table_gives_the_median_the_spread_and_the_multiple_of_the_kit():

@@ -13,7 +13,7 @@ PANELS = (
     ("parents", report.TIME),
     ("parents", report.PEAK),
 )
-COLUMNS, WIDTH, ROW, LABEL, LONGEST = 2, 400, 20, 76, 260
+COLUMNS, WIDTH, ROW, LABEL, LONGEST = 2, 400, 20, 96, 240
 GREY, BLUE = "#747d88", "#2f81f7"
 
 
@@ -38,7 +38,7 @@ def _bars(medians: dict[str, float]) -> list[str]:
     bars, most = [], max(medians.values())
     for row, name in enumerate(sorted(medians, key=medians.__getitem__), start=1):
         length = max(1, round(LONGEST * medians[name] / most)) if most > 0 else 1
-        style = f' fill="{BLUE}" font-weight="bold"' if name == "kit" else ""
+        style = f' fill="{BLUE}" font-weight="bold"' if name in ("kit", "operator") else ""
         bars.append(
             f'<g transform="translate({LABEL} {row * ROW + 6})"{style}>'
             f'<text x="-6" y="12" text-anchor="end">{name}</text><rect width="{length}" height="14"/>'

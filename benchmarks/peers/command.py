@@ -9,15 +9,19 @@ import click
 from benchmarks.peers import report
 from benchmarks.peers.chart import chart
 from benchmarks.peers.cluster import API_SERVER_FLAGS
-from benchmarks.peers.environments import CLOUDCOIL_PYTHON, NAMES, contestant
-from benchmarks.peers.parents import CRD, serve_parents
+from benchmarks.peers.environments import CLOUDCOIL_PYTHON, NAMES, ONLY_FOR_PARENTS, contestant
+from benchmarks.peers.parents import crd_for, serve_parents
 from benchmarks.peers.pods import Pods
 from benchmarks.peers.process import Contestant
+from benchmarks.released import COMMIT
 from kit.testing import BinariesUnavailableError, ControlPlane
 
 WORKS = ("cache", "events", "parents")
 POSITIVE = click.IntRange(1)
 CAVEATS = {
+    "released": f"released is the kit's contestant on the commit {COMMIT}.",
+    "kit_bare": "kit_bare is the floor's loop with the kit's requests: applies, and watches of both kinds.",
+    "operator_bare": "operator_bare is that loop with the Operator's requests, which add a label and a condition.",
     "cloudcoil": f"cloudcoil runs on Python {CLOUDCOIL_PYTHON}, which it needs.",
     "go": "go is kube-controller-manager making one Pod for each ReplicaSet. Its Events cannot be turned off.",
 }
@@ -37,7 +41,7 @@ def in_turns(
 
 def on_a_new_plane(count: int, workers: int, contestant: Contestant) -> report.Figures:
     with ControlPlane(*API_SERVER_FLAGS) as plane:
-        plane.install(CRD)
+        plane.install(crd_for(contestant))
         return serve_parents(plane, contestant, count, workers)
 
 
@@ -78,12 +82,16 @@ def peers(
     if chart_file and not chart_file.parent.is_dir():
         raise click.BadParameter(f"there is no folder {chart_file.parent}", param_hint="--chart")
     works, events = works or WORKS, min(events, pods)
-    names = [name for name in NAMES if name in (only or NAMES) and (name != "go" or "parents" in works)]
+    names = [name for name in NAMES if name in (only or NAMES) and (name not in ONLY_FOR_PARENTS or "parents" in works)]
     if not names:
-        raise click.UsageError("go takes part only in --work parents")
+        raise click.UsageError(f"only --work parents has {' and '.join(only)}")
     everyone = _available(names, required=bool(only))
-    pythons = [each for each in everyone if each.name != "go"]
-    titles = {"cache": f"Cache {pods:,} Pods", "events": "Take in a watch event", "parents": f"{parents:,} parents"}
+    cachers = [each for each in everyone if each.name not in ONLY_FOR_PARENTS]
+    titles = {
+        "cache": f"Cache and read {pods:,} Pods",
+        "events": "Read a watch event",
+        "parents": f"{parents:,} parents",
+    }
     results: report.Results = {}
 
     def run(work: str, measure: Callable[[Contestant], report.Figures], among: list[Contestant], how: str) -> None:
@@ -94,15 +102,15 @@ def peers(
     print(f"Runs: {runs}. CPU is each process's own, and leaves out its start-up. Every end state is checked.")
     for caveat in (CAVEATS[each.name] for each in everyone if each.name in CAVEATS):
         print(caveat)
-    if pythons and {"cache", "events"} & {*works}:
+    if cachers and {"cache", "events"} & {*works}:
         with ControlPlane(*API_SERVER_FLAGS) as plane:
             click.echo("Creating the Pods", err=True)
             made = Pods(plane, "pods", pods if "cache" in works else events, events if "events" in works else 1)
-            run("cache", made.fill_cache, pythons, f"Each is {made.kilobytes_each:.1f} kB, from the real API server.")
+            run("cache", made.fill_cache, cachers, f"Each is {made.kilobytes_each:.1f} kB, from the real API server.")
             how = f"{events:,} cached Pods change once each. Recorded from the real API server, and replayed\n"
-            run("events", made.take_events, pythons, f"{how}from loopback over TLS, to measure the client alone.")
+            run("events", made.take_events, cachers, f"{how}from loopback over TLS, to measure the client alone.")
     how = f"A child and a status write each, {workers} workers, each contestant on a new control plane."
     run("parents", functools.partial(on_a_new_plane, parents, workers), everyone, how)
-    print(f"Goals\n{report.goal_table(results)}")
+    print(f"Ratios\n{report.ratio_table(results)}")
     if chart_file:
         chart_file.write_text(chart(results, titles), encoding="utf-8")

@@ -9,18 +9,21 @@ from pathlib import Path
 import click
 
 from benchmarks.peers.process import ROOT, Contestant
+from benchmarks.released import released_python
 from kit.testing import BinariesUnavailableError
 from kit.testing.binaries import find_binaries, in_cache, installed
 from kit.testing.control_plane import CONTROLLER_MANAGER
 
-NAMES = ("kit", "floor", "official", "kopf", "cloudcoil", "go")
+# Those whose ratio matters most are neighbours, so that they run one right after the other.
+NAMES = ("released", "kit", "kit_bare", "floor", "operator_bare", "operator", "official", "kopf", "cloudcoil", "go")
+ONLY_FOR_PARENTS = ("kit_bare", "operator_bare", "operator", "go")
 CLOUDCOIL_PYTHON = "3.14"
 
 
 def contestant(name: str) -> Contestant:
     """Raises `BinariesUnavailableError` if its program cannot be had."""
-    if name in ("kit", "floor"):
-        return Contestant(name, Path(sys.executable))
+    if name == "released":
+        return Contestant(name, released_python())
     if name == "go":
         if not (program := find_binaries() / CONTROLLER_MANAGER).exists():
             raise BinariesUnavailableError(f"there is no {program}")
@@ -29,7 +32,7 @@ def contestant(name: str) -> Contestant:
         packages = [f"python {CLOUDCOIL_PYTHON}.*", "python-gil"]
         python = installed(in_cache(f"python-{CLOUDCOIL_PYTHON}"), packages, ["python"]) / "python"
         return Contestant(name, _environment("peers-cloudcoil", CLOUDCOIL_PYTHON=str(python)))
-    return Contestant(name, _environment("peers"))
+    return Contestant(name, _environment("peers") if name in ("official", "kopf") else Path(sys.executable))
 
 
 @functools.cache

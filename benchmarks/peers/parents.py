@@ -11,6 +11,7 @@ import click
 from benchmarks.figures import exact_cpu_seconds, megabytes
 from benchmarks.peers import report
 from benchmarks.peers.cluster import NAMESPACE, account, for_each
+from benchmarks.peers.contestants import operator
 from benchmarks.peers.contestants.cues import GROUP, KIND, PLURAL, VERSION
 from benchmarks.peers.pod import IMAGE, POD
 from benchmarks.peers.process import Contestant, Process, ready, running
@@ -46,8 +47,13 @@ CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition").new(
 )
 
 
+def crd_for(contestant: Contestant) -> Object:
+    """An Operator generates its own CRD, which also declares the conditions."""
+    return operator.PARENT.crd if contestant.name in ("operator", "operator_bare") else CRD
+
+
 def serve_parents(plane: ControlPlane, contestant: Contestant, count: int, workers: int) -> report.Figures:
-    """The parents are there before the contestant starts. `CRD` must be installed."""
+    """The parents are there before the contestant starts. The contestant's CRD must be installed."""
     client, namespace, is_go = plane.client(), f"parents-{contestant.name}".replace("_", "-"), contestant.name == "go"
     kind, new = (REPLICA_SET, _replica_set) if is_go else (PARENT, _parent)
     client.create(NAMESPACE.new(namespace))

@@ -1,9 +1,8 @@
-"""The figures' names, their table, and the goals that the kit is held to."""
+"""The figures' names, their table, and the ratios between contestants."""
 
 import math
-import operator
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from benchmarks.figures import Spread
 
@@ -23,20 +22,16 @@ PEAK = "peak memory (MB)"
 SERVER_CPU = "API server CPU per parent (ms)"
 WRITES = "writes per parent"
 
-_COMPARISONS = {"at least": operator.ge, "at most": operator.le, "below": operator.lt}
 
-
-class Goal(NamedTuple):
-    """That the figure of `top`, divided by that of `bottom`, is within the bound."""
+class Ratio(NamedTuple):
+    """The figure of `top`, divided by that of `bottom`."""
 
     work: str
     figure: str
     top: str
     bottom: str
-    comparison: Literal["at least", "at most", "below"]
-    bound: float
 
-    def ratio(self, results: Results) -> Spread | None:
+    def of(self, results: Results) -> Spread | None:
         """That of the medians, and the least and most within one run. `None` unless both took part."""
         runs = results.get(self.work, {})
         if self.top not in runs or self.bottom not in runs:
@@ -45,24 +40,22 @@ class Goal(NamedTuple):
         within_runs = Spread.of(list(map(_divide, tops, bottoms)))
         return within_runs._replace(median=_divide(Spread.of(tops).median, Spread.of(bottoms).median))
 
-    def verdict(self, results: Results) -> str:
-        ratio = self.ratio(results)
-        if ratio is None or math.isnan(ratio.median):
-            return "not measured"
-        return "met" if _COMPARISONS[self.comparison](ratio.median, self.bound) else "missed"
 
-
-GOALS = (
-    Goal("cache", CPU, "kopf", "kit", "at least", 12),
-    Goal("cache", CPU, "kit", "floor", "at most", 1.5),
-    Goal("cache", PEAK_ADDED, "kopf", "kit", "at least", 7),
-    Goal("cache", HELD, "kopf", "kit", "at least", 7),
-    Goal("events", CPU_PER_EVENT, "kopf", "kit", "at least", 8),
-    Goal("parents", CPU_PER_PARENT, "kit", "official", "below", 1),
-    Goal("parents", CPU_PER_PARENT, "kit", "go", "at most", 1.2),
-    Goal("parents", TIME, "kit", "kopf", "below", 1),
-    Goal("parents", TIME, "kit", "go", "below", 1),
-    Goal("parents", TIME, "kit", "floor", "at most", 1.3),
+RATIOS = (
+    Ratio("cache", CPU, "kopf", "kit"),
+    Ratio("cache", CPU, "kit", "floor"),
+    Ratio("cache", CPU, "kit", "released"),
+    Ratio("cache", PEAK_ADDED, "kopf", "kit"),
+    Ratio("cache", HELD, "kopf", "kit"),
+    Ratio("events", CPU_PER_EVENT, "kopf", "kit"),
+    Ratio("events", CPU_PER_EVENT, "kit", "floor"),
+    Ratio("events", CPU_PER_EVENT, "kit", "released"),
+    *(Ratio("parents", TIME, "kit", other) for other in ("floor", "kit_bare", "released", "kopf", "go")),
+    *(Ratio("parents", TIME, "operator", other) for other in ("floor", "operator_bare", "released", "kopf", "go")),
+    *(Ratio("parents", TIME, each, "floor") for each in ("released", "kit_bare", "operator_bare")),
+    *(Ratio("parents", CPU_PER_PARENT, "kit", other) for other in ("released", "official", "go")),
+    *(Ratio("parents", CPU_PER_PARENT, "operator", other) for other in ("released", "official", "go")),
+    *(Ratio("parents", SERVER_CPU, each, "floor") for each in ("kit", "kit_bare", "operator", "operator_bare")),
 )
 
 
@@ -87,13 +80,12 @@ def work_table(runs: dict[str, list[Figures]]) -> str:
     return "\n".join(_aligned(rows, left=2))
 
 
-def goal_table(results: Results) -> str:
-    rows = [["", "", "goal", "ratio", "least..most", ""]]
-    for goal in GOALS:
-        if ratio := goal.ratio(results):
-            wanted = [f"{goal.work}: {goal.figure}", f"{goal.top} / {goal.bottom}", f"{goal.comparison} {goal.bound}"]
-            rows.append([*wanted, *_cells(ratio), goal.verdict(results)])
-    return "\n".join(_aligned(rows, left=3)) if rows[1:] else "None: each compares the kit with one other contestant."
+def ratio_table(results: Results) -> str:
+    rows = [["", "", "ratio", "least..most"]]
+    for ratio in RATIOS:
+        if spread := ratio.of(results):
+            rows.append([f"{ratio.work}: {ratio.figure}", f"{ratio.top} / {ratio.bottom}", *_cells(spread)])
+    return "\n".join(_aligned(rows, left=2)) if rows[1:] else "None: each ratio needs two contestants."
 
 
 def _divide(top: float, bottom: float) -> float:

@@ -42,8 +42,8 @@ async def cache_pods(cues: Cues) -> None:
     )
     config = Config(namespace=cues.namespace, cache=cache)
 
-    async def seen(*_: Pod) -> None:
-        cues.seen()
+    async def seen(*states: Pod) -> None:
+        cues.seen(states[-1].status.phase)
 
     cues.ready(lambda: {pod.name: pod.resource_version for pod in pods.list()})
     await config.async_initialize()

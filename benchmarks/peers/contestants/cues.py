@@ -30,8 +30,10 @@ class Cues:
         sys.stdin.readline()
         threading.Thread(target=self._tell, args=[versions], daemon=True).start()
 
-    def seen(self, *_: object) -> None:
-        """The trivial callback. Each Pod comes once in the list, and once more if it is modified."""
+    def seen(self, phase: str) -> None:
+        """Takes what a callback has read of a Pod. Each Pod comes once in the list, and once more if it is modified."""
+        if phase != "Running":
+            print(f"a Pod's phase is {phase!r}", flush=True)  # the benchmark stops at any line that it does not expect
         seen = next(self._seen)
         if seen % self.count == 0:
             print(FILLED if seen == self.count else CAUGHT_UP, flush=True)

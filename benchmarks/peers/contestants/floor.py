@@ -36,8 +36,8 @@ class Server:
             raise RuntimeError(f"{method} {path}: {reply.status} {reply.data[:500]!r}")
         return reply
 
-    def pages(self, path: str) -> Iterator[Any]:
-        query: dict[str, object] = {"limit": PAGE}
+    def pages(self, path: str, **selectors: str) -> Iterator[Any]:
+        query: dict[str, object] = {"limit": PAGE, **selectors}
         while True:
             page = json.decode(self.send("GET", f"{path}?{urlencode(query)}").data)
             yield page
@@ -45,9 +45,9 @@ class Server:
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    def watch(self, path: str, version: str) -> Iterator[bytes]:
-        rest = b""
-        with self.send("GET", f"{path}?watch=true&resourceVersion={version}", stream=True) as reply:
+    def watch(self, path: str, version: str, **selectors: str) -> Iterator[bytes]:
+        query, rest = urlencode({"watch": "true", "resourceVersion": version, **selectors}), b""
+        with self.send("GET", f"{path}?{query}", stream=True) as reply:
             for chunk in reply.stream(None):
                 *lines, rest = (rest + chunk).split(b"\n")
                 yield from lines
@@ -61,7 +61,7 @@ def cache_pods(cues: Cues, server: Server) -> None:
     def keep(pod: Any) -> None:
         encoder.encode_into(pod, buffer)  # `encode` would leave spare room in what it returns
         cache[pod["metadata"]["name"]] = bytes(buffer)
-        cues.seen()
+        cues.seen(pod["status"]["phase"])
 
     cues.ready(lambda: {name: json.decode(pod)["metadata"]["resourceVersion"] for name, pod in cache.items()})
     for page in server.pages(path):

@@ -1,7 +1,8 @@
 """The kit, by its public names, under a Manager that serves metrics and probes.
 
-A cache: a plain informer of whole Pods, and a subscriber. Parents: it holds a Lease, caches parents and children,
-applies the child and the status, and records no Event. Its own status write causes no sync, but the new child does.
+A cache: a plain informer of whole Pods, and a subscriber that decodes each whole Pod. Parents: it holds a Lease, caches
+parents and children, applies the child and the status, and records no Event. Its own status write causes no sync, but
+the new child does. The contestant `released` runs this file too, so it may use only the first release's names.
 """
 
 from benchmarks.peers.contestants.cues import GROUP, KIND, VERSION, Cues
@@ -30,20 +31,24 @@ class ParentHandler(ControllerHandler):
         return Result(child.changed or status.changed, event=None)
 
 
-def main(cues: Cues) -> None:
-    client = Client.from_kubeconfig()
-    informers = InformerFactory(client, namespace=cues.namespace)
+def new_manager(cues: Cues) -> Manager:
+    informers = InformerFactory(Client.from_kubeconfig(), namespace=cues.namespace)
     election = LeaderElection("parent-controller", namespace=cues.namespace) if cues.work == "parents" else None
-    manager = Manager(
+    return Manager(
         informers, leader_election=election, metrics_address=ADDRESS, health_probe_address=ADDRESS, workers=cues.workers
     )
+
+
+def main(cues: Cues) -> None:
+    manager = new_manager(cues)
+    informers, client = manager.informers, manager.informers.client
     if cues.work == "parents":
         parents, children = informers.informer(PARENT), informers.informer(CONFIG_MAP)
         manager.add(ControllerKit(ParentHandler(client), client, parents, [children]))
         cues.ready()
     else:
         pods = informers.informer(POD)
-        pods.subscribe(cues.seen)
+        pods.subscribe(lambda change: cues.seen(change.object["status"]["phase"]))
         cues.ready(lambda: {pod.name: pod.resource_version for pod in pods.list()})
     manager.run()
 

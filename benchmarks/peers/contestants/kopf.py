@@ -26,7 +26,7 @@ def cache_pods(cues: Cues) -> None:
             del pods[name]
         else:
             pods[name] = event["object"]
-        cues.seen()
+        cues.seen(event["object"]["status"]["phase"])
 
     @kopf.on.startup()
     async def ready(**_: Any) -> None:

@@ -31,8 +31,8 @@ def undecoded(write: Callable[..., Any], *arguments: object) -> None:
 
 def cache_pods(cues: Cues) -> None:
     pods = informer.SharedInformer(client.CoreV1Api(connect(cues)).list_namespaced_pod, namespace=cues.namespace)
-    pods.add_event_handler(informer.ADDED, cues.seen)
-    pods.add_event_handler(informer.MODIFIED, cues.seen)
+    for change in (informer.ADDED, informer.MODIFIED):
+        pods.add_event_handler(change, lambda pod: cues.seen(pod.status.phase))
     cues.ready(lambda: {pod.metadata.name: pod.metadata.resource_version for pod in pods.cache.list()})
     pods.start()
     signal.pause()
