@@ -37,13 +37,23 @@ HANDED_OUT = {
     "Change",
     "Context",
     "ControllerFunction",
+    "Exploration",
     "Informer",
     "Kit",
     "Lister",
+    "LogStream",
     "Manifest",
     "ObjectList",
+    "PortForward",
+    "Sandbox",
+    "Scene",
+    "Sync",
+    "ViewWatch",
+    "WatchEvent",
+    "WatchStream",
+    "Workloads",
+    "World",
 }
-HANDED_OUT |= {"LogStream", "PortForward", "Scene", "Sync", "ViewWatch", "WatchEvent", "WatchStream", "World"}
 _SPECIAL = {"__call__", "__enter__", "__iter__", "__len__"}
 
 
