@@ -10,7 +10,7 @@ ACCESS_PERMISSION_ANNOTATION = "/access-permissions"
 _LETTERS = re.compile(r"[CRUDcrud,\s]*")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AccessPermissions:
     """Which of the manager's methods the handler may call for an object. `verify` is always allowed."""
 
@@ -27,7 +27,7 @@ class AccessPermissions:
         if not text:
             return cls()
         letters = text.upper() if _LETTERS.fullmatch(text) else ""
-        return cls("C" in letters, "U" in letters, "D" in letters)
+        return cls(create="C" in letters, update="U" in letters, delete="D" in letters)
 
 
 def is_understood(text: str) -> bool:

@@ -137,7 +137,9 @@ def test_without_a_completion_done_is_succeeded(rig):
     ],
 )
 def test_permissions_are_letters_and_never_substrings(text, letters):
-    assert AccessPermissions.parse(text) == AccessPermissions(*(each in letters for each in "CUD"))
+    expected = AccessPermissions(create="C" in letters, update="U" in letters, delete="D" in letters)
+
+    assert AccessPermissions.parse(text) == expected
 
 
 @pytest.mark.parametrize(
