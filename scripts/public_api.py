@@ -14,15 +14,19 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 from prometheus_client import CollectorRegistry
 
 from controllers.sandbox.cli.run import command as sandbox_command
-from kit import pytest_plugin
+from kit import CustomResource, Operator, pytest_plugin
 from kit.cli import main as kit_command
 from kit.components import ApplyMetrics
 from kit.controller.leadership import Leadership
 from kit.manager.metrics import Metrics
+from kit.manager.why.report import Report
 from kit.runtime.facade import core_of
+from kit.testing.binaries import VERSION_VARIABLE
+from kit.testing.explorer.findings import RULES
 
 ROOT = Path(__file__).parent.parent
 SNAPSHOT = ROOT / "tests/public-api.txt"
@@ -58,7 +62,7 @@ _SPECIAL = {"__call__", "__enter__", "__iter__", "__len__"}
 
 
 def surface() -> list[str]:
-    """One line for each name, flag and metric."""
+    """One line for each name, flag, variable, metric, rule of the explorer, and field of `why -o json`."""
     modules = map(importlib.import_module, PACKAGES)
     exported = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
     classes = {each for each in exported.values() if inspect.isclass(each)}
@@ -68,7 +72,9 @@ def surface() -> list[str]:
     for name, value in exported.items():
         lines += [name] if name.rpartition(".")[0] == "kit" else _of_value(name, value, classes)
     lines += [*_of_command("controller-kit", kit_command), *_of_command("sandbox-controller", sandbox_command)]
-    return sorted({*lines, *_metrics()})
+    lines += [f"variable ${VERSION_VARIABLE}", *(f"explorer rule {rule}" for rule in RULES)]
+    lines += _of_json("why -o json ", msgspec.inspect.type_info(Report))
+    return sorted({*lines, *_operator_subcommands(), *_metrics()})
 
 
 def broken(promised: list[str], now: list[str]) -> list[str]:
@@ -156,6 +162,35 @@ def _of_command(title: str, command: click.Command) -> Iterator[str]:
             yield f"{title} {each.opts[0]} reads ${variable}"
     for name, inner in getattr(command, "commands", {}).items():
         yield from _of_command(f"{title} {name}", inner)
+
+
+def _operator_subcommands() -> Iterator[str]:
+    """An operator has every subcommand if it has a kind of its own and a webhook. Its flags are the standard ones."""
+    kind = CustomResource("example.com/v1", "Widget", spec=msgspec.defstruct("Spec", []))
+    operator: Operator[Any] = Operator("operator")
+    operator.controller(kind)(lambda ctx: None)
+    operator.validating(kind)(lambda ctx: None)
+    for name, command in operator.command.commands.items():
+        yield from _of_command(f"operator {name}", command)
+
+
+def _of_json(path: str, shape: msgspec.inspect.Type, around: tuple[type, ...] = ()) -> Iterator[str]:
+    """The path of each field, and each value of a field that has fixed ones. `around` has the enclosing Structs."""
+    match shape:
+        case msgspec.inspect.UnionType(types=members):
+            for member in members:
+                yield from _of_json(path, member, around)
+        case msgspec.inspect.CollectionType(item_type=item):
+            yield from _of_json(f"{path}[]", item, around)
+        case msgspec.inspect.LiteralType(values=values):
+            yield from (f"{path} may be {value!r}" for value in values)
+        case msgspec.inspect.StructType(cls=cls, tag=tag, fields=fields) if cls not in around:
+            for field in fields:
+                yield from _of_json(f"{path}{tag or ''}.{field.encode_name}", field.type, (*around, cls))
+        case msgspec.inspect.NoneType():
+            pass
+        case _:
+            yield path
 
 
 def _metrics() -> Iterator[str]:
