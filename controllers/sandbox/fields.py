@@ -9,7 +9,9 @@ from controllers.sandbox.kinds import Json
 def dig(value: Any, *path: str) -> Any:
     """Return the value at `path`, or `None` if a field on the path is missing or its parent is not a map."""
     for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
+        if not isinstance(value, dict):
+            return None
+        value = value.get(name)
     return value
 
 

@@ -4,7 +4,7 @@ from click.testing import CliRunner
 
 from controllers.sandbox import ENV, POOL, TEMPLATE
 from kit.files import to_yaml
-from kit.objects import find_condition
+from kit.objects import deep_copy, find_condition
 
 HASH = "agentbox.navix.sh/template-hash"
 
@@ -30,6 +30,59 @@ def segment(*members, cluster="local"):
 def env(*members, name="e", namespace="default", template="t", metadata=None, **spec):
     spec = {"templateRef": {"name": template}, "clusters": [segment(*members or [member()])]} | spec
     return ENV.new(name, namespace=namespace, metadata=metadata or {}, spec=spec)
+
+
+_SELECTOR = "agentbox.navix.sh/instance-type-node-selector"
+_POD = "template.spec.template"
+# The values that `varied_inputs` gives to each field. Some are invalid, and some are equal in Python but not in JSON.
+_VARIED = {
+    "secret": [True, False],
+    "env.metadata.name": ["e", "f", "g"],
+    "env.metadata.labels": [{}, {"scheduling.navix.sh/team": "a"}, {"scheduling.navix.sh/user": "u"}],
+    "env.spec.overrides.image": [None, "", "app:2", "app:3", "idle:1", "Bad Image"],
+    "env.spec.overrides.podCreationImagePolicy": [None, "IdleImage", "PoolDefaultImage"],
+    "env.spec.overrides.defaultIdleTimeout": [None, "", "90s", "1h", "soon"],
+    "env.spec.overrides.gateway": [None, {}, {"enabled": True}, {"enabled": 1}, {"enabled": 1.0, "a": None}],
+    "env.spec.overrides.envd": [None, {"verbose": True}, {"verbose": False}, {"verbose": 1}],
+    "env.spec.overrides.updateStrategy": [None, {"maxUnavailable": 0}, {"maxUnavailable": "5%", "autoUpdate": False}],
+    "env.spec.overrides.volumes": [None, [], *([{"claimName": "c", "mountPath": each}] for each in ("/a", "/b", "/"))],
+    "template.metadata.name": ["t", "u"],
+    "template.metadata.labels": [{}, {"a": "b", HASH: "x"}, {"agentbox.io/sync-source": "x"}],
+    "template.metadata.annotations": [{}, {"agentbox.navix.sh/allow-unenforceable-readonly-volumes": "true"}],
+    "template.spec.version": [None, "1", "2"],
+    "template.spec.idleImage": ["idle:1", "idle:2", ""],
+    "template.spec.runtimes": [None, [], [{"name": "a", "port": 1, "config": {"b": [None, 1e30, 2**63]}}]],
+    f"{_POD}.metadata": [None, {}, {"labels": {}}, {"labels": {HASH: "x", "a": "b"}}, []],
+    f"{_POD}.spec.containers": [*([{"name": each, "env": [{"name": "A"}]}] for each in "abc"), []],
+    f"{_POD}.spec.hostPID": [None, True, False, 0],
+    f"{_POD}.spec.hostname": [None, "null", "\u00e9\U0001f600\u2028\n", "x" * 33_000],
+    f"{_POD}.spec.nodeSelector": [None, {"disk": "hdd"}, {"a": "1", "b": "2"}, {"b": "2", "a": "1"}],
+    f"{_POD}.spec.imagePullSecrets": [None, [], [{"name": "ips-e"}], [{"name": "ips-f"}, {"name": "x"}], "x"],
+    "member.name": ["m", "n", "o", "Not_A_Name"],
+    "member.spec.replicas": [None, 0, 1, 2],
+    "member.metadata.annotations": [{}, {"a": "b"}, {_SELECTOR: '{"disk": "ssd"}'}, {_SELECTOR: "{}"}],
+    "member.config.annotations": [{}, {"a": "c"}, {"b": "c"}, {_SELECTOR: "{}"}],
+    "member.config.scalingGroup": ["", "g"],
+    "member.config.inlineResources": [None, {}, {"requests": {"cpu": 1}}, {"requests": {"cpu": "1"}, "limits": None}],
+    "member.config.updateStrategy": [None, {"maxUnavailable": 0}, {"maxUnavailable": 1}],
+}
+
+
+def varied_inputs(chance, count):
+    """Yield an env, a template, a member, and whether the pull Secret exists.
+
+    Most cases differ from the one before in a single field, which shows if a cache overlooks that field.
+    """
+    for number in range(count):
+        if number % 20 == 0:
+            case = {"env": env(), "template": template(), "member": member(), "secret": False}
+        path = chance.choice(list(_VARIED))
+        *parents, name = path.split(".")
+        parent = case = deep_copy(case)
+        for step in parents:
+            parent = parent.setdefault(step, {})
+        parent[name] = chance.choice(_VARIED[path])
+        yield tuple(deep_copy(case).values())
 
 
 def invoke(command, *objects, flags=""):

@@ -68,7 +68,7 @@ class SandboxHandler(ControllerHandler):
             return Result()
         template = self._caches.templates.get(template_name(env))
         members = segments(env).get(self._cluster_id, [])
-        problem = cluster_problem(env, self._cluster_id, owns_pools=any(self._owned_pools(env)))
+        problem = cluster_problem(env, self._cluster_id, owns_pools=lambda: any(self._owned_pools(env)))
         if problem := problem or limit_problem(env, template, members):
             self._warn(env, [problem])
             status = guarded_status(env, problem, self._client.clock.time())
@@ -141,8 +141,7 @@ class SandboxHandler(ControllerHandler):
             report_availability(status, env, outcomes, self._client.clock.time())
         else:
             withdraw_availability(status)
-        patch = merge_patch_between(env.get("status") or {}, status)
-        if not patch:
+        if status == env.get("status") or not (patch := merge_patch_between(env.get("status") or {}, status)):
             return False
         # A merge patch replaces whole lists, and other controllers have entries in these lists. The precondition keeps
         # the patch from overwriting their changes.

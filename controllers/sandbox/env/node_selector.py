@@ -3,20 +3,16 @@
 import msgspec
 
 from controllers.sandbox.env.validation import RenderError
-from controllers.sandbox.fields import dig, map_at
+from controllers.sandbox.fields import map_at
 from controllers.sandbox.kinds import NODE_SELECTOR_ANNOTATION, Json
 from kit.objects import label_problem
 
 _FIELD = f'metadata.annotations["{NODE_SELECTOR_ANNOTATION}"]'
 
 
-def add_node_selector(spec: Json, member: Json) -> None:
+def add_node_selector(spec: Json, annotation: str) -> None:
     """Merge the annotation's labels into the Pod template of a pool's spec, or raise `RenderError`."""
-    if dig(member, "config", "annotations", NODE_SELECTOR_ANNOTATION) is not None:
-        raise RenderError(f"config.annotations cannot have {NODE_SELECTOR_ANNOTATION}; move it to metadata.annotations")
-    if (text := dig(member, "metadata", "annotations", NODE_SELECTOR_ANNOTATION)) is None:
-        return
-    labels = _parse(text)
+    labels = _parse(annotation)
     if (selector := map_at(spec, "template", "spec", "nodeSelector")) is None:
         raise RenderError("template.spec.nodeSelector must be a map")
     for key, value in labels.items():

@@ -7,7 +7,7 @@ values and rewrites quantities and durations, but it does not change what a Pod 
 from contextlib import suppress
 from typing import Any
 
-from controllers.sandbox.env.render import DEFAULT_MAX_UNAVAILABLE
+from controllers.sandbox.env.pool_spec import DEFAULT_MAX_UNAVAILABLE
 from controllers.sandbox.env.spec import RENDERED_FIELDS, TIMEOUTS
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import HASH_LABEL, Json

@@ -1,5 +1,6 @@
 """Predicts how the controller would change the pools of some envs. This module does no I/O."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -75,7 +76,8 @@ def preview(
     for env in (env for env in envs if not env.deleting):
         owned = [pool for pool in by_owner.get(env.uid, ()) if is_owned_by(pool, env)]
         template, members = state.templates.get(template_name(env)), segments(env).get(cluster_id, [])
-        if problem := cluster_problem(env, cluster_id, owns_pools=bool(owned)) or limit_problem(env, template, members):
+        problem = cluster_problem(env, cluster_id, owns_pools=functools.partial(any, owned))
+        if problem := problem or limit_problem(env, template, members):
             failures.append(PreviewFailure(env, problem))
             continue
         active.append((env, template, members))

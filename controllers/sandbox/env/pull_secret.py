@@ -19,15 +19,21 @@ def pull_secret_name(env_name: str) -> str:
     return PREFIX + env_name
 
 
+def is_stamped(spec: Json, env_name: str) -> bool:
+    """Return whether the Pod template's `imagePullSecrets` lists the env's Secret."""
+    listed = dig(spec, "template", "spec", "imagePullSecrets")
+    return isinstance(listed, list) and any(dig(entry, "name") == pull_secret_name(env_name) for entry in listed)
+
+
 def stamp(spec: Json, env_name: str, exists: bool) -> None:
     """Add the Secret to the Pod template's `imagePullSecrets` if the Secret exists, and remove it otherwise."""
     name = pull_secret_name(env_name)
     listed = dig(spec, "template", "spec", "imagePullSecrets") or []
     if spec.get("template") is None or not isinstance(listed, list):
         return
-    others = [entry for entry in listed if dig(entry, "name") != name]
-    if exists == (others != listed) or (pod := map_at(spec, "template", "spec")) is None:
+    if exists == is_stamped(spec, env_name) or (pod := map_at(spec, "template", "spec")) is None:
         return
+    others = [entry for entry in listed if dig(entry, "name") != name]
     pod["imagePullSecrets"] = [*others, {"name": name}] if exists else others
     if not pod["imagePullSecrets"]:
         del pod["imagePullSecrets"]

@@ -6,15 +6,10 @@ This module does no I/O, and a rendered pool shares no mutable value with the in
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from controllers.sandbox.env.image_reference import is_image_reference
-from controllers.sandbox.env.node_selector import add_node_selector
-from controllers.sandbox.env.pod_fields import set_variable
+from controllers.sandbox.env.pool_spec import rendered_spec
 from controllers.sandbox.env.pull_secret import stamp
-from controllers.sandbox.env.revision_hash import revision_hash
-from controllers.sandbox.env.spec import BODY, TIMEOUTS, update_strategy
-from controllers.sandbox.env.validation import RenderError, check_timeouts
-from controllers.sandbox.env.volumes import add_volumes
-from controllers.sandbox.fields import dig, main_container, map_at
+from controllers.sandbox.env.validation import RenderError
+from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import (
     ENV,
     ENV_LABEL,
@@ -32,9 +27,6 @@ from controllers.sandbox.kinds import (
 from kit import Object
 from kit.objects import owner_reference, without_nulls
 
-DEFAULT_MAX_UNAVAILABLE = "20%"
-_VERBOSE_VARIABLE = "AGENTBOX_ENVD_VERBOSE"
-_COPIED_OVERRIDES = ("podCreationImagePolicy", *TIMEOUTS, "networkPolicy", "gateway")
 _UNSYNCED_LABELS = ("agentbox.io/sync-source",)
 _UNSYNCED_ANNOTATIONS = (
     "agentbox.navix.sh/docs",
@@ -63,12 +55,9 @@ def render_sandbox_pool(inputs: Inputs) -> Object:
     if not inputs.member.get("name"):
         raise RenderError("the member's name is empty")
     env, template, member = Object(inputs.env), Object(inputs.template), inputs.member
-    spec = _spec(env, template, member)
-    stamp(spec, env.name, inputs.image_pull_secret_exists)
+    spec, revision = rendered_spec(env, template, member, inputs.image_pull_secret_exists)
+    spec["replicas"] = dig(member, "spec", "replicas")
 
-    revision = revision_hash(spec)
-    if "template" in spec and (pod_labels := map_at(spec, "template", "metadata", "labels")) is not None:
-        pod_labels[HASH_LABEL] = revision
     labels = {key: env.labels[key] for key in (TEAM_LABEL, USER_LABEL) if env.labels.get(key)}
     labels |= _inherited(template, member, "labels", _UNSYNCED_LABELS) | {HASH_LABEL: revision}
 
@@ -101,38 +90,6 @@ def merge_owned_map_keys(dst: dict[str, str] | None, desired: Mapping[str, str] 
     return dst
 
 
-def _spec(env: Object, template: Object, member: Json) -> Json:
-    overrides = dig(env, "spec", "overrides") or {}
-    spec = {name: value for name in BODY if (value := dig(template, "spec", name)) not in (None, [])}
-    spec |= {name: overrides[name] for name in _COPIED_OVERRIDES if overrides.get(name) not in (None, "")}
-    spec["replicas"] = dig(member, "spec", "replicas")
-    spec["templateName"] = template.name
-    spec["maxUnavailable"] = update_strategy(env, member, "maxUnavailable", DEFAULT_MAX_UNAVAILABLE)
-    # Nulls are dropped before hashing, because they are never sent, and some tools store them where others do not.
-    spec = dict(without_nulls(spec))
-
-    def container_for(field: str) -> Json:
-        if (container := main_container(spec)) is None:
-            raise RenderError(f"{field} is set, but SandboxTemplate {template.name} has no container")
-        return container
-
-    if image := overrides.get("image"):
-        if not is_image_reference(image):
-            raise RenderError(f'overrides.image "{image}" is not an image reference, such as host/path:tag')
-        container_for("overrides.image")["image"] = image
-    if (resources := dig(member, "config", "inlineResources")) is not None:
-        container_for("config.inlineResources")["resources"] = without_nulls(resources)
-    check_timeouts(spec, "overrides")
-    if volumes := overrides.get("volumes"):
-        container_for("overrides.volumes")
-        add_volumes(spec["template"]["spec"], volumes, template)
-    # `envd` has no schema. A stored value of another type gets a warning, and does not stop the env from syncing.
-    if isinstance(verbose := dig(overrides, "envd", "verbose"), bool):
-        set_variable(container_for("overrides.envd.verbose"), _VERBOSE_VARIABLE, "true" if verbose else "false")
-    add_node_selector(spec, member)
-    return spec
-
-
 def _inherited(template: Object, member: Json, name: str, unsynced: tuple[str, ...]) -> dict[str, str]:
     """Merge the labels or the annotations of the template, the member's `metadata` and the member's `config`.
 
@@ -140,7 +97,8 @@ def _inherited(template: Object, member: Json, name: str, unsynced: tuple[str, .
     """
     merged = {key: value for key, value in (template.metadata.get(name) or {}).items() if key not in unsynced}
     for part in ("metadata", "config"):
-        merge_owned_map_keys(merged, dig(member, part, name))
+        if part in member:
+            merge_owned_map_keys(merged, dig(member, part, name))
     return merged
 
 

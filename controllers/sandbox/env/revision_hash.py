@@ -1,16 +1,14 @@
 """Computes a pool's revision hash, which changes when the pool's idle Pods would differ."""
 
-import functools
-
 import msgspec
 
+from controllers.sandbox.env.content_cache import cached_by_content
 from controllers.sandbox.env.spec import TIMEOUTS
 from controllers.sandbox.fields import dig, main_container
 from controllers.sandbox.kinds import HASH_LABEL, Json
 from kit.objects import deep_copy
 
 _IGNORED = ("replicas", "templateName", "maxUnavailable", *TIMEOUTS)
-_SMALL_BYTES = 32 * 1024
 
 
 def revision_hash(spec: Json) -> str:
@@ -25,18 +23,13 @@ def revision_hash(spec: Json) -> str:
     policy = spec.setdefault("podCreationImagePolicy", "IdleImage")
     if policy == "IdleImage" and spec.get("idleImage") and (container := main_container(spec)) is not None:
         container["image"] = spec["idleImage"]
-    data = msgspec.json.encode(spec, order="sorted")
-    return (_fnv1a_of_small if len(data) <= _SMALL_BYTES else _fnv1a_of_large)(data)
+    return _fnv1a(msgspec.json.encode(spec, order="sorted"))
 
 
+# Looping over bytes is slow, and specs that differ, as in their image, often have the same hash.
+@cached_by_content
 def _fnv1a(data: bytes) -> str:
     value = 0x811C9DC5
     for byte in data:
         value = ((value ^ byte) * 0x01000193) & 0xFFFFFFFF
     return f"{value:08x}"
-
-
-# The result is cached, because looping over bytes is slow and the pools of one template tend to be alike. A cache keeps
-# its specs in memory, so large specs get a smaller cache.
-_fnv1a_of_small = functools.lru_cache(maxsize=128)(_fnv1a)
-_fnv1a_of_large = functools.lru_cache(maxsize=4)(_fnv1a)

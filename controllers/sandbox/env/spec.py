@@ -26,8 +26,10 @@ def is_snapshot(member: Json) -> bool:
 
 def snapshot_hash(member: Json) -> str:
     """Return the hash label of a snapshot, or "". Agent-Sandbox sets that label when it stores a render in a member."""
+    if not is_snapshot(member):
+        return ""
     labels = (dig(each, "metadata", "labels", HASH_LABEL) for each in (dig(member, "spec", "template"), member))
-    return next((each for each in labels if each and isinstance(each, str)), "") if is_snapshot(member) else ""
+    return next((each for each in labels if each and isinstance(each, str)), "")
 
 
 def template_name(env: Json) -> str:
@@ -44,8 +46,9 @@ def update_strategy(env: Json, member: Json, name: str, default: Any) -> Any:
 
     `false` and `0` count as set.
     """
-    values = (dig(member, "config", "updateStrategy", name), dig(env, "spec", "overrides", "updateStrategy", name))
-    return next((value for value in values if value is not None), default)
+    if (value := dig(member, "config", "updateStrategy", name)) is None:
+        value = dig(env, "spec", "overrides", "updateStrategy", name)
+    return default if value is None else value
 
 
 def auto_updates(env: Json, member: Json) -> bool:

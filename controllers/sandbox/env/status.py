@@ -27,8 +27,8 @@ _FROM_POOL = (
 class Outcome:
     """The state of a member after a sync.
 
-    `pool` is the pool with the member's name, even if the env does not own it. `outdated` is set for a snapshot that
-    is behind its template.
+    `pool` is the `reported_part` of the pool with the member's name, even if the env does not own that pool. `outdated`
+    is set for a snapshot that is behind its template.
     """
 
     member: Json
@@ -43,12 +43,13 @@ class Outcome:
 
 def reported_part(pool: Object) -> Object:
     """Return the parts of the pool that the env's status depends on, so that a sync need not keep each pool whole."""
-    metadata = {name: pool.metadata.get(name) for name in ("name", "namespace", "ownerReferences", "deletionTimestamp")}
+    whole, spec = pool.metadata, pool.get("spec") or {}
+    metadata = {name: whole.get(name) for name in ("name", "namespace", "ownerReferences", "deletionTimestamp")}
     metadata["annotations"] = {TEMPLATE_VERSION_ANNOTATION: pool.annotations.get(TEMPLATE_VERSION_ANNOTATION)}
-    spec = {name: dig(pool, "spec", name) for name in ("replicas", "templateName")}
-    resources = reported_resources(dig(main_container(pool.get("spec")), "resources"))
-    spec["template"] = {"spec": {"containers": [{"resources": resources}]}}
-    return Object(without_nulls({"metadata": metadata, "spec": spec, "status": pool.get("status")}))
+    container = {"resources": reported_resources(dig(main_container(spec), "resources"))}
+    spec = {name: spec.get(name) for name in ("replicas", "templateName")}
+    spec["template"] = {"spec": {"containers": [container]}}
+    return Object(metadata=metadata, spec=spec, status=without_nulls(pool.get("status")))
 
 
 def problems_of(outcomes: list[Outcome]) -> list[Problem]:
@@ -96,7 +97,10 @@ def _observe(env: Object, outcome: Outcome, owned: Object | None) -> Json:
     observed |= {name: config.get(name) for name in _FROM_CONFIG}
     if owned is not None:
         replicas, status = dig(owned, "spec", "replicas") or 0, owned.get("status") or {}
-        resources = config.get("inlineResources", dig(main_container(owned.get("spec")), "resources"))
+        if "inlineResources" in config:
+            resources = reported_resources(config["inlineResources"])
+        else:
+            resources = dig(main_container(owned.get("spec")), "resources")
         observed |= {
             "desiredReplicas": replicas,
             "currentReplicas": replicas,
@@ -106,7 +110,7 @@ def _observe(env: Object, outcome: Outcome, owned: Object | None) -> Json:
             "updatedReplicas": status.get("updatedReplicas", 0),
             "updateRevision": status.get("updateRevision"),
             "templateVersion": owned.annotations.get(TEMPLATE_VERSION_ANNOTATION),
-            "effectiveResources": reported_resources(resources),
+            "effectiveResources": resources,
         }
     return {name: value for name, value in observed.items() if name == "name" or value not in (None, "")}
 

@@ -4,6 +4,7 @@ Server-side apply removes a field only if no other manager owns it. A pool that 
 restored from a backup, would otherwise keep each field that its env drops.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,8 @@ _FIELDS = [("spec", name) for name in RENDERED_FIELDS]
 def dropped_fields(live: Object, planned: Object) -> tuple[tuple[str, ...], ...]:
     """Return the paths of the spec fields that `live` has and `planned` lacks, apart from the CRD's defaults."""
     have, want = live.get("spec") or {}, planned["spec"]
-    if not (names := [name for name in RENDERED_FIELDS if name in have and have[name] != want.get(name)]):
+    stored = _default_spec() | want
+    if not (names := [name for name in RENDERED_FIELDS if name in have and have[name] != stored.get(name)]):
         return ()
     defaulted = schemas()[POOL.name].with_defaults({"spec": {name: want[name] for name in names if name in want}})
     return tuple(_dropped(_comparable(have, names), _comparable(want, names), _comparable(defaulted["spec"], names)))
@@ -43,6 +45,12 @@ def managed_fields_after_takeover(live: Object, env: Object) -> list[Json] | Non
         )
     }
     return with_fields_of(live, earlier, AGENT_NAME, within=_FIELDS)
+
+
+@functools.cache
+def _default_spec() -> Json:
+    """Return the fields that the API server adds to a pool's spec if they are missing."""
+    return dict(schemas()[POOL.name].with_defaults({"spec": {}})["spec"])
 
 
 def _is_ours(entry: Json) -> bool:

@@ -10,12 +10,12 @@ from kit.objects import annotations_problem, label_problem, name_problem, parse_
 
 # Rendering edits these parts of the Pod template. No schema checks their types, so `validate_pool` does.
 _SHAPES = {
-    "template": dict,
-    "template.metadata": dict,
-    "template.metadata.labels": dict,
-    "template.spec": dict,
-    "template.spec.containers": list,
-    "template.spec.imagePullSecrets": list,
+    ("template",): dict,
+    ("template", "metadata"): dict,
+    ("template", "metadata", "labels"): dict,
+    ("template", "spec"): dict,
+    ("template", "spec", "containers"): list,
+    ("template", "spec", "imagePullSecrets"): list,
 }
 
 
@@ -38,7 +38,8 @@ def check_timeouts(spec: Mapping[str, Any], source: str) -> None:
     """Check that each timeout is a duration. The CRD accepts any string, but the pool's readers must parse it."""
     for name in TIMEOUTS:
         try:
-            parse_duration(spec.get(name, "0"))
+            if name in spec:
+                parse_duration(spec[name])
         except ValueError as error:
             raise RenderError(f"{source}.{name}: {error}") from None
 
@@ -48,8 +49,8 @@ def validate_pool(pool: Object) -> None:
     spec = pool.get("spec")
     validate(spec)
     for path, shape in _SHAPES.items():
-        if not isinstance(dig(spec, *path.split(".")), shape | None):
-            raise RenderError(f"{path} must be a {'map' if shape is dict else 'list'}")
+        if (value := dig(spec, *path)) is not None and not isinstance(value, shape):
+            raise RenderError(f"{'.'.join(path)} must be a {'map' if shape is dict else 'list'}")
     if main_container(spec) is None:
         raise RenderError("template.spec.containers has no container")
     check_timeouts(pool["spec"], "spec")

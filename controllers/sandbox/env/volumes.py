@@ -10,7 +10,6 @@ from controllers.sandbox.env.pod_fields import maps_in
 from controllers.sandbox.env.validation import RenderError
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import UNENFORCEABLE_ANNOTATION, Json
-from kit import Object
 from kit.objects import name_problem
 
 _PREFIX = "abx-vol-"
@@ -39,7 +38,7 @@ class _Mount(NamedTuple):
         return f"{_PREFIX}{claim}-{mode}-{digest}"
 
 
-def add_volumes(pod: Json, volumes: list[Json], template: Object) -> None:
+def add_volumes(pod: Json, volumes: list[Json], unenforceable_annotation: str) -> None:
     """Add the env's `overrides.volumes` to a Pod spec that has a main container. Raise `RenderError` if one is invalid.
 
     Volumes and mounts are sorted, so that reordering the env's list does not change the pool's hash.
@@ -48,7 +47,7 @@ def add_volumes(pod: Json, volumes: list[Json], template: Object) -> None:
     _check_claims(mounts)
     _check_template(pod)
     _check_overlaps(mounts, pod)
-    if template.annotations.get(UNENFORCEABLE_ANNOTATION, "").strip() not in _TRUE:
+    if unenforceable_annotation.strip() not in _TRUE:
         _check_read_only(mounts, pod)
 
     claims = {each.volume_name: _without_zeros(claimName=each.claim, readOnly=each.read_only) for each in mounts}

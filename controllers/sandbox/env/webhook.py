@@ -43,7 +43,7 @@ class Admission:
         env, old = request.object, request.old_object
         if env is None or env.deleting or request.subresource:
             return
-        if problem := cluster_problem(env, self._settings.cluster_id, owns_pools=False):
+        if problem := cluster_problem(env, self._settings.cluster_id, owns_pools=lambda: False):
             request.warn(problem.message)
         template = self._caches.templates.get(template_name(env))
         failures = self._failures(env, template)

@@ -38,7 +38,7 @@ class _Step(NamedTuple):
 def autoscale(ctx: Context[Any], cluster_id: str) -> None:
     groups = [each for each in dig(ctx.spec, "autoscaling", "groups") or () if each.get("enabled")]
     members, errors = segments(ctx.obj).get(cluster_id, []), []
-    if not groups or len(members) > MOST_MEMBERS or cluster_problem(ctx.obj, cluster_id, owns_pools=True):
+    if not groups or len(members) > MOST_MEMBERS or cluster_problem(ctx.obj, cluster_id, owns_pools=lambda: True):
         return
     by_group: dict[str, list[Json]] = {}
     for member in members:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from controllers.sandbox.env.pool_spec import DEFAULT_MAX_UNAVAILABLE
 from controllers.sandbox.env.problems import explanation
-from controllers.sandbox.env.render import DEFAULT_MAX_UNAVAILABLE
 from controllers.sandbox.max_unavailable import pods_allowed
 from controllers.sandbox.pool import deletions, transitions
 from controllers.sandbox.pool.cache import pods_of
