@@ -1,15 +1,19 @@
 """Views, and the reloader's joins."""
 
 import statistics
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from queue import SimpleQueue
 
 import click
 
 from benchmarks.deployment import total
+from benchmarks.released import ROOT, released_folder, released_python
 from examples.reloader.pipelines import CONFIGS, OPT_IN, STAMP, WORKLOADS, reloader
 from kit import Client, InformerFactory, Manager, Object
 from kit.pipeline import Pipeline, Source, SourceKit, SourceRequest, Target, ViewStore
@@ -18,6 +22,9 @@ from kit.testing import ControlPlane, FakeCluster, wait_for
 CONFIG_MAP, DEPLOYMENT = CONFIGS[0], WORKLOADS[0]
 USERS = 10  # of each ConfigMap
 REPEATS = 5
+TAKERS = {"watcher": "a watcher", "reconciler": "a reconciler", "pipeline": "a pipeline, a second view and its watcher"}
+# The release has this module too, with the same `changes_a_second`.
+ONE_RUN = "from benchmarks.pipeline import changes_a_second; print(changes_a_second({changes}, {taker!r}))"
 
 
 @contextmanager
@@ -63,6 +70,24 @@ def changes_a_second(changes: int, taker: str) -> float:
         for _ in range(changes):
             next(taken)
         return changes / (time.perf_counter() - began)
+
+
+def in_new_process(python: Path, folder: Path, changes: int, taker: str) -> float:
+    program = ONE_RUN.format(changes=changes, taker=taker)
+    return float(subprocess.run([python, "-c", program], cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def compare_with_release(changes: int, taker: str, runs: int) -> None:
+    """The two run in turns, so that a machine whose speed drifts affects both alike."""
+    versions = {"today": (Path(sys.executable), ROOT), "released": (released_python(), released_folder())}
+    rates: dict[str, list[float]] = {name: [] for name in versions}
+    for _ in range(runs):
+        for name, (python, folder) in versions.items():
+            rates[name].append(in_new_process(python, folder, changes, taker))
+    print(f"to {taker}:")
+    for name, found in rates.items():
+        print(f"  {name}: {statistics.median(found):,.0f} changes a second ({min(found):,.0f} to {max(found):,.0f})")
+    print(f"  today against released: {statistics.median(rates['today']) / statistics.median(rates['released']):.2f}")
 
 
 def deployment(number: int) -> Object:
@@ -122,12 +147,14 @@ def measure_changes(plane: ControlPlane, syncs: Callable[[], int], writes: Calla
 
 @click.command()
 @click.option("--changes", type=click.IntRange(1), default=20_000)
+@click.option("--runs", type=click.IntRange(1), default=REPEATS, help="Of today's code, and of the release's.")
+@click.option("--taker", "takers", type=click.Choice(list(TAKERS)), multiple=True, default=list(TAKERS))
+@click.option("--reloader/--no-reloader", "with_reloader", default=True, help="Whether to measure the reloader too.")
 @click.option("--workloads", type=click.IntRange(USERS * REPEATS), multiple=True, default=[100, 10_000])
-def pipeline(changes: int, workloads: list[int]) -> None:
-    """Pass changes through views; then change one ConfigMap while the reloader has many workloads cached."""
-    for taker in ("a watcher", "a reconciler", "a pipeline, a second view and its watcher"):
-        rates = sorted(changes_a_second(changes, taker) for _ in range(REPEATS))
-        print(f"to {taker}: {statistics.median(rates):,.0f} changes a second ({rates[0]:,.0f} to {rates[-1]:,.0f})")
-    for count in workloads:
+def pipeline(changes: int, runs: int, takers: list[str], with_reloader: bool, workloads: list[int]) -> None:
+    """Pass changes through views, beside the release; then change one ConfigMap among the reloader's many workloads."""
+    for taker in takers:
+        compare_with_release(changes, TAKERS[taker], runs)
+    for count in workloads if with_reloader else ():
         with ControlPlane() as plane:
             measure_reloader(plane, count)

@@ -20,11 +20,11 @@ class _Metadata(msgspec.Struct, rename="camel"):
 
 def check_metadata(obj: Object, kind_name: str) -> None:
     try:
-        msgspec.convert(obj.metadata, _Metadata)
+        metadata = msgspec.convert(obj.metadata, _Metadata)
     except msgspec.ValidationError as error:
         title = obj.key if isinstance(obj.metadata, dict) else "object"
         raise PermanentError(f"{kind_name} {title}: {problem_in('metadata', error)}") from None
-    if not obj.name:
+    if not metadata.name:
         raise PermanentError(f"a {kind_name} needs a metadata.name")
-    if "/" in obj.name or "/" in obj.namespace:
+    if "/" in metadata.name or "/" in (metadata.namespace or ""):
         raise PermanentError(f"{kind_name} {obj.key}: neither metadata.name nor metadata.namespace may contain '/'")

@@ -88,7 +88,7 @@ class PipelineCore(SourceDrivenCore):
     def _subscribe(self) -> None:
         target, worker, informers = self._target, self.worker, core_of(self.factories[0])
         kind, view = target.gvk(), core_of(target).view()
-        worker.writer = writer_for(target, self._mark(), labelled=not view)
+        worker.writer = writer_for(target, self._mark(), labelled=True)
         if view:
             worker.written = view_informer(informers, self.views, Selection(kind, "", None, None, False, None))
         else:

@@ -23,7 +23,6 @@ from kit.pipeline.engine.output_table import Output, OutputTable
 from kit.pipeline.engine.stale_outputs import StaleOutputs
 from kit.pipeline.sources.group import SourceGroup
 from kit.pipeline.targets.writers import Writer
-from kit.pipeline.views.view_store import is_view
 from kit.runtime import PermanentError
 from kit.runtime.facade import core_of
 from kit.workqueue.queue import InspectableQueue
@@ -35,6 +34,7 @@ OUTPUT = "target:"
 SHORTLY = 0.05
 
 _CHANGED, _UNCHANGED = Result(changed=True, event=None), Result()
+_SINGLE = (dict, Mapping, str, bytes)  # these can be iterated, but are not several outputs
 
 
 class PipelineWorker(Worker):
@@ -63,8 +63,8 @@ class PipelineWorker(Worker):
     def on_written(self, change: Change) -> None:
         """An output has changed. Unless that was our own write, the output may need to be repaired."""
         output = self.table.outputs.get(change.key)
-        is_our_write = output and change.type != "deleted" and "" != core_of(change).version == output.version
-        if output and not change.resync and not is_our_write:
+        is_our_write = output and "" != core_of(change).version == output.version and change.type != "deleted"
+        if output and not is_our_write and not change.resync:
             self._initial_sync.ask([OUTPUT + change.key], change=change)
 
     def source_of(self, key: str) -> str | None:
@@ -95,7 +95,7 @@ class PipelineWorker(Worker):
 
     def _outputs_of(self, obj: Object) -> dict[str, bytes]:
         returned = self._function(obj)
-        several = isinstance(returned, Iterable) and not isinstance(returned, Mapping | str | bytes)
+        several = not isinstance(returned, _SINGLE) and isinstance(returned, Iterable)
         produced: dict[str, bytes] = {}
         for each in returned if several else [returned]:
             if each is not None:
@@ -122,14 +122,14 @@ class PipelineWorker(Worker):
         elif output.written is None and output.version:  # the last write failed, but may have taken effect
             self.writer.refresh(obj)
         output.written = None
-        result = self._put_in_view(obj) if is_view(obj.kind) else self.writer.put(obj)
+        result = self._put_in_view(key, obj) if self.writer.is_of_view else self.writer.put(obj)
         output.written, output.version, output.source = data, result.object.resource_version, source
         return _CHANGED if result.changed else _UNCHANGED
 
-    def _put_in_view(self, obj: Object) -> ApplyOutcome:
+    def _put_in_view(self, key: str, obj: Object) -> ApplyOutcome:
         """The client tells the witness of its own writes, but a view is not written through the client."""
         witness = current_witness.get()
-        on_reply = witness.writing(obj, lambda: self.written.store.read(obj.key)) if witness else None
+        on_reply = witness.writing(obj, lambda: self.written.store.read(key)) if witness else None
         result = self.writer.put(obj)
         if on_reply and result.changed:
             on_reply(result.object, result.operation == "created")
@@ -144,7 +144,7 @@ class PipelineWorker(Worker):
             return Result(requeue_after=wait)
         output.written = None
         # In the cluster, the label or field manager shows whether it is ours. A view never loses a reply.
-        may_be_ours = bool(output.version) or not is_view(kind)
+        may_be_ours = bool(output.version) or not self.writer.is_of_view
         changed = may_be_ours and self.writer.withdraw(obj)
         output.version = ""
         if changed and (witness := current_witness.get()):

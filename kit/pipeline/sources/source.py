@@ -3,7 +3,9 @@
 import builtins
 from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import NamedTuple, Self
+from typing import Self
+
+import msgspec
 
 from kit.controller.predicates import Predicate
 from kit.informers import InformerFactory
@@ -21,7 +23,7 @@ from kit.pipeline.views.view_store import ViewStore
 from kit.runtime import PermanentError
 
 
-class FunctionRun(NamedTuple):
+class FunctionRun(msgspec.Struct, frozen=True):
     """One run of a pipeline's function or of a reconciler."""
 
     reads: SyncReads

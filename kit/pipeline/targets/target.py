@@ -7,7 +7,7 @@ from kit.informers import InformerFactory
 from kit.objects import Kind
 from kit.pipeline.requests import Delta, DeltaType
 from kit.pipeline.resource import Resource
-from kit.pipeline.targets.writers import Patcher, Updater, Writer
+from kit.pipeline.targets.writers import Patcher, Updater, ViewUpdater, Writer
 from kit.pipeline.views.view_store import ViewStore
 from kit.runtime import current_sync
 from kit.runtime.facade import core_of
@@ -58,4 +58,6 @@ def writer_for(target: Target, mark: str, *, labelled: bool) -> Writer:
     resource = core.served(target.namespace, str(target))
     if target.type == "Patcher":
         return Patcher(core.store, resource, mark)
+    if isinstance(core.store, ViewStore):
+        return ViewUpdater(core.store, resource)
     return Updater(core.store, resource, mark if labelled else None, core.factory.client.clock)

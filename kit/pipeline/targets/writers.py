@@ -22,14 +22,16 @@ LABEL_PREFIX = "pipeline.controller-kit/"
 
 
 class Writer(ABC):
-    """`put` and `withdraw` take what `prepare` has made."""
+    """`put` and `withdraw` take what `prepare` has made, and `put` may change that."""
 
     selector = ""  # selects the objects that may be its outputs
 
     def __init__(self, store: Writable, resource: ApiResource) -> None:
         self.resource = resource
+        self.is_of_view = isinstance(store, ViewStore)
         self._store = store
         self._reader = reader_of(store)
+        self._kept_metadata = {"name", "namespace", *SETTABLE} if resource.namespaced else {"name", *SETTABLE}
 
     def prepare(self, given: Any) -> Object:
         """A copy of the target's kind, without nulls, and without the metadata that is the server's to set."""
@@ -44,8 +46,10 @@ class Writer(ABC):
         obj = Object(plain, apiVersion=kind.api_version, kind=kind.name)
         check_metadata(obj, kind.name)
         self.resource.require_namespace(obj.namespace, obj.name)
-        kept = ("name", "namespace", *SETTABLE) if self.resource.namespaced else ("name", *SETTABLE)
-        obj["metadata"] = {name: value for name, value in obj["metadata"].items() if value and name in kept}
+        metadata = obj["metadata"]
+        for name, value in list(metadata.items()):
+            if not (value and name in self._kept_metadata):
+                del metadata[name]
         return obj
 
     def refresh(self, obj: Object) -> None:
@@ -68,14 +72,14 @@ class Writer(ABC):
 
 
 class Updater(Writer):
-    """With a `mark`, it labels what it writes, and deletes only what has that label.
+    """It writes objects in the cluster. With a `mark`, it labels what it writes, and deletes only what has that label.
 
     The label's value has two digests. The digest of the key keeps a copy of an output from being taken for an output.
     The digest of the content shows that an output is unchanged, so that a rewrite does not erase what others have
     added, such as a Job's selector or an autoscaler's replicas.
     """
 
-    def __init__(self, store: Writable, resource: ApiResource, mark: str | None, clock: Clock) -> None:
+    def __init__(self, store: Client, resource: ApiResource, mark: str | None, clock: Clock) -> None:
         super().__init__(store, resource)
         self.selector = LABEL_PREFIX + mark if mark else ""
         self._normalised = DigestMemory(clock, lifetime=REWRITE_LIFETIME)
@@ -102,9 +106,8 @@ class Updater(Writer):
                     live["metadata"][name] = (live["metadata"].get(name) or {}) | obj.metadata[name]
 
         result = upsert(self._store, obj, replace)
-        if isinstance(self._store, Client):
-            stored = self._compared(result.object, content)
-            self._normalised.note(obj.key, None if same(stored, content) else [content, stored])
+        stored = self._compared(result.object, content)
+        self._normalised.note(obj.key, None if same(stored, content) else [content, stored])
         return result
 
     def withdraw(self, obj: Object) -> bool:
@@ -119,9 +122,7 @@ class Updater(Writer):
         return live.labels.get(self.selector, "").partition("-")[0] == short_digest(live.key.encode())
 
     def still_holds(self, obj: Object, live: Object) -> bool:
-        """Fields that were only added may stay. Otherwise this Updater and a Patcher of the object would fight."""
-        written = obj | {"metadata": {"labels": dict(obj.labels), "annotations": dict(obj.annotations)}}
-        return (not self.selector or self.has_marked(live)) and _is_within(written, live)
+        return (not self.selector or self.has_marked(live)) and _has_only_additions(obj, live)
 
     def _compared(self, live: Object, content: Json) -> Json:
         """The part of `live` that `content` replaces."""
@@ -129,6 +130,27 @@ class Updater(Writer):
         if "status" not in content and "status" in self.resource.subresources:
             found.pop("status", None)
         return found
+
+
+class ViewUpdater(Writer):
+    """It writes a view's objects under the view's lock, so it needs no retry. Nothing there normalises an object."""
+
+    def __init__(self, store: ViewStore, resource: ApiResource) -> None:
+        super().__init__(store, resource)
+        self._storage = core_of(store)
+        self._view = self._storage.view(resource.kind)
+
+    def put(self, obj: Object) -> ApplyOutcome:
+        return self._storage.replace(self._view, obj)
+
+    def withdraw(self, obj: Object) -> bool:
+        return self._store.delete(obj)
+
+    def has_marked(self, live: Object) -> bool:
+        return False  # a view has no outputs of an earlier process, so it needs no marks
+
+    def still_holds(self, obj: Object, live: Object) -> bool:
+        return _has_only_additions(obj, live)
 
 
 class Patcher(Writer):
@@ -180,6 +202,11 @@ class Patcher(Writer):
 def short_digest(data: bytes) -> str:
     """It is stored in labels and field managers, so it must stay as it is."""
     return hashlib.sha256(data).hexdigest()[:12]
+
+
+def _has_only_additions(obj: Object, live: Object) -> bool:
+    """Fields that were only added to `obj` may stay. Otherwise an Updater and a Patcher of the object would fight."""
+    return _is_within(obj | {"metadata": {"labels": dict(obj.labels), "annotations": dict(obj.annotations)}}, live)
 
 
 def _is_within(part: Any, whole: Any) -> bool:

@@ -8,14 +8,11 @@ from kit.client import ApiResource, ApplyOutcome
 from kit.informers.query import Query
 from kit.informers.record import Record
 from kit.objects import Kind, Object
-from kit.objects.codec import Json, packed, same
-from kit.objects.object import content_of
+from kit.objects.codec import Json, decode, packed, same
 from kit.pipeline.views.field_owners import FieldOwners, after_write, apply_as
 from kit.pipeline.views.readiness import ViewParticipant
 from kit.pipeline.views.watch import ViewFeed
 from kit.runtime import ConflictError, KindNotServedError, NotFoundError
-
-_ASSIGNED = ("uid", "resourceVersion", "generation")
 
 
 class _ViewResource(ApiResource):
@@ -82,30 +79,55 @@ class ViewStorage:
             record = view.require(obj.key)
             new = record.decode()
             owners = apply_as(manager, obj, new, view.owners.get(obj.key, {}))
-            stored = self.put(view, record.decode(), new)
+            stored = self.put(view, record, new)
             view.owners[obj.key] = owners
         return ApplyOutcome("unchanged" if stored.resource_version == record.version else "updated", stored)
 
-    def put(self, view: View, old: Object | None, new: Object) -> Object:
+    def replace(self, view: View, obj: Object) -> ApplyOutcome:
+        """An Updater's write. `obj` has been checked, and is not shared.
+
+        An object that exists keeps its metadata, and gets the labels and annotations of `obj` added to its own.
+        """
+        with self.lock:
+            if (record := view.records.get(obj.key)) is None:
+                return ApplyOutcome("created", self.put(view, None, obj))
+            old, wanted = decode(record.data), obj["metadata"]
+            obj["metadata"] = metadata = old["metadata"].copy()
+            for name in ("labels", "annotations"):
+                if name in wanted:
+                    metadata[name] = (metadata.get(name) or {}) | wanted[name]
+            stored = self._update(view, record, old, obj)
+            return ApplyOutcome("updated" if stored is obj else "unchanged", stored)
+
+    def put(self, view: View, earlier: Record | None, new: Object) -> Object:
         """Call it with the lock held. `new` is a private copy, and is returned as it is stored."""
-        key, metadata = new.key, new["metadata"]
-        if old is None:
-            metadata.update(uid=f"view-{next(self._uids)}", generation=1)
-        else:
-            before: Json = old["metadata"]
-            if new.uid not in ("", old.uid) or new.resource_version not in ("", old.resource_version):
-                raise ConflictError(409, "Conflict", f"{old} has changed since it was read")
-            metadata.update((name, before[name]) for name in _ASSIGNED)
-            if not same(content_of(old), content_of(new)):
-                metadata["generation"] += 1
-            elif same(before, metadata):
-                return old
-            if owners := view.owners.get(key):
-                view.owners[key] = after_write(owners, old, new)
+        if earlier is None:
+            new["metadata"].update(uid=f"view-{next(self._uids)}", generation=1)
+            return self._store(view, new.key, None, new)
+        metadata = new["metadata"]
+        uid, version = metadata.get("uid"), metadata.get("resourceVersion")
+        if (uid and uid != earlier.uid) or (version and version != earlier.version):
+            raise ConflictError(409, "Conflict", f"{new} has changed since it was read")
+        old = decode(earlier.data)
+        metadata.update(uid=earlier.uid, resourceVersion=earlier.version, generation=old["metadata"]["generation"])
+        return self._update(view, earlier, old, new)
+
+    def _update(self, view: View, earlier: Record, old: Json, new: Object) -> Object:
+        """`old` is the content of `earlier`, and `new` has its UID, version and generation."""
+        metadata = new["metadata"]
+        if not same({**old, "metadata": None}, {**new, "metadata": None}):
+            metadata["generation"] += 1
+        elif same(old["metadata"], metadata):
+            return earlier.decode()
+        if owners := view.owners.get(earlier.key):
+            view.owners[earlier.key] = after_write(owners, old, new)
+        return self._store(view, earlier.key, earlier, new)
+
+    def _store(self, view: View, key: str, earlier: Record | None, new: Object) -> Object:
         self.version += 1
-        metadata["resourceVersion"] = str(self.version)
-        earlier = view.records.get(key)
-        view.records[key] = record = Record(key, metadata["uid"], metadata["resourceVersion"], packed(new), ())
+        metadata = new["metadata"]
+        metadata["resourceVersion"] = version = str(self.version)
+        view.records[key] = record = Record(key, metadata["uid"], version, packed(new), ())
         for feed in view.feeds:
             feed.offer((earlier, record))
         return new

@@ -1,7 +1,9 @@
 """An informer of a view, so that sources and targets treat a view as they treat any kind."""
 
 import threading
+from itertools import islice
 
+from kit.informers import Change
 from kit.informers.informer_set import InformerSet
 from kit.informers.query import Query
 from kit.informers.record import Record
@@ -10,9 +12,11 @@ from kit.informers.selection import Selection
 from kit.informers.shared_informer import SharedInformer
 from kit.objects.encoded import Encoded
 from kit.pipeline.views.view_store import ViewStore
-from kit.pipeline.views.watch import ViewFeed
+from kit.pipeline.views.watch import Transition, ViewFeed
 from kit.runtime.facade import core_of
 from kit.runtime.threads import Threads
+
+BATCH = 64  # the informer's thread stores up to this many waiting changes, and then tells the subscribers of them
 
 
 def view_informer(informers: InformerSet, views: ViewStore, selection: Selection) -> SharedInformer:
@@ -32,18 +36,26 @@ class ViewInformer(SharedInformer):
 
     def step(self) -> bool:
         """Any thread may call it, even while the informer's own thread runs."""
+        return self._take_in(1)
+
+    def _take_in(self, most: int) -> bool:
         with self._telling:
             if self._feed is None or self._feed.ended:
                 self._list()
-            elif transition := self._feed.take():
-                old, new = transition
-                latest = new or old
-                assert latest is not None
-                record, gone = self._recorded(latest), new is None
-                self._commit(lambda: self._part.put(latest.key, latest.uid, latest.version, record, deleted=gone))
+            elif transitions := list(islice(iter(self._feed.take, None), most)):
+                self._commit(lambda: self._stored(transitions))
             else:
                 return False
             return True
+
+    def _stored(self, transitions: list[Transition]) -> list[Change]:
+        changes = []
+        for old, new in transitions:
+            latest = new or old
+            assert latest is not None
+            record = self._recorded(latest)
+            changes += self._part.put(latest.key, latest.uid, latest.version, record, deleted=new is None)
+        return changes
 
     def catch_up(self) -> None:
         """Take in every write to the view so far."""
@@ -78,7 +90,7 @@ class ViewInformer(SharedInformer):
                 with self._telling:
                     if stopping.is_set():
                         return
-                    stepped, feed = self.step(), self._feed
+                    stepped, feed = self._take_in(BATCH), self._feed
                 if feed and not stepped:
                     feed.wait()
 

@@ -98,17 +98,18 @@ class ViewStore:
             raise PermanentError(f"{obj} was read through a transform, so update would erase the rest; use patch")
         view, new = self._take(obj)
         with self._kit_core.lock:
-            return self._kit_core.put(view, view.require(new.key).decode(), new)
+            return self._kit_core.put(view, view.require(new.key), new)
 
     def patch(self, obj: Any, patch: Mapping[str, Any]) -> Object:
         """A JSON merge patch. `obj` only says which object."""
         view, target = self._take(obj)
         with self._kit_core.lock:
-            old = view.require(target.key).decode()
+            record = view.require(target.key)
+            old = record.decode()
             patched_view, new = self._take(merge_patched(old, deep_copy(patch)))
             if patched_view is not view or new.key != old.key:
                 raise PermanentError(f"a patch cannot change the kind, name or namespace of {old}")
-            return self._kit_core.put(view, old, new)
+            return self._kit_core.put(view, record, new)
 
     def delete(self, obj: Any) -> bool:
         """`False` if there is no such object. The `uid` of `obj`, if it has one, is a precondition."""
