@@ -17,6 +17,7 @@ from kit import Object
 MOST_MEMBERS = 1000
 _MEBIBYTE = 2**20
 MOST_RENDERED_BYTES = 16 * _MEBIBYTE
+_POOL_OVERHEAD_BYTES = 1024  # more than the field names, labels and owner reference that every pool has
 
 
 def limit_problem(env: Object, template: Object | None, members: list[Json]) -> Problem | None:
@@ -24,6 +25,8 @@ def limit_problem(env: Object, template: Object | None, members: list[Json]) -> 
     if len(members) > MOST_MEMBERS:
         cause = f"the env has {len(members)} members in this cluster and the limit is {MOST_MEMBERS}"
         advice = "split the env"
+    elif _size_bound(env, template, members) <= MOST_RENDERED_BYTES:
+        return None
     elif (size := _rendered_size(env, template, members)) > MOST_RENDERED_BYTES:
         cause = (
             f"the env's {len(members)} pools would total {math.ceil(size / _MEBIBYTE)} MiB "
@@ -33,6 +36,16 @@ def limit_problem(env: Object, template: Object | None, members: list[Json]) -> 
     else:
         return None
     return Problem(RENDER_FAILED, f"{cause}, so no pool is changed; {advice}")
+
+
+def _size_bound(env: Object, template: Object | None, members: list[Json]) -> float:
+    """Return a size that `_rendered_size` cannot exceed, so that an env far below the limit needs no extra render."""
+    try:
+        # A pool has the names of its env and its template twice, and every other part of them at most once.
+        shared = 2 * _size([env.name, dig(env, "spec", "overrides"), template]) + _POOL_OVERHEAD_BYTES
+    except TypeError:  # the template is nested too deeply to be read, which rendering reports
+        return math.inf
+    return _size(members) + shared * len(members)
 
 
 def _rendered_size(env: Object, template: Object | None, members: list[Json]) -> int:

@@ -51,9 +51,10 @@ def rendered_spec(env: Object, template: Object, member: Json, has_pull_secret: 
 
 
 def _inputs(env: Object, template: Object, member: Json, has_pull_secret: bool) -> _SpecInputs:
-    overrides = dig(env, "spec", "overrides") or {}
-    copied = {name: value for name in BODY if (value := dig(template, "spec", name)) not in (None, [])}
-    copied |= {name: overrides[name] for name in _COPIED_OVERRIDES if overrides.get(name) not in (None, "")}
+    body, overrides = template.get("spec") or {}, dig(env, "spec", "overrides") or {}
+    copied = {name: value for name in BODY if (value := body.get(name)) not in (None, [])}
+    if overrides:
+        copied |= {name: overrides[name] for name in _COPIED_OVERRIDES if overrides.get(name) not in (None, "")}
     copied["templateName"] = template.name
     copied["maxUnavailable"] = update_strategy(env, member, "maxUnavailable", DEFAULT_MAX_UNAVAILABLE)
     return _SpecInputs(

@@ -58,7 +58,8 @@ def render_sandbox_pool(inputs: Inputs) -> Object:
     spec, revision = rendered_spec(env, template, member, inputs.image_pull_secret_exists)
     spec["replicas"] = dig(member, "spec", "replicas")
 
-    labels = {key: env.labels[key] for key in (TEAM_LABEL, USER_LABEL) if env.labels.get(key)}
+    env_labels = env.labels
+    labels = {key: env_labels[key] for key in (TEAM_LABEL, USER_LABEL) if env_labels.get(key)}
     labels |= _inherited(template, member, "labels", _UNSYNCED_LABELS) | {HASH_LABEL: revision}
 
     annotations = _inherited(template, member, "annotations", _UNSYNCED_ANNOTATIONS)

@@ -68,7 +68,9 @@ def guarded_status(env: Object, problem: Problem, now: float) -> Json:
 
 
 def full_status(env: Object, cluster_id: str, outcomes: list[Outcome], now: float) -> Json:
-    status: Json = deep_copy(env.get("status") or {})
+    # Only the conditions are edited in place. The other fields are replaced, so they need no deep copy.
+    status: Json = dict(env.get("status") or {})
+    status["conditions"] = [dict(each) for each in status.get("conditions") or ()]
     pools = {each.name: each.pool for each in outcomes if each.pool is not None and is_owned_by(each.pool, env)}
     observed = [_observe(env, each, pools.get(each.name)) for each in outcomes]
 
@@ -93,8 +95,7 @@ def _observe(env: Object, outcome: Outcome, owned: Object | None) -> Json:
     else:
         state = "Active" if owned and dig(owned, "spec", "templateName") == template_name(env) else "Inconsistent"
     config = outcome.member.get("config") or {}
-    observed: Json = {"name": outcome.name, "state": state}
-    observed |= {name: config.get(name) for name in _FROM_CONFIG}
+    observed: Json = {name: config.get(name) for name in _FROM_CONFIG}
     if owned is not None:
         replicas, status = dig(owned, "spec", "replicas") or 0, owned.get("status") or {}
         if "inlineResources" in config:
@@ -112,7 +113,8 @@ def _observe(env: Object, outcome: Outcome, owned: Object | None) -> Json:
             "templateVersion": owned.annotations.get(TEMPLATE_VERSION_ANNOTATION),
             "effectiveResources": resources,
         }
-    return {name: value for name, value in observed.items() if name == "name" or value not in (None, "")}
+    observed = {name: value for name, value in observed.items() if value is not None and value != ""}
+    return {"name": outcome.name, "state": state, **observed}
 
 
 def _totals(observed: list[Json]) -> list[int]:

@@ -1,16 +1,18 @@
 """An env that is too large is not rendered, and the controller, the webhook, `render` and `diff` all say why."""
 
+import random
+
 import pytest
 
 from controllers.sandbox.cli.diff import diff
 from controllers.sandbox.cli.render import render
-from controllers.sandbox.env import planning
+from controllers.sandbox.env import limits, planning
 from controllers.sandbox.env.limits import limit_problem
 from controllers.sandbox.env.webhook import Admission
 from controllers.sandbox.settings import Settings
-from kit import Client, PermanentError
+from kit import Client, Object, PermanentError
 from kit.objects import find_condition
-from tests.support.sandbox import HASH, env, invoke, member, pod, template
+from tests.support.sandbox import HASH, env, invoke, member, pod, template, varied_inputs
 
 
 def members(count, **fields):
@@ -77,6 +79,14 @@ def test_the_webhook_refuses_it_but_lets_a_stored_one_shrink_in_steps(fake, step
 
     assert str(refusal.value) == message
     stored.warn.assert_any_call(message)
+
+
+def test_the_quick_bound_is_never_below_the_rendered_size():
+    longest = (env(name="e" * 5000), template("t" * 5000), member(), False)
+
+    for owner, body, each, _ in [longest, *varied_inputs(random.Random(0), 300)]:
+        arguments = (Object(owner), Object(body), [each] * 3)
+        assert limits._size_bound(*arguments) >= limits._rendered_size(*arguments)
 
 
 BIG = pod(hostname="x" * 20_000)
