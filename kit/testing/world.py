@@ -94,6 +94,8 @@ class World(Scene):
         `outside` is the fake of an outside system. `build` gets it as a second argument, also after a restart.
         """
         require_outside(build, outside, "FakeCloud()")
+        if isinstance(outside, type):  # `Operator`, `Simulation` and `explore` take the class under the same name
+            raise TypeError(f"a world takes the fake itself and not its class, as in outside={outside.__name__}()")
         if crds := crds_of(build):
             self.install(*crds)
         self._admit_with(admission_of(build))

@@ -136,6 +136,8 @@ def test_the_real_outside_system_is_made_only_to_run_and_only_if_no_fake_is_give
         fake_world.add(operator)
     with pytest.raises(TypeError, match="give the test a fake of it"):
         Simulation(operator, lambda world: (yield))
+    with pytest.raises(TypeError, match=r"not its class, as in outside=Cloud\(\)"):
+        fake_world.add(operator, outside=Cloud)
 
     fake_world.add(operator, outside=fake)
     fake_world.restart()
