@@ -110,6 +110,15 @@ def test_the_compatibility_page_has_each_mark_of_an_operator():
     assert [each for each in stored if f"`{each}" not in section] == []
 
 
+def test_the_compatibility_page_has_each_name_that_the_kit_stores_under_its_own_prefix():
+    source = "".join(path.read_text() for path in ROOT.glob("kit/**/*.py") if "kit/testing/" not in path.as_posix())
+    names = set(re.findall(r'"(controller-kit[/-][a-z-]+)"', source))
+    page = (ROOT / "docs/compatibility.md").read_text()
+
+    # The check of the clock is a dry run, so its name is never stored.
+    assert {each for each in names if not re.search(f"`{each}[`:]", page)} == {"controller-kit/clock-check"}
+
+
 def test_the_operator_page_names_each_member_of_the_context():
     page = (ROOT / "docs/operator.md").read_text()
     members = [name for name in vars(Context) if not name.startswith("_")]
