@@ -15,7 +15,7 @@ LATEST_KEPT = 5  # the newest 5 are never dropped in favour of older ones
 BUDGET = 2 * 2**20
 _KEY_OVERHEAD, _RECORD_OVERHEAD = 400, 100  # the bytes of the Python objects around the records' own bytes
 
-_encode = msgspec.msgpack.Encoder().encode
+_encode_into = msgspec.msgpack.Encoder().encode_into
 _decode = msgspec.msgpack.Decoder(SyncRecord).decode
 
 
@@ -44,6 +44,13 @@ class KeyHistory(msgspec.Struct, frozen=True, gc=False):
     def last(self) -> SyncRecord:
         return _decode(self.stored[-1].data)
 
+    def with_room(self) -> "KeyHistory":
+        """A sync that did nothing goes first, so that a run of those does not hide the last write or failure."""
+        if len(self.stored) < RECORDS_KEPT:
+            return self
+        older = self.stored[: 1 - LATEST_KEPT]
+        return self.without(next((index for index, each in enumerate(older) if not each.is_eventful), 0))
+
     def without(self, index: int) -> "KeyHistory":
         stored, freed = self.stored[:index] + self.stored[index + 1 :], len(self.stored[index].data) + _RECORD_OVERHEAD
         return KeyHistory(self.since, stored, self.size - freed, self.syncs, self.slowest)
@@ -56,12 +63,17 @@ class _Shelf:
         self.keys: OrderedDict[str, KeyHistory] = OrderedDict()
         self.size = 0
 
+    def take(self, key: str) -> KeyHistory:
+        history = self.keys.pop(key)
+        self.size -= history.size
+        return history
+
     def make_room(self) -> None:
         """An old key first loses all but its last record. It is dropped when it has become the oldest again."""
         key, oldest = self.keys.popitem(last=False)
         self.size -= oldest.size
-        if oldest.stored[1:]:
-            while oldest.stored[1:]:
+        if len(oldest.stored) > 1:
+            while len(oldest.stored) > 1:
                 oldest = oldest.without(0)
             self.keys[key] = oldest
             self.size += oldest.size
@@ -72,6 +84,7 @@ class SyncHistory:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self._buffer = bytearray()  # a copy of it has no spare room, as the result of `encode` would
         self._shelves = self._healthy, waiting, failing = _Shelf(), _Shelf(), _Shelf()
         self._by_outcome = {"failed": failing, "waiting": waiting, "postponed": waiting}
 
@@ -79,17 +92,14 @@ class SyncHistory:
         """It sets the record's `number`."""
         with self._lock:
             for shelf in self._shelves:
-                if (old := shelf.keys.pop(key, None)) is not None:
-                    shelf.size -= old.size
+                if key in shelf.keys:
+                    old = shelf.take(key).with_room()
                     break
             else:
-                old = KeyHistory(record.started, size=_KEY_OVERHEAD + len(key))
-            if len(old.stored) >= RECORDS_KEPT:
-                # A sync that did nothing goes first, so that a run of those does not hide the last write or failure.
-                older = old.stored[: 1 - LATEST_KEPT]
-                old = old.without(next((index for index, each in enumerate(older) if not each.is_eventful), 0))
+                old = KeyHistory(record.started, (), _KEY_OVERHEAD + len(key))
             record.number = old.syncs + 1
-            new = _Stored(bytes(memoryview(_encode(record))), bool(record.writes) or record.outcome == "failed")
+            _encode_into(record, self._buffer)
+            new = _Stored(bytes(self._buffer), bool(record.writes) or record.outcome == "failed")
             size, slowest = old.size + len(new.data) + _RECORD_OVERHEAD, max(old.slowest, record.took)
             shelf = self._by_outcome.get(record.outcome, self._healthy)
             shelf.keys[key] = KeyHistory(old.since, (*old.stored, new), size, record.number, slowest)

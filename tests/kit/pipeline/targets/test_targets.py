@@ -3,10 +3,14 @@
 import copy
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from kit import Kind, PermanentError
-from kit.pipeline import Delta, DeltaType, Target, create_or_update
+from kit import InformerFactory, Kind, PermanentError
+from kit.objects.codec import same
+from kit.pipeline import Delta, DeltaType, Target, ViewStore, create_or_update
 from kit.runtime import ConflictError, InvalidError, NotFoundError, is_transient
+from kit.testing import FakeCluster
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, THING
 from tests.support.pipelines import FREE, Shelf
 
@@ -69,6 +73,32 @@ def test_an_updater_replaces_content_and_keeps_metadata(shelf):
     assert (after.uid, after.labels, after.annotations) == (before.uid, {"theirs": "1", "both": "2"}, {"theirs": "1"})
     assert after.metadata["finalizers"] == ["a.example/b"]
     assert (writes(shelf.world), shelf.find("a")) == (sent, after)
+
+
+MAPS = st.dictionaries(st.sampled_from("ab"), st.sampled_from("12"), min_size=1)
+CONTENTS = st.dictionaries(st.sampled_from(["spec", "status"]), st.sampled_from([1, True, [1], {"a": 1}, {"a": True}]))
+METADATA = st.fixed_dictionaries({}, optional={"labels": MAPS, "annotations": MAPS, "finalizers": st.just(["a/b"])})
+
+
+@given(st.lists(st.tuples(CONTENTS, METADATA), max_size=6))
+def test_an_updater_of_a_view_stores_what_create_or_update_would(outputs):
+    views, expected = ViewStore(), ViewStore()
+    kind, _ = views.kind("test", "Free"), expected.kind("test", "Free")
+    target = Target(kind).bind(InformerFactory(FakeCluster().client()), views=views)
+    for content, metadata in outputs:
+        output = kind.new("a", metadata=metadata, **content)
+
+        def replace(live, content=content, metadata=metadata):
+            for name in ("spec", "status"):
+                live.pop(name, None)
+            live.update(content)
+            for name in metadata.keys() - {"finalizers"}:
+                live.metadata[name] = live.metadata.get(name, {}) | metadata[name]
+
+        outcome = create_or_update(expected, output, replace)
+
+        assert target.write(Delta(DeltaType.UPDATED, output)) == outcome.changed
+        assert same(views.get(kind, "a"), outcome.object)
 
 
 def test_an_updater_leaves_a_status_subresource_alone_unless_it_has_a_status(shelf):

@@ -1,12 +1,17 @@
 """The store of views."""
 
 import threading
+from queue import SimpleQueue
 
 import pytest
 
 from kit import PermanentError
+from kit.informers.selection import Selection
 from kit.pipeline import Delta, DeltaType, Source, SourceKit, Target, ViewStore, create_or_update
+from kit.pipeline.views.informer import BATCH, view_informer
 from kit.runtime import AlreadyExistsError, ConflictError, KindNotServedError, NotFoundError
+from kit.runtime.facade import core_of
+from kit.runtime.threads import Threads
 
 
 def events(watch):
@@ -110,6 +115,27 @@ def test_no_code_of_a_source_runs_inside_a_write(in_memory):
     assert calls == []
     in_memory.settle()
     assert calls == ["transform", "transform", "predicate"]
+
+
+def test_an_informers_thread_tells_of_every_waiting_change_in_order(in_memory):
+    views, kind, stopping = in_memory.views, in_memory.one.kind, threading.Event()
+    informer = view_informer(core_of(in_memory.world.informers), views, Selection(kind, "", None, None, False, None))
+    informer.step()
+    told = SimpleQueue()
+    informer.subscribe(lambda change: told.put((change.type, change.object["n"])))
+    expected = []
+    for number in range(BATCH):  # three changes of one object each time, so that a batch ends among them
+        views.create(kind.new("a", n=number))
+        views.delete(views.update(kind.new("a", n=-1)))
+        expected += [("added", number), ("updated", -1), ("deleted", -1)]
+
+    [thread] = informer.start(Threads(), stopping)
+    try:
+        assert [told.get(timeout=60) for _ in expected] == expected
+    finally:
+        stopping.set()
+        informer.stop()
+        thread.join(60)
 
 
 def test_two_stores_share_nothing(in_memory):
