@@ -1,33 +1,9 @@
-"""Values as YAML, and how two of them differ."""
+"""Shows how two values or two texts differ."""
 
 import difflib
-import re
 from typing import Any
 
-import yaml
-
-from kit.files.scalars import unquoted
-from kit.objects import deep_copy
-
-_SAFE: Any = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
-_OTHER_LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
-
-
-class _Dumper(_SAFE):  # type: ignore[misc]
-    """Quotes the text that kubectl would take for something else, as well as that which PyYAML would."""
-
-    def text(self, text: str) -> Any:
-        needs_quotes = not isinstance(unquoted(text), str) or _OTHER_LINE_BREAKS.search(text)
-        style = '"' if needs_quotes else "|" if "\n" in text else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style=style)
-
-
-_Dumper.add_representer(str, _Dumper.text)
-
-
-def to_yaml(value: Any, *, sort_keys: bool = True) -> str:
-    """One document, with no anchors and no folded lines."""
-    return yaml.dump(deep_copy(value), Dumper=_Dumper, sort_keys=sort_keys, allow_unicode=True, width=2**30)
+from kit.files.yaml_text import to_yaml
 
 
 def difference(old: Any, new: Any, old_name: str, new_name: str) -> str:

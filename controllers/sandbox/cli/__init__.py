@@ -1,10 +1,13 @@
 """The `sandbox-controller` command."""
 
+import gc
 import sys
 
 import click
 
 from controllers.sandbox.cli.common import PROGRAM, tell
+
+_OBJECTS_PER_COLLECTION = 100_000
 
 
 def main() -> None:
@@ -12,6 +15,8 @@ def main() -> None:
     if sys.argv[1:2] == ["render"]:
         from controllers.sandbox.cli.render import render as command
 
+        # All the envs stay in memory until the end, so frequent garbage collections would only visit them again.
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         name, arguments = f"{PROGRAM} render", sys.argv[2:]
     else:
         from controllers.sandbox.cli.run import command

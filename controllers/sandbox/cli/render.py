@@ -1,7 +1,7 @@
 """`sandbox-controller render`."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import click
 
@@ -10,6 +10,8 @@ from controllers.sandbox.cli.files import Files
 from controllers.sandbox.env.preview import PreviewFailure, State, preview
 from controllers.sandbox.settings import Settings
 from kit.files import to_yaml, write_output
+
+_WRITE_LENGTH = 64 * 1024
 
 
 @click.command(context_settings=SETTINGS)
@@ -31,24 +33,36 @@ def render(
     state = State(templates=given.templates, secrets=given.secrets if settings.pull_secret else set())
     failures: list[PreviewFailure] = []
     pools = (change.after for change in preview(list(given.envs.values()), state, settings, failures))
-    (_write_json if output == "json" else _write_yaml)(pools)
+    _write(_as_json(pools) if output == "json" else _as_yaml(pools))
     given.report(failures, absent="is not among the files")
     if not (given.envs or given.failed):
         given.warn("there is no SandboxEnv among the files")
     return int(given.failed)
 
 
-def _write_yaml(pools: Iterable[object]) -> None:
+def _write(texts: Iterable[str]) -> None:
+    """Write several pools at a time, because each write is a system call, and all the pools may not fit in memory."""
+    pending = ""
+    for text in texts:
+        pending += text
+        if len(pending) >= _WRITE_LENGTH:
+            write_output(pending)
+            pending = ""
+    if pending:
+        write_output(pending)
+
+
+def _as_yaml(pools: Iterable[object]) -> Iterator[str]:
     for number, pool in enumerate(pools):
-        write_output("---\n" * bool(number) + to_yaml(pool))
+        yield "---\n" * bool(number) + to_yaml(pool)
 
 
-def _write_json(pools: Iterable[object]) -> None:
-    """Write one indented List, a pool at a time."""
-    write_output('{\n  "apiVersion": "v1",\n  "items": [')
+def _as_json(pools: Iterable[object]) -> Iterator[str]:
+    """Yield one indented List, a pool at a time."""
+    yield '{\n  "apiVersion": "v1",\n  "items": ['
     separator = ""
     for pool in pools:
         text = json.dumps(pool, indent=2, sort_keys=True, ensure_ascii=False)
-        write_output(separator + f"\n{text}".replace("\n", "\n    "))
+        yield separator + f"\n{text}".replace("\n", "\n    ")
         separator = ","
-    write_output("\n  " * bool(separator) + '],\n  "kind": "List"\n}\n')
+    yield "\n  " * bool(separator) + '],\n  "kind": "List"\n}\n'

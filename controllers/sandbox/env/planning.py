@@ -44,11 +44,12 @@ def plan_member(
 
     `extract` returns the fields of `live` that the controller's field manager owns.
     """
-    is_frozen = is_snapshot(member) and not (refresh_snapshots and snapshot_hash(member))
+    has_snapshot = is_snapshot(member)
+    is_frozen = has_snapshot and not (refresh_snapshots and snapshot_hash(member))
     is_held = not is_frozen and not auto_updates(env, member)
     # A held snapshot does not depend on its template. A missing pool is made from the snapshot. An existing pool keeps
     # its live values, because it may have followed the template since the snapshot was written.
-    is_held_snapshot = is_held and is_snapshot(member)
+    is_held_snapshot = is_held and has_snapshot
     if is_frozen or (is_held_snapshot and live is None):
         pool, problem = _validated(lambda: materialize_from_member(env, member, has_pull_secret))
     else:

@@ -21,6 +21,7 @@ _NO_PROBES = "--run-pools does not probe or configure a runtime"
 
 _MEMBER_BOUNDS = ("config.minReplicas", "config.maxReplicas")
 _STORED_NUMBERS = ("multiplier", "priority", "scaleUpPriority", "scaleDownPriority")
+_STORED_IN_CONFIG = tuple(("config", name) for name in ("instanceType", *_STORED_NUMBERS))
 _STORED_IN_POLICIES = (
     "scaleUpPolicy.mode",
     "scaleUpPolicy.saturationCooldownSeconds",
@@ -57,7 +58,8 @@ def unused_in_env(env: Json, settings: Settings) -> Iterator[UnusedField]:
             yield from _in_runtimes(member)
     yield from _unused(spec, _STORED_ONLY, "templateRef.version", "mode", "defaults")
     for member in members:
-        yield from _unused(member, _STORED_ONLY, *(f"config.{name}" for name in ("instanceType", *_STORED_NUMBERS)))
+        if "config" in member.value:
+            yield from _unused(member, _STORED_ONLY, *_STORED_IN_CONFIG)
         if _is_frozen(member, settings):
             yield from _of_frozen_member(spec, member)
         elif not is_snapshot(member.value):
@@ -97,7 +99,7 @@ def _in_autoscaling(env: Json, members: list[Part], settings: Settings) -> Itera
         else:
             enabled.add(group.name)
             yield from _unused(group, _STORED_ONLY, *_STORED_IN_POLICIES)
-    for member in members:
+    for member in (each for each in members if "config" in each.value):
         if not settings.run_pools:
             yield from _unused(member, _NO_AUTOSCALER, *_MEMBER_BOUNDS)
         elif dig(member.value, "config", "scalingGroup") not in enabled:
@@ -118,7 +120,8 @@ def _unused(
     """Yield those of the part's `fields` that are set. A field is given as its steps, or as a name with dots."""
     for field in fields:
         steps = tuple(field.split(".")) if isinstance(field, str) else field
-        if dig(part.value, *steps) not in (None, "", [], {}, dig(_neutral_values(), part.noun, *steps)):
+        value = dig(part.value, *steps)
+        if value is not None and value not in ("", [], {}, dig(_neutral_values(), part.noun, *steps)):
             yield UnusedField(part, steps, reason, owner or part)
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
+from controllers.sandbox.env.content_cache import cached_by_content
 from controllers.sandbox.env.spec import TIMEOUTS
 from controllers.sandbox.fields import dig, main_container
 from kit import Object, PermanentError
@@ -56,8 +59,13 @@ def validate_pool(pool: Object) -> None:
     check_timeouts(pool["spec"], "spec")
     if problem := name_problem(pool.name):
         raise RenderError(f"the member's name {problem}")
-    for key, value in pool.labels.items():
-        if problem := label_problem(key, value):
-            raise RenderError(problem)
-    if problem := annotations_problem(pool.annotations):
+    if problem := _metadata_problem(msgspec.json.encode([dict(pool.labels), dict(pool.annotations)])):
         raise RenderError(problem)
+
+
+# The members of an env tend to have the same labels and annotations.
+@cached_by_content
+def _metadata_problem(maps: bytes) -> str | None:
+    labels, annotations = msgspec.json.decode(maps)
+    problems = (label_problem(key, value) for key, value in labels.items())
+    return next(filter(None, problems), None) or annotations_problem(annotations)
