@@ -4,10 +4,11 @@ The steps, their order (aggregate, count, filter) and the numbers are client-go'
 being combined stay so until the next gap, even if one message keeps repeating.
 """
 
+import hashlib
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -42,38 +43,49 @@ class Occurrence(NamedTuple):
     time: float
 
 
-@dataclass
+@dataclass(slots=True)
 class _Similar:
-    messages: set[str] = field(default_factory=set)
+    messages: tuple[bytes, ...] = ()  # their digests
     last_time: float = 0.0
 
+    def has_ended(self, time: float) -> bool:
+        return time - self.last_time > AGGREGATE_GAP
 
-@dataclass
+
+@dataclass(slots=True)
 class _Series:
     name: str
     first_time: float
     count: int = 0
 
 
-@dataclass
+@dataclass(slots=True)
 class _Allowance:
     tokens: float
     time: float
 
+    def tokens_at(self, time: float) -> float:
+        return min(SPAM_BURST, self.tokens + max(0.0, time - self.time) / SPAM_REFILL)
+
 
 class _Recent(Generic[T]):
-    """Keeps the values of the keys that were used last."""
+    """Keeps the values of the keys that were used last. Of a key it keeps only a digest, which is much smaller."""
 
     def __init__(self) -> None:
-        self._values: OrderedDict[Hashable, T] = OrderedDict()
+        self._values: OrderedDict[bytes, T] = OrderedDict()
 
-    def use(self, key: Hashable, new: Callable[[], T]) -> T:
-        if key not in self._values:
-            self._values[key] = new()
+    def use(self, key: tuple[str | None, ...], new: Callable[[], T]) -> T:
+        digest = _digest(key)
+        if digest not in self._values:
+            self._values[digest] = new()
             if len(self._values) > REMEMBERED:
                 self._values.popitem(last=False)
-        self._values.move_to_end(key)
-        return self._values[key]
+        self._values.move_to_end(digest)
+        return self._values[digest]
+
+    def drop_oldest_while(self, is_needless: Callable[[T], bool]) -> None:
+        while self._values and is_needless(next(iter(self._values.values()))):
+            self._values.popitem(last=False)
 
 
 class Correlator:
@@ -90,10 +102,13 @@ class Correlator:
     def correlate(self, occurrence: Occurrence) -> dict[str, Any] | None:
         """The Event object as it should now stand in the cluster, or `None` for spam."""
         subject, event, time = occurrence
+        # These entries would have the same effect as new ones.
+        self._similar.drop_oldest_while(lambda similar: similar.has_ended(time))
+        self._allowances.drop_oldest_while(lambda allowance: allowance.tokens_at(time) == SPAM_BURST)
         message = _cut(event.message, MESSAGE_BYTES)
         combined = self._is_one_of_many(occurrence, message)
         series = self._series.use(
-            (subject, event.type, event.reason, None if combined else message),
+            (*subject, event.type, event.reason, None if combined else message),
             lambda: _Series(self._new_name(occurrence), time),
         )
         series.count += 1
@@ -117,20 +132,19 @@ class Correlator:
 
     def _is_one_of_many(self, occurrence: Occurrence, message: str) -> bool:
         subject, event, time = occurrence
-        similar = self._similar.use((subject, event.type, event.reason), _Similar)
-        if time - similar.last_time > AGGREGATE_GAP:
-            similar.messages.clear()
+        similar = self._similar.use((*subject, event.type, event.reason), _Similar)
+        if similar.has_ended(time):
+            similar.messages = ()
         similar.last_time = time
-        if len(similar.messages) < AGGREGATE_FROM:
-            similar.messages.add(message)
+        if len(similar.messages) < AGGREGATE_FROM and (digest := _digest(message)) not in similar.messages:
+            similar.messages += (digest,)
         return len(similar.messages) == AGGREGATE_FROM
 
     def _is_spam(self, occurrence: Occurrence) -> bool:
         subject, event, time = occurrence
         # The type is part of the key, so that Normal Events cannot crowd out Warnings.
-        allowance = self._allowances.use((subject, event.type), lambda: _Allowance(SPAM_BURST, time))
-        allowance.tokens = min(SPAM_BURST, allowance.tokens + max(0.0, time - allowance.time) / SPAM_REFILL)
-        allowance.time = time
+        allowance = self._allowances.use((*subject, event.type), lambda: _Allowance(SPAM_BURST, time))
+        allowance.tokens, allowance.time = allowance.tokens_at(time), time
         if allowance.tokens < 1:
             return True
         allowance.tokens -= 1
@@ -150,6 +164,10 @@ class Correlator:
 def timestamp(time: float) -> str:
     """Seconds since the epoch, as Kubernetes writes a time."""
     return datetime.fromtimestamp(time // 1, UTC).isoformat().replace("+00:00", "Z")
+
+
+def _digest(value: object) -> bytes:
+    return hashlib.blake2b(ascii(value).encode(), digest_size=16).digest()
 
 
 def _cut(text: str, limit: int) -> str:
