@@ -108,21 +108,21 @@ def sample(replicas: dict[str, Replica]) -> dict[tuple[str, str], float]:
 
 
 def growth(samples: list[dict[tuple[str, str], float]]) -> list[str]:
-    """Prints each quarter's median, and returns what has grown."""
+    """Prints each quarter's median and the change between the last two, and returns what has grown."""
     quarters = [samples[len(samples) * each // 4 : len(samples) * (each + 1) // 4] for each in range(4)]
     grown = []
-    print(f"{'median in each quarter':24}{1:8}{2:8}{3:8}{4:8}{'most':>8}")
+    print(f"{'median in each quarter':24}{1:8}{2:8}{3:8}{4:8}{'most':>8}{'from 3 to 4':>14}")
     for key in samples[0]:
         medians = [statistics.median(each[key] for each in quarter) for quarter in quarters]
         row = "".join(f"{value:8.1f}" for value in (*medians, max(each[key] for each in samples)))
-        print(f"{' '.join(key):24}{row}")
+        print(f"{' '.join(key):24}{row}{medians[3] / medians[2] - 1:+14.1%}")
         if medians[3] - medians[1] > ALLOWED_GROWTH[key[1]]:
             grown.append(" ".join(key))
     return grown
 
 
 @click.command()
-@click.option("--minutes", type=click.IntRange(1, 120), default=10)
+@click.option("--minutes", type=click.IntRange(1, 120), default=30)
 def soak(minutes: int) -> None:
     """Run two replicas through churn and faults. Fails if one exits or grows, or if the end state is wrong."""
     with ControlPlane("--etcd-compaction-interval=20s") as plane, ExitStack() as stack:
