@@ -117,5 +117,5 @@ class FakeStream:
         if new:
             self._lines.append(event_line("MODIFIED" if old else "ADDED", self._view.show(new)))
         elif old:
-            last = old.with_metadata(resourceVersion=str(revision.version))
+            last = old.at_resource_version(revision.version)
             self._lines.append(event_line("DELETED", self._view.show(last)))

@@ -40,8 +40,8 @@ class FakeServer:
         self.lock = threading.RLock()
         self.catalogue = Catalogue()
         self.storage = Storage()
-        self._writes = Writes(self.storage, clock)
-        self.collector = Collector(self.storage, self._writes, self.catalogue)
+        self.writes = Writes(self.storage, clock)
+        self.collector = Collector(self.storage, self.writes, self.catalogue)
         self.collects_at_once = True  # a simulation steps the collector itself
         self.calls: dict[str, list[Call]] = {}  # by user
         self.pods = PodAnswers()
@@ -83,7 +83,7 @@ class FakeServer:
     def _ask_pod(self, user: str, call: Call, request: Request) -> Response:
         with self.lock:
             self.calls.setdefault(user, []).append(call)
-            stored = self._writes.find(self._target("v1", call._replace(resource="pods")))
+            stored = self.writes.find(self._target("v1", call._replace(resource="pods")))
         # The test's function runs without the lock, since it may wait for another thread.
         return self.pods.answer(call, request, Object(decode(stored.shown())) if stored else None)
 
@@ -123,20 +123,20 @@ class FakeServer:
             return Response(200, stream=stream)
         if verb == "list":
             return Response(200, list_page(self.storage, Listing(target, request), request))
-        stored, scale = self._writes.require(target), target.served.scale
+        stored, scale = self.writes.require(target), target.served.scale
         return Response(
             200, encode(read_scale(stored, scale)) if scale and target.subresource == "scale" else stored.shown()
         )
 
     def _write(self, verb: str, target: RequestTarget, request: Request) -> Response:
         body, manager = decode(request.body or b"{}"), request.query.get("fieldManager", "")
-        writes = self._writes.dry_run() if _is_dry_run(verb, request, body) else self._writes
+        writes = self.writes.dry_run() if _is_dry_run(verb, request, body) else self.writes
         if verb == "deletecollection":
             return self._delete_collection(writes, target, request, body)
         if target.served.scale and target.subresource == "scale":
             patch_type = request.content_type if verb == "patch" else None
             return Response(200, encode(write_scale(writes, target, target.served.scale, body, patch_type, manager)))
-        before = self._writes.find(target)
+        before = self.writes.find(target)
         stored: Stored | None
         if verb == "create":
             stored = writes.create(target, body, manager)
@@ -150,7 +150,7 @@ class FakeServer:
             stored = writes.apply(target, body, manager)
         else:
             raise NotModelledError("the fake cluster takes only forced applies")
-        if stored and target.served.place == _CRDS and writes is self._writes:
+        if stored and target.served.place == _CRDS and writes is self.writes:
             self.catalogue.install(stored.obj)
         if stored is None:
             details = {"uid": before and before.obj.uid}

@@ -13,7 +13,7 @@ from kit.testing.fake.ownership import Owners, managed_fields, seen_from
 class Stored:
     """Never changed once it is stored, so versions share their parts."""
 
-    __slots__ = ("_converted", "_shown", "key", "obj", "owners", "served")
+    __slots__ = ("_converted", "_shown", "_versions", "key", "obj", "owners", "served")
 
     def __init__(self, served: Served, obj: Object, owners: Owners) -> None:
         self.served = served
@@ -22,6 +22,7 @@ class Stored:
         self.key = obj.key
         self._shown: dict[bool, bytes] = {}
         self._converted: dict[tuple[Served, bool], Stored] = {}
+        self._versions: dict[int, Stored] = {}
 
     @property
     def is_event(self) -> bool:
@@ -37,6 +38,12 @@ class Stored:
 
     def with_metadata(self, **fields: object) -> "Stored":
         return Stored(self.served, Object(self.obj, metadata=self.obj["metadata"] | fields), self.owners)
+
+    def at_resource_version(self, version: int) -> "Stored":
+        """The same version gives the very same object, so that the runs of a simulation share what is known of it."""
+        if version not in self._versions:
+            self._versions[version] = self.with_metadata(resourceVersion=str(version))
+        return self._versions[version]
 
     def in_version(self, served: Served, *, defaults: bool = False) -> "Stored":
         """As another version of its kind shows it: with that `apiVersion`, and only the fields of that schema."""
@@ -102,7 +109,7 @@ class Storage:
         old = objects.get(stored.key)
         if served.stored_as and old and stored.owners == old.owners and same(stored.obj, old.obj):
             return old.in_version(served)  # the storage version has no place for what has changed
-        stored = stored.with_metadata(resourceVersion=str(self.version + 1))
+        stored = stored.at_resource_version(self.version + 1)
         self._note(served, old, stored)
         objects[stored.key] = self.by_uid[stored.obj.uid] = stored
         return stored.in_version(served)

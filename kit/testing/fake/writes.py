@@ -1,16 +1,18 @@
 """What the fake does with a create, an update, a patch, an apply and a delete."""
 
-import itertools
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from kit.client.caches import is_gone
 from kit.objects import Object, timestamp
-from kit.objects.codec import Json, same
+from kit.objects.codec import Json, encode, same
 from kit.objects.object import join_key
 from kit.runtime import Clock
 from kit.runtime.api_errors import UNCONVERTIBLE
 from kit.testing.fake import ownership
-from kit.testing.fake.built_ins.admission import admitted, after_validation
+from kit.testing.fake.built_ins.admission import admitted, after_validation, has_admission_steps
 from kit.testing.fake.conversions import version_views
 from kit.testing.fake.decoding import UnreadableError, check_applicable, decoded, zero_of
 from kit.testing.fake.grace_periods import grace_period, shortened
@@ -22,6 +24,7 @@ from kit.testing.fake.storage import DryRunStorage, Storage, Stored
 from kit.testing.fake.validation import validate
 from kit.testing.fake.webhooks import RequestAdmission
 
+REMEMBERED = 2048
 GC_FINALIZERS = {"Orphan": "orphan", "Foreground": "foregroundDeletion"}
 _SET_BY_SERVER = {
     "uid",
@@ -55,11 +58,28 @@ def target_of(stored: Stored) -> RequestTarget:
     return RequestTarget(stored.served, stored.obj.namespace, stored.obj.name)
 
 
+# From a write and all that its result depends on, to the object to store and the number of serials that it took.
+# The write that was used longest ago comes first.
+KnownWrites = OrderedDict[Hashable, tuple[Stored, int]]
+
+
+@dataclass
+class _Serials:
+    """Numbers the names and UIDs that the server makes up."""
+
+    last: int = 0
+
+    def take(self) -> int:
+        self.last += 1
+        return self.last
+
+
 class Writes:
     def __init__(self, storage: Storage, clock: Clock) -> None:
+        self.known: KnownWrites | None = None  # the runs of one simulation share this, since they repeat most writes
         self._storage = storage
         self._clock = clock
-        self._serials = itertools.count(1)
+        self._serials = _Serials()
 
     def dry_run(self) -> "Writes":
         """The same writes, which store nothing. The names and UIDs that they make up are not used again."""
@@ -73,59 +93,24 @@ class Writes:
     def require(self, target: RequestTarget) -> Stored:
         if found := self.find(target):
             return found
-        raise RefusedError(404, "NotFound", f'{target.served.plural} "{target.name}" not found')
+        raise _not_found(target)
 
     def create(self, target: RequestTarget, body: Json, manager: str) -> Stored:
-        new = _read(body, target)
-        prefix = new.metadata.get("generateName")
-        target = target._replace(name=new.name or (f"{prefix[:58]}{next(self._serials):05x}" if prefix else ""))
-        stored = self._prepared(target, None, new, FieldManager(manager, "Update"))
-        if new.resource_version:
-            raise RefusedError(500, "", "resourceVersion should not be set on objects to be created")
-        if self.find(target):
-            raise RefusedError(409, "AlreadyExists", f'{target.served.plural} "{target.name}" already exists')
+        stored = self._result_of(self._created, target, None, body, manager)
+        if self._storage.get(target.served, join_key(target.namespace, stored.obj.name)):
+            raise RefusedError(409, "AlreadyExists", f'{target.served.plural} "{stored.obj.name}" already exists')
         return self._storage.put(stored)
 
     def update(self, target: RequestTarget, body: Json, manager: str) -> Stored:
-        new, served = _read(body, target), target.served
-        old = self.find(target) if served.update_creates and not target.subresource else self.require(target)
-        if new.uid not in ("", old and old.obj.uid):
-            raise conflict(f"Precondition failed: the UID is not {new.uid}")
-        if old and served.needs_version and not new.resource_version:
-            raise invalid(("metadata.resourceVersion", "must be specified for an update"))
-        return self.store(target, old, new, FieldManager(manager, "Update", target.subresource))
+        return self._commit(target, self._result_of(self._updated, target, self.find(target), body, manager))
 
     def patch(self, target: RequestTarget, patch: Any, content_type: str, manager: str) -> Stored:
         old = self.require(target)
-        try:
-            new = decoded(patched(old.obj, patch, content_type, target.served), target.served)
-        except UnreadableError as error:
-            raise invalid(("patch", str(error))) from None
-        _check_identity(new, target)
-        return self.store(target, old, new, FieldManager(manager, "Update", target.subresource))
+        return self._commit(target, self._result_of(self._patched, target, old, patch, content_type, manager))
 
     def apply(self, target: RequestTarget, body: Json, manager: str) -> Stored:
-        schema, writer = target.served.schema, FieldManager(manager, "Apply", target.subresource)
         old = self.require(target) if target.subresource else self.find(target)
-        if "managedFields" in Object(body).metadata:
-            raise bad_request("metadata.managedFields must be nil")
-        check_applicable(body, schema)
-        _check_identity(Object(body), target)
-        claimed = ownership.claims(_tracked(target, {}, body), schema)
-        if old is not None:
-            if not old.owners:
-                first = FieldManager("before-first-apply", "Update", target.subresource)
-                found = old.obj if old.served.custom else _tracked(target, zero_of(schema), old.obj)
-                everything = ownership.after_write({}, first, zero_of(schema), found, schema, None)
-                old = Stored(old.served, old.obj, everything)
-            body = _pruned(ownership.merged(old.obj, body, schema), old, writer, claimed)
-            old = Stored(old.served, old.obj, ownership.with_applier(old.owners, writer))
-        elif uid := Object(body).uid:
-            raise conflict(f"uid mismatch: the provided object specified UID {uid}, and none was found")
-        try:
-            return self.store(target, old, decoded(body, target.served, applied=True), writer, Tracking(body, claimed))
-        except UnreadableError as error:
-            raise RefusedError(500, "", f"{UNCONVERTIBLE}: {error}") from None
+        return self._commit(target, self._result_of(self._applied, target, old, body, manager))
 
     def delete(self, target: RequestTarget, options: Json) -> Stored | None:
         """The object, if finalizers or a grace period keep it."""
@@ -167,9 +152,9 @@ class Writes:
         tracking: Tracking | None = None,
     ) -> Stored:
         """`new` has been decoded."""
-        if old and new.resource_version not in ("", old.obj.resource_version):
-            raise conflict("the object has been modified; please apply your changes to the latest version")
-        stored = self._prepared(target, old, new, writer, tracking)
+        return self._commit(target, self._prepared(target, old, new, writer, tracking))
+
+    def _commit(self, target: RequestTarget, stored: Stored) -> Stored:
         current = self.find(target)
         if current and stored.owners == current.owners and same(stored.obj, current.obj):
             return current
@@ -177,6 +162,77 @@ class Writes:
             self._storage.remove(stored)
             return stored
         return self._storage.put(stored)
+
+    def _result_of(
+        self, prepare: Callable[..., Stored], target: RequestTarget, old: Stored | None, *request: Any
+    ) -> Stored:
+        """Call `prepare`, unless the result of the same write to the very same stored object is known."""
+        known, served, serial = self.known, target.served, self._serials.last
+        # Users' functions are always called, and the admission of some built-in kinds reads other objects.
+        if known is None or target.admission or served.conversion or has_admission_steps(served):
+            return prepare(target, old, *request)
+        key = prepare.__name__, target, old or (serial, self._clock.time()), encode(request)
+        if found := known.get(key):
+            if old is None:
+                self._require_open_namespace(target)
+            known.move_to_end(key)
+            self._serials.last += found[1]
+            return found[0]
+        stored = prepare(target, old, *request)
+        known[key] = stored, self._serials.last - serial
+        if len(known) > REMEMBERED:
+            known.popitem(last=False)
+        return stored
+
+    def _created(self, target: RequestTarget, old: None, body: Json, manager: str) -> Stored:
+        new = _read(body, target)
+        prefix = new.metadata.get("generateName")
+        target = target._replace(name=new.name or (f"{prefix[:58]}{self._serials.take():05x}" if prefix else ""))
+        stored = self._prepared(target, old, new, FieldManager(manager, "Update"))
+        if new.resource_version:
+            raise RefusedError(500, "", "resourceVersion should not be set on objects to be created")
+        return stored
+
+    def _updated(self, target: RequestTarget, old: Stored | None, body: Json, manager: str) -> Stored:
+        new, served = _read(body, target), target.served
+        if old is None and (target.subresource or not served.update_creates):
+            raise _not_found(target)
+        if new.uid not in ("", old and old.obj.uid):
+            raise conflict(f"Precondition failed: the UID is not {new.uid}")
+        if old and served.needs_version and not new.resource_version:
+            raise invalid(("metadata.resourceVersion", "must be specified for an update"))
+        return self._prepared(target, old, new, FieldManager(manager, "Update", target.subresource))
+
+    def _patched(self, target: RequestTarget, old: Stored, patch: Any, content_type: str, manager: str) -> Stored:
+        try:
+            new = decoded(patched(old.obj, patch, content_type, target.served), target.served)
+        except UnreadableError as error:
+            raise invalid(("patch", str(error))) from None
+        _check_identity(new, target)
+        return self._prepared(target, old, new, FieldManager(manager, "Update", target.subresource))
+
+    def _applied(self, target: RequestTarget, old: Stored | None, body: Json, manager: str) -> Stored:
+        schema, writer = target.served.schema, FieldManager(manager, "Apply", target.subresource)
+        if "managedFields" in Object(body).metadata:
+            raise bad_request("metadata.managedFields must be nil")
+        check_applicable(body, schema)
+        _check_identity(Object(body), target)
+        claimed = ownership.claims(_tracked(target, {}, body), schema)
+        if old is not None:
+            if not old.owners:
+                first = FieldManager("before-first-apply", "Update", target.subresource)
+                found = old.obj if old.served.custom else _tracked(target, zero_of(schema), old.obj)
+                everything = ownership.after_write({}, first, zero_of(schema), found, schema, None)
+                old = Stored(old.served, old.obj, everything)
+            body = _pruned(ownership.merged(old.obj, body, schema), old, writer, claimed)
+            old = Stored(old.served, old.obj, ownership.with_applier(old.owners, writer))
+        elif uid := Object(body).uid:
+            raise conflict(f"uid mismatch: the provided object specified UID {uid}, and none was found")
+        try:
+            new = decoded(body, target.served, applied=True)
+            return self._prepared(target, old, new, writer, Tracking(body, claimed))
+        except UnreadableError as error:
+            raise RefusedError(500, "", f"{UNCONVERTIBLE}: {error}") from None
 
     def _prepared(
         self,
@@ -187,6 +243,8 @@ class Writes:
         tracking: Tracking | None = None,
     ) -> Stored:
         served, before = target.served, old.obj if old else Object()
+        if old and given.resource_version not in ("", before.resource_version):
+            raise conflict("the object has been modified; please apply your changes to the latest version")
         # Of a write to a custom resource's status, no metadata counts but the version.
         if old and given.uid not in ("", before.uid) and not (served.custom and target.subresource == "status"):
             raise invalid(("metadata.uid", "field is immutable"))
@@ -205,7 +263,7 @@ class Writes:
         if served.namespaced:
             metadata["namespace"] = target.namespace
         if old is None:
-            serial = next(self._serials)
+            serial = self._serials.take()
             metadata["uid"] = f"{serial * 0x9E3779B1 % 2**32:08x}-0000-4000-8000-{serial:012x}"  # each end is distinct
             metadata["creationTimestamp"] = timestamp(self._clock.time())
         new = Object(written, apiVersion=served.kind.api_version, kind=served.kind.name, metadata=metadata)
@@ -234,6 +292,10 @@ class Writes:
         # A test need not create its namespaces, but one that has been deleted is known to be absent.
         if not found and target.namespace in self._storage.removed_namespaces:
             raise RefusedError(404, "NotFound", f'namespaces "{target.namespace}" not found')
+
+
+def _not_found(target: RequestTarget) -> RefusedError:
+    return RefusedError(404, "NotFound", f'{target.served.plural} "{target.name}" not found')
 
 
 def _pruned(merged: Json, old: Stored, applier: FieldManager, claimed: Paths) -> Json:

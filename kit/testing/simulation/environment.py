@@ -31,6 +31,7 @@ class Environment:
         self.cluster = FakeCluster(clock=FakeClock(start=setup.start_time))
         core_of(self.cluster).catalogue.include(setup.catalogue)
         core_of(self.cluster).collects_at_once = False
+        core_of(self.cluster).writes.known = setup.known_writes
         self.storage, self.clock = core_of(self.cluster).storage, self.cluster.clock
         self.outside = setup.outside() if setup.outside else None
         self.outside_state = self._read_outside()

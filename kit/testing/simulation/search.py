@@ -118,6 +118,7 @@ class Simulation:
             seed = 0 if self._fault_free().failure else seed
             outcome = self._outcome(seed)
             if outcome.failure is None:
+                del outcome  # or the next collection would find the run alive, and a later one would visit it again
                 return
             run, _, failure, _ = self._shrunk(outcome) if seed else outcome
         assert failure is not None

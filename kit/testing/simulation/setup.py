@@ -8,6 +8,7 @@ from kit.objects import Kind, Object
 from kit.runtime.containment import Interruption
 from kit.testing.clock import NEW_YEAR_2026
 from kit.testing.fake.kinds import Catalogue
+from kit.testing.fake.writes import KnownWrites
 from kit.testing.informers import MOST_SYNCS
 from kit.testing.loading import Loadable, objects_in
 from kit.testing.scene import Scene
@@ -38,6 +39,7 @@ class Setup:
     heartbeats_count: bool = True  # whether a status write that only renews a time keeps a run from coming to rest
     start_time: float = NEW_YEAR_2026
     quiet_endings: set[Hashable] = field(default_factory=set)  # those in which a restart was seen to write nothing
+    known_writes: KnownWrites = field(default_factory=KnownWrites)
 
 
 def builders_of(

@@ -13,7 +13,7 @@ from kit.testing.fake.built_ins.defaults import TEMPLATE_GENERATION, name_label
 from kit.testing.fake.built_ins.job_rules import UID_LABEL, generated_labels
 from kit.testing.fake.built_ins.pod_rules import CONTAINER_LISTS
 from kit.testing.fake.built_ins.volume_rules import requested_size
-from kit.testing.fake.kinds import built_in_kind
+from kit.testing.fake.kinds import Served, built_in_kind
 from kit.testing.fake.refusals import RefusedError
 from kit.testing.fake.storage import Storage
 
@@ -24,6 +24,11 @@ _NOT_RESIZABLE = (
     "only dynamically provisioned pvc can be resized and the storageclass that provisions the pvc must support resize"
 )
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
+
+
+def has_admission_steps(served: Served) -> bool:
+    """Whether `admitted` or `after_validation` may do anything for this kind."""
+    return served.kind.name in _BY_KIND
 
 
 def admitted(new: Object, old: Object | None, storage: Storage) -> Json:
