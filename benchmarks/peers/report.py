@@ -55,6 +55,7 @@ RATIOS = (
     *(Ratio("parents", TIME, each, "floor") for each in ("released", "kit_bare", "operator_bare")),
     *(Ratio("parents", CPU_PER_PARENT, "kit", other) for other in ("released", "official", "go")),
     *(Ratio("parents", CPU_PER_PARENT, "operator", other) for other in ("released", "official", "go")),
+    *(Ratio("parents", CPU_PER_PARENT, each, "released") for each in ("kit_bare", "operator_bare")),
     *(Ratio("parents", SERVER_CPU, each, "floor") for each in ("kit", "kit_bare", "operator", "operator_bare")),
 )
 

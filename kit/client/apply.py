@@ -13,7 +13,7 @@ from kit.client.repair import Repair, causes_of
 from kit.client.witness import current_witness
 from kit.objects import Object, deep_copy, is_owned_by
 from kit.objects.codec import Json, encode, same
-from kit.objects.emptied import lost_empties
+from kit.objects.emptied import lost_empties, may_have_empties
 from kit.objects.field_walk import root_place
 from kit.objects.managed_fields import (
     applied_entries,
@@ -22,7 +22,7 @@ from kit.objects.managed_fields import (
     owned_finalizers,
     owned_part,
 )
-from kit.objects.object import finalizers_of, identity_of, is_partial
+from kit.objects.object import content_of, finalizers_of, identity_of, is_partial
 from kit.objects.owners import deleting_in_foreground, has_other_controller
 from kit.objects.patches import merge_patch_between
 from kit.objects.prediction import after_apply
@@ -225,8 +225,9 @@ def extract(live: Object, manager: str, subresource: str) -> Object:
 
 
 def _whole(obj: Object, content: Json, preconditions: Json) -> Object:
-    identity = obj.kind.new(obj.name, namespace=obj.namespace, metadata=preconditions)
-    return identity | content | {"metadata": identity.metadata | content.get("metadata", {})}
+    whole = obj.kind.new(obj.name, namespace=obj.namespace, metadata=preconditions | content.get("metadata", {}))
+    whole.update(content_of(content))
+    return whole
 
 
 def _pinned_to(live: Object) -> Json:
@@ -236,7 +237,7 @@ def _pinned_to(live: Object) -> Json:
 def _has_lost_an_empty(content: Json, before: Object, reply: Object) -> bool:
     """Whether the apply has emptied a map or a list, and the server has stored a null or nothing in its place."""
     # A built-in kind does not tell an empty value from an absent one. A custom kind's group must have a dot.
-    if "." not in reply.kind.group or is_gone(reply):
+    if "." not in reply.kind.group or is_gone(reply) or not may_have_empties(content):
         return False
     return bool(set(lost_empties(content, reply)) - set(lost_empties(content, before)))
 

@@ -33,6 +33,8 @@ class DigestMemory:
 
     def note(self, key: Hashable, outcome: object) -> None:
         """`None` forgets."""
+        if outcome is None and key not in self._digests:
+            return
         digest = None if outcome is None else _digest(outcome)
         with self._lock:
             self._digests.pop(key, None)

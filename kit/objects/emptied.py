@@ -7,6 +7,7 @@ resource is then refused, or is stored with something other than the empty value
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from kit.objects.codec import encode
 from kit.objects.field_walk import Place, field_of
 from kit.objects.paths import FieldPath
 
@@ -21,6 +22,12 @@ def _is_emptied(place: Place) -> bool:
     is_to_stay = place.wanted in ({}, []) or (place.wanted is None and any("." in each for each in place.others))
     entries = list(place.inner())
     return is_to_stay and bool(entries) and all(each.ours is not None and not each.others for each in entries)
+
+
+def may_have_empties(value: Any) -> bool:
+    """A quick check before `lost_empties`. Brackets inside a string can make it true, too."""
+    data = encode(value)
+    return b"{}" in data or b"[]" in data
 
 
 def lost_empties(wanted: Any, stored: Any, path: FieldPath = ()) -> Iterator[FieldPath]:

@@ -24,15 +24,20 @@ def applied_entries(obj: Object) -> tuple[Applied, ...] | None:
 
 
 def applied_in(entries: list[Json]) -> tuple[Applied, ...]:
-    found = []
-    for entry in entries:
-        if entry.get("operation") == "Apply" and "fieldsV1" in entry:
-            others = [each.get("fieldsV1") or {} for each in entries if each is not entry]
-            fields = packed(_with_shared_maps_marked(entry["fieldsV1"], others))
-            found.append(
-                Applied(entry.get("manager", ""), entry.get("subresource", ""), fields, entry.get("apiVersion", ""))
-            )
-    return tuple(found)
+    return tuple(
+        Applied(it.get("manager", ""), it.get("subresource", ""), packed(_tree(it, entries)), it.get("apiVersion", ""))
+        for it in entries
+        if _is_apply(it)
+    )
+
+
+def _is_apply(entry: Json) -> bool:
+    return entry.get("operation") == "Apply" and "fieldsV1" in entry
+
+
+def _tree(entry: Json, entries: list[Json]) -> Json:
+    others = [each.get("fieldsV1") or {} for each in entries if each is not entry]
+    return _with_shared_maps_marked(entry["fieldsV1"], others)
 
 
 def _with_shared_maps_marked(fields: Json, others: list[Json]) -> Json:
@@ -45,7 +50,13 @@ def _with_shared_maps_marked(fields: Json, others: list[Json]) -> Json:
 
 
 def applied_fields(obj: Object, manager: str, subresource: str) -> Json:
-    for entry in applied_entries(obj) or ():
+    """The `fieldsV1` tree of this manager's applies. It may share parts with the object's own `managedFields`."""
+    if (entries := obj.metadata.get("managedFields")) is not None:
+        for each in entries:
+            if each.get("manager", "") == manager and each.get("subresource", "") == subresource and _is_apply(each):
+                return _tree(each, entries)
+        return {}
+    for entry in applied_beside(obj) or ():
         if entry.manager == manager and entry.subresource == subresource:
             fields: Json = decode(entry.fields)
             return fields

@@ -149,8 +149,8 @@ class Children:
             raise MisuseError(
                 f"{child} was read from the cluster; apply a new object with only the fields that this controller sets"
             )
-        selector = LabelSelector(self._declaration.owns[child.kind].label_selector)
-        if not selector.matches(child.labels):
+        given = self._declaration.owns[child.kind].label_selector
+        if given and not (selector := LabelSelector(given)).matches(child.labels):
             raise MisuseError(f"{child} needs labels that match {selector}, the selector of its entry in owns")
         if child.kind == JOB and (child.get("spec") or {}).get("ttlSecondsAfterFinished") is not None:
             raise MisuseError(f"{child} would run again each time that it expires; remove spec.ttlSecondsAfterFinished")

@@ -54,7 +54,7 @@ class StatusReport:
         self.typed, self._read = shape.read(obj)
         if has_applied_in_other_version(obj, manager, "status"):
             # Its fields had other names there. The next apply would remove each one that it does not repeat.
-            self._owned |= {f"f:{name}": {} for name in self._read}
+            self._owned = self._owned | {f"f:{name}": {} for name in self._read}
         self._unedited = _as_json(self.typed)
 
     def write(
@@ -74,7 +74,8 @@ class StatusReport:
             set_condition(status, type, holds, reason, redact(message), generation=generation, now=now)
         live = core_of(self._client).caches.latest(self._obj)
         reply = self._client.apply_status(live, self._shape.declared(status), field_manager=self._manager).object
-        self._remove_others(reply, edits)
+        if edits:
+            self._remove_others(reply, edits)
 
     def _with_unreached(self, conditions: dict[str, Verdict], is_complete: bool) -> dict[str, Verdict]:
         """They keep their stored order, because another order would be another status, and so a needless write."""

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kit import Object, PermanentError
 from kit.objects import owner_reference
 from kit.objects.codec import same
+from kit.objects.managed_fields import applied_fields
 from kit.runtime import ApiError, ConflictError, NotFoundError, NotOwnedError, TransportError, is_transient
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET, THING, ThingStatus
 from tests.support.transports import about, intercept
@@ -355,3 +356,14 @@ def test_a_webhooks_value_goes_after_the_webhook_has(fake, clock, mocker, cause)
         fake.patch(THING, "a", **change)
 
     assert apply() == {"a": "ours"}
+
+
+def test_a_reply_and_its_cached_copy_show_the_same_applied_fields(world):
+    informer = cached(world)
+    apply(world, {"free": {}, "parts": [{"name": "a"}]}, field_manager="us")
+    reply = apply(world, {"free": {"theirs": 1}, "parts": [{"name": "b"}]}, field_manager="them").object
+    copy = informer.get("a", namespace=world.namespace)
+
+    for manager, subresource in itertools.product(["us", "them", "nobody"], ["", "status"]):
+        assert applied_fields(reply, manager, subresource) == applied_fields(copy, manager, subresource)
+    assert applied_fields(reply, "us", "")["f:spec"]["f:free"] == {".": {}}
