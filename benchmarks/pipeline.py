@@ -147,10 +147,10 @@ def measure_changes(plane: ControlPlane, syncs: Callable[[], int], writes: Calla
 
 @click.command()
 @click.option("--changes", type=click.IntRange(1), default=20_000)
-@click.option("--runs", type=click.IntRange(1), default=REPEATS, help="Of today's code, and of the release's.")
+@click.option("--runs", type=click.IntRange(1), default=3, help="Of today's code, and of the release's.")
 @click.option("--taker", "takers", type=click.Choice(list(TAKERS)), multiple=True, default=list(TAKERS))
 @click.option("--reloader/--no-reloader", "with_reloader", default=True, help="Whether to measure the reloader too.")
-@click.option("--workloads", type=click.IntRange(USERS * REPEATS), multiple=True, default=[100, 10_000])
+@click.option("--workloads", type=click.IntRange(USERS * REPEATS), multiple=True, default=[100, 1000])
 def pipeline(changes: int, runs: int, takers: list[str], with_reloader: bool, workloads: list[int]) -> None:
     """Pass changes through views, beside the release; then change one ConfigMap among the reloader's many workloads."""
     for taker in takers:

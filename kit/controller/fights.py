@@ -11,6 +11,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
+
 from kit.objects import Kind, Object
 from kit.objects.codec import encode
 from kit.objects.patches import edits
@@ -58,15 +60,14 @@ class _Streak:
         return self.quick_rounds + after >= QUICK_ROUNDS or self.rounds + after >= ROUNDS
 
 
-@dataclass(slots=True)
-class History:
+class History(msgspec.Struct):
     """The recent writes of one key's syncs to one object."""
 
     key: str
     writes: int = 0
     written_at: float = -math.inf
     rivals: str = ""  # the other managers in the last round of a fight
-    streaks: dict[FieldPath, _Streak] = field(default_factory=dict)
+    streaks: dict[FieldPath, _Streak] = {}
 
     @property
     def may_be_fight(self) -> bool:
