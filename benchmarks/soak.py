@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import os
 import random
+import re
 import statistics
 import time
 from collections.abc import Iterator
@@ -13,6 +15,7 @@ import click
 from benchmarks import figures
 from benchmarks.deployment import Deployment, Replica
 from benchmarks.fault_proxy import FaultProxy, Seen, cut_an_event_in_half, lose_reply, refuse, reply_after
+from benchmarks.released import ROOT
 from benchmarks.workload import new_env, populate
 from controllers.sandbox import ENV, POOL, TEMPLATE
 from kit import Client
@@ -26,6 +29,11 @@ FAULT_PERIOD = 5
 SILENCE = 95
 # From the second quarter of the run to the last. The first is the warm-up.
 ALLOWED_GROWTH = {"MB": 5, "threads": 1, "sockets": 3}
+
+
+def allocator_settings() -> dict[str, str]:
+    """The variables that the controller's image sets for glibc's allocator."""
+    return dict(re.findall(r"\b(MALLOC_\w+)=(\S+)", (ROOT / "Dockerfile").read_text()))
 
 
 def churn(client: Client) -> Iterator[None]:
@@ -125,6 +133,8 @@ def growth(samples: list[dict[tuple[str, str], float]]) -> list[str]:
 @click.option("--minutes", type=click.IntRange(1, 120), default=30)
 def soak(minutes: int) -> None:
     """Run two replicas through churn and faults. Fails if one exits or grows, or if the end state is wrong."""
+    print("allocator settings from the Dockerfile:", allocator_settings() or "none")
+    environment = os.environ | allocator_settings()
     with ControlPlane("--etcd-compaction-interval=20s") as plane, ExitStack() as stack:
         deployment = Deployment(plane)
         plane.start_controllers()
@@ -133,7 +143,7 @@ def soak(minutes: int) -> None:
         for role in ("leader", "standby"):
             proxy = stack.enter_context(FaultProxy(deployment.kubeconfig))
             log = plane.kubeconfig.with_name(f"{role}.log")
-            replicas[role] = stack.enter_context(deployment.start(log, kubeconfig=proxy.kubeconfig))
+            replicas[role] = stack.enter_context(deployment.start(log, kubeconfig=proxy.kubeconfig, env=environment))
             replicas[role].until_logged("is running" if role == "leader" else "trying to acquire")
             plans.append(faults(proxy, noticed))
 
