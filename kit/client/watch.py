@@ -10,7 +10,7 @@ from kit.client.failures import error_from_status, failure_in
 from kit.client.sender import parse_reply, parse_reply_as
 from kit.client.transport import Stream
 from kit.objects import Kind, Object
-from kit.objects.codec import Json
+from kit.objects.codec import Json, encode
 from kit.objects.object import with_provenance
 from kit.runtime import TransportError
 from kit.runtime.facade import CoreAttribute
@@ -24,8 +24,13 @@ class WatchEvent(NamedTuple):
 
 
 class EncodedEvent(msgspec.Struct):
+    """The object is cut into its top-level fields in the same pass over the line."""
+
     type: Any
-    object: msgspec.Raw
+    object: dict[str, msgspec.Raw]
+
+    def decoded(self) -> Json:
+        return parse_reply(encode(self.object))
 
 
 _EVENT = msgspec.json.Decoder(EncodedEvent)
@@ -62,13 +67,13 @@ class EncodedEvents:
             _raise_if_failure(line)
             raise
         if event.type == "ERROR":
-            raise error_from_status(parse_reply(event.object))
+            raise error_from_status(event.decoded())
         return event
 
     def _take(self, chunk: bytes) -> None:
         if not chunk:
             self.ended = True
-            if any(self._partial):
+            if self._partial:
                 _raise_if_failure(b"".join(self._partial))
                 raise TransportError("the watch ended in the middle of an event", dropped=True)
             return
@@ -78,7 +83,8 @@ class EncodedEvents:
             complete[0] = b"".join([*self._partial, complete[0]])
             self._partial = []
             self._lines.extend(filter(None, complete))
-        self._partial.append(rest)
+        if rest:
+            self._partial.append(rest)
 
     def close(self) -> None:
         self._stream.close()
@@ -103,7 +109,7 @@ class WatchStream:
         """The next event. `None` once it has `ended`, or if the transport cannot wait and has nothing yet."""
         if (event := self._kit_core.poll()) is None:
             return None
-        return WatchEvent(event.type, received(parse_reply(event.object), self._kind, partial=self._metadata_only))
+        return WatchEvent(event.type, received(event.decoded(), self._kind, partial=self._metadata_only))
 
     def close(self) -> None:
         """From any thread."""

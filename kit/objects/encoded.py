@@ -20,8 +20,9 @@ class Encoded:
 
     __slots__ = ("_fields", "_metadata", "key", "managed_fields", "uid", "version")
 
-    def __init__(self, data: bytes | Raw) -> None:
-        self._fields = fields = decode_as(_FIELDS, data)
+    def __init__(self, data: bytes | Raw | dict[str, Raw]) -> None:
+        """`data` is the whole object, or each of its top-level fields."""
+        self._fields = fields = data if isinstance(data, dict) else decode_as(_FIELDS, data)
         self._metadata = metadata = _metadata(fields.get("metadata", _NULL)) or {}
         self.managed_fields = metadata.pop("managedFields", _NULL)
         self.key = join_key(_text(metadata.get("namespace", _NULL)), _text(metadata.get("name", _NULL)) or "")
