@@ -25,7 +25,7 @@ class ControllerKit(Kit):
     """Syncs an object when it changes, when something that it controls changes, and when a retry or period is due.
 
     `informer` holds the handler's kind. A change in one of `controlled_informers` syncs the object's controller;
-    a `Kind` there stands for the factory's plain informer of it.
+    a `Kind` there stands for the factory's plain informer of it, which is `sharded` if `informer` is.
     """
 
     def __init__(

@@ -14,6 +14,8 @@ from kit.controller.predicates import Predicate
 from kit.controller.records.causes import queue_for, queue_for_change
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer
+from kit.informers.factory import ShardedInformer
+from kit.informers.sharded_reads import is_finding_keys
 from kit.informers.shared_informer import SharedInformer
 from kit.objects import Kind, Object
 from kit.objects.object import qualified_name
@@ -45,6 +47,7 @@ class Triggers(Subscriptions):
         self.fights = Fights(primary.factory.client.clock)
         self.echoes: Echoes | None = None  # a released handler may rely on its echoes, so only an Operator sets this
         self._primary = primary
+        self._cache = core_of(primary).store
         self.left_behind = LeftBehind(primary, handler.agent_name)
         self._clock = primary.factory.client.clock
         self._every_key_at = -math.inf
@@ -54,10 +57,17 @@ class Triggers(Subscriptions):
             mappers.append(handler.on_controlled_object_update)
         self._predicate = handler.predicate if _overrides(handler, "predicate") else None
         self.subscribe(primary, self._on_primary)
+        is_sharded = isinstance(primary, ShardedInformer)
+        core_of(primary).split.is_primary = True
         for each in controlled:
-            self._follow(each, mappers, None)
+            informer = primary.factory.informer(each, sharded=is_sharded) if isinstance(each, Kind) else each
+            core_of(informer).split.owners[primary.kind] = self._cache
+            self._follow(informer, mappers, None)
         for watch in handler.watches():
-            self._follow(watch.source, [watch.keys], watch.predicate)
+            informer = primary.factory.informer(watch.source) if isinstance(watch.source, Kind) else watch.source
+            # Its function needs the old state of each object that changes, and a split cache would lack that.
+            core_of(informer).split.is_read_whole = True
+            self._follow(informer, [watch.keys], watch.predicate)
 
     def follows(self, obj: Object) -> bool:
         """Whether a change of this object, which is not a primary one, can trigger a sync."""
@@ -67,6 +77,8 @@ class Triggers(Subscriptions):
 
     def wake(self, key: str, change: Change) -> None:
         """Queue a key because of a change, unless that change is the echo of the key's own write."""
+        if core_of(self._primary).is_split and self._cache.is_elsewhere(key):
+            return  # another replica syncs it
         if self.echoes is None or self.echoes.passes(key, change):
             queue_for_change(self._queue, key, change)
 
@@ -76,11 +88,10 @@ class Triggers(Subscriptions):
 
     def queue_every_key(self) -> None:
         self._every_key_at = self._clock.monotonic()
-        for record in core_of(self._primary).store.watched():
+        for record in self._cache.watched():
             queue_for(self._queue, record.key, "everything", background=True)
 
-    def _follow(self, source: Informer | Kind, mappers: list[_Mapper], predicate: Predicate | None) -> None:
-        informer = self._primary.factory.informer(source) if isinstance(source, Kind) else source
+    def _follow(self, informer: Informer, mappers: list[_Mapper], predicate: Predicate | None) -> None:
         self.factories[informer.factory] = None
         self.follow_crd(core_of(informer))
         self.subscribe(informer, functools.partial(self._on_other, informer.kind, mappers, predicate))
@@ -95,8 +106,9 @@ class Triggers(Subscriptions):
             return
         # Each key is added once: a second add could find it already taken, and cause a needless sync.
         keys: dict[str, None] = {}
-        has_failed = False
-        for obj in filter(None, (change.old, change.new)):
+        states = [obj for obj in (change.old, change.new) if obj]
+        has_failed, token = False, is_finding_keys.set(True)
+        for obj in states:
             for mapper in mappers:
                 try:
                     keys.update(dict.fromkeys(as_keys(mapper(obj))))
@@ -104,6 +116,7 @@ class Triggers(Subscriptions):
                     self.hook_error = contained(raised)
                     log.exception("%s: could not tell what to sync for %s, so every object is synced", self._name, obj)
                     has_failed = True
+        is_finding_keys.reset(token)
         for key in keys:
             self.fights.triggered(key, kind, change.key)
             self.wake(key, change)
@@ -111,7 +124,7 @@ class Triggers(Subscriptions):
             self._queue.add_after(EVERY_KEY, self._every_key_at + EVERY_KEY_PERIOD - self._clock.monotonic())
 
     def _owner(self, obj: Object) -> str | None:
-        reference, kind, cache = controller_of(obj), self._primary.kind, core_of(self._primary).store
+        reference, kind, cache = controller_of(obj), self._primary.kind, self._cache
         if reference is None:
             return None
         if (reference["apiVersion"].rpartition("/")[0], reference["kind"]) != (kind.group, kind.name):

@@ -1,5 +1,6 @@
 """`InformerFactory` and the `Informer` that it hands out. Each refers to the other, so they share this file."""
 
+import builtins
 from collections.abc import Callable, Mapping
 from typing import Self
 
@@ -7,9 +8,11 @@ from kit.client import Client
 from kit.informers.indexes import IndexFunction
 from kit.informers.informer_set import SYNC_TIMEOUT, InformerSet, Namespaces
 from kit.informers.lister import Lister
+from kit.informers.record import Record
 from kit.informers.selection import Transform
+from kit.informers.sharded_reads import get_or_fetch, require_complete_answer
 from kit.informers.shared_informer import SharedInformer, Subscriber
-from kit.objects import Kind, LabelSelector
+from kit.objects import Kind, LabelSelector, Object
 from kit.objects.selectors import Selector
 from kit.runtime.facade import CoreAttribute
 
@@ -53,6 +56,21 @@ class Informer(Lister):
         return self._kit_core.step()
 
 
+class ShardedInformer(Informer):
+    """What `informer(..., sharded=True)` returns. It never takes an object that it does not hold for an absent one."""
+
+    def get(self, name: str, *, namespace: str | None = None) -> Object | None:
+        return get_or_fetch(self._kit_core, name, namespace)
+
+    def list(self, *, namespace: str | None = None, label_selector: Selector = None) -> builtins.list[Object]:
+        require_complete_answer(self._kit_core, None, "")
+        return super().list(namespace=namespace, label_selector=label_selector)
+
+    def _indexed(self, index: str, value: str) -> builtins.list[Record]:
+        require_complete_answer(self._kit_core, index, value)
+        return super()._indexed(index, value)
+
+
 class InformerFactory:
     """`namespace` (one or several) and `resync_period` (in seconds) are the defaults of its informers.
 
@@ -72,7 +90,7 @@ class InformerFactory:
         self._kit_core = InformerSet(client, namespace)
         self._label_selectors = {kind: LabelSelector(each) for kind, each in (label_selectors or {}).items()}
         self._resync_period = resync_period
-        self._handed_out: dict[SharedInformer, Informer] = {}
+        self._handed_out: dict[tuple[SharedInformer, bool], Informer] = {}
 
     def informer(
         self,
@@ -85,6 +103,7 @@ class InformerFactory:
         transform: Transform | None = None,
         resync_period: float | None = None,
         optional: bool = False,
+        sharded: bool = False,
     ) -> Informer:
         """The same arguments give the same informer, which resyncs at the shortest period asked of it.
 
@@ -93,6 +112,10 @@ class InformerFactory:
 
         An `optional` informer reads as empty while the API server does not serve its kind, and starts working when the
         CRD is installed. If any caller asks for the same informer without `optional`, start-up waits for the kind.
+
+        With `--shards`, a `sharded` informer holds only the objects that this replica's kits sync, and their children.
+        Its `get` fetches any other object. It refuses a read that could miss objects, such as `list`, also without
+        `--shards`. If any caller asks for the same informer without `sharded`, the cache stays whole.
         """
         period = self._resync_period if resync_period is None else resync_period
         if period is not None and not period >= 0:
@@ -101,9 +124,11 @@ class InformerFactory:
             both = (self._label_selectors[kind], LabelSelector(label_selector))
             label_selector = ",".join(filter(None, map(str, both)))
         core = self._kit_core.select(
-            kind, namespace, label_selector, field_selector, metadata_only, transform, period, optional=optional
+            *(kind, namespace, label_selector, field_selector, metadata_only, transform, period),
+            optional=optional,
+            sharded=sharded,
         )
-        return self._handed_out.setdefault(core, Informer(self, core))
+        return self._handed_out.setdefault((core, sharded), (ShardedInformer if sharded else Informer)(self, core))
 
     def start(self) -> None:
         """Run each informer in a thread, later ones too, until every `start` has had its `stop`."""

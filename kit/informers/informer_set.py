@@ -1,5 +1,6 @@
 """The machinery behind `InformerFactory`: it shares informers, starts and stops them, and waits for their caches."""
 
+import functools
 import logging
 import threading
 import time
@@ -50,6 +51,7 @@ class InformerSet:
         period: float | None = None,
         *,
         optional: bool = False,
+        sharded: bool = False,
     ) -> SharedInformer:
         """Like `InformerFactory.informer`, but the factory's selectors and resync period do not apply."""
         namespaces = self.namespaces if namespace is None else _distinct(namespace)
@@ -57,22 +59,40 @@ class InformerSet:
             Selection(kind, each, label_selector, field_selector, metadata_only, transform) for each in namespaces
         ]
         identity = tuple(selection.identity for selection in selections)
-        return self.share(identity, lambda: SharedInformer(self.client, selections), period, optional=optional)
+        make = functools.partial(SharedInformer, self.client, selections)
+        return self.share(identity, make, period, optional=optional, sharded=sharded)
 
     def share(
-        self, identity: Hashable, make: Callable[[], SharedInformer], period: float | None, *, optional: bool = False
+        self,
+        identity: Hashable,
+        make: Callable[[], SharedInformer],
+        period: float | None,
+        *,
+        optional: bool = False,
+        sharded: bool = False,
     ) -> SharedInformer:
         """The informer with this identity. `make` is called if there is none yet."""
         with self._lock:
+            if not sharded and identity in self._informers and self._informers[identity].is_split:
+                identity = (identity, "whole")  # this caller comes after the start, and needs every object
             if is_new := identity not in self._informers:
                 self._informers[identity] = make()
             informer = self._informers[identity]
             informer.need.optional |= optional
             informer.need.required |= not optional
+            informer.split.is_read_whole |= not sharded
             if is_new and self._users:
                 self._running += informer.start(self.threads, self._stopping)
             informer.resync_period = min(filter(None, (informer.resync_period, period)), default=None)
             return informer
+
+    def split(self, is_cached: Callable[[str], bool]) -> list[SharedInformer]:
+        """Split each cache that a kit uses and that nobody needs whole. Returns those informers."""
+        with self._lock:
+            chosen = [it for it in self._informers.values() if it.split.is_wanted and not it.split.is_read_whole]
+            for informer in chosen:
+                informer.hold_only(is_cached)
+            return chosen
 
     def singleton(self, cls: type[T]) -> T:
         """The one instance of `cls` that all kits on these informers share."""

@@ -21,8 +21,8 @@ class MultiNamespaceStore:
 
     def __init__(self, selections: Sequence[Selection]) -> None:
         # The stores share one lock, because an index function runs under that lock and may read the other stores.
-        lock = threading.RLock()
-        self.parts = [Store(selection, lock) for selection in selections]
+        self.lock = threading.RLock()
+        self.parts = [Store(selection, self.lock) for selection in selections]
         self.kind = selections[0].kind
         self.on_read: Callable[[str], None] | None = None  # for the explorer: it is told each key and each query
 
@@ -72,6 +72,14 @@ class MultiNamespaceStore:
 
     def watched(self) -> list[Record]:
         return [record for part in self.parts for record in part.watched()]
+
+    def all_keys(self) -> list[str]:
+        """Also those of the objects that only other replicas hold."""
+        return [key for part in self.parts for key in part.all_keys()]
+
+    def is_elsewhere(self, key: str) -> bool:
+        """Whether the object exists, and only another replica holds it."""
+        return any(part.is_elsewhere(key) for part in self.parts)
 
     def note_query(self, namespace: str | None, *selectors: object) -> None:
         if self.on_read:

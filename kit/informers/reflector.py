@@ -7,6 +7,8 @@ list ──→ open a watch ──→ take an event ─┐
 
 If the kind is optional and not served, the list is replaced by a question to discovery, which is repeated until it is.
 
+A reflector can replace another without a gap: the old one goes on watching until the new one has stored its list.
+
 After etcd is restored from a backup, the server accepts a watch from a version that it has not reached, and sends
 nothing until it gets there. Two checks notice that. Before each watch but the first, the server's version must not be
 below ours. And after a broken connection, a `Replay` looks for a server that has already passed our version again.
@@ -80,13 +82,21 @@ class Reflector:
         self._was_behind = False  # whether the last check found the server's version below ours
         self._doubt = Doubt.NONE
         self._replay: Replay | None = None  # while the open watch repeats what the store should already hold
+        self._predecessor: Reflector | None = None  # it watches until this one has listed
+        self.is_replaced = False  # if so, it ends instead of making a list
+
+    @property
+    def needs_list(self) -> bool:
+        return self._version is None
 
     def step(self) -> bool:
         """`False` if there was nothing to do: it is waiting for `retry_at`, or a fake stream has no event."""
         if self.ended or self._clock.monotonic() < self.retry_at:
             return False
         try:
-            if self._version is None:
+            if self._version is None and self.is_replaced:
+                self.ended = True
+            elif self._version is None:
                 self._list()
             elif self._stream is None:
                 if self._just_listed or self._server_has_our_version():
@@ -103,6 +113,18 @@ class Reflector:
         self.ended = True
         if stream := self._stream:
             stream.close()
+        self._end_predecessor()
+
+    def take_over_from(self, old: "Reflector") -> None:
+        """Call it before the first step. `old` may be stuck in a request, so it is never waited for."""
+        self._predecessor, old.is_replaced = old, True
+        if old.needs_list:  # its list began too early to count, and a store takes one list at a time
+            self._end_predecessor()
+
+    def _end_predecessor(self) -> None:
+        old, self._predecessor = self._predecessor, None
+        if old is not None:
+            old.interrupt()
 
     def _list(self) -> None:
         selection, resource = self._selection, self._client.resource(self._selection.kind)
@@ -118,20 +140,20 @@ class Reflector:
         listed = core_of(self._client).list(
             selection.kind, lambda item: self.store.listed(Encoded(item)), **selection.options
         )
-        self._change(lambda: self.store.replace(listed, listed.resource_version))
+        self._replace(lambda: self.store.replace(listed, listed.resource_version))
         if listed.resource_version in ("", "0"):
             if not self.has_listed:
                 log.info("%s has no resource versions to watch from, so it is listed repeatedly", selection.kind)
             self.last_error = None
             self._back_off()
         else:
-            self._version = listed.resource_version
+            self._version = self.store.version
         self.has_listed, self.contact_at = True, self._clock.monotonic()
         self._just_listed, self._was_behind, self._doubt = True, False, Doubt.NONE
         self._absences, self._was_not_found = 0, False
 
     def _note_absence(self) -> None:
-        self._change(self.store.replace_with_absence)
+        self._replace(self.store.replace_with_absence)
         self._version, self.last_error, self._was_not_found = None, None, False
         self.has_listed, self.contact_at = True, self._clock.monotonic()
         self.retry_at = self.contact_at + doubling(*ABSENT_WAITS, self._absences)
@@ -205,7 +227,7 @@ class Reflector:
         elif (ordinal(obj.version) or 0) < (ordinal(self._version or "") or 0):
             return True  # following it back would hide a restore from the next check
         else:
-            self.store.advance(obj.version)
+            self._change(lambda: self.store.take_bookmark(obj.version))
         self._version = obj.version or self._version
         return True
 
@@ -221,10 +243,20 @@ class Reflector:
         # After an interruption, the store may already belong to another reflector.
         self._commit(lambda: [] if self.ended else change_store())
 
+    def _replace(self, replace_store: Callable[[], list[Change]]) -> None:
+        def take_over() -> list[Change]:
+            self._end_predecessor()
+            return replace_store()
+
+        self._change(take_over)
+
     def _recover(self, error: Exception) -> None:
         verb = "list" if self._version is None else "watch"
         was_open, replay = self._stream is not None, self._replay
         self._close()
+        if self.is_replaced and not isinstance(error, TransportError):
+            self.ended = True
+            return
         if self._need.accepts_absence and isinstance(error, KindNotServedError):
             self._note_absence()
             return

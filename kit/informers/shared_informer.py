@@ -1,5 +1,6 @@
 """The machinery behind `Informer`: a reflector and a store for each namespace, and the subscribers to their changes."""
 
+import functools
 import logging
 import threading
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.informers.need import Need
 from kit.informers.reflector import Reflector
 from kit.informers.selection import Selection
+from kit.informers.split import Split
 from kit.runtime import KindNotServedError
 from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
@@ -27,6 +29,8 @@ class SharedInformer:
         self.kind = self.store.kind
         self.resync_period: float | None = None
         self.need = Need()
+        self.split = Split()
+        self.is_split = False  # whether it holds only the objects of this replica's shards
         self._clock = client.clock
         # Held from a change of the store until all have been told, so that each subscriber hears all, in order.
         self._telling = threading.RLock()
@@ -137,12 +141,25 @@ class SharedInformer:
         return threads.start(f"informer-{self.kind.name}", follow)
 
     def relist(self, reflector: Reflector) -> Reflector:
-        """Replace a reflector with one that begins with a list. The old one may be stuck, so it is not waited for."""
-        reflector.interrupt()
+        """Replace a reflector with one that begins with a list. Until that list is stored, the old watch goes on."""
         namespaced_only = reflector.store is not self.store.parts[0]
         fresh = Reflector(self.client, reflector.store, self._commit, self.need, namespaced_only=namespaced_only)
+        fresh.take_over_from(reflector)
         self.reflectors = [fresh if each is reflector else each for each in self.reflectors]
         return fresh
+
+    def hold_only(self, is_cached: Callable[[str], bool]) -> None:
+        """Split the cache. `is_cached` tells whether a key's shard is this replica's at the moment.
+
+        After it has gained a shard, the cache needs a `relist`. After it has lost one, `shed` frees the memory.
+        """
+        self.is_split = True
+        for part in self.store.parts:
+            part.split(functools.partial(self.split.holds, is_cached))
+
+    def shed(self) -> None:
+        for part in self.store.parts:
+            part.shed()
 
     def stop(self) -> None:
         for reflector in self.reflectors:

@@ -1,7 +1,8 @@
 """One watch's objects: the watch's truth, with our own newer writes laid over it."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import cast
 
 from kit.client import ApiResource
 from kit.informers.change import Change
@@ -9,6 +10,7 @@ from kit.informers.indexes import BUILT_IN, Index, IndexFunction
 from kit.informers.overlay import Overlay, ordinal
 from kit.informers.record import Record
 from kit.informers.selection import Selection
+from kit.informers.stubs import Listed, Stubs
 from kit.objects import Object
 from kit.objects.encoded import Encoded
 from kit.objects.object import split_key
@@ -22,7 +24,7 @@ class _UnknownResource(ApiResource):
 
 
 class Store:
-    """The watch's side calls `replace`, `take` and `advance`, and passes on the changes that they return.
+    """The watch's side calls `replace`, `take` and `take_bookmark`, and passes on the changes that they return.
 
     The client's side is the `Cache` protocol, which changes what reads see and tells nobody.
     """
@@ -35,11 +37,15 @@ class Store:
         self._lock = lock
         self._watched: dict[str, Record] = {}
         self.unreadable: set[str] = set()  # keys of the last list that have never been recorded
+        self._stubs: Stubs | None = None  # if the cache is split: the objects that other replicas hold
         self._overlay = Overlay()
         # What reads see: `_watched` through `_overlay`. The indexes follow this one.
         self._visible: dict[str, Record] = {}
         self._indexes: dict[str, Index] = {}
         self._lists_at: int | None = None
+        # While a list is on its way, the old watch may go on. These are where it was, and the keys of its events since.
+        self._position_before_list = 0
+        self._watched_during_list: set[str] | None = None
         self._changed_at = ""  # the version of the last list or event; a bookmark is no change
         self._changed_key: str | None = None  # the key of the last event since the last list
 
@@ -47,30 +53,52 @@ class Store:
         with self._lock:
             self.resource = resource
             self._lists_at = self._overlay.count
+            self._position_before_list, self._watched_during_list = self._overlay.position, set()
 
-    def listed(self, obj: Encoded) -> tuple[str, Record | None]:
+    def listed(self, obj: Encoded) -> Listed:
         """An item for `replace`. What has not changed is not kept twice while the rest of the list arrives."""
         record, old = self.selection.record(obj), self._watched.get(obj.key)
-        return (old.key, old) if old is not None and record == old else (obj.key, record)
+        if old is not None and record == old:
+            return old.key, old
+        if self._stubs is not None and record is not None:
+            return self._stubs.listed(record, is_first_list=not self.filled)
+        return obj.key, record
 
-    def replace(
-        self, listed: Sequence[tuple[str, Record | None]], version: str, *, absent: bool = False
-    ) -> list[Change]:
-        """Store a whole list. An object that could not be recorded keeps its last good state."""
+    def replace(self, listed: Sequence[Listed], version: str, *, absent: bool = False) -> list[Change]:
+        """Store a whole list. An object that could not be recorded keeps its last good state.
+
+        If the watch has passed the list meanwhile, the store keeps what that watch has shown. See `version`.
+        """
         with self._lock:
+            listed, version = self._with_newer_events(listed, version)
             before, self._changed_at, self._changed_key = self._watched, version, None
-            self._watched = {key: kept for key, record in listed if (kept := record or before.get(key))}
-            self.unreadable = {key for key, record in listed if record is None and key not in self._watched}
+            # These are for a split cache. It has only just begun to hold `gained`, and `changes` are about its stubs.
+            gained: set[str] = set()
+            changes: list[Change] = []
+            held = cast("Sequence[tuple[str, Record | None]]", listed)
+            if self._stubs is not None:
+                gained = {key for key, state in listed if isinstance(state, Record) and key in self._stubs}
+                held, changed, gone = self._stubs.replace(listed, before)
+                changes = [Change(record, None) for record in gone]
+                changes += [change for record in changed for change in _changes(before.get(record.key), record)]
+            self._watched = {key: kept for key, record in held if (kept := record or before.get(key))}
+            self.unreadable = {key for key, record in held if record is None and key not in self._watched}
             passed = self._overlay.relisted(version, self._lists_at or 0)
             # An object that we wrote and that vanished before the watch saw it must be reported too, or it stays lost.
             known = {key: record for key, record in passed.items() if record and key not in self._watched} | before
-            changes = [Change(record, None) for key, record in known.items() if key not in self._watched]
+            changes += [Change(record, None) for key, record in known.items() if not self._exists(key)]
             for key, record in self._watched.items():
-                changes += _changes(before.get(key), record, initial=not self.filled) or self._undone(key, record)
+                is_initial = not self.filled or key in gained
+                changes += _changes(before.get(key), record, initial=is_initial) or self._undone(key, record)
             for key in self._visible.keys() | self._watched.keys():
                 self._refresh(key)
             self.absent, self.filled = absent, True
             return changes
+
+    @property
+    def version(self) -> str:
+        """Right after `replace`, this is the version from which to watch."""
+        return self._changed_at
 
     def replace_with_absence(self) -> list[Change]:
         """The kind is not served. The store is filled and empty, and takes no notice of writes until the next list."""
@@ -92,24 +120,57 @@ class Store:
         """`take`, of an object that has been recorded, or could not be."""
         with self._lock:
             old, self._changed_at, self._changed_key = self._watched.get(key), version, key
-            changes = []
+            changes, stubs = [], self._stubs
             if deleted:
                 self._watched.pop(key, None)
                 self._overlay.saw_deletion(uid)
+                old = old or (stubs.remove(key) if stubs else None)
                 changes = [Change(record or old, None)] if old else []
             elif record is not None:
-                self._watched[key] = record
+                if stubs is None or stubs.place(record):
+                    self._watched[key] = record
+                else:
+                    self._watched.pop(key, None)
                 changes = _changes(old, record, managed_fields=managed_fields)
             if deleted or record is not None:
                 self.unreadable.discard(key)
-            self.advance(version)
+                if self._watched_during_list is not None:
+                    self._watched_during_list.add(key)
+            self._advance(version)
             self._refresh(key)
             return changes
 
-    def advance(self, version: str) -> None:
+    def take_bookmark(self, version: str) -> list[Change]:
         with self._lock:
-            for key in self._overlay.advance(version):
-                self._refresh(key)
+            self._advance(version)
+            return []
+
+    def split(self, holds: Callable[[Record], bool]) -> None:
+        """From now on, keep only a stub of each object that `holds` refuses."""
+        with self._lock:
+            self._stubs = Stubs(self.selection.kind, holds) if self._stubs is None else self._stubs
+            self._stubs.holds = holds
+
+    def shed(self) -> None:
+        """Turn the records that belong elsewhere by now into stubs. No object has changed, so nobody is told."""
+        if (stubs := self._stubs) is None:
+            return
+        unwanted = [record for record in self.watched() if not stubs.holds(record)]  # slow, so the lock is not held
+        with self._lock:
+            for record in unwanted:
+                if self._watched.get(record.key) is record:
+                    stubs.add(self._watched.pop(record.key))
+                    self._refresh(record.key)
+            self._watched, self._visible = dict(self._watched), dict(self._visible)  # a dict never shrinks by itself
+
+    def is_elsewhere(self, key: str) -> bool:
+        """Whether the object exists as far as the watch knows, and only another replica holds it."""
+        return self._stubs is not None and key in self._stubs
+
+    def all_keys(self) -> list[str]:
+        """Of every object that the watch knows, whether it is held here or not."""
+        with self._lock:
+            return [*self._watched, *(self._stubs or ())]
 
     def close(self) -> None:
         """Nothing keeps it true any more."""
@@ -152,10 +213,12 @@ class Store:
         """Whether taking this watch event would change nothing."""
         old = self._watched.get(obj.key)
         if deleted:
-            return old is None
+            return not self._exists(obj.key)
         if old is not None and not self.selection.whole and (old.uid, old.version) == (obj.uid, obj.version):
             return True  # a transform need not give the same result twice
         record = self.selection.record(obj)
+        if record is not None and old is None:
+            return self._stubs is not None and self._stubs.has_state(record)
         return record is None or (old is not None and old.is_same_state(record))
 
     def count(self) -> int:
@@ -194,7 +257,7 @@ class Store:
 
     def answers_for(self, obj: Object) -> bool:
         # The CRD of an absent kind may have arrived since the last check, and objects with it.
-        is_complete = self.filled and not self.absent
+        is_complete = self.filled and not self.absent and not self.is_elsewhere(obj.key)
         return is_complete and self.selection.whole and (obj.key in self._visible or self.selection.matches(obj))
 
     def read(self, key: str) -> Object | None:
@@ -222,6 +285,25 @@ class Store:
             if self._is_listening(key):
                 self._overlay.note_deletion(uid, known=uid == self.uid_of(key))
                 self._refresh(key)
+
+    def _advance(self, version: str) -> None:
+        for key in self._overlay.advance(version):
+            self._refresh(key)
+
+    def _exists(self, key: str) -> bool:
+        return key in self._watched or self.is_elsewhere(key)
+
+    def _with_newer_events(self, listed: Sequence[Listed], version: str) -> tuple[Sequence[Listed], str]:
+        """The list and its version, brought forward to the position of a watch that has gone on and passed the list."""
+        newer, self._watched_during_list = self._watched_during_list or set(), None
+        listed_at, position = ordinal(version), self._overlay.position
+        # A list that is older than the watch was before the list began comes from a restored server, and is the truth.
+        if listed_at is None or not self._position_before_list <= listed_at < position:
+            return listed, version
+        merged = [item for item in listed if item[0] not in newer]
+        merged += [(key, self._watched[key]) for key in newer if key in self._watched]
+        merged += [stub for key in newer if self._stubs and (stub := self._stubs.get(key))]
+        return merged, str(position)
 
     def _undone(self, key: str, listed: Record) -> list[Change]:
         """The list shows what the watch last showed. If reads showed a write of ours instead, that write is lost."""

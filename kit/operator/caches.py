@@ -20,7 +20,10 @@ _PARENT = "operator parent"
 
 
 class DeclaredCaches:
-    """The factory's label selectors do not narrow these caches, since an object outside them would read as absent."""
+    """The factory's label selectors do not narrow these caches, since an object outside them would read as absent.
+
+    A sync reaches only its own object's children, so shards can split those caches. It can read any object of `reads`.
+    """
 
     def __init__(self, declaration: Declaration, factory: InformerFactory) -> None:
         self._name = declaration.name
@@ -29,7 +32,7 @@ class DeclaredCaches:
         self.read: dict[Kind, SharedInformer] = {}
         for kind, owns in declaration.owns.items():
             terms = (f"{MANAGED_BY}={declaration.operator}", str(LabelSelector(owns.label_selector)))
-            self.owned[kind] = self._select(kind, ",".join(filter(None, terms)), owns.optional, None)
+            self.owned[kind] = self._select(kind, ",".join(filter(None, terms)), owns.optional, None, sharded=True)
             self.owned[kind].store.add_index(_PARENT, parents_of)
         for kind, reads in declaration.reads.items():
             transform = without_annotations if kind == SECRET else reads.transform and _KeepingLabels(reads.transform)
@@ -81,9 +84,12 @@ class DeclaredCaches:
                 "add that namespace to its --namespace flag"
             )
 
-    def _select(self, kind: Kind, selector: str, optional: bool, transform: Transform | None) -> SharedInformer:
+    def _select(
+        self, kind: Kind, selector: str, optional: bool, transform: Transform | None, *, sharded: bool = False
+    ) -> SharedInformer:
+        metadata_only = transform is without_annotations
         return core_of(self._factory).select(
-            kind, None, selector, metadata_only=transform is without_annotations, transform=transform, optional=optional
+            kind, None, selector, metadata_only=metadata_only, transform=transform, optional=optional, sharded=sharded
         )
 
 

@@ -44,7 +44,7 @@ def kit_for(declaration: Declaration, informers: InformerFactory, outside: objec
     shape = StatusShape(kind) if isinstance(kind, CustomResource) else None
     applier = Applier(core_of(client), client.clock)
     handler = FunctionHandler(ControllerSetup(declaration, client, applier, caches, Echoes(), shape, role, outside))
-    kit = ControllerKit(handler, client, informers.informer(kind), caches.controlled_informers())
+    kit = ControllerKit(handler, client, informers.informer(kind, sharded=True), caches.controlled_informers())
     handler.attach(cast(ControllerCore, core_of(kit)))
     return kit
 

@@ -6,7 +6,7 @@ the leader's own writes. The next leader lists again only for a cache that has n
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 
@@ -48,14 +48,24 @@ class Handover:
         self._client = client
         self._run: Supervisor | None = None  # set once this replica's caches have caught up
 
-    def catch_up(self, run: Supervisor, marks: Marks) -> bool:
-        """Wait until no cache is older than the last leader's writes. Returns `False` if the run must stop first."""
-        ours, give_up_at = self._reflectors(run), run.clock.monotonic() + MARK_PATIENCE
-        run.wait_until(
-            lambda: all(_has_reached(each, marks) is not False for each in ours) or run.clock.monotonic() >= give_up_at
-        )
+    def catch_up(self, run: Supervisor, marks: Marks | None, incomplete: Collection[Reflector] = ()) -> bool:
+        """Wait until no cache is older than the last leader's writes. Returns `False` if the run must stop first.
+
+        `marks` is `None` if there was no earlier leader. The `incomplete` caches are listed again in any case.
+        """
+        ours = [each for each in self._reflectors(run) if each not in incomplete]
+        give_up_at = run.clock.monotonic() + MARK_PATIENCE
+
+        def is_lagging(reflector: Reflector) -> bool:
+            return _has_reached(reflector, marks or {}) is False
+
+        def needs_list(reflector: Reflector) -> bool:
+            is_stale = marks is not None and not (reflector in ours and _has_reached(reflector, marks))
+            return is_stale or reflector in incomplete
+
+        run.wait_until(lambda: not any(map(is_lagging, ours)) or run.clock.monotonic() >= give_up_at)
         for informers in run.informer_sets:
-            informers.relist(lambda each: not (each in ours and _has_reached(each, marks)))
+            informers.relist(needs_list)
         return all(each.wait_for_relists(run.cache_sync_timeout, run.must_stop) for each in run.informer_sets)
 
     def begin_term(self, run: Supervisor) -> None:

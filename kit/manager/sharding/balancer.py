@@ -72,10 +72,19 @@ class ShardBalancer(Candidacy):
             settled = not any(shard.is_coming for shard in self.all)
             return {shard: shard.elector for shard in self.all if shard.needs_opening and settled}
 
-    def open(self, terms: Terms) -> list[Shard]:
-        """Call it once the caches have caught up after `gained`. Opens and returns the shards that are still held."""
+    def begin_caching(self, terms: Terms) -> bool:
+        """Let split caches keep the objects of the gained shards. Returns whether any of them was not kept so far."""
         with self.lock:
-            opened = [shard for shard, elector in terms.items() if shard.elector is elector and shard.needs_opening]
+            new = [shard for shard in terms if not shard.is_cached]
+            for shard in new:
+                shard.is_cached = True
+        return bool(new)
+
+    def open(self, terms: Terms) -> list[Shard]:
+        """Call it once the caches have caught up after `begin_caching`. Returns the shards that were still held."""
+        with self.lock:
+            same_term = (shard for shard, elector in terms.items() if shard.elector is elector)
+            opened = [shard for shard in same_term if shard.needs_opening and shard.is_cached]
             for shard in opened:
                 shard.is_open = shard.caught_up = True
         return opened

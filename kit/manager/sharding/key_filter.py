@@ -45,6 +45,8 @@ class ShardKeyFilter:
                 queue_for(self._kit.queue, key, "shard", background=True)
 
     def _is_gone(self, key: str) -> bool:
+        if any(each.store.is_elsewhere(key) for each in self._kit.primary_informers()):
+            return False
         try:
             return self._kit.worker.is_gone(key)
         except BaseException as raised:

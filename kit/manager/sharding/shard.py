@@ -26,7 +26,8 @@ class Shard:
     def __init__(self, new_elector: Callable[[], Elector], marks: Callable[[], Marks], lock: threading.Lock) -> None:
         self.elector = new_elector()  # each term has a new elector
         self.wake = threading.Event()  # set when a step is due sooner than the last one said
-        # These three change under the lock.
+        # These four change under the lock.
+        self.is_cached = False  # whether split caches keep the shard's objects; they have them all once it is open
         self.wanted = False
         self.is_open = False
         self.running = 0
@@ -69,6 +70,7 @@ class Shard:
         was_held = elector.is_leading
         with self._lock:
             keep = self.wanted or self.running > 0
+            self.is_cached &= keep
             if not keep and elector.may_hold:
                 elector.finish()
         if not keep and elector.may_hold and elector.loss is None:

@@ -39,9 +39,10 @@ class Inquiry:
         is_filled = all(each.has_synced for each in informers)  # asked first, because it may be filling right now
         key = _key(informers, name, namespace)
         uid = next(filter(None, (each.store.uid_of(key) for each in informers)), "")
+        exists = bool(uid) or any(each.store.is_elsewhere(key) for each in informers)
         keys = dict.fromkeys((kit, each) for kit, informer in syncing for each in kit.keys_for(informer.kind, key))
-        reports = [key_report(kit, each, self._leadership, exists=bool(uid)) for kit, each in keys]
-        if is_filled and not uid and all(each.state == "unknown" and not each.syncs for each in reports):
+        reports = [key_report(kit, each, self._leadership, exists=exists) for kit, each in keys]
+        if is_filled and not exists and all(each.state == "unknown" and not each.syncs for each in reports):
             raise UnclearQuestionError(
                 f"{informers[0].kind.name} {shortened(key, 320)} does not exist, "
                 "or is outside the namespaces and the selector that the controller serves"
@@ -75,7 +76,7 @@ def _key(informers: Sequence[SharedInformer], name: str, namespace: str) -> str:
     if not informers[0].store.resource.namespaced:
         return name
     if not namespace:
-        keys = (split_key(record.key) for each in informers for record in each.store.watched())
+        keys = (split_key(key) for each in informers for key in each.store.all_keys())
         found = sorted({place for place, other in keys if other == name})
         if found[1:]:
             places = listing(found[:_NAMESPACES_NAMED], len(found[_NAMESPACES_NAMED:]))

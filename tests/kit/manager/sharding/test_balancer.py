@@ -34,7 +34,8 @@ class Stepped(ShardBalancer):
             self.step_membership()
             for shard in self.all:
                 self.step_shard(shard)
-            self.open(self.gained())
+            self.begin_caching(gained := self.gained())
+            self.open(gained)
 
     @property
     def working(self):

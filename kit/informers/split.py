@@ -1,0 +1,68 @@
+"""Which replica holds which objects of a sharded informer."""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from kit.informers.multi_namespace import MultiNamespaceStore
+from kit.informers.record import Record
+from kit.objects import Kind
+from kit.objects.codec import decode_as
+from kit.objects.object import join_key, qualified_name, split_key
+from kit.objects.owners import MADE_FOR
+
+
+class _Reference(msgspec.Struct):
+    kind: str = ""
+    name: str = ""
+
+
+class _Annotations(msgspec.Struct):
+    made_for: str = msgspec.field(default="", name=MADE_FOR)
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    owner_references: list[_Reference] | None = None
+    annotations: _Annotations | None = None
+
+
+class _Child(msgspec.Struct):
+    metadata: _Metadata
+
+
+_CHILD = msgspec.json.Decoder(_Child)
+
+
+class Split:
+    """How the kits use one informer. An object is held by each replica that syncs the object or one of its owners."""
+
+    def __init__(self) -> None:
+        self.is_read_whole = False  # whether any caller has asked for the informer without `sharded`
+        self.is_primary = False  # whether a kit syncs its objects
+        self.owners: dict[Kind, MultiNamespaceStore] = {}  # the primary caches of the kits that control its objects
+
+    @property
+    def is_wanted(self) -> bool:
+        return self.is_primary or bool(self.owners)
+
+    def holds(self, is_cached: Callable[[str], bool], record: Record) -> bool:
+        """`is_cached` tells whether a key's shard is this replica's. Every replica holds an object without an owner."""
+        keys = [record.key] * self.is_primary + (list(self._owner_keys(record)) if self.owners else [])
+        return not keys or any(map(is_cached, keys))
+
+    def _owner_keys(self, record: Record) -> Iterator[str]:
+        try:
+            metadata = decode_as(_CHILD, record.data).metadata
+        except msgspec.ValidationError:  # a transform can leave any shape
+            return
+        namespace = split_key(record.key)[0]
+        made_for_kind, _, made_for_key = (metadata.annotations or _Annotations()).made_for.partition("/")
+        for kind, cache in self.owners.items():
+            if made_for_kind == qualified_name(kind):
+                yield made_for_key
+            for name in (each.name for each in metadata.owner_references or () if each.kind == kind.name):
+                # Until the owner's kind has been listed, its scope is not known, so both keys count.
+                if cache.resource.namespaced:
+                    yield join_key(namespace, name)
+                if not (cache.resource.namespaced and cache.served):
+                    yield name
