@@ -12,13 +12,14 @@ import click
 from benchmarks.busy import longest_gap
 from benchmarks.figures import megabytes, print_spread
 from benchmarks.spinner import CONFIG_MAP
-from kit import Client, InformerFactory, Kind, Manager
+from benchmarks.split import measure_split
+from kit import Client, InformerFactory, Manager
+from kit.kinds import NAMESPACE
 from kit.manager import LeaderElection
 from kit.manager.election.elector import LEASE
 from kit.runtime.facade import core_of
 from kit.testing import ControlPlane
 
-NAMESPACE = Kind("v1", "Namespace")
 GROWING = ("fill: time (s)", "fill: CPU (s)", "fill: memory added (MB)")
 
 
@@ -65,16 +66,18 @@ def measure(plane: ControlPlane, namespace: str, count: int) -> dict[str, float]
 
 @click.command()
 @click.option("--objects", type=click.IntRange(100, 10**6), default=100_000)
-@click.option("--runs", type=click.IntRange(1), default=3)
+@click.option("--runs", type=click.IntRange(1), default=3, help="Of the part with one cache.")
 def scale(objects: int, runs: int) -> None:
-    """Cache ConfigMaps of 3 kB under a Lease, a tenth of them and all of them, and list them again."""
+    """Cache ConfigMaps of 3 kB, a tenth of them and all of them, and list them again. Then split them among shards."""
     sizes = {"few": objects // 10, "many": objects}
     with ControlPlane() as plane:
         for namespace, count in sizes.items():
             populate(plane.client(), namespace, count)
         pairs = [[measure(plane, namespace, count) for namespace, count in sizes.items()] for _ in range(runs)]
-    for count, figures in zip(sizes.values(), zip(*pairs, strict=True), strict=True):
-        print(f"\n{count} objects")
-        print_spread(figures)
-    print("\nratios")
-    print_spread([{name: many[name] / few[name] for name in GROWING} for few, many in pairs])
+        for count, figures in zip(sizes.values(), zip(*pairs, strict=True), strict=True):
+            print(f"\n{count} objects")
+            print_spread(figures)
+        print("\nratios")
+        print_spread([{name: many[name] / few[name] for name in GROWING} for few, many in pairs])
+        print(f"\n{objects} objects, split among replicas")
+        measure_split(plane, "many", objects)

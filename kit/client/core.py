@@ -90,7 +90,9 @@ class ClientCore:
     def current(self, obj: Object, *, fresh: bool = False) -> Object | None:
         """The object of that name. It comes from a cache of whole objects if there is one, unless `fresh` is set."""
         if not fresh and (cache := self.caches.answering(obj)):
-            return cache.read(obj.key)
+            found = cache.read(obj.key)
+            if found is not None or cache.answers_for(obj):  # the object may have just moved to another shard
+                return found
         return fetch(self.verbs, obj)
 
     def list(

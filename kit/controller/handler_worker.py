@@ -8,6 +8,7 @@ from kit.controller.handler import ControllerHandler
 from kit.controller.triggers import EVERY_KEY, Triggers
 from kit.controller.worker import Worker
 from kit.informers.read_tracker import ReadTracker
+from kit.informers.sharded_reads import synced_object
 from kit.objects import Kind, Object
 from kit.objects.object import split_key
 from kit.runtime.facade import core_of
@@ -70,7 +71,11 @@ class HandlerWorker(Worker):
 
     def _sync(self, key: str, obj: Object | None) -> object:
         if obj is not None:
-            return self.awaited(self._handler.sync(obj))
+            token = synced_object.set((self._handler.kind, obj))
+            try:
+                return self.awaited(self._handler.sync(obj))
+            finally:
+                synced_object.reset(token)
         self._reads.forget(key)
         self.awaited(self._handler.on_gone(*split_key(key)))
         if left := self._triggers.left_behind.check(key):

@@ -14,8 +14,8 @@ from kit.objects.object import split_key
 from kit.runtime.errors import MisuseError
 from kit.runtime.facade import core_of
 
-# The kind and the UID of the object that the running sync is for.
-synced_object: ContextVar[tuple[Kind, str] | None] = ContextVar("synced object", default=None)
+# The object that the running sync is for, with its kit's kind.
+synced_object: ContextVar[tuple[Kind, Object] | None] = ContextVar("synced object", default=None)
 # Whether the calling code is finding the keys to sync for a change. Only this replica's keys matter for that.
 is_finding_keys: ContextVar[bool] = ContextVar("is finding keys", default=False)
 
@@ -41,7 +41,7 @@ def require_complete_answer(informer: SharedInformer, index: str | None, value: 
     elif synced[0] not in informer.split.owners:
         problem = f"find the objects of a {synced[0].name}, because it is not among that kit's controlled_informers"
     else:
-        problem = "find the objects of another owner than the one that is being synced" * (synced[1] != value)
+        problem = "find the objects of another owner than the one that is being synced" * (synced[1].uid != value)
     if problem:
         raise MisuseError(
             f"the sharded {name} informer cannot {problem}. With --shards, each replica holds only a part of the "

@@ -67,6 +67,7 @@ class Manager:
         self._probe_address = parse_address(health_probe_address)
         self._debug_address = parse_address(debug_address)
         webhook_server = None if dry_run else webhook_server
+        self._serves_webhooks = webhook_server is not None
         self._webhooks = WebhookSet()
 
         self._leadership = leadership = (
@@ -99,6 +100,11 @@ class Manager:
     def is_leader(self) -> bool:
         """Whether the caller may write at this moment. Always without leader election, and never in a dry run."""
         return self._leadership.is_leader
+
+    @property
+    def serves_webhooks(self) -> bool:
+        """Whether it has a `webhook_server` and is no dry run. If not, a webhook's informers need not be made."""
+        return self._serves_webhooks
 
     def add(self, kit: Kit | Iterable[Kit], *, workers: int | None = None) -> None:
         """Add a `ControllerKit`, a `Pipeline` or a `SourceKit`, or several, such as `operator(manager.informers)`.
