@@ -23,4 +23,5 @@ def sandbox_kit(
 
     `run_pools` only makes the envs report whether a sandbox can be claimed. To run the Pods, add `pool_operator()`.
     """
-    return env_kit(informers, Settings(local_cluster_id, pull_secret, refresh_snapshots, run_pools))
+    # The caches stay whole, because a program may read them through the kit's handler.
+    return env_kit(informers, Settings(local_cluster_id, pull_secret, refresh_snapshots, run_pools), sharded=False)

@@ -4,10 +4,12 @@ import signal
 
 import pytest
 
-from benchmarks.deployment import LEASE, MANIFESTS, Deployment
+from benchmarks.deployment import LEASE, LOOPBACK, MANIFESTS, Deployment
 from benchmarks.shards import shares
+from kit.manager.sharding.shard import shard_of
 from kit.testing import wait_for
 from tests.support.kinds import CONFIG_MAP
+from tests.support.sandbox import Sandboxes, member
 
 NAMES = [f"key-{number}" for number in range(18)]
 BRISK = ("--leader-elect-lease-duration=5s", "--leader-elect-renew-deadline=4s", "--leader-elect-retry-period=500ms")
@@ -92,3 +94,27 @@ def test_the_overlay_gives_its_replicas_the_rights_that_they_need(own_plane, kee
         lambda: any(each.verb == "patch" and each.resource == "leases" for each in own_plane.calls(deployment.account))
     )
     assert "forbidden" not in a.log + b.log
+
+
+def test_sandbox_controller_splits_its_caches_and_leaves_the_pool_of_another_shards_env_alone(real, spawn):
+    def cached(kind):
+        return sorted(each.metric("controller_kit_informer_objects", kind=kind) for each in replicas)
+
+    flags = [f"--{each}={real.namespace}" for each in ("namespace", "leader-election-namespace")]
+    flags += [f"--kubeconfig={real.plane.kubeconfig}", "--shards=2", *BRISK, *LOOPBACK]
+    replicas, boxes = [spawn("-m", "controllers.sandbox", *flags) for _ in "ab"], Sandboxes(real)
+    wait_for(lambda: shares(real.user, real.namespace) == {each.identity: 1 for each in replicas})
+    first, second = {shard_of(f"{real.namespace}/{name}", 2): name for name in NAMES}.values()
+    boxes.add_template()
+    owner = boxes.add_env(member(replicas=1), name=first)
+    boxes.until(name=first)
+    pool = boxes.pool()
+
+    rival = boxes.add_env(member(replicas=5), name=second)
+
+    boxes.until("PoolNotOwned", name=second)
+    assert boxes.pool() == pool
+    wait_for(lambda: (cached("SandboxEnv"), cached("SandboxPool")) == ([1, 1], [0, 1]))
+    real.user.delete(owner)
+    boxes.until(name=second)
+    assert (boxes.pool().owner_references[0]["uid"], boxes.spec()["replicas"]) == (rival.uid, 5)

@@ -38,7 +38,7 @@ def rbac(context: click.Context, /, run_pools: bool, **options: Any) -> None:
 @click.version_option(VERSION, message=f"{PROGRAM} %(version)s")
 def command(manager: Manager, settings: Settings) -> None:
     """Keep a SandboxPool for each member of each SandboxEnv, until SIGTERM or SIGINT."""
-    manager.add(env_kit(manager.informers, settings))
+    manager.add(env_kit(manager.informers, settings, sharded=True))
     if settings.run_pools:
         if click.get_current_context().params["selector"]:
             raise click.UsageError(
@@ -46,7 +46,8 @@ def command(manager: Manager, settings: Settings) -> None:
                 "Pods; split the work with --namespace or --shards"
             )
         manager.add(pool_operator(local_cluster_id=settings.cluster_id)(manager.informers))
-    admission = Admission(manager.informers, settings)
-    manager.add_webhook("/validate-sandboxenv", admission.judge_env)
-    manager.add_webhook("/validate-sandboxtemplate", admission.judge_template)
+    if manager.serves_webhooks:  # checking a template takes all of its envs, so each replica then caches every env
+        admission = Admission(manager.informers, settings)
+        manager.add_webhook("/validate-sandboxenv", admission.judge_env)
+        manager.add_webhook("/validate-sandboxtemplate", admission.judge_template)
     manager.run()

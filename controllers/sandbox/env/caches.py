@@ -12,8 +12,8 @@ class RenderCaches:
     If `pull_secret` is false, Secrets are not watched, and each env is treated as having no image pull Secret.
     """
 
-    def __init__(self, informers: InformerFactory, *, pull_secret: bool) -> None:
-        self.envs = informers.informer(ENV)
+    def __init__(self, informers: InformerFactory, *, pull_secret: bool, sharded: bool = False) -> None:
+        self.envs = informers.informer(ENV, sharded=sharded)
         self.templates = informers.informer(TEMPLATE)
         self.secrets = informers.informer(SECRET, metadata_only=True, transform=_name_only) if pull_secret else None
         self.envs.add_index("template", template_name)

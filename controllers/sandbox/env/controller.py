@@ -24,9 +24,10 @@ from kit.workqueue import ExponentialBackoff
 log = logging.getLogger(__name__)
 
 
-def env_kit(informers: InformerFactory, settings: Settings) -> ControllerKit:
-    handler = SandboxHandler(informers, settings)
-    return ControllerKit(handler, informers.client, informers.informer(ENV), [informers.informer(POOL)])
+def env_kit(informers: InformerFactory, settings: Settings, *, sharded: bool) -> ControllerKit:
+    """If `sharded`, shards split the caches of envs and pools. A pool of another replica's env is then fetched."""
+    handler = SandboxHandler(informers, settings, sharded=sharded)
+    return ControllerKit(handler, informers.client, informers.informer(ENV, sharded=sharded), [POOL])
 
 
 class SandboxHandler(ControllerHandler):
@@ -35,14 +36,14 @@ class SandboxHandler(ControllerHandler):
     agent_name = AGENT_NAME
     kind = ENV
 
-    def __init__(self, informers: InformerFactory, settings: Settings) -> None:
+    def __init__(self, informers: InformerFactory, settings: Settings, *, sharded: bool) -> None:
         self._client = informers.client
         self._cluster_id = settings.cluster_id
         self._refresh_snapshots = settings.refresh_snapshots
         self._run_pools = settings.run_pools
-        self._caches = RenderCaches(informers, pull_secret=settings.pull_secret)
+        self._caches = RenderCaches(informers, pull_secret=settings.pull_secret, sharded=sharded)
         self._envs = self._caches.envs
-        self._pools = informers.informer(POOL)
+        self._pools = informers.informer(POOL, sharded=sharded)
         self._envs.add_index("member", self._member_keys)
         self._checked_pools: dict[str, set[int]] = {}  # `PoolSync.checked` of each env's last sync
         self._rejections = ExponentialBackoff(first=5, longest=600)

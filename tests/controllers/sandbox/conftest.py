@@ -1,11 +1,12 @@
 import pytest
 
-from controllers.sandbox.handler import sandbox_kit
+from controllers.sandbox.env.controller import env_kit
+from controllers.sandbox.settings import Settings
 from tests.support.sandbox import Sandboxes
 
 
 def started(world):
-    world.start(sandbox_kit(world.informers))
+    world.start(env_kit(world.informers, Settings(), sharded=True))
     return Sandboxes(world)
 
 
