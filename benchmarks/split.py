@@ -56,6 +56,10 @@ class Fleet(ExitStack):
     def memory(self, *, peak: bool = False) -> list[float]:
         return [megabytes(each.popen.pid, peak=peak) for each in self.replicas]
 
+    def forget_peaks(self) -> None:
+        for each in self.replicas:
+            Path(f"/proc/{each.popen.pid}/clear_refs").write_text("5")
+
     def kill_one(self) -> tuple[float, list[float]]:
         """The seconds until the survivors hold every object, and those that each change of their own took meanwhile."""
         dead, survivor = self.replicas.pop(), self.replicas[0]
@@ -93,7 +97,7 @@ def measure_split(plane: ControlPlane, namespace: str, count: int) -> None:
         parts = (f"{each - empty:.0f} MB ({(each - empty) / alone:.2f})" for each in memory)
         print(f"{title:58}{', '.join(parts)}", flush=True)
 
-    with Fleet(plane, namespace, count, "one-by-one") as fleet:
+    with Fleet(plane, namespace, count, "split") as fleet:
         fleet.grow_to(1)
         alone = fleet.memory()[0] - empty
         show("a lone replica", fleet.memory())
@@ -101,11 +105,9 @@ def measure_split(plane: ControlPlane, namespace: str, count: int) -> None:
         show("its peak, after a relist", fleet.memory(peak=True))
         fleet.grow_to(REPLICAS)
         show("that replica, and three that have joined it", fleet.memory())
-    with Fleet(plane, namespace, count, "together") as fleet:
-        fleet.grow_to(REPLICAS)
-        show("four replicas that have started together", fleet.memory())
+        fleet.forget_peaks()
         fleet.relist(2)
-        show("their peaks, after two relists", fleet.memory(peak=True))
+        show("their peaks in two relists", fleet.memory(peak=True))
         seconds, answers = fleet.kill_one()
         show("the peaks of the three that survive a kill", fleet.memory(peak=True))
     print(f"The survivors held every object {seconds:.0f} s after the kill.")

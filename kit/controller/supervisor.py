@@ -43,8 +43,10 @@ class Supervisor:
         return list(dict.fromkeys([*(each.client for each in self.informer_sets), *(kit.client for kit in self.kits)]))
 
     def failure(self) -> RunError | None:
-        all_threads = [self.threads, *(each.threads for each in self.informer_sets)]
-        return self._leadership_failure() or next((each.failure for each in all_threads if each.failure), None)
+        failure = self._leadership_failure() or self.threads.failure
+        for each in self.informer_sets:  # a plain loop, since a worker asks before every sync
+            failure = failure or each.threads.failure
+        return failure
 
     def must_stop(self) -> bool:
         return self.stop_signal.requested or self.failure() is not None

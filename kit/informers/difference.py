@@ -41,6 +41,8 @@ def difference(old: Record | None, new: Record | None, managed_fields: bytes) ->
         return Difference(decode_as(_KIND, known.data).kind, [], list(creators))
     before, live = decode(old.data), decode(new.data)
     paths = changed_paths(before, live)
+    if managed_fields == b"null":  # as for a view or a relist
+        return Difference(live["kind"], paths, [])
     live["metadata"]["managedFields"] = decode(managed_fields)
     return Difference(live["kind"], paths, _changers(before, live, paths[:_ATTRIBUTED_PATHS]))
 

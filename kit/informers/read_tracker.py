@@ -53,6 +53,8 @@ class ReadTracker:
 
     def readers_of(self, source: Hashable, change: Change) -> list[str]:
         """The readers that got this object by key, or made a query that selects its old or its new state."""
+        if not self._readers:
+            return []
         indexes = self._indexes.get(source, ())
         states = [obj for obj in (change.old, change.new) if obj is not None] if indexes else []
         with self._lock:

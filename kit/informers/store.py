@@ -4,8 +4,11 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import cast
 
+from msgspec.structs import replace
+
 from kit.client import ApiResource
 from kit.informers.change import Change
+from kit.informers.heap import release_free_memory
 from kit.informers.indexes import BUILT_IN, Index, IndexFunction
 from kit.informers.overlay import Overlay, ordinal
 from kit.informers.record import Record
@@ -14,6 +17,8 @@ from kit.informers.stubs import Listed, Stubs
 from kit.objects import Object
 from kit.objects.encoded import Encoded
 from kit.objects.object import split_key
+
+SHED_AT_ONCE = 2000  # the watch and the syncs wait for one such batch at most
 
 
 class _UnknownResource(ApiResource):
@@ -152,15 +157,27 @@ class Store:
             self._stubs.holds = holds
 
     def shed(self) -> None:
-        """Turn the records that belong elsewhere by now into stubs. No object has changed, so nobody is told."""
+        """Turn the records that belong elsewhere by now into stubs. No object has changed, so nobody is told.
+
+        The records that stay lie scattered among the dropped ones, so hardly a page of memory would become free. They
+        are therefore copied, before their neighbours are freed, which puts them next to each other.
+        """
         if (stubs := self._stubs) is None:
             return
-        unwanted = [record for record in self.watched() if not stubs.holds(record)]  # slow, so the lock is not held
         with self._lock:
-            for record in unwanted:
-                if self._watched.get(record.key) is record:
-                    stubs.add(self._watched.pop(record.key))
-                    self._refresh(record.key)
+            keys = list(self._watched)
+        for start in range(0, len(keys), SHED_AT_ONCE):
+            with self._lock:
+                records = [record for key in keys[start : start + SHED_AT_ONCE] if (record := self._watched.get(key))]
+                for record in records:
+                    if stubs.place(record):
+                        self._move(record, replace(record, data=bytes(memoryview(record.data))))
+                    else:
+                        del self._watched[record.key]
+                        self._refresh(record.key)
+            del records
+            release_free_memory()
+        with self._lock:
             self._watched, self._visible = dict(self._watched), dict(self._visible)  # a dict never shrinks by itself
 
     def is_elsewhere(self, key: str) -> bool:
@@ -290,6 +307,11 @@ class Store:
         for key in self._overlay.advance(version):
             self._refresh(key)
 
+    def _move(self, record: Record, copy: Record) -> None:
+        self._watched[record.key] = copy
+        if self._visible.get(record.key) is record:
+            self._visible[record.key] = copy
+
     def _exists(self, key: str) -> bool:
         return key in self._watched or self.is_elsewhere(key)
 
@@ -330,7 +352,7 @@ class Store:
             self._visible.pop(key, None)
         else:
             self._visible[key] = now
-        if before != now:
+        if self._indexes and before != now:
             for index in self._indexes.values():
                 index.put(key, now)
 
