@@ -84,7 +84,7 @@ def peers(
     works, events = works or WORKS, min(events, pods)
     names = [name for name in NAMES if name in (only or NAMES) and (name not in ONLY_FOR_PARENTS or "parents" in works)]
     if not names:
-        raise click.UsageError(f"only --work parents has {' and '.join(only)}")
+        raise click.UsageError(f"{' and '.join(only)} can take part only in --work parents")
     everyone = _available(names, required=bool(only))
     cachers = [each for each in everyone if each.name not in ONLY_FOR_PARENTS]
     titles = {
