@@ -181,6 +181,16 @@ def test_the_handler_of_the_controllers_page(fake):
     assert fake.find(CONFIG_MAP, "w")["data"] == {"colour": "red"}
 
 
+def test_the_sharded_handler_of_the_scaling_page_keeps_one_child(fake):
+    page = run("docs/scaling.md")
+    widget = fake.create(page["WIDGET"], "w", spec={"colour": "red"})
+    fake.create(CONFIG_MAP, "left-over", metadata={"ownerReferences": [owner_reference(widget)]})
+
+    fake.start(page["widget_kit"](fake.informers))
+
+    assert [each.name for each in fake.user.list(CONFIG_MAP)] == ["w"]
+
+
 def test_the_async_handler_of_the_controllers_page_needs_only_the_rights_that_it_shows(fake_world):
     page = run("docs/controllers.md")
     handler = page["Prober"](fake_world.client, lambda name: asyncio.sleep(0, f"{name} is up"))
