@@ -62,9 +62,10 @@ def unused_in_env(env: Json, settings: Settings) -> Iterator[UnusedField]:
             yield from _unused(member, _STORED_ONLY, *_STORED_IN_CONFIG)
         if _is_frozen(member, settings):
             yield from _of_frozen_member(spec, member)
-        elif not is_snapshot(member.value):
-            yield from _unused(member, _NOT_A_SNAPSHOT, *_fields_in(member, "spec", but=("replicas",)))
-    yield from _in_autoscaling(env, members, settings)
+        elif (fields := _fields_in(member, "spec", but=("replicas",))) and not is_snapshot(member.value):
+            yield from _unused(member, _NOT_A_SNAPSHOT, *fields)
+    if "autoscaling" in spec.value or any("config" in each.value for each in members):
+        yield from _in_autoscaling(env, members, settings)
 
 
 def _is_frozen(member: Part, settings: Settings) -> bool:
@@ -99,7 +100,7 @@ def _in_autoscaling(env: Json, members: list[Part], settings: Settings) -> Itera
         else:
             enabled.add(group.name)
             yield from _unused(group, _STORED_ONLY, *_STORED_IN_POLICIES)
-    for member in (each for each in members if "config" in each.value):
+    for member in members:
         if not settings.run_pools:
             yield from _unused(member, _NO_AUTOSCALER, *_MEMBER_BOUNDS)
         elif dig(member.value, "config", "scalingGroup") not in enabled:
