@@ -98,7 +98,10 @@ class ControllerHandler(ABC):
         return ()
 
     def on_controlled_object_update(self, obj: Object, /) -> Keys:
-        """Primary objects to sync, besides its owner, when a controlled object is added, changed or deleted."""
+        """Primary objects to sync, besides its owner, when a controlled object is added, changed or deleted.
+
+        From a `sharded` informer, it gets only the object's name and owners.
+        """
         return None
 
     def on_gone(self, namespace: str, name: str, /) -> Awaitable[None] | None:

@@ -25,7 +25,8 @@ class ControllerKit(Kit):
     """Syncs an object when it changes, when something that it controls changes, and when a retry or period is due.
 
     `informer` holds the handler's kind. A change in one of `controlled_informers` syncs the object's controller;
-    a `Kind` there stands for the factory's plain informer of it, which is `sharded` if `informer` is.
+    a `Kind` there stands for the factory's plain informer of it. That informer is `sharded` if `informer` is,
+    unless the handler has an `on_controlled_object_update`.
     """
 
     def __init__(
@@ -68,6 +69,7 @@ class ControllerCore(KitCore):
             handler.recorder = self.event_recorder
         self.subscriptions = triggers = Triggers(handler, self.queue, informer, controlled)
         core_of(handler).reads = reads = ReadTriggers(triggers, triggers.wake)
+        self.read_tracker = reads.tracker
         self.worker = HandlerWorker(handler, self.queue, self.event_recorder, client, triggers, reads.tracker)
         self.worker.event_loop = core_of(informer.factory).singleton(EventLoop)
         self.factories = list(triggers.factories)

@@ -15,11 +15,13 @@ from kit.controller.records.causes import queue_for, queue_for_change
 from kit.controller.subscriptions import Subscriptions
 from kit.informers import Change, Informer
 from kit.informers.factory import ShardedInformer
-from kit.informers.sharded_reads import is_finding_keys
+from kit.informers.sharded_reads import finding_keys_in
 from kit.informers.shared_informer import SharedInformer
+from kit.informers.split import Split, name_and_owners
 from kit.objects import Kind, Object
 from kit.objects.object import qualified_name
 from kit.objects.owners import controller_of
+from kit.runtime import ConfigError
 from kit.runtime.containment import contained
 from kit.runtime.facade import core_of
 from kit.workqueue.queue import InspectableQueue
@@ -52,17 +54,12 @@ class Triggers(Subscriptions):
         self._clock = primary.factory.client.clock
         self._every_key_at = -math.inf
         self.factories = {primary.factory: None}  # of all that it follows, in order
-        mappers: list[_Mapper] = [self._owner]
-        if _overrides(handler, "on_controlled_object_update"):
-            mappers.append(handler.on_controlled_object_update)
         self._predicate = handler.predicate if _overrides(handler, "predicate") else None
         self.subscribe(primary, self._on_primary)
-        is_sharded = isinstance(primary, ShardedInformer)
-        core_of(primary).split.is_primary = True
+        if isinstance(primary, ShardedInformer):
+            self._split_of(primary).is_primary = True
         for each in controlled:
-            informer = primary.factory.informer(each, sharded=is_sharded) if isinstance(each, Kind) else each
-            core_of(informer).split.owners[primary.kind] = self._cache
-            self._follow(informer, mappers, None)
+            self._control(each)
         for watch in handler.watches():
             informer = primary.factory.informer(watch.source) if isinstance(watch.source, Kind) else watch.source
             # Its function needs the old state of each object that changes, and a split cache would lack that.
@@ -77,9 +74,12 @@ class Triggers(Subscriptions):
 
     def wake(self, key: str, change: Change) -> None:
         """Queue a key because of a change, unless that change is the echo of the key's own write."""
-        if core_of(self._primary).is_split and self._cache.is_elsewhere(key):
+        is_split = core_of(self._primary).is_split
+        if is_split and self._cache.is_elsewhere(key):
             return  # another replica syncs it
-        if self.echoes is None or self.echoes.passes(key, change):
+        if is_split and change.initial:
+            queue_for(self._queue, key, "shard", background=True)
+        elif self.echoes is None or self.echoes.passes(key, change):
             queue_for_change(self._queue, key, change)
 
     def follow_crd(self, informer: SharedInformer) -> None:
@@ -90,6 +90,31 @@ class Triggers(Subscriptions):
         self._every_key_at = self._clock.monotonic()
         for record in self._cache.watched():
             queue_for(self._queue, record.key, "everything", background=True)
+
+    def _split_of(self, informer: Informer) -> Split:
+        if core_of(informer).is_split:
+            raise ConfigError(
+                f"{self._name} cannot use the {informer.kind.name} informer, because a running manager has split that "
+                "cache among shards. Give this kit an InformerFactory of its own"
+            )
+        core_of(informer).split.users.add(self)
+        return core_of(informer).split
+
+    def _control(self, source: Informer | Kind) -> None:
+        hook = self._handler.on_controlled_object_update
+        has_hook = _overrides(self._handler, "on_controlled_object_update")
+        if isinstance(source, Kind):
+            is_sharded = isinstance(self._primary, ShardedInformer) and not has_hook
+            source = self._primary.factory.informer(source, sharded=is_sharded)
+        mappers: list[_Mapper] = [self._owner]
+        if isinstance(source, ShardedInformer):
+            self._split_of(source).owners[self._primary.kind] = self._cache
+            if has_hook:
+                # If it went by a label, say, it would miss the removal of that label from another replica's object.
+                mappers.append(lambda obj: hook(name_and_owners(obj)))
+        elif has_hook:
+            mappers.append(hook)
+        self._follow(source, mappers, None)
 
     def _follow(self, informer: Informer, mappers: list[_Mapper], predicate: Predicate | None) -> None:
         self.factories[informer.factory] = None
@@ -107,7 +132,7 @@ class Triggers(Subscriptions):
         # Each key is added once: a second add could find it already taken, and cause a needless sync.
         keys: dict[str, None] = {}
         states = [obj for obj in (change.old, change.new) if obj]
-        has_failed, token = False, is_finding_keys.set(True)
+        has_failed, token = False, finding_keys_in.set(core_of(self._primary))
         for obj in states:
             for mapper in mappers:
                 try:
@@ -116,7 +141,7 @@ class Triggers(Subscriptions):
                     self.hook_error = contained(raised)
                     log.exception("%s: could not tell what to sync for %s, so every object is synced", self._name, obj)
                     has_failed = True
-        is_finding_keys.reset(token)
+        finding_keys_in.reset(token)
         for key in keys:
             self.fights.triggered(key, kind, change.key)
             self.wake(key, change)

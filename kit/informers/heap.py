@@ -8,7 +8,7 @@ def release_free_memory() -> None:
 
     Other C libraries have no such call, and there it does nothing.
     """
-    with contextlib.suppress(ImportError, AttributeError):
+    with contextlib.suppress(ImportError, AttributeError, OSError, TypeError):
         import ctypes  # here, because some builds of Python lack it
 
         ctypes.CDLL(None).malloc_trim(0)

@@ -4,7 +4,7 @@ import functools
 import logging
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Set
 from typing import TypeVar, cast
 
 from kit.client import Client
@@ -86,10 +86,11 @@ class InformerSet:
             informer.resync_period = min(filter(None, (informer.resync_period, period)), default=None)
             return informer
 
-    def split(self, is_cached: Callable[[str], bool]) -> list[SharedInformer]:
-        """Split each cache that a kit uses and that nobody needs whole. Returns those informers."""
+    def split(self, is_cached: Callable[[str], bool], users: Set[object]) -> list[SharedInformer]:
+        """Split each cache that only these kits' subscriptions use, and that nobody needs whole. Returns those."""
         with self._lock:
-            chosen = [it for it in self._informers.values() if it.split.is_wanted and not it.split.is_read_whole]
+            used = (it for it in self._informers.values() if it.split.users and it.split.users <= users)
+            chosen = [informer for informer in used if not informer.split.is_read_whole]
             for informer in chosen:
                 informer.hold_only(is_cached)
             return chosen

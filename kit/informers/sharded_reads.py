@@ -11,13 +11,13 @@ from kit.informers.shared_informer import SharedInformer
 from kit.objects import FieldSelector, Kind, Object
 from kit.objects.encoded import Encoded
 from kit.objects.object import split_key
-from kit.runtime.errors import MisuseError
+from kit.runtime.errors import MisuseError, TransientError
 from kit.runtime.facade import core_of
 
 # The object that the running sync is for, with its kit's kind.
 synced_object: ContextVar[tuple[Kind, Object] | None] = ContextVar("synced object", default=None)
-# Whether the calling code is finding the keys to sync for a change. Only this replica's keys matter for that.
-is_finding_keys: ContextVar[bool] = ContextVar("is finding keys", default=False)
+# While a kit is finding the keys to sync for a change, this is its primary informer.
+finding_keys_in: ContextVar[SharedInformer | None] = ContextVar("finding keys in", default=None)
 
 
 def get_or_fetch(informer: SharedInformer, name: str, namespace: str | None) -> Object | None:
@@ -31,22 +31,38 @@ def get_or_fetch(informer: SharedInformer, name: str, namespace: str | None) -> 
 
 def require_complete_answer(informer: SharedInformer, index: str | None, value: str) -> None:
     """For a read through an index, or of everything. Raises if another replica could hold a part of the answer."""
-    if is_finding_keys.get():
+    # Each replica searches its own primary objects for the same change, so together they find them all.
+    if finding_keys_in.get() is informer:
         return
-    name, synced = informer.kind.name, synced_object.get()
-    if index != "owner":
-        problem = "list its objects" if index is None else f"search the index {index!r} outside a function of a Watch"
-    elif synced is None:
-        problem = "find an owner's objects outside a sync" * informer.is_split
-    elif synced[0] not in informer.split.owners:
-        problem = f"find the objects of a {synced[0].name}, because it is not among that kit's controlled_informers"
-    else:
-        problem = "find the objects of another owner than the one that is being synced" * (synced[1].uid != value)
-    if problem:
+    if problem := _owner_problem(informer, value) if index == "owner" else _search_problem(index):
         raise MisuseError(
-            f"the sharded {name} informer cannot {problem}. With --shards, each replica holds only a part of the "
-            f"objects. Use client.list, or leave out sharded=True to cache every {name} in each replica"
+            f"the {informer.kind.name} informer has sharded=True, so with --shards it caches only some of the objects. "
+            f"{problem}, read with client.list, or leave out sharded=True"
         )
+
+
+def _search_problem(index: str | None) -> str:
+    read = "list them" if index is None else f"search the index {index!r}"
+    return (
+        f"It cannot {read}, unless it is a kit's primary informer and that kit's Watch is finding keys. "
+        "Use owned_by for the synced object's children"
+    )
+
+
+def _owner_problem(informer: SharedInformer, uid: str) -> str | None:
+    if (synced := synced_object.get()) is None:
+        if not informer.split.users:
+            return None  # a test is calling a handler that has no kit
+        return (
+            "It finds an owner's objects only in that owner's sync. "
+            "Run a thread of the sync in contextvars.copy_context()"
+        )
+    kind, obj = synced
+    if kind not in informer.split.owners:
+        return f"It does not keep the children of {obj}. Add the informer to that kit's controlled_informers"
+    if uid != obj.uid:
+        return f"It finds only the objects of {obj}, which is being synced. Read another owner's objects by name"
+    return None
 
 
 def _fetch(informer: SharedInformer, selection: Selection, key: str) -> Object | None:
@@ -62,4 +78,8 @@ def _fetch(informer: SharedInformer, selection: Selection, key: str) -> Object |
         fields,
         options["metadata_only"],
     )
-    return next((record.decode() for record in records if record), None)
+    if not records:
+        return None
+    if (record := records[0]) is None:
+        raise TransientError(f"{informer.kind.name} {key} exists, but cannot be read; the log has the cause")
+    return record.decode()

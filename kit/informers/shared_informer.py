@@ -156,6 +156,7 @@ class SharedInformer:
         self.is_split = True
         for part in self.store.parts:
             part.split(functools.partial(self.split.holds, is_cached))
+        self.shed()  # its factory may have been started already
 
     def shed(self) -> None:
         for part in self.store.parts:

@@ -6,9 +6,9 @@ import msgspec
 
 from kit.informers.multi_namespace import MultiNamespaceStore
 from kit.informers.record import Record
-from kit.objects import Kind
+from kit.objects import Kind, Object
 from kit.objects.codec import decode_as
-from kit.objects.object import join_key, qualified_name, split_key
+from kit.objects.object import identity_of, join_key, qualified_name, split_key
 from kit.objects.owners import MADE_FOR
 
 
@@ -40,14 +40,13 @@ class Split:
         self.is_read_whole = False  # whether any caller has asked for the informer without `sharded`
         self.is_primary = False  # whether a kit syncs its objects
         self.owners: dict[Kind, MultiNamespaceStore] = {}  # the primary caches of the kits that control its objects
-
-    @property
-    def is_wanted(self) -> bool:
-        return self.is_primary or bool(self.owners)
+        self.users: set[object] = set()  # the subscriptions of all those kits
 
     def holds(self, is_cached: Callable[[str], bool], record: Record) -> bool:
         """`is_cached` tells whether a key's shard is this replica's. Every replica holds an object without an owner."""
-        keys = [record.key] * self.is_primary + (list(self._owner_keys(record)) if self.owners else [])
+        keys = [record.key] if self.is_primary else []
+        if self.owners:
+            keys += self._owner_keys(record)
         return not keys or any(map(is_cached, keys))
 
     def _owner_keys(self, record: Record) -> Iterator[str]:
@@ -66,3 +65,11 @@ class Split:
                     yield join_key(namespace, name)
                 if not (cache.resource.namespaced and cache.served):
                     yield name
+
+
+def name_and_owners(obj: Object) -> Object:
+    """All that a split cache knows about the earlier state of a child, as far as it concerns this replica."""
+    metadata = identity_of(obj) | {"ownerReferences": obj.owner_references}
+    if MADE_FOR in obj.annotations:
+        metadata["annotations"] = {MADE_FOR: obj.annotations[MADE_FOR]}
+    return Object(apiVersion=obj["apiVersion"], kind=obj["kind"], metadata=metadata)

@@ -153,8 +153,7 @@ class Store:
     def split(self, holds: Callable[[Record], bool]) -> None:
         """From now on, keep only a stub of each object that `holds` refuses."""
         with self._lock:
-            self._stubs = Stubs(self.selection.kind, holds) if self._stubs is None else self._stubs
-            self._stubs.holds = holds
+            self._stubs = Stubs(self.selection.kind, holds)
 
     def shed(self) -> None:
         """Turn the records that belong elsewhere by now into stubs. No object has changed, so nobody is told.
@@ -182,7 +181,10 @@ class Store:
 
     def is_elsewhere(self, key: str) -> bool:
         """Whether the object exists as far as the watch knows, and only another replica holds it."""
-        return self._stubs is not None and key in self._stubs
+        if self._stubs is None:
+            return False
+        with self._lock:
+            return key in self._stubs
 
     def all_keys(self) -> list[str]:
         """Of every object that the watch knows, whether it is held here or not."""

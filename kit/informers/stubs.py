@@ -14,7 +14,7 @@ Listed = Stub | tuple[str, Record | None]
 
 
 def _stub_of(record: Record) -> Stub:
-    return record.key, hash((record.uid, record.version))
+    return record.key, hash((record.uid, record.version)) % 2**60  # a larger int takes half as much again
 
 
 class Stubs:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kit.informers import Informer, InformerFactory
+from kit.informers.factory import ShardedInformer
 from kit.informers.record import Record
 from kit.informers.selection import Transform
 from kit.informers.shared_informer import SharedInformer
@@ -40,7 +41,7 @@ class DeclaredCaches:
         self.secrets = SecretData(factory.client)
 
     def controlled_informers(self) -> list[Informer]:
-        return [Informer(self._factory, each) for each in self.owned.values()]
+        return [ShardedInformer(self._factory, each) for each in self.owned.values()]
 
     def of_owned(self, kind: Kind) -> SharedInformer:
         if kind not in self.owned:

@@ -196,6 +196,8 @@ class WorkQueue:
             lane, self._overtaken = waiting, 0
         key, _ = lane.popitem(last=False)
         self._processing[key] = ticket = self._dirty.pop(key)
+        if lane is waiting and not waiting:  # a dict never shrinks by itself, and these may have held every key
+            self._background, self._dirty = OrderedDict(), dict(self._dirty)
         if self._observer is not None:
             self._observer.taken(self._clock.monotonic() - ticket.since)
         # The sync that starts now says for itself whether, and when, another is due.

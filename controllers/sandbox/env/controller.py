@@ -27,7 +27,8 @@ log = logging.getLogger(__name__)
 def env_kit(informers: InformerFactory, settings: Settings, *, sharded: bool) -> ControllerKit:
     """If `sharded`, shards split the caches of envs and pools. A pool of another replica's env is then fetched."""
     handler = SandboxHandler(informers, settings, sharded=sharded)
-    return ControllerKit(handler, informers.client, informers.informer(ENV, sharded=sharded), [POOL])
+    envs, pools = (informers.informer(kind, sharded=sharded) for kind in (ENV, POOL))
+    return ControllerKit(handler, informers.client, envs, [pools])
 
 
 class SandboxHandler(ControllerHandler):

@@ -44,6 +44,14 @@ class ShardKeyFilter:
             for key in keys:
                 queue_for(self._kit.queue, key, "shard", background=True)
 
+    def forget_reads(self, given_up: Iterable[Shard]) -> None:
+        """What these shards' syncs have read no longer matters. If a shard comes back, all its keys are synced."""
+        for shard in given_up:
+            with self._shards.lock:
+                keys = list(self._keys[shard])
+            for key in keys:
+                self._kit.read_tracker.forget(key)
+
     def _is_gone(self, key: str) -> bool:
         if any(each.store.is_elsewhere(key) for each in self._kit.primary_informers()):
             return False

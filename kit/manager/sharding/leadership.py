@@ -44,11 +44,16 @@ class ShardLeadership(LeaseLeadership):
 
     def prepare(self, run: Supervisor) -> None:
         super().prepare(run)
-        self._split = [it for each in run.informer_sets for it in each.split(self._is_cached)]
+        users = {kit.subscriptions for kit in run.kits}
+        self._split = [it for each in run.informer_sets for it in each.split(self._is_cached, users)]
         if self._split:
-            whole = [it for each in run.informer_sets for it in each.informers() if not it.is_split]
-            message = "these caches hold only this replica's shards: %s. These hold every object: %s"
-            log.info(message, _kinds_of(self._split), _kinds_of(whole) or "none")
+            log.info("this replica caches only the objects of its own shards for: %s", _titles(self._split))
+        if whole := [it for each in run.informer_sets for it in each.informers() if not it.is_split]:
+            log.info(
+                "this replica caches every object for: %s. A cache is whole if it is in an Operator's reads, is the "
+                "source of a Watch, or has a user that did not pass sharded=True",
+                _titles(whole),
+            )
 
     def supervise(self, run: Supervisor) -> None:
         """It opens the shards that have been acquired, and frees the memory of those that have been given up."""
@@ -58,6 +63,8 @@ class ShardLeadership(LeaseLeadership):
         while run.wait_until(lambda: bool(balancer.gained() or self._given_up())):
             if given_up := self._given_up():
                 self._cached -= given_up
+                for key_filter in self._filters:
+                    key_filter.forget_reads(given_up)
                 for informer in self._split:
                     informer.shed()
             if gained := balancer.gained():
@@ -87,5 +94,7 @@ class ShardLeadership(LeaseLeadership):
         self._balancer.leave()
 
 
-def _kinds_of(informers: Iterable[SharedInformer]) -> str:
-    return ", ".join(sorted({each.kind.name for each in informers}))
+def _titles(informers: Iterable[SharedInformer]) -> str:
+    """One kind can have a split cache and a whole one, which differ in their label selectors."""
+    named = {(each.kind.name, each.store.parts[0].selection.options["label_selector"]) for each in informers}
+    return ", ".join(f"{kind} with {selector}" if selector else kind for kind, selector in sorted(named))

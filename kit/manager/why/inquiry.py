@@ -51,7 +51,10 @@ class Inquiry:
         reads = [read for record in last_syncs if record for read in record.reads]
         factories = dict.fromkeys(factory for kit in self._kits for factory in kit.factories)
         cached = [each for factory in factories for each in core_of(factory).informers()]
-        return ObjectReport(self._now, reports, tree_of(informers[0].kind, key, uid, cached, reads))
+        tree = tree_of(informers[0].kind, key, uid, cached, reads)
+        if exists and not uid:
+            tree.note = "only another replica caches it and its children"
+        return ObjectReport(self._now, reports, tree)
 
     def _syncing(self, kind: str) -> list[tuple[KitCore, SharedInformer]]:
         every = [(kit, informer) for kit in self._kits for informer in kit.primary_informers()]

@@ -1,5 +1,7 @@
 """A cache that holds only some shards. Here, a key's shard is the first letter of its name."""
 
+from contextvars import Context
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -7,7 +9,7 @@ from hypothesis import strategies as st
 from kit import ControllerHandler, ControllerKit, PermanentError, Watch
 from kit.objects import owner_reference
 from kit.objects.owners import MADE_FOR, made_for_stamp
-from kit.runtime import NotOwnedError, TransportError
+from kit.runtime import ConfigError, NotOwnedError, TransientError, TransportError
 from kit.runtime.facade import core_of
 from kit.testing import FakeCluster, wait_for
 from tests.support.kinds import CONFIG_MAP, GLOBAL_THING, SECRET, THING, THING_CRD
@@ -28,6 +30,10 @@ class Scripted(ControllerHandler):
         return self._watches
 
 
+def split(kit, is_cached):
+    return core_of(kit.handler.informer.factory).split(is_cached, {core_of(kit).subscriptions})
+
+
 class Replica:
     """A kit of Things that control ConfigMaps, whose caches hold the shards in `shards`."""
 
@@ -38,7 +44,7 @@ class Replica:
         self.handler = Scripted(kind, lambda thing: self.synced.append(thing.name))
         self.kit = ControllerKit(self.handler, world.client, self.things, [self.maps])
         self.things.subscribe(lambda change: self.heard.append((change.type, change.object.name)))
-        self.split = core_of(world.informers).split(lambda key: key.rpartition("/")[2][0] in self.shards)
+        self.split = split(self.kit, lambda key: key.rpartition("/")[2][0] in self.shards)
 
     def gain(self, shard):
         """Returns the reflectors that go on watching until the new lists are stored."""
@@ -82,8 +88,8 @@ def test_the_children_of_a_cluster_scoped_owner_follow_its_name(fake):
     for name in "ab":
         child(fake, f"of-{name}", fake.user.create(GLOBAL_THING.new(name, spec={})))
     replica = Replica(fake, "", GLOBAL_THING)
+    core_of(replica.maps).hold_only(lambda key: key in replica.shards)  # "default/a" would be the wrong key
     fake.start()
-    core_of(replica.maps).hold_only(lambda key: key == "a")
 
     replica.gain("a")
     fake.settle()
@@ -213,10 +219,62 @@ def test_a_cache_that_anyone_reads_whole_stays_whole(fake, how):
     assert [each.kind for each in Replica(fake, "a").split] == [THING]
 
 
-def test_a_kind_that_a_sharded_kit_controls_is_sharded_too(fake):
-    ControllerKit(Scripted(), fake.client, fake.informers.informer(THING, sharded=True), [CONFIG_MAP])
+class Hooked(Scripted):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
 
-    assert [each.kind for each in core_of(fake.informers).split(bool)] == [THING, CONFIG_MAP]
+    def on_controlled_object_update(self, obj):
+        self.seen.append(obj)
+
+
+@pytest.mark.parametrize(("handler", "expected"), [(Scripted, [THING, CONFIG_MAP]), (Hooked, [THING])])
+def test_a_kind_that_a_sharded_kit_controls_is_sharded_too_unless_a_hook_looks_at_it(fake, handler, expected):
+    kit = ControllerKit(handler(), fake.client, fake.informers.informer(THING, sharded=True), [CONFIG_MAP])
+
+    assert [each.kind for each in split(kit, bool)] == expected
+
+
+def test_the_hook_gets_only_what_a_split_cache_could_also_tell_of_the_earlier_state(fake):
+    made = child(fake, "c", fake.create(THING, "a", spec={}), labels={"for": "b"}, annotations={MADE_FOR: "x", "y": ""})
+    things, maps = (fake.informers.informer(each, sharded=True) for each in (THING, CONFIG_MAP))
+
+    fake.informers.settle(ControllerKit(handler := Hooked(), fake.client, things, [maps]))
+
+    [seen] = handler.seen
+    assert (seen.key, seen.owner_references, seen.annotations) == (made.key, made.owner_references, {MADE_FOR: "x"})
+    assert (seen.labels, seen.get("data")) == ({}, None)
+
+
+def test_a_cache_that_a_kit_of_another_manager_uses_stays_whole_or_that_kit_is_refused(fake):
+    def other_kit(kind):
+        return ControllerKit(Scripted(kind), fake.client, fake.informers.informer(kind, sharded=True))
+
+    other_kit(THING)
+
+    assert [each.kind for each in Replica(fake, "a").split] == [CONFIG_MAP]
+    with pytest.raises(ConfigError, match="cannot use the ConfigMap informer, because a running manager has split"):
+        other_kit(CONFIG_MAP)
+
+
+def test_a_cache_that_was_filled_before_the_split_drops_the_others_objects(fake):
+    for name in "ab":
+        fake.create(THING, name, spec={})
+    fake.informers.informer(THING, sharded=True)
+    fake.start()
+
+    assert held(Replica(fake, "a").things) == ["a"]
+
+
+def test_an_object_of_another_replica_on_which_the_transform_fails_is_an_error_and_not_absent(fake):
+    theirs = child(fake, "of-b", fake.create(THING, "b", spec={}))
+    replica = Replica(fake, "a", transform=lambda obj: {"metadata": obj.metadata, "of": obj["data"]["of"]})
+    fake.start()
+
+    fake.user.patch(theirs, {"data": None})
+
+    with pytest.raises(TransientError, match="ConfigMap default/of-b exists, but cannot be read"):
+        replica.maps.get("of-b", namespace="default")
 
 
 def test_who_asks_for_the_whole_kind_after_the_start_gets_it(fake):
@@ -233,10 +291,11 @@ def test_who_asks_for_the_whole_kind_after_the_start_gets_it(fake):
 @pytest.mark.parametrize(
     ("read", "message"),
     [
-        (lambda maps, secrets, thing, other: maps.list(), "cannot list its objects"),
+        (lambda maps, secrets, thing, other: maps.list(), "It cannot list them"),
         (lambda maps, secrets, thing, other: maps.keys_by_index("namespace", "default"), "the index 'namespace'"),
-        (lambda maps, secrets, thing, other: maps.owned_by(other), "another owner"),
-        (lambda maps, secrets, thing, other: secrets.owned_by(thing), "not among that kit's controlled_informers"),
+        (lambda maps, secrets, thing, other: maps.owned_by(other), "only the objects of Thing default/a"),
+        (lambda maps, secrets, thing, other: Context().run(maps.owned_by, thing), "copy_context"),
+        (lambda maps, secrets, thing, other: secrets.owned_by(thing), "to that kit's controlled_informers"),
     ],
 )
 def test_a_read_that_could_miss_objects_fails_a_test_that_has_no_shards(fake, read, message):
@@ -245,7 +304,7 @@ def test_a_read_that_could_miss_objects_fails_a_test_that_has_no_shards(fake, re
     maps, secrets, things = (fake.informers.informer(each, sharded=True) for each in (CONFIG_MAP, SECRET, THING))
     kit = ControllerKit(Scripted(script=lambda thing: read(maps, secrets, thing, other)), fake.client, things, [maps])
 
-    with pytest.raises(PermanentError, match=f"the sharded .*{message}.*leave out sharded=True"):
+    with pytest.raises(PermanentError, match=f"has sharded=True.*{message}.*leave out sharded=True"):
         fake.informers.settle(kit)
 
 
@@ -263,13 +322,21 @@ def test_a_sync_finds_its_own_children_and_a_watch_may_search_this_replicas_obje
     assert found == ["of-a", "of-a"]
 
 
-def test_outside_a_sync_a_split_cache_does_not_answer_for_an_owner(fake):
-    thing = fake.create(THING, "b", spec={})
-    replica = Replica(fake, "a")
+def test_a_watch_may_not_search_any_other_sharded_informer_than_its_kits_primary_one(fake):
+    maps, things = (fake.informers.informer(each, sharded=True) for each in (CONFIG_MAP, THING))
+    handler = Scripted(watches=[Watch(SECRET, lambda secret: maps.keys_by_index("namespace", secret.namespace))])
+    fake.create(SECRET, "token")
+
+    with pytest.raises(PermanentError, match="cannot search the index 'namespace'"):
+        fake.informers.settle(ControllerKit(handler, fake.client, things, [maps]))
+
+
+def test_a_test_can_call_a_handler_that_has_no_kit(fake):
+    child(fake, "of-a", thing := fake.create(THING, "a", spec={}))
+    maps = fake.informers.informer(CONFIG_MAP, sharded=True)
     fake.start()
 
-    with pytest.raises(PermanentError, match="outside a sync"):
-        replica.maps.owned_by(thing)
+    assert [each.name for each in maps.owned_by(thing)] == ["of-a"]
 
 
 @pytest.mark.cluster

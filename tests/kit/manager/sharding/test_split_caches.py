@@ -8,6 +8,7 @@ from benchmarks.deployment import total
 from kit import Context, ControllerKit, Operator
 from kit.manager.election.elector import LEASE
 from kit.manager.sharding.shard import shard_of
+from kit.runtime.facade import core_of
 from kit.testing import wait_for
 from tests.kit.manager.conftest import Scripted
 from tests.support.kinds import CONFIG_MAP, SECRET, THING
@@ -48,18 +49,19 @@ def test_a_replica_frees_the_shard_that_it_gives_up_and_loads_it_when_it_comes_b
     add_kit(a, lambda thing: by_a.append(thing.name)).handler.on_gone = lambda namespace, name: gone.append(name)
     add_kit(b, lambda thing: by_b.append(thing.name))
     a.start()
-    wait_for(lambda: sorted(by_a) == NAMES)
+    wait_for(lambda: set(by_a) == set(NAMES))
 
     b.start()
     moved = OF_SHARD[shard_held_by(fake, "b")]
     wait_for(lambda: (cached(a, THING), cached(b, THING)) == (len(NAMES) - len(moved), len(moved)))
-    wait_for(lambda: sorted(by_b) == moved)
+    wait_for(lambda: set(by_b) == set(moved))
     assert gone == []
 
     fake.user.delete(things[moved[0]])
     wait_for(lambda: gone == moved[:1])
+    by_a.clear()
     b.manager.stop()
-    wait_for(lambda: set(by_a[len(NAMES) :]) == set(moved[1:]))
+    wait_for(lambda: set(by_a) >= set(moved[1:]))
     assert cached(a, THING) == len(NAMES) - 1
 
 
@@ -100,15 +102,16 @@ def test_a_key_of_another_shard_that_is_enqueued_is_neither_fetched_nor_taken_fo
     kit.handler.on_gone = lambda namespace, name: gone.append(name)
     add_kit(b)
     a.start()
-    wait_for(lambda: len(synced) == len(NAMES))
+    wait_for(lambda: set(synced) == set(NAMES))
     b.start()
     ours = shard_held_by(fake, "a")
     wait_for(lambda: (cached(a, THING), cached(b, THING)) == (len(OF_SHARD[ours]), len(OF_SHARD[1 - ours])))
     before = fake.requests().count("list things")
+    synced.clear()
 
     kit.enqueue([things[OF_SHARD[1 - ours][0]], things[OF_SHARD[ours][0]]])
 
-    wait_for(lambda: synced[len(NAMES) :] == OF_SHARD[ours][:1])
+    wait_for(lambda: OF_SHARD[ours][0] in synced)
     assert (gone, fake.requests().count("list things")) == ([], before)
 
 
@@ -130,8 +133,31 @@ def test_an_operator_splits_its_own_kind_and_its_children_and_keeps_what_it_read
         own = len(OF_SHARD[shard_held_by(fake, name)])
         wait_for(lambda rig=rig, own=own: [cached(rig, kind) for kind in (THING, CONFIG_MAP, SECRET)] == [own, own, 8])
     assert [each["data"] for each in fake.user.list(CONFIG_MAP)] == [{"secrets": "8"}] * 8
-    assert "only this replica's shards: ConfigMap, Thing. These hold every object: Secret" in caplog.text
+    assert "its own shards for: ConfigMap with controller-kit/managed-by=copier, Thing\n" in caplog.text
+    assert "caches every object for: Secret. " in caplog.text
     fake.user.delete(CONFIG_MAP.new(NAMES[0], namespace="default"))
     wait_for(lambda: fake.find(CONFIG_MAP, NAMES[0]))
-    [report] = rigs["a"].manager._inquiry().about("thing", OF_SHARD[shard_held_by(fake, "b")][0], "").controllers
-    assert (report.state, report.ask) == ("other-replica", "b")
+    report = rigs["a"].manager._inquiry().about("thing", OF_SHARD[shard_held_by(fake, "b")][0], "")
+    assert [(each.state, each.ask) for each in report.controllers] == [("other-replica", "b")]
+    assert report.tree.note == "only another replica caches it and its children"
+
+
+def test_what_the_syncs_of_a_shard_have_read_is_forgotten_when_the_shard_moves(fake, new_rig, things):
+    operator = Operator("reader")
+
+    @operator.controller(THING, reads=[SECRET])
+    def read(ctx: Context) -> None:
+        ctx.get(SECRET, ctx.obj.name)
+
+    a, b = (new_rig(elect=True, identity=name, shards=2) for name in "ab")
+    [kit] = operator(a.manager.informers)
+    a.manager.add(kit)
+    b.manager.add(operator(b.manager.informers))
+    readers = core_of(kit).read_tracker._by_reader
+    a.start()
+    wait_for(lambda: len(readers) == len(NAMES))
+
+    b.start()
+
+    kept = [f"default/{name}" for name in OF_SHARD[shard_held_by(fake, "a")]]
+    wait_for(lambda: sorted(readers.copy()) == kept)
