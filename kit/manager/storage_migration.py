@@ -1,4 +1,4 @@
-"""Rewrites the objects of one CRD in its stored version, and then takes the other versions out of `storedVersions`."""
+"""Rewrites the objects of one CRD in its storage version, and then takes the other versions out of `storedVersions`."""
 
 import base64
 import hashlib
@@ -49,7 +49,7 @@ class Migration:
         self._schema = Schema(schema_of_version(stored))
         self._served = [self._kind(each["name"]) for each in self._crd["spec"]["versions"] if each["served"]]
         if self.kind not in self._served:
-            raise MigrationError(f"the stored version {wanted} is not served; store a version that is")
+            raise MigrationError(f"the storage version {wanted} is not served; store a version that is")
 
     def run(self, on_failure: Callable[[Object, str], None]) -> int:
         """Return the number of objects. One that fails goes to `on_failure`, and keeps `storedVersions` as it is."""
@@ -106,7 +106,7 @@ class Migration:
         raise errors[0]
 
     def _rewrite(self, obj: Object) -> None:
-        """The API server stores the result of any write in the stored version, even if the write changes nothing."""
+        """The API server stores the result of any write in the storage version, even if the write changes nothing."""
         editor = Editor(self._client, obj, FIELD_MANAGER)
         with suppress(ObjectGoneError, NotFoundError):
             editor.refresh()

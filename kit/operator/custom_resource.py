@@ -39,7 +39,8 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
     fields that it declares are then written.
 
     `versions` has the kind's other versions. This one is the hub: each `Version` converts to and from it. It is also
-    the version in which objects are stored, unless `stored` names another. `deprecated` is as in `Version`.
+    the version in which objects are stored, unless `storage_version` names another. `deprecated` is as in
+    `Version`.
     """
 
     def __init__(
@@ -57,7 +58,7 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
         rules: Sequence[msgspec.Meta] = (),
         crd: CrdSource | None = None,
         versions: Sequence[Version] = (),
-        stored: str | None = None,
+        storage_version: str | None = None,
         deprecated: bool | str = False,
     ) -> None:
         super().__init__(api_version, name)
@@ -72,10 +73,11 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
             if each.status is not None:
                 _check_status(each.status)
         if crd is not None:
-            if plural or short_names or not namespaced or stored or any(each.has_options for each in (hub, *others)):
+            has_options = any(each.has_options for each in (hub, *others))
+            if plural or short_names or not namespaced or storage_version or has_options:
                 raise ValueError(
                     f"{name}: with crd=, leave out plural, namespaced, short_names, columns, scale and rules, "
-                    "and also stored, served and deprecated"
+                    "and also storage_version, served and deprecated"
                 )
             self._crd = read_crd(crd, self, spec, status)
             for each in others:
@@ -86,7 +88,7 @@ class CustomResource(Kind, Generic[Spec_co, Status_co]):
                 kind = Kind(f"{self.group}/{version.name}", name)
                 return _generated(kind, version, plural or plural_of(name), namespaced, short_names)
 
-            self._crd = joined_versions(generate, hub, others, stored or self.version)
+            self._crd = joined_versions(generate, hub, others, storage_version or self.version)
         self._crd = with_conversion(self._crd, self, hub, others)
 
     @property

@@ -39,7 +39,7 @@ def joined_versions(
         schema = schema_of_version(generate(each)["spec"]["versions"][0])
         entries += generate(_with_options_of(hub, each, schema, kind))["spec"]["versions"]
     if stored not in (names := [each["name"] for each in entries]):
-        raise ValueError(f"{kind}: stored must be one of its versions ({', '.join(names)}), not {stored!r}")
+        raise ValueError(f"{kind}: storage_version must be one of its versions ({', '.join(names)}), not {stored!r}")
     for entry, version in zip(entries, (hub, *others), strict=True):
         entry |= {"served": version.served, "storage": version.name == stored}
         entry |= {"deprecated": True} if version.deprecated else {}

@@ -143,15 +143,18 @@ def test_a_rolling_upgrade_from_v1_to_v2_keeps_old_objects_and_old_clients_worki
 
 
 def store(client, kind):
-    """Change only the stored version."""
+    """Change only the storage version."""
     client.patch(kind.crd, {"spec": {"versions": kind.crd["spec"]["versions"]}})
 
 
 @pytest.fixture(scope="module")
 def stored_in_v1(plane):
     """Makes objects from before a CRD began to store v2. The server delays the first write to a new CRD by 2 s."""
-    sites = [site(f"{each}.example.com", stored="v1").crd for each in ("bad", "large", "interrupt", "rollback", "down")]
-    plane.install(*sites, disk(stored="v1").crd)
+    sites = [
+        site(f"{each}.example.com", storage_version="v1").crd
+        for each in ("bad", "large", "interrupt", "rollback", "down")
+    ]
+    plane.install(*sites, disk(storage_version="v1").crd)
 
     def make(name, **specs):
         kind, client = site(f"{name}.example.com"), plane.client()
@@ -227,7 +230,7 @@ def test_a_migration_that_is_disturbed_trims_nothing_and_can_run_again(plane, st
         if str(call) == "patch sites b" and trouble == "interrupt":
             raise KeyboardInterrupt
         if str(call) == "patch sites b":
-            store(client, site(kind.group, stored="v1"))
+            store(client, site(kind.group, storage_version="v1"))
         return send(request)
 
     with pytest.raises(KeyboardInterrupt if trouble == "interrupt" else MigrationError):

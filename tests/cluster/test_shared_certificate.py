@@ -263,7 +263,7 @@ def test_a_missing_right_is_named(real, installation, start):
 
 
 def test_a_replica_starts_although_its_own_cache_needs_its_conversion_webhook(real, stack, start):
-    kind, sites, synced = site("certificate.example.com", stored="v1"), Operator("site-keeper"), []
+    kind, sites, synced = site("certificate.example.com", storage_version="v1"), Operator("site-keeper"), []
 
     @sites.controller(kind)
     def keep(ctx: Context[SiteSpec]) -> None:

@@ -9,7 +9,7 @@ from tests.support.versions import SiteSpec, SiteSpecV1, SiteStatus, SiteStatusV
 GROUP = "releases.example.com"
 KINDS = {
     1: CustomResource(f"{GROUP}/v1", "Site", spec=SiteSpecV1, status=SiteStatusV1),
-    2: site(GROUP, stored="v1"),
+    2: site(GROUP, storage_version="v1"),
     3: site(GROUP, deprecated="use v2, which has hosts"),
     4: CustomResource(f"{GROUP}/v2", "Site", spec=SiteSpec, status=SiteStatus),
 }

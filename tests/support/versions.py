@@ -70,7 +70,7 @@ def status_to_v2(status: SiteStatusV1) -> SiteStatus:
     return SiteStatus(url=status.address)
 
 
-def site(group: str = "versions.example.com", *, stored: str | None = None, **options: Any) -> CustomResource:
+def site(group: str = "versions.example.com", *, storage_version: str | None = None, **options: Any) -> CustomResource:
     old = Version(
         "v1",
         spec=SiteSpecV1,
@@ -81,7 +81,9 @@ def site(group: str = "versions.example.com", *, stored: str | None = None, **op
         status_from_hub=lambda status: SiteStatusV1(address=status.url),
         **options,
     )
-    return CustomResource(f"{group}/v2", "Site", spec=SiteSpec, status=SiteStatus, versions=[old], stored=stored)
+    return CustomResource(
+        f"{group}/v2", "Site", spec=SiteSpec, status=SiteStatus, versions=[old], storage_version=storage_version
+    )
 
 
 class DiskSpecV1(Struct):

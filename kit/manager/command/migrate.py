@@ -1,4 +1,4 @@
-"""The subcommand that moves stored objects to their CRD's stored version."""
+"""The subcommand that moves stored objects to their CRD's storage version."""
 
 import contextlib
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ def migrate_command(crds: Iterable[Mapping[str, Any]]) -> click.Command:
     @click.option("--kubeconfig", metavar="FILE", help="Without it: $KUBECONFIG, ~/.kube/config, the pod's account.")
     @click.option("--context", metavar="NAME", help="Without it: the kubeconfig's current context.")
     def migrate(kubeconfig: str | None, context: str | None) -> None:
-        """Rewrite all objects in their stored version.
+        """Rewrite all objects in their storage version.
 
         Afterwards it removes the other versions from each CRD's status.storedVersions, so that they can be removed
         from the CRD. It changes no spec or status. It is safe to interrupt, and to run again.

@@ -115,7 +115,7 @@ def _of_conversion(old: Object, new: Object) -> Iterator[CrdChange]:
     if has_webhook and not had_webhook and before["name"] != after["name"]:
         problem = (
             f"{after['name']} is stored in the release that adds the conversion, so writes in {before['name']} fail "
-            f"until a new Pod is ready; to avoid that, first make a release with stored={before['name']!r}"
+            f"until a new Pod is ready; to avoid that, first make a release with storage_version={before['name']!r}"
         )
         yield CrdChange("conversion", path, problem, breaking=False)
     if has_webhook or (before["name"] == after["name"] and not had_webhook):

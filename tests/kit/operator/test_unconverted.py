@@ -205,7 +205,7 @@ def test_annotations_that_are_full_fail_the_conversion_and_say_what_to_do():
 
 @pytest.mark.parametrize("stored", ["v1", "v2"])
 def test_the_controller_and_the_finalizer_wait_for_a_correction_and_say_so(fake_world, stored):
-    kind, operator, seen = disk(stored=stored), Operator("disks"), []
+    kind, operator, seen = disk(storage_version=stored), Operator("disks"), []
 
     @operator.controller(kind)
     def sync(ctx):

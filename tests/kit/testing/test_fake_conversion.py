@@ -18,9 +18,9 @@ _names = (f"site-{number}" for number in itertools.count())
 
 class SiteTwins(Twins):
     def __init__(self, control_plane, stored):
-        self.v2 = site(f"stored-in-{stored}.test.example", stored=stored)
+        self.v2 = site(f"stored-in-{stored}.test.example", storage_version=stored)
         self.v1 = in_v1(self.v2)
-        self.disk = disk(self.v2.group, stored=stored)
+        self.disk = disk(self.v2.group, storage_version=stored)
         control_plane.install(self.v2.crd, self.disk.crd)
         namespace = f"sites-in-{stored}"
         self.fake, self.real = (
@@ -173,7 +173,7 @@ def site_operator(kind):
 
 
 def test_a_release_in_the_new_version_keeps_the_status_and_the_children_of_the_old_release(any_world):
-    new = site("released.test.example", stored="v1")
+    new = site("released.test.example", storage_version="v1")
     first = Operator("sites")
 
     @first.controller(
@@ -209,7 +209,7 @@ def any_world(request):
 
 @pytest.mark.parametrize("stored", ["v1", "v2"])
 def test_the_simulation_converts(stored):
-    kind = site(stored=stored)
+    kind = site(storage_version=stored)
 
     def scenario(world):
         world.create(in_v1(kind), "a", spec={"host": "a", "legacy": "x"})

@@ -133,7 +133,7 @@ def case(*versions, **fields):
         ),
         (case(), case(V1, V2 | STORED), 1, "v1:spec.v1: v1 would be stored as v2 without a conversion"),
         (case(V1, V2 | STORED, **WEBHOOK), case(V1, V2 | STORED), 1, "without a conversion"),
-        (case(), case(V1, V2 | STORED, **WEBHOOK), 0, "first make a release with stored='v1'"),
+        (case(), case(V1, V2 | STORED, **WEBHOOK), 0, "first make a release with storage_version='v1'"),
         (case(), case(scope="Cluster"), 1, "scope: it changes from Namespaced to Cluster"),
         (case(), case(names=NAMES | {"kind": "Box"}), 1, "kind: it changes from Case to Box"),
         (case(names=NAMES | {"shortNames": ["c"]}), case(), 1, "shortNames: kubectl would no longer know c"),
