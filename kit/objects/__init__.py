@@ -15,7 +15,7 @@ from kit.objects.patches import changed_fields, merge_patch_between, without_nul
 from kit.objects.paths import path_text
 from kit.objects.quantities import canonical_quantity
 from kit.objects.selectors import FieldSelector, LabelSelector
-from kit.objects.takeover import with_fields_of
+from kit.objects.takeover import reassigned_managed_fields
 
 __all__ = [
     "ATOMIC",
@@ -51,8 +51,8 @@ __all__ = [
     "owner_reference",
     "parse_duration",
     "path_text",
+    "reassigned_managed_fields",
     "set_condition",
     "timestamp",
-    "with_fields_of",
     "without_nulls",
 ]

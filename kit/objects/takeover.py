@@ -16,19 +16,22 @@ def with_sole_owner(live: Json, places: Iterable[Place], manager: str, subresour
     return [each for each in entries if each["fieldsV1"]]
 
 
-def with_fields_of(
-    live: Json, replaced: Collection[str], manager: str, *, within: Collection[Sequence[str]] | None = None
+def reassigned_managed_fields(
+    live: Json, *, from_managers: Collection[str], to_manager: str, within: Collection[Sequence[str]] | None = None
 ) -> list[Json] | None:
-    """The `managedFields` of `live`, changed so that the applies of `manager` own all that the replaced managers own.
+    """The `managedFields` of `live`, changed so that the applies of `to_manager` own what `from_managers` own.
 
-    Patch the result into the object's metadata, with its `resourceVersion`. The next apply of `manager` then removes
-    those of the fields that it does not set. `live` must come from the client, because a cache has no `managedFields`.
+    Patch the result into the object's metadata, with its `resourceVersion`. The next apply of `to_manager` then
+    removes those of the fields that it does not set. `live` must come from the client, because a cache has no
+    `managedFields`.
 
-    `within` limits the change to these paths, such as `("spec", "template")`. What the replaced managers have written
+    `within` limits the change to these paths, such as `("spec", "template")`. What `from_managers` have written
     to a subresource stays theirs. It returns `None` if there is nothing to take over.
     """
-    entries, ours = _entries_with_ours(live, manager, "")
-    theirs = [it for it in entries if it is not ours and it.get("manager") in replaced and not it.get("subresource")]
+    entries, ours = _entries_with_ours(live, to_manager, "")
+    theirs = [
+        it for it in entries if it is not ours and it.get("manager") in from_managers and not it.get("subresource")
+    ]
     taken = [part for entry in theirs for part in _cut_out(entry, within)]
     for part in taken:
         _merge(ours.setdefault("fieldsV1", {}), part)

@@ -13,7 +13,7 @@ from kit.kinds import SECRET
 from kit.objects import LabelSelector, Object, owner_reference
 from kit.objects.codec import Json
 from kit.objects.owners import MADE_FOR, set_controller
-from kit.objects.takeover import with_fields_of
+from kit.objects.takeover import reassigned_managed_fields
 from kit.operator.declaration import Declaration
 from kit.operator.marks import (
     CREATED_ONCE,
@@ -133,7 +133,8 @@ class ChildWriter:
         self._without_old_marks(live)
         is_cached = "managedFields" not in live.metadata  # then only a reply shows the other managers
         shown = self._send(live) if is_cached else live
-        if entries := with_fields_of(shown, self._declaration.replaced_managers, self._manager):
+        managers = self._declaration.replaced_managers
+        if entries := reassigned_managed_fields(shown, from_managers=managers, to_manager=self._manager):
             taken = shown | {"metadata": shown.metadata | {"managedFields": entries}}
             return self._applier.predict(self._intent(live), taken)
         return shown if is_cached else self._send(live)
@@ -161,7 +162,7 @@ class ChildWriter:
         # The server would not record this patch's own changes properly beside new `managedFields`.
         live = self._without_old_marks(live)
         managers = self._declaration.replaced_managers
-        if managers and (entries := with_fields_of(live, managers, self._manager)):
+        if managers and (entries := reassigned_managed_fields(live, from_managers=managers, to_manager=self._manager)):
             return patch_metadata(self._client, live, {"managedFields": entries}, self._manager) or live
         return live
 

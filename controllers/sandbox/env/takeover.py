@@ -12,7 +12,7 @@ from controllers.sandbox.env.spec import RENDERED_FIELDS
 from controllers.sandbox.fields import dig
 from controllers.sandbox.kinds import AGENT_NAME, POOL, Json, schemas
 from kit import Object
-from kit.objects import with_fields_of
+from kit.objects import reassigned_managed_fields
 
 _FIELDS = [("spec", name) for name in RENDERED_FIELDS]
 
@@ -44,7 +44,7 @@ def managed_fields_after_takeover(live: Object, env: Object) -> list[Json] | Non
             _overlap(*(dig(it, "fieldsV1", "f:spec", f"f:{name}") for it in (each, ours))) for name in RENDERED_FIELDS
         )
     }
-    return with_fields_of(live, earlier, AGENT_NAME, within=_FIELDS)
+    return reassigned_managed_fields(live, from_managers=earlier, to_manager=AGENT_NAME, within=_FIELDS)
 
 
 @functools.cache
