@@ -13,16 +13,22 @@ _QUANTITY = re.compile(r"([+-]?)([0-9]{0,30})(?:\.([0-9]{0,30}))?([KMGTPE]i|[num
 _LARGEST = 2**63 - 1  # beyond this the server caps some forms and not others
 
 
-def canonical_quantity(value: Any, *, finest: int = -9) -> Any:
-    """`0.5` as `"500m"`, and `"1024Mi"` as `"1Gi"`, rounded up to a multiple of 10 to the power `finest`.
+def canonical_quantity(value: Any) -> Any:
+    """`0.5` as `"500m"`, and `"1024Mi"` as `"1Gi"`, which is how the API server stores them.
 
     The notation is kept, so `"1Ki"` and `"1024"` stay different. What is not a quantity is returned as it is.
     """
-    return _canonical(_as_text(value), finest) or value
+    return _canonical(_as_text(value), -9) or value
+
+
+def canonical_resource_amount(value: Any) -> Any:
+    """Like `canonical_quantity`, for a request or a limit, which the API server rounds up to a multiple of `1m`."""
+    return _canonical(_as_text(value), -3) or value
 
 
 @functools.lru_cache(256)
 def _canonical(text: str, finest: int) -> str | None:
+    """Rounded up to a multiple of 10 to the power `finest`."""
     match = _QUANTITY.fullmatch(text)
     if not match or not (match[2] or match[3]):
         return None

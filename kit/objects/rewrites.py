@@ -7,12 +7,11 @@ A default needs a rule only inside a value that is owned whole, or where users w
 belongs to no manager and is never compared.
 """
 
-import functools
 from typing import Any
 
 from kit.objects.codec import Json
 from kit.objects.field_rules import FieldRule, completed, default, map_of, omit, rfc3339, struct, unwrapped, verbatim
-from kit.objects.quantities import canonical_quantity
+from kit.objects.quantities import canonical_quantity, canonical_resource_amount
 
 # In every built-in kind these structs merge field by field, so applying an empty one leaves its defaults alone.
 _MERGING_STRUCTS = frozenset(
@@ -74,7 +73,7 @@ def _json_schema(value: Any) -> Any:
 _RBAC = "rbac.authorization.k8s.io"
 _TEXT, _FLAG, _NUMBER = omit(""), omit(zero=False), omit(0)
 _TIME, _MICRO_TIME = rfc3339(r"(\.\d+)?", "seconds"), rfc3339(r"\.\d{6}", "microseconds")
-_AMOUNTS = map_of(functools.partial(canonical_quantity, finest=-3))
+_AMOUNTS = map_of(canonical_resource_amount)
 _PROTOCOL = default("TCP", _TEXT)
 
 _METADATA = struct(labels=map_of(), annotations=map_of(), name=_TEXT, namespace=_TEXT)

@@ -16,7 +16,7 @@ from kit.objects import deep_copy, without_nulls
 from kit.objects.codec import decode, encode, same
 from kit.objects.managed_fields import applied_fields, differences, is_applied, owned_part
 from kit.objects.paths import path_text
-from kit.objects.quantities import canonical_quantity
+from kit.objects.quantities import canonical_quantity, canonical_resource_amount
 from kit.objects.rewrites import as_stored, merging_structs
 from kit.runtime import ApiError
 from kit.runtime.facade import core_of
@@ -392,7 +392,7 @@ def test_a_quantity_is_written_as_the_server_writes_it(server, values):
 
     stored = live["template"]["spec"]
     limits = [each["resources"]["limits"]["cpu"] for each in stored["containers"]]
-    assert [canonical_quantity(each, finest=-3) for each in values] == limits
+    assert [canonical_resource_amount(each) for each in values] == limits
     assert [canonical_quantity(each) for each in values] == [
         each["emptyDir"]["sizeLimit"] for each in stored["volumes"]
     ]

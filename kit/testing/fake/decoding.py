@@ -10,7 +10,7 @@ from typing import Any
 from kit.objects import Object
 from kit.objects.codec import Json
 from kit.objects.crd.structural import ANYTHING, Schema, item_keys, pruned_and_defaulted, whole_numbers
-from kit.objects.quantities import canonical_quantity
+from kit.objects.quantities import canonical_quantity, canonical_resource_amount
 from kit.runtime.api_errors import UNTYPEABLE
 from kit.testing.fake.built_ins.defaults import BY_TYPE
 from kit.testing.fake.kinds import Served, metadata_schema
@@ -69,7 +69,7 @@ def _typed(value: Any, schema: Schema, path: str) -> Any:
     if schema.values is not None:
         values = {name: _typed(inner, schema.values, f"{path}.{name}") for name, inner in value.items()}
         if schema.values.type == "quantity":  # in a list of resources, the server rounds up to thousandths
-            return {name: canonical_quantity(amount, finest=-3) for name, amount in values.items()}
+            return {name: canonical_resource_amount(amount) for name, amount in values.items()}
         return values
     return _struct(value, schema, path, _typed) if schema.fields else value
 
