@@ -136,7 +136,7 @@ def pool_simulations() -> dict[str, Simulation]:
     # Deleting a pool ends its claims on purpose, so no pool or env is deleted and created again.
     return {
         each.__name__: Simulation(
-            [functools.partial(sandbox_kit, run_pools=True), pool_operator()],
+            [functools.partial(sandbox_kit, report_availability=True), pool_operator()],
             each,
             crds=crds(),
             strict=True,

@@ -194,7 +194,7 @@ def on_real_cluster(plane: ControlPlane) -> Iterator[Story]:
 def on_fake_cluster() -> Story:
     world = FakeWorld()
     world.install(*crds())
-    world.add(functools.partial(sandbox_kit, run_pools=True))
+    world.add(functools.partial(sandbox_kit, report_availability=True))
     world.add(pool_operator())
     return Story(world)
 

@@ -17,11 +17,16 @@ def sandbox_kit(
     local_cluster_id: str = DEFAULT_CLUSTER_ID,
     pull_secret: bool = True,
     refresh_snapshots: bool = False,
-    run_pools: bool = False,
+    report_availability: bool = False,
 ) -> ControllerKit:
     """Build the SandboxEnv controller, ready to `run`. The options mean what the command's flags mean.
 
-    `run_pools` only makes the envs report whether a sandbox can be claimed. To run the Pods, add `pool_operator()`.
+    `report_availability` gives each env the condition `SandboxAvailable`. `--run-pools` sets it, and also runs
+    `pool_operator()`.
     """
     # The caches stay whole, because a program may read them through the kit's handler.
-    return env_kit(informers, Settings(local_cluster_id, pull_secret, refresh_snapshots, run_pools), sharded=False)
+    return env_kit(
+        informers,
+        Settings(local_cluster_id, pull_secret, refresh_snapshots, run_pools=report_availability),
+        sharded=False,
+    )

@@ -41,7 +41,7 @@ class Pools:
         world.install(*crds())
         if with_envs:
             world.add(OPERATOR)
-            world.add(functools.partial(sandbox_kit, run_pools=True))
+            world.add(functools.partial(sandbox_kit, report_availability=True))
         else:
             add(world, OPERATOR)
         self.kubelet = world.run_workloads()
