@@ -1,4 +1,4 @@
-# docker build -t REGISTRY/sandbox-controller:0.1.0 .
+# docker build -t REGISTRY/sandbox-controller:0.2.0 .
 FROM python:3.13-slim AS build
 COPY . /source
 RUN python -m venv /opt/controller && /opt/controller/bin/pip install --no-cache-dir "/source[tracing,webhooks]"

@@ -7,4 +7,4 @@ resources:
 images:
   - name: sandbox-controller
     newName: sandbox-controller
-    newTag: 0.1.0
+    newTag: 0.2.0

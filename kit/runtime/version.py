@@ -1,4 +1,4 @@
 """The one place where the version is written."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 """The kit's version."""

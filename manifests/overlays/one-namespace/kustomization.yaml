@@ -8,7 +8,7 @@ resources:
 images:
   - name: sandbox-controller
     newName: sandbox-controller
-    newTag: 0.1.0
+    newTag: 0.2.0
 patches:
   - target: {kind: ClusterRoleBinding, name: sandbox-controller}
     patch: |

@@ -8,4 +8,4 @@ components:
 images:
   - name: sandbox-controller
     newName: sandbox-controller
-    newTag: 0.1.0
+    newTag: 0.2.0
