@@ -8,6 +8,8 @@ from kit.objects.managed_fields import applied_fields, is_applied, owned_part
 from kit.runtime import Clock
 
 COMPARED = 10_000
+# The seconds for which a comparison is kept. Nothing else removes those of objects that have been deleted.
+COMPARISON_LIFETIME = 300.0
 # The seconds for which a rewrite is believed. It may come from a webhook, which can be changed or removed.
 REWRITE_LIFETIME = 600.0
 
@@ -15,7 +17,8 @@ REWRITE_LIFETIME = 600.0
 class Comparison:
     def __init__(self, clock: Clock) -> None:
         self._rewritten = DigestMemory(clock, lifetime=REWRITE_LIFETIME)  # "the server stored this for that content"
-        self._compared = DigestMemory(clock, most=COMPARED)  # "this content is current at that version"
+        # "this content is current at that version"
+        self._compared = DigestMemory(clock, most=COMPARED, lifetime=COMPARISON_LIFETIME)
 
     def is_current(self, intent: Intent, content: Json, live: Object) -> bool:
         key = (live.uid, intent.manager, intent.subresource)

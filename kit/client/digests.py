@@ -39,9 +39,10 @@ class DigestMemory:
         with self._lock:
             self._digests.pop(key, None)
             if digest is not None:
-                self._digests[key] = digest, self._clock.monotonic() + self._lifetime
-                if len(self._digests) > self._most:
-                    self._digests.popitem(last=False)
+                digests, now = self._digests, self._clock.monotonic()
+                digests[key] = digest, now + self._lifetime
+                while len(digests) > self._most or next(iter(digests.values()))[1] < now:
+                    digests.popitem(last=False)
 
 
 def _digest(outcome: object) -> bytes:

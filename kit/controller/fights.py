@@ -140,10 +140,11 @@ class Fights:
             history = self._histories.pop((key, target), None)
             if history is None or now - history.written_at > FORGET_AFTER:
                 history = History(key)
-            self._histories[key, target] = history
-            if len(self._histories) > REMEMBERED:
-                self._histories.popitem(last=False)
-        history.writes, history.written_at = history.writes + 1, now
+            history.writes, history.written_at = history.writes + 1, now
+            histories = self._histories
+            histories[key, target] = history
+            while len(histories) > REMEMBERED or now - next(iter(histories.values())).written_at > FORGET_AFTER:
+                histories.popitem(last=False)
         return history if history.writes > UNCOMPARED_WRITES else None
 
     def forget(self, key: str, target: Hashable) -> None:

@@ -3,6 +3,7 @@
 import pytest
 
 from kit import ControllerKit, Result, Watch
+from kit.controller.fights import FORGET_AFTER, Fights
 from kit.pipeline import Pipeline, Source, Target
 from tests.support.handlers import Calling, warnings
 from tests.support.kinds import CONFIG_MAP, SECRET, THING, all_crds
@@ -314,3 +315,12 @@ def test_one_edit_just_after_the_rival_has_gone_is_not_blamed(fake_world, fighti
 
     assert [message for _, message in warnings(fake_world, THING, "a") if "user" in message] == []
     fake_world.assert_has(CONFIG_MAP, "a", data={"colour": "red"})
+
+
+def test_a_write_drops_the_histories_that_are_too_old_to_count(clock):
+    fights = Fights(clock)
+    for key in ("old", "recent", "new"):
+        fights.writing(key, "target")
+        clock.advance(FORGET_AFTER)
+
+    assert [key for key, _ in fights._histories] == ["recent", "new"]
