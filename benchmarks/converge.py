@@ -12,7 +12,7 @@ import click
 from benchmarks.deployment import LOOPBACK, ROLE, SYNCS, Replica
 from benchmarks.figures import cpu_seconds, megabytes, print_spread
 from benchmarks.latency import latencies, summary
-from benchmarks.versions import Version, both_versions, print_ratio
+from benchmarks.released import Version, measure_both, print_ratio, released, today
 from benchmarks.workload import populate
 from controllers.sandbox import ENV, POOL, crds
 from kit import Client
@@ -24,19 +24,15 @@ ACCOUNT = "sandbox-controller"
 LIMIT = 1800
 
 
-class Controller(Replica):
-    """A process of either version of sandbox-controller."""
-
-    def __init__(self, log: Path, version: Version, *arguments: str) -> None:
-        self._log = log
-        with log.open("wb") as file:
-            self.popen = version.start(*arguments, stdout=file, stderr=file)
-
-
 class Restart(NamedTuple):
     cpu_seconds: float
     peak_megabytes: float
     writes: int
+
+
+def start_controller(log: Path, version: Version, *arguments: str) -> Replica:
+    command = ["-m", "controllers.sandbox", *arguments]
+    return Replica(log, *command, python=version.python, folder=version.folder, env=version.environment)
 
 
 def wait_until_idle(pid: int) -> None:
@@ -72,7 +68,7 @@ def wait_until_ready(client: Client, version: str, envs: int) -> None:
 def restart(plane: ControlPlane, log: Path, version: Version, arguments: list[str], envs: int) -> Restart:
     """Start the controller on a converged cluster, and measure it until it has synced every env and is idle."""
     earlier_calls = len(plane.calls(ACCOUNT))
-    with Controller(log, version, *arguments) as controller:
+    with start_controller(log, version, *arguments) as controller:
         wait_until_through(controller)
         cpu, peak = cpu_seconds(controller.popen.pid), megabytes(controller.popen.pid, peak=True)
         if (syncs := controller.metric(SYNCS)) < envs:
@@ -94,14 +90,13 @@ def measure(envs: int, members: int, workers: int, restarts: int, latency: bool)
         arguments = [f"--kubeconfig={kubeconfig}", *(each for each in LOOPBACK if not each.startswith("--debug"))]
         arguments += [f"--workers={workers}", "--local-cluster-id=local"]
         log = Path(folder, "log")
-        today, _ = versions = both_versions(Path(folder, "bytecode"))
-        for each in versions:  # compiles the bytecode
-            with Controller(log, each, *arguments, "--namespace=empty") as controller:
+        for each in (today(), released()):  # so that no measured start is the first to use the API server
+            with start_controller(log, each, *arguments, "--namespace=empty") as controller:
                 controller.until_logged("is running")
         earlier_calls = len(plane.calls(ACCOUNT))
 
         server_before, began = cpu_seconds(core_of(plane).api_server_pid), time.monotonic()
-        with Controller(log, today, *arguments) as controller:
+        with start_controller(log, today(), *arguments) as controller:
             wait_until_ready(client, version, envs)
             figures = {"time to converge (s)": time.monotonic() - began}
             wait_until_idle(pid := controller.popen.pid)
@@ -117,19 +112,17 @@ def measure(envs: int, members: int, workers: int, restarts: int, latency: bool)
         kinds = collections.Counter(f"{call.verb} {call.resource or '(discovery)'}" for call in calls)
         click.echo(", ".join(f"{count} {what}" for what, count in kinds.most_common()), err=True)
 
-        found: dict[str, list[Restart]] = {each.name: [] for each in versions}
-        for each in versions * restarts:
-            found[each.name].append(restart(plane, log, each, arguments, envs))
+        found = measure_both(lambda each: restart(plane, log, each, arguments, envs), restarts)
         print_ratio("restart, CPU", {name: [each.cpu_seconds for each in taken] for name, taken in found.items()})
         figures["restart: controller CPU (s)"] = statistics.median(each.cpu_seconds for each in found["today"])
         figures["restart: peak memory (MB)"] = max(each.peak_megabytes for each in found["today"])
         figures["restart: writes"] = max(each.writes for each in found["today"])
 
         if latency:
-            with Controller(log, today, *arguments) as controller:
+            with start_controller(log, today(), *arguments) as controller:
                 wait_until_through(controller)
                 figures |= summary("at rest", latencies(client, envs, lambda: True))
-            with Controller(log, today, *arguments) as controller:
+            with start_controller(log, today(), *arguments) as controller:
                 wait_for(lambda: controller.metric(SYNCS), "the first sync", timeout=LIMIT)
                 figures |= summary("in a restart", latencies(client, envs, lambda: backlog(controller) > 0))
         return figures

@@ -14,6 +14,7 @@ import urllib3
 from prometheus_client import CollectorRegistry
 from prometheus_client.parser import text_string_to_metric_families
 
+from benchmarks.released import ROOT
 from controllers.sandbox import crds
 from kit import Kind, Object
 from kit.files import read_manifests
@@ -21,7 +22,7 @@ from kit.manager.election.elector import LEASE
 from kit.testing import ControlPlane, wait_for
 from kit.testing.accounts import is_allowed
 
-MANIFESTS = Path(__file__).parent.parent / "manifests"
+MANIFESTS = ROOT / "manifests"
 NAME = "sandbox-controller"
 ROLE = next(
     each.to_object() for each in read_manifests(MANIFESTS / "base/rbac.yaml") if each.kind_name == "ClusterRole"
@@ -74,11 +75,18 @@ class Deployment:
 class Replica:
     """A Python process and its log. As a context manager, it is killed at the end."""
 
-    def __init__(self, log: Path, *arguments: object, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        log: Path,
+        *arguments: object,
+        python: Path | str = sys.executable,
+        folder: Path = ROOT,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
         self._log = log
         with log.open("wb") as file:
             self.popen = subprocess.Popen(
-                [sys.executable, "-u", *map(str, arguments)], stdout=file, stderr=file, env=env, cwd=MANIFESTS.parent
+                [python, "-u", *map(str, arguments)], stdout=file, stderr=file, env=env, cwd=folder
             )
 
     @property

@@ -3,10 +3,10 @@
 import functools
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import click
 
+from benchmarks.released import ROOT
 from controllers.sandbox import POOL, crds
 from controllers.sandbox.handler import pool_operator, sandbox_kit
 from examples import database, replicator, widget, widget_operator
@@ -17,7 +17,6 @@ from kit import ControllerKit, InformerFactory
 from kit.kinds import CONFIG_MAP, DEPLOYMENT, NAMESPACE, SECRET
 from kit.testing import Exploration, SimulationError, explore
 
-ROOT = Path(__file__).parent.parent
 _SANDBOX_WAIVERS = [
     # A pool keeps its count once its member no longer sets one, so that an autoscaler can take over.
     "history:spec.clusters.members.spec",

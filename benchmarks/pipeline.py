@@ -2,18 +2,16 @@
 
 import statistics
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from queue import SimpleQueue
 
 import click
 
 from benchmarks.deployment import total
-from benchmarks.released import ROOT, released_folder, released_python
+from benchmarks.released import Version, measure_both
 from examples.reloader.pipelines import CONFIGS, OPT_IN, STAMP, WORKLOADS, reloader
 from kit import Client, InformerFactory, Manager, Object
 from kit.pipeline import Pipeline, Source, SourceKit, SourceRequest, Target, ViewStore
@@ -72,18 +70,16 @@ def changes_a_second(changes: int, taker: str) -> float:
         return changes / (time.perf_counter() - began)
 
 
-def in_new_process(python: Path, folder: Path, changes: int, taker: str) -> float:
-    program = ONE_RUN.format(changes=changes, taker=taker)
-    return float(subprocess.run([python, "-c", program], cwd=folder, stdout=subprocess.PIPE, check=True).stdout)
+def in_new_process(version: Version, changes: int, taker: str) -> float:
+    process = version.start("-c", ONE_RUN.format(changes=changes, taker=taker), stdout=subprocess.PIPE)
+    rate, _ = process.communicate()
+    if process.returncode:
+        raise click.ClickException(f"the run ({version.name}) exited with {process.returncode}")
+    return float(rate)
 
 
 def compare_with_release(changes: int, taker: str, runs: int) -> None:
-    """The two run in turns, so that a machine whose speed drifts affects both alike."""
-    versions = {"today": (Path(sys.executable), ROOT), "released": (released_python(), released_folder())}
-    rates: dict[str, list[float]] = {name: [] for name in versions}
-    for _ in range(runs):
-        for name, (python, folder) in versions.items():
-            rates[name].append(in_new_process(python, folder, changes, taker))
+    rates = measure_both(lambda version: in_new_process(version, changes, taker), runs)
     print(f"to {taker}:")
     for name, found in rates.items():
         print(f"  {name}: {statistics.median(found):,.0f} changes a second ({min(found):,.0f} to {max(found):,.0f})")

@@ -1,13 +1,10 @@
 """What sync records cost, in the peers benchmark's work with parents."""
 
-import sys
-from pathlib import Path
-
 import click
 
 from benchmarks.peers.command import POSITIVE, on_a_new_plane
+from benchmarks.peers.environments import contestant
 from benchmarks.peers.parents import TIMED
-from benchmarks.peers.process import Contestant
 from benchmarks.peers.report import CPU_PER_PARENT
 
 
@@ -17,7 +14,7 @@ from benchmarks.peers.report import CPU_PER_PARENT
 def records(parents: int, runs: int) -> None:
     """Time the steps that make sync records and their log lines, in the peers benchmark's work with parents."""
     for _ in range(runs):
-        figures = on_a_new_plane(parents, 4, Contestant(TIMED, Path(sys.executable)))
+        figures = on_a_new_plane(parents, 4, contestant(TIMED))
         whole = figures[CPU_PER_PARENT]
         shares = (f"{each} {figures[each]:.3f} ms ({figures[each] / whole:.1%})" for each in ("records", "log lines"))
         print(f"CPU per parent {whole:.2f} ms, of which {' and '.join(shares)}")

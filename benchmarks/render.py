@@ -15,7 +15,7 @@ import click
 
 from benchmarks.deployment import MANIFESTS
 from benchmarks.figures import megabytes
-from benchmarks.versions import Version, both_versions, print_ratio
+from benchmarks.released import Version, measure_both, print_ratio, today
 from benchmarks.workload import new_env
 from kit.files import to_yaml
 
@@ -45,7 +45,9 @@ def inputs(most_envs: int) -> Iterator[tuple[str, str, int]]:
 def run(version: Version, file: Path, status: int = 0) -> Run:
     with tempfile.TemporaryFile() as output:
         cpu_before, began, peak = cpu_of_children(), time.perf_counter(), 0.0
-        with version.start("render", file, stdout=output, stderr=subprocess.DEVNULL) as process:
+        with version.start(
+            "-m", "controllers.sandbox", "render", file, stdout=output, stderr=subprocess.DEVNULL
+        ) as process:
             while process.poll() is None:
                 with contextlib.suppress(OSError, IndexError):
                     peak = megabytes(process.pid, peak=True)
@@ -67,14 +69,9 @@ def print_row(title: str, file: Path, runs: list[Run]) -> None:
     print(f"{title:12}{file.stat().st_size / 1e6:7.2f} MB in, {seconds:6.2f} s, {peak:4.0f} MB")
 
 
-def compare(versions: tuple[Version, Version], file: Path, envs: int, runs: int) -> None:
-    file.write_text(envs_file(1))
-    for version in versions:
-        run(version, file)  # compiles the bytecode
+def compare(file: Path, envs: int, runs: int) -> None:
     file.write_text(envs_file(envs))
-    found: dict[str, list[Run]] = {version.name: [] for version in versions}
-    for version in versions * runs:
-        found[version.name].append(run(version, file))
+    found = measure_both(lambda version: run(version, file), runs)
     if len({each.output_digest for taken in found.values() for each in taken}) != 1:
         raise click.ClickException("today's code and the release print different pools")
     print_ratio(f"{envs} envs, time", {name: [each.seconds for each in taken] for name, taken in found.items()})
@@ -90,8 +87,7 @@ def render(envs: int, runs: int, other_inputs: bool) -> None:
     """Time the whole command on envs of 3 members, in turns with the first release, and on files beyond each limit."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "input.yaml")
-        today, _ = versions = both_versions(Path(folder, "bytecode"))
-        compare(versions, file, envs, runs)
+        compare(file, envs, runs)
         for title, text, status in inputs(envs) if other_inputs else ():
             file.write_text(text)
-            print_row(title, file, [run(today, file, status) for _ in range(runs)])
+            print_row(title, file, [run(today(), file, status) for _ in range(runs)])

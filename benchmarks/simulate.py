@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -12,7 +11,7 @@ from pathlib import Path
 import click
 
 from benchmarks.pool_scenarios import pool_simulations
-from benchmarks.released import ROOT, released_folder, released_python
+from benchmarks.released import Version, released, today
 from benchmarks.scenarios import simulations as env_simulations
 from kit.testing import Simulation, SimulationError
 
@@ -38,17 +37,16 @@ def share(name: str, seeds: range) -> str | None:
 
 
 @contextmanager
-def timer(python: Path, folder: Path) -> Iterator[Callable[[str, range], float]]:
-    """Start a process on the code in `folder`. The result plays a scenario's seeds there, and returns the CPU time."""
-    command = [str(python), "-P", str(Path(__file__).with_name("timed_seeds.py"))]
-    environment = os.environ | {"PYTHONPATH": str(folder)}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as child:
+def timer(version: Version) -> Iterator[Callable[[str, range], float]]:
+    """Start a process of this version. The result plays a scenario's seeds there, and returns the CPU time."""
+    script = Path(__file__).with_name("timed_seeds.py")
+    with version.start("-P", script, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
 
         def seconds(name: str, seeds: range) -> float:
             assert child.stdout is not None
             print(name, *seeds, file=child.stdin, flush=True)
             if not (answer := child.stdout.readline()):
-                raise click.ClickException(f"{name} failed on the code in {folder}")
+                raise click.ClickException(f"{name} failed on the code in {version.folder}")
             return float(answer)
 
         yield seconds
@@ -61,10 +59,10 @@ def compare(names: Sequence[str], seeds: range) -> None:
 
     shares = [seeds[start : start + SEEDS_IN_A_TURN] for start in range(0, len(seeds), SEEDS_IN_A_TURN)]
     all_turns = []
-    with timer(released_python(), released_folder()) as released, timer(Path(sys.executable), ROOT) as today:
+    with timer(released()) as time_released, timer(today()) as time_today:
         print(f"{'runs in a second of CPU':32}{'released':>10}{'today':>10}{'ratio':>10}")
         for name in names:
-            turns = [(released(name, each), today(name, each)) for each in shares]
+            turns = [(time_released(name, each), time_today(name, each)) for each in shares]
             print_row(name, len(seeds), turns)
             all_turns += turns
     print_row("all", len(seeds) * len(names), all_turns)
@@ -80,12 +78,13 @@ def compare(names: Sequence[str], seeds: range) -> None:
 @click.option("--jobs", type=click.IntRange(1, 256), default=os.cpu_count(), help="Processes that share the seeds.")
 @click.option(
     "--released",
+    "beside_released",
     is_flag=True,
     help="Only time the random seeds of the first release's scenarios, on its code and on today's in turns.",
 )
-def simulate(seeds: int | None, names: list[str], jobs: int, released: bool) -> None:
+def simulate(seeds: int | None, names: list[str], jobs: int, beside_released: bool) -> None:
     """Run each scenario with every systematic fault and with random ones."""
-    if released:
+    if beside_released:
         if newer := [name for name in names if name not in env_simulations()]:
             raise click.UsageError(f"the first release has no scenario {newer[0]}")
         compare(names or list(env_simulations()), range(1, (seeds or SEEDS_BESIDE_RELEASED) + 1))

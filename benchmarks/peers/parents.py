@@ -112,7 +112,7 @@ def _go_started(
     """Only the ReplicaSet controller, with no rate limit. It takes no cues: its start-up ends with its first list."""
     flags = [f"--kubeconfig={kubeconfig}", "--secure-port=0", "--leader-elect=false", "--kube-api-qps=-1"]
     flags += ["--controllers=replicaset-controller", f"--concurrent-replicaset-syncs={workers}"]
-    with running(contestant.name, [contestant.program, *flags], kubeconfig) as process:
+    with running(contestant, flags, kubeconfig) as process:
         while not any(call.resource in ("pods", "replicasets") for call in plane.calls(account_name)):
             process.check_alive()
             time.sleep(0.005)

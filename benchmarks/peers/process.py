@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import subprocess
 import tempfile
 import threading
@@ -15,15 +14,16 @@ import click
 
 from benchmarks.figures import exact_cpu_seconds, megabytes
 from benchmarks.peers.contestants.cues import READY
+from benchmarks.released import Version
 
-ROOT = Path(__file__).resolve().parents[2]
 LIMIT = 900
 GLANCE = 0.1
 
 
 class Contestant(NamedTuple):
     name: str
-    program: Path  # a Python, or kube-controller-manager
+    command: Sequence[object]  # a Python and its module, or kube-controller-manager
+    version: Version  # the command runs in its folder and environment
 
 
 class Process:
@@ -76,22 +76,23 @@ class Process:
 
 
 @contextlib.contextmanager
-def running(name: str, command: Sequence[object], kubeconfig: Path) -> Iterator[Process]:
+def running(contestant: Contestant, arguments: Sequence[object], kubeconfig: Path) -> Iterator[Process]:
     """It is killed at the end, or after `LIMIT` seconds. A failure comes with the end of its log."""
-    # Only the loopback server is spoken to, and the checkout is found through the working directory.
-    env = {key: value for key, value in os.environ.items() if not key.lower().endswith("_proxy")}
+    version = contestant.version
+    # Only the loopback server is spoken to.
+    env = {key: value for key, value in version.environment.items() if not key.lower().endswith("_proxy")}
     env["KUBECONFIG"] = str(kubeconfig)
-    arguments, pipe = list(map(str, command)), subprocess.PIPE
+    command, pipe = list(map(str, [*contestant.command, *arguments])), subprocess.PIPE
     with (
         tempfile.TemporaryFile("w+", errors="replace") as log,
-        subprocess.Popen(arguments, stdin=pipe, stdout=pipe, stderr=log, env=env, cwd=ROOT, text=True) as popen,
+        subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, env=env, cwd=version.folder, text=True) as popen,
     ):
         (watchdog := threading.Timer(LIMIT, popen.kill)).start()
         try:
             yield Process(popen)
         except click.ClickException as error:
             log.seek(0)
-            raise click.ClickException(f"{name}: {error.message}\n{log.read()[-3000:]}") from None
+            raise click.ClickException(f"{contestant.name}: {error.message}\n{log.read()[-3000:]}") from None
         finally:
             watchdog.cancel()
             popen.kill()
@@ -102,8 +103,6 @@ def ready(
     contestant: Contestant, kubeconfig: Path, work: str, namespace: str, count: int, workers: int = 1
 ) -> Iterator[Process]:
     """A Python contestant that has imported what it needs, and waits for `go`."""
-    module = f"benchmarks.peers.contestants.{contestant.name}"
-    command = [contestant.program, "-m", module, work, namespace, count, workers]
-    with running(contestant.name, command, kubeconfig) as process:
+    with running(contestant, [work, namespace, count, workers], kubeconfig) as process:
         process.expect(READY)
         yield process
