@@ -181,14 +181,16 @@ def test_the_handler_of_the_controllers_page(fake):
     assert fake.find(CONFIG_MAP, "w")["data"] == {"colour": "red"}
 
 
-def test_the_sharded_handler_of_the_scaling_page_keeps_one_child(fake):
+def test_the_sharded_handler_of_the_scaling_page_follows_its_secret_and_keeps_one_child(fake):
     page = run("docs/scaling.md")
     widget = fake.create(page["WIDGET"], "w", spec={"colour": "red"})
     fake.create(CONFIG_MAP, "left-over", metadata={"ownerReferences": [owner_reference(widget)]})
 
     fake.start(page["widget_kit"](fake.informers))
+    fake.create(SECRET, "red")
+    fake.settle()
 
-    assert [each.name for each in fake.user.list(CONFIG_MAP)] == ["w"]
+    assert {each.name: each["data"] for each in fake.user.list(CONFIG_MAP)} == {"w": {"has-secret": "True"}}
 
 
 def test_the_async_handler_of_the_controllers_page_needs_only_the_rights_that_it_shows(fake_world):

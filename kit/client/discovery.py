@@ -167,8 +167,7 @@ def _list_in(body: bytes, field: str) -> list[Json]:
     return reply[field] or []
 
 
-@functools.lru_cache(64)  # a simulation starts thousands of clients
-@functools.lru_cache(32)  # each new client asks again, and a simulation makes thousands of clients
+@functools.lru_cache(64)  # each new client asks again, and a simulation makes thousands of clients
 def _resources(api_version: str, body: bytes) -> Mapping[Kind, ApiResource]:
     listed = _list_in(body, "resources")
     names = [entry["name"].partition("/") for entry in listed]

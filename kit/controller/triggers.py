@@ -114,12 +114,20 @@ class Triggers(Subscriptions):
                 mappers.append(lambda obj: hook(name_and_owners(obj)))
         elif has_hook:
             mappers.append(hook)
-        self._follow(source, mappers, None)
+        # Every primary object is synced at the start anyway. Only a hook can name a key that has no object.
+        self._follow(source, mappers, None, skip_initial=isinstance(source, ShardedInformer) or not has_hook)
 
-    def _follow(self, informer: Informer, mappers: list[_Mapper], predicate: Predicate | None) -> None:
+    def _follow(
+        self, informer: Informer, mappers: list[_Mapper], predicate: Predicate | None, *, skip_initial: bool = False
+    ) -> None:
+        def on_change(change: Change) -> None:
+            if not (skip_initial and change.initial):
+                self._on_other(kind, mappers, predicate, change)
+
+        kind = informer.kind
         self.factories[informer.factory] = None
         self.follow_crd(core_of(informer))
-        self.subscribe(informer, functools.partial(self._on_other, informer.kind, mappers, predicate))
+        self.subscribe(informer, on_change)
 
     def _on_primary(self, change: Change) -> None:
         self.left_behind.note(change)

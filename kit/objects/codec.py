@@ -132,7 +132,9 @@ def same(a: Any, b: Any) -> bool:
     """Equal as JSON. Python alone would take `true` for `1`."""
     if a != b:
         return False
-    return a is b or isinstance(a, str) or encode(a, sort=True) == encode(b, sort=True) or _bools_agree(a, b)
+    if not isinstance(a, dict | list):
+        return isinstance(a, bool) == isinstance(b, bool)
+    return a is b or encode(a, sort=True) == encode(b, sort=True) or _bools_agree(a, b)
 
 
 def _bools_agree(a: Any, b: Any) -> bool:

@@ -236,10 +236,11 @@ def test_a_kind_that_a_sharded_kit_controls_is_sharded_too_unless_a_hook_looks_a
 
 
 def test_the_hook_gets_only_what_a_split_cache_could_also_tell_of_the_earlier_state(fake):
-    made = child(fake, "c", fake.create(THING, "a", spec={}), labels={"for": "b"}, annotations={MADE_FOR: "x", "y": ""})
     things, maps = (fake.informers.informer(each, sharded=True) for each in (THING, CONFIG_MAP))
+    fake.start(ControllerKit(handler := Hooked(), fake.client, things, [maps]))
 
-    fake.informers.settle(ControllerKit(handler := Hooked(), fake.client, things, [maps]))
+    made = child(fake, "c", fake.create(THING, "a", spec={}), labels={"for": "b"}, annotations={MADE_FOR: "x", "y": ""})
+    fake.settle()
 
     [seen] = handler.seen
     assert (seen.key, seen.owner_references, seen.annotations) == (made.key, made.owner_references, {MADE_FOR: "x"})
