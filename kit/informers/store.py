@@ -77,12 +77,12 @@ class Store:
         with self._lock:
             listed, version = self._with_newer_events(listed, version)
             before, self._changed_at, self._changed_key = self._watched, version, None
-            # These are for a split cache. It has only just begun to hold `gained`, and `changes` are about its stubs.
+            # These are for a split cache. `gained` has not changed but is now held, and `changes` are about the stubs.
             gained: set[str] = set()
             changes: list[Change] = []
             held = cast("Sequence[tuple[str, Record | None]]", listed)
             if self._stubs is not None:
-                gained = {key for key, state in listed if isinstance(state, Record) and key in self._stubs}
+                gained = {key for key, state in listed if isinstance(state, Record) and self._stubs.has_state(state)}
                 held, changed, gone = self._stubs.replace(listed, before)
                 changes = [Change(record, None) for record in gone]
                 changes += [change for record in changed for change in _changes(before.get(record.key), record)]

@@ -159,6 +159,21 @@ def test_a_child_that_changes_its_owner_moves_and_syncs_the_owner_that_is_here(f
         assert (held(replica.maps), replica.synced) == (expected, ["a"])
 
 
+def test_a_child_that_has_moved_here_during_a_gap_syncs_its_new_owner(fake, clock):
+    a, b = (fake.create(THING, name, spec={}) for name in "ab")
+    moving = child(fake, "moving", b)
+    replica = Replica(fake, "a")
+    fake.informers.settle(replica.kit)
+
+    fake.user.patch(moving, {"metadata": {"ownerReferences": [owner_reference(a)]}})
+    fake.cluster.compact()
+    fake.settle()
+    clock.advance(2)
+    fake.informers.settle(replica.kit)
+
+    assert (held(replica.maps), replica.synced) == (["moving"], ["a", "a"])
+
+
 def test_subscribers_hear_of_other_replicas_objects_also_after_a_gap_and_the_kit_syncs_none(fake, clock):
     things = {name: fake.create(THING, name, spec={}) for name in ("b1", "b2", "b3", "b4")}
     replica = Replica(fake, "a")
