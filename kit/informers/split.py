@@ -2,35 +2,12 @@
 
 from collections.abc import Callable, Iterator
 
-import msgspec
-
 from kit.informers.multi_namespace import MultiNamespaceStore
+from kit.informers.owner_marks import owner_marks
 from kit.informers.record import Record
 from kit.objects import Kind, Object
-from kit.objects.codec import decode_as
 from kit.objects.object import identity_of, join_key, qualified_name, split_key
 from kit.objects.owners import MADE_FOR
-
-
-class _Reference(msgspec.Struct):
-    kind: str = ""
-    name: str = ""
-
-
-class _Annotations(msgspec.Struct):
-    made_for: str = msgspec.field(default="", name=MADE_FOR)
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    owner_references: list[_Reference] | None = None
-    annotations: _Annotations | None = None
-
-
-class _Child(msgspec.Struct):
-    metadata: _Metadata
-
-
-_CHILD = msgspec.json.Decoder(_Child)
 
 
 class Split:
@@ -50,16 +27,12 @@ class Split:
         return not keys or any(map(is_cached, keys))
 
     def _owner_keys(self, record: Record) -> Iterator[str]:
-        try:
-            metadata = decode_as(_CHILD, record.data).metadata
-        except msgspec.ValidationError:  # a transform can leave any shape
-            return
-        namespace = split_key(record.key)[0]
-        made_for_kind, _, made_for_key = (metadata.annotations or _Annotations()).made_for.partition("/")
+        marks, namespace = owner_marks(record), split_key(record.key)[0]
+        made_for_kind, _, made_for_key = marks.made_for.partition("/")
         for kind, cache in self.owners.items():
             if made_for_kind == qualified_name(kind):
                 yield made_for_key
-            for name in (each.name for each in metadata.owner_references or () if each.kind == kind.name):
+            for name in (each.name for each in marks.owner_references or () if each.kind == kind.name):
                 # Until the owner's kind has been listed, its scope is not known, so both keys count.
                 if cache.resource.namespaced:
                     yield join_key(namespace, name)

@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-import msgspec
-
 from kit.controller.records.sentences import read_text
 from kit.controller.records.sync_record import Read
+from kit.informers.owner_marks import OwnerMarks, owner_marks
 from kit.informers.shared_informer import SharedInformer
 from kit.manager.why.report import Node
 from kit.objects import Kind
-from kit.objects.codec import decode_as
 from kit.objects.object import qualified_name, split_key
 from kit.objects.owners import MADE_FOR
 
@@ -19,25 +17,6 @@ CHILDREN_SHOWN = 20  # of one object
 MOST_NODES = 200
 
 
-class _Reference(msgspec.Struct):
-    uid: str = ""
-
-
-class _Annotations(msgspec.Struct):
-    made_for: str = msgspec.field(default="", name=MADE_FOR)
-
-
-class _Metadata(msgspec.Struct, rename="camel"):
-    owner_references: list[_Reference] | None = None
-    annotations: _Annotations | None = None
-    deletion_timestamp: str | None = None
-
-
-class _Owned(msgspec.Struct):
-    metadata: _Metadata
-
-
-_OWNED = msgspec.json.Decoder(_Owned)
 _MADE_FOR = MADE_FOR.encode()
 
 
@@ -68,16 +47,16 @@ def _by_owner(stamp: str, namespace: str, uid: str, informers: Iterable[SharedIn
         for record in informer.store.records():
             # An owner reference cannot lead into another namespace.
             if (record.key.startswith(prefix) and b'"ownerReferences"' in record.data) or _MADE_FOR in record.data:
-                metadata = decode_as(_OWNED, record.data).metadata
+                metadata = owner_marks(record)
                 child = _Child(f"{informer.kind.name} {record.key}", record.uid, bool(metadata.deletion_timestamp))
                 for owner in _owners(metadata, stamp, uid):
                     found.setdefault(owner, set()).add(child)
     return found
 
 
-def _owners(metadata: _Metadata, stamp: str, uid: str) -> Iterator[str]:
+def _owners(metadata: OwnerMarks, stamp: str, uid: str) -> Iterator[str]:
     yield from (each.uid for each in metadata.owner_references or ())
-    if metadata.annotations and metadata.annotations.made_for == stamp:
+    if metadata.made_for == stamp:
         yield uid
 
 
