@@ -139,6 +139,11 @@ class Replica:
         self.kill()
 
 
+def allocator_settings() -> dict[str, str]:
+    """The variables that the controller's image sets for glibc's allocator."""
+    return dict(re.findall(r"\b(MALLOC_\w+)=(\S+)", (ROOT / "Dockerfile").read_text()))
+
+
 def total(metrics: str | CollectorRegistry, name: str, /, **labels: str) -> float:
     """The sum of the series that have these labels, in an exposition or in a registry."""
     families = text_string_to_metric_families(metrics) if isinstance(metrics, str) else metrics.collect()

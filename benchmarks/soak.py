@@ -4,7 +4,6 @@ import itertools
 import math
 import os
 import random
-import re
 import statistics
 import time
 from collections.abc import Iterator
@@ -13,9 +12,8 @@ from contextlib import ExitStack, suppress
 import click
 
 from benchmarks import figures
-from benchmarks.deployment import Deployment, Replica
+from benchmarks.deployment import Deployment, Replica, allocator_settings
 from benchmarks.fault_proxy import FaultProxy, Seen, cut_an_event_in_half, lose_reply, refuse, reply_after
-from benchmarks.released import ROOT
 from benchmarks.workload import new_env, populate
 from controllers.sandbox import ENV, POOL, TEMPLATE
 from kit import Client
@@ -29,11 +27,6 @@ FAULT_PERIOD = 5
 SILENCE = 95
 # From the second quarter of the run to the last. The first is the warm-up.
 ALLOWED_GROWTH = {"MB": 5, "threads": 1, "sockets": 3}
-
-
-def allocator_settings() -> dict[str, str]:
-    """The variables that the controller's image sets for glibc's allocator."""
-    return dict(re.findall(r"\b(MALLOC_\w+)=(\S+)", (ROOT / "Dockerfile").read_text()))
 
 
 def churn(client: Client) -> Iterator[None]:

@@ -1,17 +1,18 @@
 """What each replica holds when shards split the cache, and what the survivors notice when a replica is killed."""
 
 import itertools
+import os
 import signal
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.acknowledger import RELISTED
-from benchmarks.deployment import LOOPBACK, Replica
-from benchmarks.figures import megabytes
+from benchmarks.deployment import LOOPBACK, Replica, allocator_settings
+from benchmarks.figures import exact_cpu_seconds, megabytes
 from benchmarks.shards import shares
 from benchmarks.spinner import CONFIG_MAP
 from kit.kinds import NAMESPACE
@@ -21,6 +22,7 @@ from kit.testing import ControlPlane, wait_for
 
 SHARDS = 12
 REPLICAS = 4
+EVENTS = 3000
 LIMIT = 1800
 
 
@@ -41,7 +43,8 @@ class Fleet(ExitStack):
         """Start replicas together, and wait until the shares are even and every key has been synced."""
         while len(self.replicas) < size:
             log = self._logs / str(next(self._numbers))
-            self.replicas.append(self.enter_context(Replica(log, "-m", "benchmarks.acknowledger", *self._flags)))
+            replica = Replica(log, "-m", "benchmarks.acknowledger", *self._flags, env=os.environ | allocator_settings())
+            self.replicas.append(self.enter_context(replica))
         wait_for(self._is_even, "even shares", timeout=LIMIT)
         wait_for(lambda: not any(each.metric("workqueue_depth") for each in self.replicas), "rest", timeout=LIMIT)
 
@@ -60,13 +63,18 @@ class Fleet(ExitStack):
         for each in self.replicas:
             Path(f"/proc/{each.popen.pid}/clear_refs").write_text("5")
 
+    def cpu_for_others_events(self) -> float:
+        """The seconds of CPU that the first replica uses for each change of another replica's object."""
+        names, pid = list(itertools.islice(self._names(of_first_replica=False), EVENTS)), self.replicas[0].popen.pid
+        before = exact_cpu_seconds(pid)
+        for name in names:
+            self._client.patch(CONFIG_MAP.new(name, namespace=self._namespace), {"data": {"at": str(time.time())}})
+        self._ping(next(self._names(of_first_replica=True)))  # its watch has then delivered all of those changes
+        return (exact_cpu_seconds(pid) - before) / len(names)
+
     def kill_one(self) -> tuple[float, list[float]]:
         """The seconds until the survivors hold every object, and those that each change of their own took meanwhile."""
-        dead, survivor = self.replicas.pop(), self.replicas[0]
-        leases = {each.name: holder_of(each) for each in self._client.list(LEASE, namespace=self._election)}
-        names = (f"map-{number}" for number in range(self._count))
-        keys = ((name, shard_of(f"{self._namespace}/{name}", SHARDS)) for name in names)
-        own = next(name for name, shard in keys if leases[f"acknowledger.shard-{shard}"] == survivor.identity)
+        dead, own = self.replicas.pop(), next(self._names(of_first_replica=True))
         dead.kill()
         began, answers = time.monotonic(), []
         while not self._is_even():
@@ -74,8 +82,16 @@ class Fleet(ExitStack):
             time.sleep(0.2)
         return time.monotonic() - began, answers
 
+    def _names(self, *, of_first_replica: bool) -> Iterator[str]:
+        holders = {each.name: holder_of(each) for each in self._client.list(LEASE, namespace=self._election)}
+        identity = self.replicas[0].identity
+        for name in (f"map-{number}" for number in range(self._count)):
+            holder = holders[f"acknowledger.shard-{shard_of(f'{self._namespace}/{name}', SHARDS)}"]
+            if (holder == identity) == of_first_replica:
+                yield name
+
     def _ping(self, name: str) -> float:
-        began, ping = time.monotonic(), str(next(self._numbers))
+        began, ping = time.monotonic(), str(time.time())
         self._client.patch(CONFIG_MAP.new(name, namespace=self._namespace), {"data": {"ping": ping}})
         wait_for(lambda: self._client.get(CONFIG_MAP, name, namespace=self._namespace)["data"].get("pong") == ping)
         return time.monotonic() - began
@@ -108,6 +124,7 @@ def measure_split(plane: ControlPlane, namespace: str, count: int) -> None:
         fleet.forget_peaks()
         fleet.relist(2)
         show("their peaks in two relists", fleet.memory(peak=True))
+        print(f"CPU for a watch event of another replica's object: {fleet.cpu_for_others_events() * 1000:.2f} ms")
         seconds, answers = fleet.kill_one()
         show("the peaks of the three that survive a kill", fleet.memory(peak=True))
     print(f"The survivors held every object {seconds:.0f} s after the kill.")
