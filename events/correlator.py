@@ -5,6 +5,7 @@ being combined stay so until the next gap, even if one message keeps repeating.
 """
 
 import hashlib
+import json
 import re
 from collections import OrderedDict
 from collections.abc import Callable
@@ -167,7 +168,7 @@ def timestamp(time: float) -> str:
 
 
 def _digest(value: object) -> bytes:
-    return hashlib.blake2b(ascii(value).encode(), digest_size=16).digest()
+    return hashlib.blake2b(json.dumps(value, default=repr).encode(), digest_size=16).digest()
 
 
 def _cut(text: str, limit: int) -> str:

@@ -62,7 +62,7 @@ class Triggers(Subscriptions):
             self._control(each)
         for watch in handler.watches():
             informer = primary.factory.informer(watch.source) if isinstance(watch.source, Kind) else watch.source
-            # Its function needs the old state of each object that changes, and a split cache would lack that.
+            # A Watch's `keys` function needs the old state of each changed object, which a split cache lacks.
             core_of(informer).split.is_read_whole = True
             self._follow(informer, [watch.keys], watch.predicate)
 
@@ -110,11 +110,11 @@ class Triggers(Subscriptions):
         if isinstance(source, ShardedInformer):
             self._split_of(source).owners[self._primary.kind] = self._cache
             if has_hook:
-                # If it went by a label, say, it would miss the removal of that label from another replica's object.
+                # A hook that read a label would miss that label's removal from another replica's object.
                 mappers.append(lambda obj: hook(name_and_owners(obj)))
         elif has_hook:
             mappers.append(hook)
-        # Every primary object is synced at the start anyway. Only a hook can name a key that has no object.
+        # Every primary object is synced at the start anyway. Only a released handler's hook must still be told.
         self._follow(source, mappers, None, skip_initial=isinstance(source, ShardedInformer) or not has_hook)
 
     def _follow(

@@ -18,6 +18,7 @@ BACKGROUND_TURN = 10
 
 # The causes that the queue knows by itself.
 ASKED, DUE = "asked", "due"
+CHEAP_TO_COPY = 100
 MOST_CAUSES = 3
 NEVER = 100 * 365 * 86400  # a longer delay, such as `math.inf`, is no time that a date could show
 
@@ -196,7 +197,8 @@ class WorkQueue:
             lane, self._overtaken = waiting, 0
         key, _ = lane.popitem(last=False)
         self._processing[key] = ticket = self._dirty.pop(key)
-        if lane is waiting and not waiting:  # a dict never shrinks by itself, and these may have held every key
+        if lane is waiting and not waiting and len(self._dirty) < CHEAP_TO_COPY:
+            # A dict never shrinks by itself, and after a start these have held every key.
             self._background, self._dirty = OrderedDict(), dict(self._dirty)
         if self._observer is not None:
             self._observer.taken(self._clock.monotonic() - ticket.since)

@@ -1,3 +1,4 @@
+from enum import StrEnum
 from unittest import mock
 
 from hypothesis import given
@@ -46,3 +47,10 @@ def test_only_the_events_that_occurred_last_are_counted_on(mocker):
     counts = [subject.correlate(occurrence(number, 0))["count"] for number in (1, 2, 1, 3, 1, 2)]
 
     assert counts == [1, 1, 2, 1, 3, 1]
+
+
+def test_a_reason_from_an_enum_counts_as_the_same_reason():
+    reason, subject = StrEnum("Reason", {"FAILED": "Failed"}).FAILED, Correlator("tester", lambda: 0)
+    subject.correlate(first := occurrence(0, 0))
+
+    assert subject.correlate(Occurrence(first.subject, Event("Warning", reason, "it failed"), 1))["count"] == 2

@@ -26,7 +26,7 @@ def revision_hash(spec: Json) -> str:
     return _fnv1a(msgspec.json.encode(spec, order="sorted"))
 
 
-# Looping over bytes is slow, and specs that differ, as in their image, often have the same hash.
+# Looping over bytes is slow, and many specs give the same bytes once the fields that the hash ignores are removed.
 @cached_by_content
 def _fnv1a(data: bytes) -> str:
     value = 0x811C9DC5

@@ -45,7 +45,7 @@ class KeyHistory(msgspec.Struct, frozen=True, gc=False):
         return _decode(self.stored[-1].data)
 
     def with_room(self) -> "KeyHistory":
-        """A sync that did nothing goes first, so that a run of those does not hide the last write or failure."""
+        """Without one record, if it is full. An idle sync is dropped first, to keep the last write or failure."""
         if len(self.stored) < RECORDS_KEPT:
             return self
         older = self.stored[: 1 - LATEST_KEPT]
