@@ -47,7 +47,7 @@ class HandlerWorker(Worker):
         return None
 
     def is_gone(self, key: str) -> bool:
-        return self._cache.uid_of(key) is None and self._read(key) is None
+        return not self._cache.is_elsewhere(key) and self._cache.uid_of(key) is None and self._read(key) is None
 
     def tell_gone(self, key: str) -> None:
         """Call the handler's `on_gone`, without the retries and metrics of a sync."""

@@ -124,7 +124,13 @@ class InformerFactory:
             both = (self._label_selectors[kind], LabelSelector(label_selector))
             label_selector = ",".join(filter(None, map(str, both)))
         core = self._kit_core.select(
-            *(kind, namespace, label_selector, field_selector, metadata_only, transform, period),
+            kind,
+            namespace,
+            label_selector,
+            field_selector,
+            metadata_only,
+            transform,
+            period,
             optional=optional,
             sharded=sharded,
         )

@@ -236,9 +236,11 @@ class Store:
         if old is not None and not self.selection.whole and (old.uid, old.version) == (obj.uid, obj.version):
             return True  # a transform need not give the same result twice
         record = self.selection.record(obj)
-        if record is not None and old is None:
-            return self._stubs is not None and self._stubs.has_state(record)
-        return record is None or (old is not None and old.is_same_state(record))
+        if record is None:
+            return True
+        if old is not None:
+            return old.is_same_state(record)
+        return self._stubs is not None and self._stubs.has_state(record)
 
     def count(self) -> int:
         return len(self._visible)

@@ -25,7 +25,7 @@ class Stubs:
     """
 
     def __init__(self, kind: Kind, holds: Callable[[Record], bool]) -> None:
-        self.holds = holds
+        self._holds = holds
         self._kind = kind
         self._by_key: dict[str, Stub] = {}
 
@@ -41,17 +41,12 @@ class Stubs:
     def has_state(self, record: Record) -> bool:
         return self._by_key.get(record.key) == _stub_of(record)
 
-    def add(self, record: Record) -> None:
-        stub = _stub_of(record)
-        self._by_key.pop(record.key, None)  # otherwise the dict would keep a second copy of the key
-        self._by_key[record.key] = stub
-
     def place(self, record: Record) -> bool:
         """Whether the store must hold this new state of an object. If not, it gets a stub."""
-        if is_held := self.holds(record):
+        if is_held := self._holds(record):
             self._by_key.pop(record.key, None)
         else:
-            self.add(record)
+            self._add(record)
         return is_held
 
     def remove(self, key: str) -> Record | None:
@@ -60,7 +55,7 @@ class Stubs:
 
     def listed(self, record: Record, *, is_first_list: bool) -> Listed:
         """An object that has changed stays whole until the list is stored, because the subscribers must hear of it."""
-        if not self.holds(record):
+        if not self._holds(record):
             if is_first_list:
                 return _stub_of(record)
             if (old := self._by_key.get(record.key)) == _stub_of(record):
@@ -83,13 +78,18 @@ class Stubs:
                 self._by_key[key] = old if old == (key, state) else (key, state)
             elif state is None and old is not None:
                 self._by_key[key] = old
-            elif state is None or state is held.get(key) or self.holds(state):
+            elif state is None or state is held.get(key) or self._holds(state):
                 to_hold.append((key, state))
             else:
-                self.add(state)
+                self._add(state)
                 if old != self._by_key[key]:
                     changed.append(state)
         return to_hold, changed, [self._named(key) for key in before]
+
+    def _add(self, record: Record) -> None:
+        stub = _stub_of(record)
+        self._by_key.pop(record.key, None)  # otherwise the dict would keep a second copy of the key
+        self._by_key[record.key] = stub
 
     def _named(self, key: str) -> Record:
         namespace, name = split_key(key)

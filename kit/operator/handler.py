@@ -16,7 +16,7 @@ from kit.controller.records.causes import queue_for_change
 from kit.controller.retries import by_urgency, event_of_failure
 from kit.controller.sync_witness import SyncWitness
 from kit.informers import InformerFactory
-from kit.informers.read_tracker import ReadTracker, SyncReads
+from kit.informers.read_tracker import SyncReads
 from kit.kinds import SECRET
 from kit.objects import Object
 from kit.objects.object import qualified_name
@@ -51,7 +51,6 @@ def kit_for(declaration: Declaration, informers: InformerFactory, outside: objec
 
 class FunctionHandler(ControllerHandler):
     _core: ControllerCore
-    _tracker: ReadTracker
 
     def __init__(self, setup: ControllerSetup) -> None:
         self._setup = setup
@@ -63,7 +62,7 @@ class FunctionHandler(ControllerHandler):
         """Call it once, after the kit has been built."""
         reads, caches, triggers = core_of(self).reads, self._setup.caches, core.subscriptions
         assert reads is not None
-        self._core, self._tracker = core, reads.tracker
+        self._core = core
         triggers.echoes = self._setup.echoes
         core.worker.retries.lasting = 0  # Ready turns False at the first failure, so the Warning comes with it
         for informer in caches.read.values():
@@ -78,7 +77,7 @@ class FunctionHandler(ControllerHandler):
 
     def sync(self, obj: Object, /) -> Result:
         wake = functools.partial(queue_for_change, self._core.queue, obj.key)
-        with SyncReads(self._tracker, obj.key) as reads:
+        with SyncReads(self._core.read_tracker, obj.key) as reads:
             sync = OneSync(self._setup, obj, reads, self.recorder, wake)
             if isinstance(witness := current_witness.get(), SyncWitness):
                 witness.own_writes, witness.redactor = sync.writes, sync.redactor

@@ -1,7 +1,7 @@
 """Lets a kit sync only the keys of open shards, and keeps the other keys until their shard is acquired."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from kit.controller.kit import ControllerCore
 from kit.controller.records.causes import queue_for
@@ -38,23 +38,21 @@ class ShardKeyFilter:
 
     def enqueue(self, opened: Iterable[Shard]) -> None:
         """Queue every key of these shards, because the last holder's retries and timers are lost."""
-        for shard in opened:
-            with self._shards.lock:
-                keys = list(self._keys[shard])
-            for key in keys:
-                queue_for(self._kit.queue, key, "shard", background=True)
+        for key in self._keys_of(opened):
+            queue_for(self._kit.queue, key, "shard", background=True)
 
     def forget_reads(self, given_up: Iterable[Shard]) -> None:
         """What these shards' syncs have read no longer matters. If a shard comes back, all its keys are synced."""
-        for shard in given_up:
+        for key in self._keys_of(given_up):
+            self._kit.read_tracker.forget(key)
+
+    def _keys_of(self, shards: Iterable[Shard]) -> Iterator[str]:
+        for shard in shards:
             with self._shards.lock:
                 keys = list(self._keys[shard])
-            for key in keys:
-                self._kit.read_tracker.forget(key)
+            yield from keys
 
     def _is_gone(self, key: str) -> bool:
-        if any(each.store.is_elsewhere(key) for each in self._kit.primary_informers()):
-            return False
         try:
             return self._kit.worker.is_gone(key)
         except BaseException as raised:
